@@ -1,0 +1,13 @@
+load("@rules_python//python:defs.bzl", "py_library")
+
+# Every Python test runs with the same configuration as under plain pytest.
+py_library(
+    name = "pytest_config",
+    srcs = ["conftest.py"],
+    data = ["pyproject.toml"],
+    visibility = ["//tools/testkit:__pkg__"],
+    deps = [
+        "//tools/testkit",
+        "@pypi//hypothesis",
+    ],
+)

@@ -1,0 +1,21 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools/bazel:defs.bzl", "device_test")
+
+py_library(
+    name = "bootstrap",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
+    deps = [
+        "//tools:import_root",
+        "@pypi//packaging",
+    ],
+)
+
+device_test(
+    name = "bootstrap_test",
+    size = "small",
+    srcs = glob(["*_test.py"]),
+    deps = [":bootstrap"],
+)

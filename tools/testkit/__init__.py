@@ -1,0 +1,1 @@
+"""What tests need under Bazel and under plain pytest: devices, inputs and isolation."""

@@ -1,0 +1,65 @@
+"""pytest plugin: a fixture for each of `device_test`'s `needs`."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from testkit.inputs import declared_folder, model_folder, under_bazel_test
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--public-data", type=_public_folder, help="the folder with data/ and rcnn/")
+
+
+def _public_folder(text: str) -> Path:
+    folder = Path(text).resolve()
+    if not all((folder / part).is_dir() for part in ("data", "rcnn")):
+        raise pytest.UsageError(f"--public-data must name a folder with data/ and rcnn/, not {folder}.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detr_dir() -> Path:
+    """The folder of facebook/detr-resnet-50."""
+    return _model("detr")
+
+
+@pytest.fixture(scope="session")
+def resnet_dir() -> Path:
+    """The folder of microsoft/resnet-50."""
+    return _model("resnet")
+
+
+@pytest.fixture(scope="session")
+def public_data(pytestconfig: pytest.Config) -> Path:
+    """The folder with data/ and rcnn/."""
+    _check_declared("public_data")
+    folder: Path | None = declared_folder("public_data") or pytestconfig.getoption("public_data")
+    if folder is None:
+        pytest.skip("needs --public-data=FOLDER")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def chromium() -> Path:
+    """The browser, for Playwright's `executable_path`."""
+    _check_declared("chromium")
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("needs chromium on PATH")
+    return Path(browser)
+
+
+def _model(name: str) -> Path:
+    _check_declared(name)
+    try:
+        return model_folder(name)
+    except (ImportError, OSError) as error:
+        pytest.skip(f"could not download {name}: {error}")
+
+
+def _check_declared(need: str) -> None:
+    # Bazel would cache a skip as a pass.
+    if under_bazel_test() and declared_folder(need) is None:
+        pytest.fail(f'Add "{need}" to the `needs` of this target.', pytrace=False)

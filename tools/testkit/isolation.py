@@ -1,0 +1,14 @@
+"""pytest plugin: keeps tests out of the user's samesight cache."""
+
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # One folder for the whole run, so that tests can share a compiled model.
+    cache = tempfile.TemporaryDirectory(prefix="samesight-cache-")
+    config.add_cleanup(cache.cleanup)
+    environment = pytest.MonkeyPatch()
+    config.add_cleanup(environment.undo)
+    environment.setenv("SAMESIGHT_CACHE", cache.name)
