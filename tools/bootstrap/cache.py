@@ -10,7 +10,8 @@ from pathlib import Path
 
 from bootstrap.steps import SetupError, announce
 
-_COMPLETE = ".complete"
+# Its text differs with each build, so that Bazel notices a folder that was made again.
+MARKER = ".complete"
 
 
 def cache_root() -> Path:
@@ -30,9 +31,7 @@ def _private_folder(path: Path) -> Path:
     return path
 
 
-def cached_folder(
-    name: str, recipe: str, build: Callable[[Path], None], *, must_hold: str = _COMPLETE
-) -> Path:
+def cached_folder(name: str, recipe: str, build: Callable[[Path], None], *, must_hold: str = MARKER) -> Path:
     """The folder that `build` fills, one for each `recipe`.
 
     Environments record their own path and so can't be renamed into place. A marker, written last, makes
@@ -41,7 +40,7 @@ def cached_folder(
     folder = cache_root() / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
     def is_complete() -> bool:
-        return (folder / _COMPLETE).exists() and (folder / must_hold).exists()
+        return (folder / MARKER).exists() and (folder / must_hold).exists()
 
     if is_complete():
         return folder
@@ -53,9 +52,9 @@ def cached_folder(
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not is_complete():
             if folder.exists():
-                (folder / _COMPLETE).unlink(missing_ok=True)
+                (folder / MARKER).unlink(missing_ok=True)
                 shutil.rmtree(folder)
             folder.mkdir()
             build(folder)
-            (folder / _COMPLETE).touch()
+            (folder / MARKER).write_text(os.urandom(8).hex())
     return folder

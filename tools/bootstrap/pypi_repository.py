@@ -12,6 +12,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from bootstrap.cache import MARKER
+
 _HEADER = """\
 load("@rules_python//python:defs.bzl", "py_library", "py_runtime", "py_runtime_pair")
 package(default_visibility = ["//visibility:public"])
@@ -84,7 +86,7 @@ def main() -> None:
         )
     Path("BUILD").write_text(build)
     Path("site-packages").symlink_to(site_packages)
-    Path("installed_interpreter").write_text(sys.executable)
+    Path("files_to_watch").write_text(f"{sys.executable}\n{Path(sys.prefix, MARKER)}\n")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ def main() -> int:
         f"--basetemp={home / 'pytest'}",
         f"--junitxml={os.environ.get('XML_OUTPUT_FILE', home / 'test.xml')}",
         # Bazel's sandbox does this too, but it needs user namespaces, which containers often lack.
-        "--allow-hosts=127.0.0.1,::1",
+        "--allow-hosts=localhost,127.0.0.1,::1",
         "--allow-unix-socket",
     ]
     if pattern := os.environ.get("TESTBRIDGE_TEST_ONLY"):  # Bazel's --test_filter.
