@@ -23,6 +23,10 @@ http_archive(
     url = "https://github.com/bazelbuild/rules_python/releases/download/0.22.1/rules_python-0.22.1.tar.gz",
 )
 
+load("@bazel_skylib//:workspace.bzl", "bazel_skylib_workspace")
+
+bazel_skylib_workspace()
+
 load("//third_party:repositories.bzl", "third_party_repositories")
 
 third_party_repositories()
