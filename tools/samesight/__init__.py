@@ -1,0 +1,74 @@
+"""Run a vision model on the accelerator you have, and show that it still sees the same things."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names are imported when first used, so that `import samesight` and `samesight --help` stay instant.
+_HOMES = {
+    "assert_same": "commands.compare",
+    "bench": "commands.bench",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "demo": "commands.demo",
+    "doctor": "commands.doctor",
+    "run": "commands.run",
+    "load_image": "inputs.images",
+    "load_labels": "inputs.labels",
+    "load_results": "results.store",
+    "write_reports": "reports.writing",
+    "Classes": "results.types",
+    "Detections": "results.types",
+    "Results": "results.types",
+    "SegmentationMap": "results.types",
+    "Tensors": "results.types",
+    "SamesightError": "errors",
+    "Verdict": "verdict.types",
+}
+
+__all__ = [
+    "Classes",
+    "Detections",
+    "Results",
+    "SamesightError",
+    "SegmentationMap",
+    "Tensors",
+    "Verdict",
+    "assert_same",
+    "bench",
+    "check",
+    "compare",
+    "demo",
+    "doctor",
+    "load_image",
+    "load_labels",
+    "load_results",
+    "run",
+    "write_reports",
+]
+
+if TYPE_CHECKING:
+    from samesight.commands.bench import bench
+    from samesight.commands.check import check
+    from samesight.commands.compare import assert_same, compare
+    from samesight.commands.demo import demo
+    from samesight.commands.doctor import doctor
+    from samesight.commands.run import run
+    from samesight.errors import SamesightError
+    from samesight.inputs.images import load_image
+    from samesight.inputs.labels import load_labels
+    from samesight.reports.writing import write_reports
+    from samesight.results.store import load_results
+    from samesight.results.types import Classes, Detections, Results, SegmentationMap, Tensors
+    from samesight.verdict.types import Verdict
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'samesight' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"samesight.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from samesight.cli import main
+
+sys.exit(main())

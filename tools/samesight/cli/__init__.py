@@ -1,0 +1,40 @@
+"""The `samesight` command."""
+
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from samesight.cli.arguments import parse
+from samesight.errors import SamesightError
+
+COULD_NOT_TELL = 2
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parse(argv)
+    # Only now, so that --help and mistyped flags answer at once.
+    from samesight.cli.handlers import HANDLERS
+    from samesight.reports.terminal import printable
+
+    log, handler = logging.getLogger("samesight"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if options.pop("quiet") else logging.INFO)
+    log.propagate = False
+    try:
+        return HANDLERS[options.pop("command")](options)
+    except SamesightError as error:
+        if os.environ.get("SAMESIGHT_DEBUG"):
+            traceback.print_exc()
+        print(f"samesight: {printable(str(error))}", file=sys.stderr)
+        return COULD_NOT_TELL
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception:
+        # Python would exit with 1, which a build would read as "different".
+        traceback.print_exc()
+        return COULD_NOT_TELL
+    finally:
+        log.removeHandler(handler)

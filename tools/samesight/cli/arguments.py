@@ -1,0 +1,133 @@
+"""The command line. Each flag is the keyword argument of the same name."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from samesight import __version__
+from samesight.models.settings import Settings
+
+_EXIT_STATUS = "Exit status: 0 same, 1 different, 2 could not tell."
+_ON = "torch, compiled, onnxruntime or openvino, with :fp32 (the default), :bf16 or :fp16; without it, the fastest"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def parse(argv: Sequence[str] | None) -> dict[str, Any]:
+    """The options that were given. One that was left out is absent, so the function's default holds."""
+    parser = _Parser(
+        prog="samesight",
+        description="Run a vision model on the accelerator you have, and show that it still sees the same things.",
+        epilog=_EXIT_STATUS,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"samesight {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (about, *groups) in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=about, description=about, allow_abbrev=False, argument_default=argparse.SUPPRESS
+        )
+        for add in groups:
+            add(command)
+        command.add_argument("-q", "--quiet", action="store_true", default=False, help="show no progress")
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in _COMMANDS:
+        # Subparsers cannot take images after a flag.
+        return vars(commands.choices[words[0]].parse_intermixed_args(words[1:])) | {"command": words[0]}
+    return vars(parser.parse_args(words))
+
+
+def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a Hugging Face id or folder, module:function or .onnx file"
+    )
+    parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
+    group = parser.add_argument_group("what the model does not say about itself")
+    group.add_argument(
+        "--weights", metavar="FILE", help="a state dict or safetensors file for module:function"
+    )
+    group.add_argument("--config", metavar="FILE", help="a TOML file with any of the keys below")
+    for entry in fields(Settings):
+        flag = "--" + entry.name.replace("_", "-")
+        group.add_argument(flag, metavar=entry.metadata["metavar"], help=entry.metadata["help"])
+
+
+def _runner(parser: argparse.ArgumentParser, **on: Any) -> None:
+    parser.add_argument("--on", metavar="RUNNER[:PRECISION]", help=_ON, **on)
+    parser.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU, if the runner can use one")
+    parser.add_argument("--threads", type=int, metavar="N", help="CPU threads; by default one for each core")
+
+
+def _min_score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--min-score", type=float, metavar="X", help="the score from which a detection counts (0.5)"
+    )
+
+
+def _verdict(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXIT_STATUS
+    _min_score(parser)
+    parser.add_argument(
+        "--precision",
+        metavar="NAME",
+        help="accept the rounding of fp32, fp16, bf16 or int8; by default the recorded one, or else bf16",
+    )
+    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+    for flag, kind in (("--json", "JSON"), ("--junit", "JUnit"), ("--html", "HTML")):
+        parser.add_argument(flag, metavar="FILE", help=f"write the {kind} report")
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--html", metavar="FILE", default="samesight-demo.html", help="the report (%(default)s)"
+    )
+    parser.add_argument("--model", metavar="FOLDER", help="a local copy of facebook/detr-resnet-50")
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="FILE", help="write the results; without it, they are listed")
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--against", metavar="CONVERTED", help="check this port of MODEL, and not MODEL itself"
+    )
+    parser.add_argument(
+        "--against-set",
+        metavar="KEY=VALUE",
+        action="append",
+        help="a setting for the port alone, such as channels=bgr",
+    )
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "reference", metavar="REFERENCE", help="results from `samesight run`, or COCO results"
+    )
+    parser.add_argument("candidate", metavar="CANDIDATE", help="likewise")
+    parser.add_argument("--labels", metavar="FILE", help="the class names")
+    parser.add_argument(
+        "--images", metavar="PATH", action="append", help="the photographs, for the HTML report"
+    )
+
+
+def _bench(parser: argparse.ArgumentParser) -> None:
+    _model(parser, images="*")
+    _runner(parser, action="extend", nargs="+")
+    parser.add_argument("--runs", type=int, metavar="N", help="the least number of timed runs (20)")
+    parser.add_argument("--json", metavar="FILE", help="write the table as JSON")
+
+
+_COMMANDS: dict[str, tuple[Any, ...]] = {
+    "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
+    "run": ("run a model and record what it sees", _model, _runner, _run),
+    "check": ("run a model in fp32 and as it will ship, and compare", _model, _runner, _check, _verdict),
+    "compare": ("compare two result files", _compare, _verdict),
+    "bench": ("time runners, and check each one's results", _bench, _min_score),
+    "doctor": ("list devices, runners and precisions, and what to install",),
+}

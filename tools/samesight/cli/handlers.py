@@ -1,0 +1,143 @@
+"""What each command prints and returns, around the function that does its work."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import samesight
+from samesight.errors import SamesightError, brief
+from samesight.files import check_writable, write_files
+from samesight.reports.document import to_json
+from samesight.reports.terminal import duration, printable
+from samesight.reports.writing import leave_for_bazel, write_reports
+from samesight.results.types import Classes, Detections, Results, SegmentationMap
+from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
+from samesight.verdict.types import Verdict
+from samesight.verdict.words import class_name, count_of
+
+Options = dict[str, Any]
+
+
+def _say(text: object) -> None:
+    """Print, whatever the terminal's encoding. A reader such as `head` may leave without changing the status."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(str(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise SamesightError(
+                f"cannot write to standard output: {brief(error)}. Free some space."
+            ) from error
+
+
+def _outputs(options: Options, *flags: str) -> dict[str, Any]:
+    """Take the output files out of the options, and refuse bad ones before the work."""
+    outputs = {flag: options.pop(flag) for flag in flags if flag in options}
+    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels")
+    taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
+    for flag, name in outputs.items():
+        check_writable(Path(name))
+        other = taken.setdefault(os.path.realpath(name), f"--{flag}")
+        if other != f"--{flag}" and not Path(name).is_char_device():
+            raise SamesightError(f"--{flag} would overwrite {other}, {name}. Choose another name.")
+    return outputs
+
+
+def _conclude(verdict: Verdict, reports: dict[str, Any]) -> int:
+    _say(verdict)
+    write_reports(verdict, **reports)
+    leave_for_bazel(verdict, whole_test=True)
+    return verdict.exit_status
+
+
+def _compare(options: Options) -> int:
+    reports = _outputs(options, "json", "junit", "html") | {"images": options.pop("images", None)}
+    return _conclude(samesight.compare(**options), reports)
+
+
+def _check(options: Options) -> int:
+    reports = _outputs(options, "json", "junit", "html")
+    pairs = [entry.partition("=") for entry in options.pop("against_set", [])]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise SamesightError(f"--against-set {key} has no value. Write it like channels=bgr.")
+    return _conclude(samesight.check(**options, against_set={key: value for key, _, value in pairs}), reports)
+
+
+def _run(options: Options) -> int:
+    out = _outputs(options, "out").get("out")
+    results = samesight.run(**options, out=out)
+    assert results.timing is not None
+    lines = [] if out else list(_listing(results))
+    lines += results.notes
+    pace = duration(1 / results.timing.images_per_s)
+    lines.append(
+        f"{results.name} ({results.device}): {count_of(len(results.by_image), 'image')}, {pace} each."
+    )
+    _say("\n".join(map(printable, [*lines, f"Wrote {results.kind} to {out}."] if out else lines)))
+    for message in results.failures.values():
+        print(f"samesight: {printable(message)}", file=sys.stderr)
+    return 2 if results.failures else 0
+
+
+def _listing(results: Results) -> Iterator[str]:
+    for key, result in results.by_image.items():
+        if isinstance(result, Detections):
+            shown = ~(result.scores < DEFAULT_MIN_SCORE)
+            scored = list(zip(result.classes[shown].tolist(), result.scores[shown].tolist(), strict=True))
+        elif isinstance(result, Classes):
+            scored = result.top(3)
+        elif isinstance(result, SegmentationMap):
+            labels, counts = np.unique(result.classes, return_counts=True)
+            scored = list(zip(labels.tolist(), (counts / counts.sum()).tolist(), strict=True))
+        else:
+            yield f"{key}: " + ", ".join(
+                f"{name} {list(values.shape)}" for name, values in result.arrays.items()
+            )
+            continue
+        seen = "; ".join(f"{class_name(results.labels, label)} {score:.2f}" for label, score in scored)
+        yield f"{key}: {seen or 'nothing'}"
+
+
+def _bench(options: Options) -> int:
+    out = _outputs(options, "json").get("json")
+    benchmark = samesight.bench(**options)
+    _say(benchmark)
+    if out:
+        write_files({Path(out): to_json(benchmark.as_document(), indent=1) + "\n"})
+    return benchmark.exit_status
+
+
+def _demo(options: Options) -> int:
+    from samesight.commands.demo import TITLES
+
+    verdicts = samesight.demo(**options)
+    for title, verdict in zip(TITLES, verdicts, strict=True):
+        _say(f"\n{title}:\n{verdict}")
+    ending = (
+        "Both verdicts are the expected ones."
+        if verdicts.as_expected
+        else "These are NOT the expected verdicts."
+    )
+    _say(f"\n{ending} The report is {options['html']}")
+    return 0 if verdicts.as_expected else 1
+
+
+def _doctor(options: Options) -> int:
+    _say(samesight.doctor())
+    return 0
+
+
+HANDLERS: dict[str, Callable[[Options], int]] = {
+    "demo": _demo,
+    "run": _run,
+    "check": _check,
+    "compare": _compare,
+    "bench": _bench,
+    "doctor": _doctor,
+}

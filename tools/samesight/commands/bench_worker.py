@@ -1,0 +1,85 @@
+"""One runner's measurement, in a process whose memory and thread pools no other runner has touched."""
+
+import pickle
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from samesight.errors import SamesightError, explained
+from samesight.files import StrPath
+from samesight.models.loading import load_model
+from samesight.pipeline import Pipeline
+from samesight.results.ids import ImageId
+from samesight.results.types import Results
+from samesight.runners.base import Target
+
+_SAMPLE_S = 0.02
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Any
+    weights: StrPath | None
+    config: StrPath | None
+    settings: Mapping[str, Any]
+    paths: Mapping[ImageId, Path]
+    rounds: int
+    target: Target
+    decoder: str | None = None
+    stop_after_building: bool = True
+
+
+class Measured(NamedTuple):
+    results: Results
+    decoder: str | None
+    peak_bytes: int
+    built_in_s: float | None = None
+
+
+class _PeakMemory(threading.Thread):
+    """Samples the resident size. The system's own high-water mark would include the parent's, and loading."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.peak = psutil.Process().memory_info().rss
+
+    def run(self) -> None:
+        process = psutil.Process()
+        while True:
+            self.peak = max(self.peak, process.memory_info().rss)
+            time.sleep(_SAMPLE_S)
+
+
+def _measure(job: Job) -> Measured | float:
+    """The measurement, or the seconds that it took to compile."""
+    with Pipeline(load_model(job.model, job.weights, job.config, job.settings), job.target) as pipeline:
+        started = time.perf_counter()
+        pipeline.build(job.paths.values())
+        if pipeline.runner.built and job.stop_after_building:
+            return time.perf_counter() - started
+        pipeline.preferred_decoder = job.decoder
+        memory = _PeakMemory()
+        memory.start()
+        results = pipeline.record(job.paths, rounds=job.rounds, warm_up=True)
+        return Measured(results, pipeline.decoder, memory.peak)
+
+
+def main() -> None:
+    """Replaces the job in the file that the first argument names with its answer."""
+    mailbox = Path(sys.argv[1])
+    answer: Measured | float | SamesightError
+    try:
+        with explained("cannot rebuild the model in another process", "Pass it as module:function."):
+            job = pickle.loads(mailbox.read_bytes())
+        answer = _measure(job)
+    except SamesightError as error:
+        answer = error
+    except KeyboardInterrupt:
+        sys.exit(130)
+    mailbox.write_bytes(pickle.dumps(answer))

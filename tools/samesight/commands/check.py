@@ -1,0 +1,68 @@
+"""`samesight check`: run a model as it was trained and as it will ship, and compare."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from samesight.errors import SamesightError
+from samesight.files import StrPath
+from samesight.inputs.images import Images, find_images
+from samesight.models.loading import load_converted, load_model
+from samesight.pipeline import Pipeline
+from samesight.results.types import Results
+from samesight.runners.choice import fastest_target, named_target, reference_target
+from samesight.verdict.judge import check_min_score, judge
+from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
+from samesight.verdict.types import Verdict
+
+
+def check(
+    model: Any,
+    images: Images,
+    *,
+    on: str | None = None,
+    against: Any = None,
+    against_set: Mapping[str, Any] | None = None,
+    min_score: float = DEFAULT_MIN_SCORE,
+    precision: str | None = None,
+    boxes_only: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    weights: StrPath | None = None,
+    config: StrPath | None = None,
+    **settings: Any,
+) -> Verdict:
+    """Compare a model in fp32 on its own framework with the same model, or a converted one, on `on`.
+
+    against: a port of the model, in any form that `model` can take. It gets the model's settings, except where
+    its file or `against_set` says otherwise. The other arguments are those of `run` and `compare`.
+    """
+    check_min_score(min_score)
+    precision = precision and coarsest(precision)
+    if against_set and against is None:
+        raise SamesightError("--against-set describes a converted model. Name that with --against.")
+    paths = find_images(images)
+    target = named_target(on, device, threads) if on else None
+    original = load_model(model, weights, config, settings)
+    port = original if against is None else load_converted(against, original, against_set or {})
+    # A converted file is judged as it is: more rounding on top would only widen the tolerances.
+    target = target or fastest_target(port.graph, device, threads, exact=against is not None)
+    with (
+        Pipeline(original, reference_target(original.graph, target)) as first,
+        Pipeline(port, target) as second,
+    ):
+        second.build(paths.values())
+        reference = first.record(paths, warm_up=True)
+        second.preferred_decoder = first.decoder
+        candidate = second.record(paths, warm_up=True)
+    return timed(judge(reference, candidate, precision=precision, min_score=min_score, boxes_only=boxes_only))
+
+
+def timed(verdict: Verdict) -> Verdict:
+    """The verdict with its speed-up, for two sides that ran one after the other with the same threads."""
+    return replace(verdict, speedup=_rate(verdict.candidate) / _rate(verdict.reference))
+
+
+def _rate(results: Results) -> float:
+    assert results.timing is not None
+    return results.timing.images_per_s

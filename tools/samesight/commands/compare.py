@@ -1,0 +1,48 @@
+"""`samesight compare`, and the same for people's own tests."""
+
+from dataclasses import replace
+from typing import Any
+
+from samesight.files import StrPath
+from samesight.inputs.labels import load_labels
+from samesight.reports.writing import leave_for_bazel
+from samesight.results.coercion import as_results
+from samesight.verdict.judge import judge
+from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
+from samesight.verdict.types import Verdict
+
+
+def compare(
+    reference: Any,
+    candidate: Any,
+    *,
+    min_score: float = DEFAULT_MIN_SCORE,
+    precision: str | None = None,
+    boxes_only: bool = False,
+    labels: StrPath | None = None,
+) -> Verdict:
+    """Say whether two sets of results are the same.
+
+    Each side is a result file, `Results`, COCO results or annotations in memory, or one image's result, a list
+    of them or a dict of them by image id. An image's result is `Detections`, `Classes`, `SegmentationMap`,
+    `Tensors`, a dict with boxes, labels and scores as torchvision gives it, or a bare array.
+
+    min_score: the score from which a detection counts.
+    precision: whose rounding to accept. By default the coarser side's where recorded, and else bf16's.
+    boxes_only: leave masks out.
+    labels: a file of class names for the reports.
+    """
+    first, second = as_results(reference, "the reference"), as_results(candidate, "the candidate")
+    if labels:
+        first = replace(first, labels=load_labels(labels))
+    return judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
+
+
+def assert_same(reference: Any, candidate: Any, **options: Any) -> Verdict:
+    """Raise `AssertionError`, with the summary, unless the verdict is "same". It takes what `compare` takes."""
+    __tracebackhide__ = True
+    verdict = compare(reference, candidate, **options)
+    leave_for_bazel(verdict)
+    if not verdict.same:
+        raise AssertionError(str(verdict))
+    return verdict

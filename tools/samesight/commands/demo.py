@@ -1,0 +1,65 @@
+"""`samesight demo`: a real detector, ported once soundly and once with a fault."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from samesight.commands.check import timed
+from samesight.files import StrPath, check_writable, write_files
+from samesight.inputs.images import find_images
+from samesight.inputs.photographs import photographs
+from samesight.models.loading import load_model
+from samesight.pipeline import Pipeline
+from samesight.reports.html import page
+from samesight.runners.choice import fastest_target, named_target, reference_target
+from samesight.verdict.judge import judge
+from samesight.verdict.types import Status, Verdict
+
+_log = logging.getLogger("samesight")
+MODEL = "facebook/detr-resnet-50"
+TITLES = ("The port as it should be", "The same port, fed BGR as OpenCV reads it")
+
+
+class Demo(NamedTuple):
+    sound: Verdict
+    faulty: Verdict
+
+    @property
+    def as_expected(self) -> bool:
+        return self.sound.same and self.faulty.status is Status.DIFFERENT
+
+
+def demo(
+    *,
+    html: StrPath | None = None,
+    on: str | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    model: StrPath = MODEL,
+) -> Demo:
+    """Check DETR on the fastest runner against eager PyTorch, and then again with its channels swapped.
+
+    model: a folder with a copy of DETR, for a machine that cannot download it.
+    """
+    if html:
+        check_writable(Path(html))
+    paths = find_images(photographs())
+    target = named_target(on, device, threads) if on else None
+    _log.info("Loading %s", model)
+    loaded = load_model(model, None, None, {})
+    target = target or fastest_target(loaded.graph, device, threads)
+    _log.info("Running %d photographs in eager PyTorch", len(paths))
+    with Pipeline(loaded, reference_target(loaded.graph, target)) as pipeline:
+        reference = pipeline.record(paths, warm_up=True)
+    _log.info("Running them on %s", target)
+    with Pipeline(loaded, target) as pipeline:
+        pipeline.build(paths.values())
+        sound = pipeline.record(paths, warm_up=True)
+        _log.info("Running them again, with red and blue swapped")
+        pipeline.model = replace(loaded, settings=replace(loaded.settings, channels="bgr"))
+        faulty = pipeline.record(paths, warm_up=True)
+    verdicts = Demo(*(timed(judge(reference, candidate)) for candidate in (sound, faulty)))
+    if html:
+        write_files({Path(html): page(dict(zip(TITLES, verdicts, strict=True)))})
+    return verdicts

@@ -1,0 +1,87 @@
+"""`samesight doctor`: what this machine can run, and what to install for the rest."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from samesight import __version__, registry
+from samesight.errors import SamesightError, install_hint
+from samesight.reports.terminal import table
+from samesight.runners import hardware
+from samesight.runners.cache import cache_root
+from samesight.runners.choice import PRECISIONS, runner_class
+
+# For each kind of model: the extra that reads it, and the modules that must be there.
+_FORMATS = {
+    "Hugging Face": ("huggingface", ("torch", "transformers", "timm")),
+    "module:function": ("torch", ("torch",)),
+    ".onnx": ("onnxruntime", ("onnx",)),
+}
+
+
+class Support(NamedTuple):
+    runner: str
+    device: str
+    precision: str
+    state: str
+    """One of "native", "emulated" and "missing"."""
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    devices: dict[str, str]
+    """A description of each device that is there."""
+    runners: list[Support]
+    formats: dict[str, str]
+    """For each kind of model, what to install, or "" if nothing."""
+
+    def __str__(self) -> str:
+        devices = [[name, about] for name, about in self.devices.items()]
+        if len(devices) == 1:
+            devices.append(["cuda", "missing: install NVIDIA's driver, on a machine with one of their GPUs"])
+        rows: dict[tuple[str, str], list[str]] = {}
+        for support in self.runners:
+            rows.setdefault((support.runner, support.device), []).append(support.state)
+        advice = dict.fromkeys(
+            f"{support.runner}: {support.advice}" for support in self.runners if support.advice
+        )
+        formats = [[name, f"missing: run {hint}" if hint else "ready"] for name, hint in self.formats.items()]
+        parts = [
+            f"samesight {__version__}, with its cache in {cache_root()}",
+            table([["device", ""], *devices]),
+            table([["runner", "device", *PRECISIONS], *([*key, *states] for key, states in rows.items())]),
+            "\n".join(advice),
+            table([["models", ""], *formats]),
+        ]
+        return "\n\n".join(part for part in parts if part)
+
+
+def doctor() -> Diagnosis:
+    """List this machine's devices, and each runner's precisions on each of them."""
+    native = ", ".join(filter(hardware.cpu_has, PRECISIONS))
+    devices = {"cpu": f"{hardware.cpu_name()}, {hardware.default_threads()} threads, {native}"}
+    devices |= {f"cuda:{index}": name for index, name in enumerate(hardware.gpu_names())}
+    runners = [
+        _support(runner, device, precision)
+        for runner in registry.entries("runners")
+        for device in devices
+        for precision in PRECISIONS
+    ]
+    formats = {
+        name: "" if all(map(find_spec, modules)) else install_hint(extra)
+        for name, (extra, modules) in _FORMATS.items()
+    }
+    return Diagnosis(devices, runners, formats)
+
+
+def _support(runner: str, device: str, precision: str) -> Support:
+    try:
+        return Support(
+            runner,
+            device,
+            precision,
+            "native" if runner_class(runner).check(device, precision) else "emulated",
+        )
+    except SamesightError as error:
+        return Support(runner, device, precision, "missing", str(error))

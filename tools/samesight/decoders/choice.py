@@ -1,0 +1,59 @@
+"""Finding the decoder that a model's outputs need."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.decoders import dense, instances, queries, yolo
+from samesight.errors import SamesightError
+from samesight.models.geometry import Placement
+from samesight.models.settings import Settings
+from samesight.results.types import Array, Result, Tensors
+
+Outputs = Mapping[str, Array]
+
+
+class _Decoder(NamedTuple):
+    fits: Callable[[Outputs], bool]
+    decode: Callable[[Outputs, Placement, Settings], Result]
+
+
+_DECODERS = {
+    "torchvision": _Decoder(instances.fits, instances.decode),
+    "detr": _Decoder(queries.fits, queries.decode_softmax),
+    "detr-sigmoid": _Decoder(queries.fits, queries.decode_sigmoid),
+    "yolov5": _Decoder(yolo.fits, yolo.decode_v5),
+    "yolov8": _Decoder(yolo.fits, yolo.decode_v8),
+    "yolo-end2end": _Decoder(yolo.fits_end_to_end, yolo.decode_end_to_end),
+    "classes": _Decoder(dense.fits_classes, dense.decode_classes),
+    "segmentation": _Decoder(dense.fits_map, dense.decode_map),
+    "tensors": _Decoder(bool, lambda outputs, *_: Tensors({name: x.copy() for name, x in outputs.items()})),
+}
+
+
+def choose(outputs: Outputs, placement: Placement, settings: Settings, preferred: str | None = None) -> str:
+    """The preferred decoder if it fits, or else the one that the outputs' names and shapes point to."""
+    if preferred and _DECODERS[preferred].fits(outputs):
+        return preferred
+    if instances.fits(outputs):
+        return "torchvision"
+    if queries.fits(outputs):
+        return "detr-sigmoid" if queries.scored_by_sigmoid(outputs) else "detr"
+    if family := yolo.grid_family([values.shape for values in outputs.values()], placement.input):
+        return family
+    if yolo.looks_end_to_end(outputs):
+        return "yolo-end2end"
+    if dense.fits_classes(outputs):
+        return "classes"
+    return "segmentation" if dense.looks_like_map(outputs, settings.layout) else "tensors"
+
+
+def decode(name: str, outputs: Outputs, placement: Placement, settings: Settings) -> Result:
+    if not _DECODERS[name].fits(outputs):
+        shapes = ", ".join(f"{key} {list(values.shape)}" for key, values in outputs.items()) or "no tensor"
+        raise SamesightError(
+            f"the model gives {shapes}, which the {name} decoder cannot read. Try another --decoder."
+        )
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _DECODERS[name].decode(outputs, placement, settings)

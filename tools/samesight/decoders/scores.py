@@ -1,0 +1,20 @@
+"""Scores from logits, and the rows that are worth keeping."""
+
+import numpy as np
+
+from samesight.results.types import RECORDED_FROM, Array, Indices
+
+
+def softmax(logits: Array) -> Array:
+    shifted = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
+    return np.asarray(shifted / shifted.sum(axis=-1, keepdims=True))
+
+
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64))))
+
+
+def best_first(scores: Array, most: int | None = None) -> Indices:
+    """The rows that score enough to be recorded, with those that are NaN before them."""
+    rows = np.flatnonzero(~(scores < RECORDED_FROM))
+    return rows[np.argsort(-np.nan_to_num(scores[rows], nan=np.inf), kind="stable")][:most]

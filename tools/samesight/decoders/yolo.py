@@ -1,0 +1,139 @@
+"""YOLO's exports. All boxes are in the input's pixels.
+
+v5:          (1, anchors, 4 + 1 + classes + M)   centre and size, objectness, class scores
+v8 and 11:   (1, 4 + classes + M, anchors)       centre and size, class scores
+end-to-end:  (1, rows, 6 + M)                    corners, score, class
+
+With masks there is a second output of M prototypes, (1, M, height, width), which each row's last M numbers mix.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from samesight.decoders.scores import best_first
+from samesight.errors import SamesightError
+from samesight.models.geometry import Placement, sample
+from samesight.models.settings import Settings, Size
+from samesight.results import masks
+from samesight.results.boxes import from_centres, iou
+from samesight.results.types import Array, Detections, Indices
+
+_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+_V5_ANCHORS_PER_CELL = 3
+_MOST_BEFORE_NMS = 30_000
+
+
+def grid_family(shapes: Sequence[tuple[int | None, ...]], size: Size) -> str | None:
+    """The decoder, if the first output has one row for each anchor of a YOLO at this size."""
+    table = next((shape for shape in shapes if len(shape) == 3), None)
+    if table is None or min(table[1] or 0, table[2] or 0) < 5:
+        return None
+    cells = {
+        sum(-(-size.width // step) * -(-size.height // step) for step in strides) for strides in _STRIDES
+    }
+    if table[1] in {count * _V5_ANCHORS_PER_CELL for count in cells}:
+        return "yolov5"
+    return "yolov8" if table[2] in cells or table[1] in cells else None
+
+
+def _split(outputs: Mapping[str, Array]) -> tuple[Array, Array | None]:
+    table = next(values[0] for values in outputs.values() if values.ndim == 3)
+    # A torch module also returns the heads' feature maps, so prototypes are known by being the only other output.
+    others = [values for values in outputs.values() if values.ndim == 4]
+    return table.astype(np.float32, copy=False), others[0][0].astype(np.float32) if len(others) == 1 else None
+
+
+def fits(outputs: Mapping[str, Array]) -> bool:
+    return any(values.ndim == 3 and len(values) == 1 for values in outputs.values())
+
+
+def fits_end_to_end(outputs: Mapping[str, Array]) -> bool:
+    if not fits(outputs):
+        return False
+    table, prototypes = _split(outputs)
+    return table.shape[1] == 6 + _count(prototypes)
+
+
+def looks_end_to_end(outputs: Mapping[str, Array]) -> bool:
+    return fits_end_to_end(outputs) and not (_split(outputs)[0][:, 5] % 1 > 0).any()
+
+
+def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
+    table, prototypes = _split(outputs)
+    return _suppress(
+        table, _class_scores(table, 5, prototypes) * table[:, 4:5], prototypes, placement, settings
+    )
+
+
+def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
+    table, prototypes = _split(outputs)
+    # Some converters put the anchors first. They show it by their number.
+    anchors_first = grid_family([(1, len(table), 5)], placement.input) and not grid_family(
+        [(1, 5, table.shape[1])], placement.input
+    )
+    table = table if anchors_first else table.T
+    return _suppress(table, _class_scores(table, 4, prototypes), prototypes, placement, settings)
+
+
+def decode_end_to_end(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
+    table, prototypes = _split(outputs)
+    kept = table[best_first(table[:, 4], settings.max_detections)]
+    return _detections(kept, kept[:, :4], kept[:, 4], np.nan_to_num(kept[:, 5]), prototypes, placement)
+
+
+def _count(prototypes: Array | None) -> int:
+    return 0 if prototypes is None else len(prototypes)
+
+
+def _class_scores(table: Array, start: int, prototypes: Array | None) -> Array:
+    end = table.shape[1] - _count(prototypes)
+    if end <= start:
+        raise SamesightError(
+            f"rows of {table.shape[1]} numbers leave none for YOLO's classes. Try another --decoder."
+        )
+    return table[:, start:end]
+
+
+def _suppress(
+    table: Array, class_scores: Array, prototypes: Array | None, placement: Placement, settings: Settings
+) -> Detections:
+    scores = class_scores.max(axis=1)
+    rows = best_first(scores, _MOST_BEFORE_NMS)
+    boxes, classes = from_centres(table[rows, :4]), class_scores[rows].argmax(axis=1)
+    kept = nms(boxes, classes, settings.nms_iou, settings.max_detections)
+    return _detections(
+        table[rows[kept]], boxes[kept], scores[rows[kept]], classes[kept], prototypes, placement
+    )
+
+
+def nms(boxes: Array, classes: Array, threshold: float, most: int) -> Indices:
+    """Greedy suppression within each class, of boxes that come best first."""
+    kept: list[int] = []
+    waiting = np.arange(len(boxes))
+    while len(waiting) and len(kept) < most:
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(best)
+        rivals = np.flatnonzero(classes[waiting] == classes[best])
+        waiting = np.delete(waiting, rivals[iou(boxes[best], boxes[waiting[rivals]]) > threshold])
+    return np.array(kept, np.int64)
+
+
+def _detections(
+    rows: Array, boxes: Array, scores: Array, classes: Array, prototypes: Array | None, placement: Placement
+) -> Detections:
+    boxes = placement.boxes_to_image(boxes.astype(np.float64), clip=True)
+    if prototypes is None:
+        return Detections(boxes, scores, classes)
+    xs, ys = placement.pixel_centres(prototypes[0])
+    encoded = []
+    for mix, box in zip(
+        rows[:, -len(prototypes) :], np.ceil(np.nan_to_num(boxes, posinf=0, neginf=0)), strict=True
+    ):
+        left, top, right, bottom = box.astype(int)
+        inside = np.zeros(placement.image[::-1], bool, order="F")
+        inside[top:bottom, left:right] = (
+            sample(np.tensordot(mix, prototypes, 1), xs[left:right], ys[top:bottom]) > 0
+        )
+        encoded.append(masks.encode(inside))
+    return Detections(boxes, scores, classes, encoded)

@@ -1,0 +1,102 @@
+"""Finding image files, naming them, and decoding them to upright RGB."""
+
+import glob
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from samesight.errors import SamesightError, explained
+from samesight.files import StrPath
+from samesight.results.ids import IMAGE_SUFFIXES, ImageId, image_id
+
+MAX_PIXELS = 150_000_000
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
+_FORMAT_NAMES = "JPEG, PNG, BMP, PGM or WebP"
+
+Images = StrPath | Iterable[StrPath]
+
+
+def find_images(sources: Images) -> dict[ImageId, Path]:
+    """Expand files, folders (with their subfolders) and globs, and give each image an id."""
+    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+    # A file reached twice counts once. Links are kept apart: data sets name their images by them.
+    paths = {os.path.abspath(path): path for source in listed for path in _expand(Path(source))}  # noqa: PTH100
+    if not paths:
+        raise SamesightError("no images were given. Name files, folders or globs.")
+    namesakes = defaultdict(list)
+    for absolute, path in paths.items():
+        namesakes[image_id(path.stem)].append(absolute)
+    ids: dict[str, ImageId] = {}
+    for stem, group in namesakes.items():
+        root = os.path.commonpath(group)
+        for absolute in group:
+            ids[absolute] = stem if len(group) == 1 else "./" + Path(absolute).relative_to(root).as_posix()
+    return {ids[absolute]: path for absolute, path in paths.items()}
+
+
+def _expand(source: Path) -> list[Path]:
+    source = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises for an unknown user)
+    if source.is_dir():
+        found = _images_under(source)
+    elif source.exists():
+        return [source]
+    else:
+        matches = [Path(match) for match in sorted(glob.glob(str(source), recursive=True))]  # noqa: PTH207
+        if not matches:
+            raise SamesightError(f"{source} matches no file or folder. Check the path.")
+        found = [path for match in matches for path in _images_under(match)]
+    if not found:
+        raise SamesightError(f"{source} holds no {_FORMAT_NAMES} image. Check the path.")
+    return found
+
+
+def _images_under(root: Path) -> list[Path]:
+    # Hidden names are macOS's "._" companions, thumbnails and notebook checkpoints.
+    paths = sorted(root.rglob("*")) if root.is_dir() else [root]
+    return [
+        path
+        for path in paths
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(root).parts)
+    ]
+
+
+def open_image(path: StrPath) -> Image.Image:
+    """An RGB Pillow image with its EXIF rotation applied. Alpha is dropped, as in training pipelines."""
+    too_large = SamesightError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
+    with explained(f"cannot read the image {path}", "Replace it or leave it out."), warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            opened = Image.open(path, formats=_FORMATS)
+        except Image.DecompressionBombError as error:
+            raise too_large from error
+        except UnidentifiedImageError as error:
+            raise SamesightError(
+                f"{path} is not a {_FORMAT_NAMES} image. Convert it or leave it out."
+            ) from error
+        with opened:
+            if opened.width * opened.height > MAX_PIXELS:
+                raise too_large
+            opened.load()
+            ImageOps.exif_transpose(opened, in_place=True)
+            return _as_rgb(opened)
+
+
+def load_image(path: StrPath) -> NDArray[np.uint8]:
+    """The image as (height, width, 3) RGB, with its EXIF rotation applied."""
+    return np.array(open_image(path))
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit gray at 255. It takes the high byte of 16-bit colour, so do likewise.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    return image.convert("RGB")

@@ -1,0 +1,1 @@
+"""What to compute: a graph with its weights, preprocessing, decoder and labels."""

@@ -1,0 +1,58 @@
+"""Putting settings together from the model, a TOML file and flags, each overriding the one before."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from samesight.errors import SamesightError, brief
+from samesight.files import MEGABYTE, StrPath, read_text
+from samesight.models.settings import Settings, parse_settings
+
+MAX_CONFIG_BYTES = MEGABYTE
+
+
+def read_config(path: StrPath) -> dict[str, Any]:
+    path = Path(path)
+    try:
+        document = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise SamesightError(
+            f'{path} is not valid TOML: {brief(error)}. Write lines like resize = "crop".'
+        ) from error
+    # A file of labels is found from the file that names it, wherever the command is run.
+    return parse_settings(
+        {
+            key: path.parent / value if key.lower() == "labels" and isinstance(value, str) else value
+            for key, value in document.items()
+        },
+        str(path),
+    )
+
+
+def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """The settings with these keys changed, and with what follows from them where they leave it open."""
+    if changes.get("decoder", "").startswith("yolo") and settings.resize == "none":
+        settings = replace(settings, **parse_settings(YOLO))
+    if "size" in changes and "resize" not in changes:
+        square = changes["size"].width == changes["size"].height
+        if settings.resize == "none" or (settings.resize == "short-side" and not square):
+            settings = replace(settings, resize="stretch")
+    return replace(settings, **changes)
+
+
+def check_settings(settings: Settings) -> None:
+    if settings.size is None and settings.resize != "none":
+        raise SamesightError(f"--resize {settings.resize} needs a size. Add --size.")
+    if 0 in settings.std:
+        raise SamesightError("--std must not be 0, since pixels are divided by it.")
+    if settings.channels == "gray" and len(settings.mean) + len(settings.std) > 2:
+        raise SamesightError("a gray input takes one mean and one std. Give --mean X --std X.")
+    if settings.scale == 255 and min(settings.mean) > 10:
+        raise SamesightError(
+            "--mean looks like pixel values, but pixels are divided by 255 first. Add --scale 1."
+        )
+
+
+YOLO = {"size": 640, "resize": "letterbox", "filter": "opencv-linear"}

@@ -1,0 +1,153 @@
+"""Models from the Hugging Face Hub, or from a folder that `save_pretrained` wrote."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from samesight.errors import SamesightError, explained, require
+from samesight.files import StrPath
+from samesight.models.config import overridden
+from samesight.models.preprocess import preprocess
+from samesight.models.settings import Settings, parse_settings
+from samesight.models.types import Source, TorchGraph
+
+# These have a "no object" class and a softmax. Later detectors score each class on its own.
+_SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
+# From this size on, ConvNeXt's processor stretches the image in place of cropping it.
+_CONVNEXT_STRETCHES_FROM = 384
+
+
+def load(name: str, weights: StrPath | None) -> Source:
+    if weights:
+        raise SamesightError(f"{name} brings its own weights. Leave out --weights.")
+    if Path(name).is_dir() and not Path(name, "config.json").is_file():
+        raise SamesightError(
+            f"{name} has no config.json. Name a model's folder, and put MODEL before IMAGES."
+        )
+    torch, transformers = require("torch", "huggingface"), require("transformers", "huggingface")
+    from samesight.models.flat_outputs import FlatOutputs
+
+    with explained(f"cannot load {name} from Hugging Face", "Check the id or folder."), _quiet(transformers):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        auto_class, decoder, outputs = _task(config)
+        module, loading = getattr(transformers, auto_class).from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, weights_only=True, output_loading_info=True
+        )
+        if outputs and loading["missing_keys"]:
+            missing = sorted(loading["missing_keys"])
+            raise SamesightError(
+                f"{name} lacks {len(missing)} weights, such as {missing[0]}. Save the whole model."
+            )
+        settings, notes = _preprocessing(name, transformers)
+    settings |= {"decoder": decoder, "labels": dict(config.id2label or {}) if outputs else {}}
+    versions = [
+        found.version for library in ("transformers", "timm") for found in distributions(name=library)
+    ]
+    identity = f"{type(module).__name__} {versions} {module.config.to_json_string()}"
+    return Source(TorchGraph(FlatOutputs(module, outputs).eval(), identity), settings, notes=notes)
+
+
+@contextmanager
+def _quiet(transformers: Any) -> Iterator[None]:
+    """Its report on unused weights would bury the verdict. Missing ones are an error here."""
+    level = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    # The bar for loading weights; a download's bar is the Hub's own, and stays.
+    hook = transformers.logging.set_tqdm_hook(
+        lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        transformers.logging.set_tqdm_hook(hook)
+        transformers.logging.set_verbosity(level)
+
+
+def _task(config: Any) -> tuple[str, str, tuple[str, ...]]:
+    """The auto class, the decoder and the outputs that it reads."""
+    architecture = (config.architectures or [""])[0]
+    if architecture.endswith("ForObjectDetection"):
+        decoder = "detr" if config.model_type in _SOFTMAX_DETECTORS else "detr-sigmoid"
+        return "AutoModelForObjectDetection", decoder, ("logits", "pred_boxes")
+    if "ForImageClassification" in architecture or config.model_type == "timm_wrapper":
+        return "AutoModelForImageClassification", "classes", ("logits",)
+    if architecture.endswith("ForSemanticSegmentation"):
+        return "AutoModelForSemanticSegmentation", "segmentation", ("logits",)
+    return "AutoModel", "tensors", ()
+
+
+def _preprocessing(name: str, transformers: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The model's processor as settings, so that flags can change them and a converted file can share them."""
+    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
+        return {}, (
+            f"{name} has no preprocessor_config.json, so its preprocessing is from flags and defaults.",
+        )
+    processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    settings = (
+        _of_timm(processor.data_config) if hasattr(processor, "data_config") else _of_processor(processor)
+    )
+    if _reproduces(processor, overridden(Settings(), parse_settings(settings, name))):
+        return settings, ()
+    note = f"{type(processor).__name__} does more than the settings can say, so inputs differ a little from its own."
+    return settings, (note,)
+
+
+def _of_timm(data: dict[str, Any]) -> dict[str, Any]:
+    _, height, width = data["input_size"]
+    return {
+        "size": f"{width}x{height}",
+        "resize": "crop",
+        "crop_fraction": min(data["crop_pct"], 1),
+        "filter": data["interpolation"],
+        "mean": data["mean"],
+        "std": data["std"],
+    }
+
+
+def _of_processor(processor: Any) -> dict[str, Any]:
+    def says(key: str) -> Any:
+        return getattr(processor, key, None)
+
+    settings: dict[str, Any] = {"scale": 1 / processor.rescale_factor if says("do_rescale") else 1}
+    if says("do_normalize"):
+        settings |= {"mean": processor.image_mean, "std": processor.image_std}
+    if says("do_flip_channel_order"):
+        settings["channels"] = "bgr"
+    if not says("do_resize"):
+        return settings
+    if says("resample") is not None:
+        settings["filter"] = Image.Resampling(int(processor.resample)).name
+    size = dict(processor.size)
+    short = size.get("shortest_edge")
+    if short and says("crop_pct") and not says("do_center_crop"):
+        resize = "crop" if short < _CONVNEXT_STRETCHES_FROM else "stretch"
+        return settings | {"size": short, "resize": resize, "crop_fraction": processor.crop_pct}
+    if says("do_center_crop"):
+        crop = dict(processor.crop_size)
+        kept = says("crop_pct") or crop["height"] / ((short or size["height"]) + 1e-6)
+        return settings | {
+            "size": "{width}x{height}".format(**crop),
+            "resize": "crop",
+            "crop_fraction": min(kept, 1),
+        }
+    if short:
+        return settings | {"size": short, "resize": "short-side", "max_size": size.get("longest_edge")}
+    if size.get("max_height"):
+        return settings | {"size": "{max_width}x{max_height}".format(**size), "resize": "letterbox"}
+    return settings | {"size": "{width}x{height}".format(**size), "resize": "stretch"}
+
+
+def _reproduces(processor: Any, settings: Settings) -> bool:
+    """Whether the settings give the processor's own input for a test card, within two gray levels."""
+    blotches = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+    card = Image.fromarray(blotches).resize((320, 240), Image.Resampling.BICUBIC)
+    theirs = np.asarray(processor(images=card, return_tensors="pt")["pixel_values"])
+    ours, _ = preprocess(card, settings)
+    return (
+        ours.shape == theirs.shape and np.abs(ours - theirs).mean() * settings.scale * max(settings.std) < 2
+    )

@@ -1,0 +1,92 @@
+"""From what the user typed as MODEL to a model."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from samesight import registry
+from samesight.errors import SamesightError
+from samesight.files import StrPath
+from samesight.models.config import check_settings, overridden, read_config
+from samesight.models.settings import Settings, parse_settings
+from samesight.models.types import Model, Source
+
+_FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
+
+
+def load_model(
+    model: Any, weights: StrPath | None, config: StrPath | None, settings: Mapping[str, Any]
+) -> Model:
+    changes = (read_config(config) if config else {}) | parse_settings(settings)
+    name, source = _open(model, weights)
+    return _settled(name, source, Settings(), changes)
+
+
+def load_converted(converted: Any, original: Model, settings: Mapping[str, Any]) -> Model:
+    """A port of `original`, which keeps its settings except where the file or `settings` says otherwise."""
+    changes = parse_settings(settings, "--against-set")
+    name, source = _open(converted, None)
+    # The pipeline tries the original's decoder first, but a converter may have added or removed a head.
+    model = _settled(name, source, replace(original.settings, decoder="auto"), changes)
+    sizes = [(side.settings.size, side.settings.resize) for side in (original, model)]
+    if source.fixed_size and sizes[0] != sizes[1]:
+        note = (
+            f"{name} takes {source.fixed_size} only, so the two sides saw other pixels. "
+            f"Add --size {source.fixed_size} --resize {model.settings.resize} to give both the same."
+        )
+        return replace(model, notes=(*model.notes, note))
+    return model
+
+
+def _open(model: Any, weights: StrPath | None) -> tuple[str, Source]:
+    if not isinstance(model, str | os.PathLike):
+        return type(model).__name__, registry.load("formats", "function")(model, weights)
+    name = os.fspath(model)
+    return name, registry.load("formats", _format_of(name))(name, weights)
+
+
+def _format_of(name: str) -> str:
+    path, suffix = Path(name), Path(name).suffix.lower()
+    suffixes = [key for key in registry.entries("formats") if key.startswith(".")]
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises for a name that is too long)
+        return "huggingface"
+    if suffix in suffixes:
+        return suffix
+    if suffix in _WEIGHT_SUFFIXES:
+        raise SamesightError(
+            f"{name} holds weights, and loading a model from it would run its code. "
+            f"Name a module:function that builds the model, with --weights {name}, or export it to ONNX."
+        )
+    if not os.path.exists(path):  # noqa: PTH110
+        if _FUNCTION.fullmatch(name):
+            return "function"
+        if _HUB_ID.fullmatch(name):
+            return "huggingface"
+    raise SamesightError(
+        f"{name} is not a model. Name a Hugging Face id or folder, a module:function, or a {', '.join(suffixes)} file."
+    )
+
+
+def _settled(name: str, source: Source, base: Settings, changes: Mapping[str, Any]) -> Model:
+    settings = overridden(base, parse_settings(source.settings, name))
+    if source.gray is not None and source.gray != (settings.channels == "gray"):
+        settings = replace(settings, channels="gray" if source.gray else "rgb")
+    settings = overridden(settings, changes)
+    if source.gray is not None and source.gray != (settings.channels == "gray"):
+        raise SamesightError(
+            f"{name} takes {'one channel' if source.gray else 'three channels'}. Leave out --channels."
+        )
+    if source.fixed_size:
+        if changes.get("size", source.fixed_size) != source.fixed_size:
+            raise SamesightError(
+                f"{name} takes {source.fixed_size} images, not {changes['size']}. Leave out --size, or export it again."
+            )
+        varies = settings.resize in ("none", "short-side") and "resize" not in changes
+        settings = replace(settings, size=source.fixed_size, resize="stretch" if varies else settings.resize)
+    check_settings(settings)
+    return Model(name, source.graph, settings, source.notes)

@@ -1,0 +1,121 @@
+"""Models in `.onnx` files, with what their shapes and metadata say about them."""
+
+import ast
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samesight.decoders import yolo
+from samesight.errors import SamesightError, explained, require
+from samesight.files import StrPath
+from samesight.models.config import YOLO
+from samesight.models.settings import Size
+from samesight.models.types import Input, OnnxGraph, Source
+
+# Protocol Buffers' own limit. A larger model keeps its weights in a file beside it.
+MAX_ONNX_BYTES = 2**31
+_MAX_METADATA = 4_000_000
+_QUANTISING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+
+
+def load(name: str, weights: StrPath | None) -> Source:
+    if weights:
+        raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
+    onnx = require("onnx", "onnxruntime")
+    path = Path(name)
+    with explained(f"cannot read {name} as ONNX", "Check the path, or export the model again."):
+        if path.stat().st_size > MAX_ONNX_BYTES:
+            raise SamesightError(f"{name} is over ONNX's limit of 2 GB. Export it with external data.")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        constants = {tensor.name for tensor in model.graph.initializer}
+        inputs = [
+            Input(
+                value.name,
+                onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type),
+                _shape(value),
+            )
+            for value in model.graph.input
+            if value.name not in constants
+        ]
+    inputs.sort(key=lambda value: value.name == "pixel_mask")
+    _check_inputs(name, inputs)
+    image = inputs[0]
+    axes = image.shape[-3:]
+    channels_first = axes[0] in (1, 3) or axes[2] not in (1, 3)
+    channels, height, width = axes if channels_first else (axes[2], *axes[:2])
+    if channels not in (1, 3, None):
+        raise SamesightError(
+            f"{name} takes {_describe(image)}, and an image has 1 or 3 channels. Check the export."
+        )
+    fixed = Size(width, height) if width and height else None
+    settings: dict[str, Any] = {"layout": "nchw" if channels_first else "nhwc"}
+    if image.dtype.kind in "iu":
+        settings |= {"scale": 1, "mean": 128 if image.dtype == np.int8 else 0, "std": 1}
+    with explained(f"{name} has damaged metadata", "Export the model again."):
+        settings |= _from_metadata(model, fixed)
+    graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
+    return Source(graph, settings, fixed, None if channels is None else channels == 1)
+
+
+def _shape(value: Any) -> tuple[int | None, ...]:
+    return tuple(axis.dim_value if axis.dim_value > 0 else None for axis in value.type.tensor_type.shape.dim)
+
+
+def _describe(value: Input) -> str:
+    return f"{value.name} [{', '.join(str(length or '?') for length in value.shape)}]"
+
+
+def _check_inputs(name: str, inputs: list[Input]) -> None:
+    extras_are_masks = all(value.name == "pixel_mask" and len(value.shape) == 3 for value in inputs[1:])
+    if not inputs or len(inputs[0].shape) not in (3, 4) or not extras_are_masks:
+        raise SamesightError(
+            f"{name} takes {', '.join(map(_describe, inputs)) or 'no input'}. "
+            "Export it with one image input, such as [1, 3, height, width]."
+        )
+
+
+def _precision(onnx: Any, model: Any) -> str:
+    if any(node.op_type in _QUANTISING for node in model.graph.node):
+        return "int8"
+    types = {tensor.data_type for tensor in model.graph.initializer}
+    types |= {
+        entry.i
+        for node in model.graph.node
+        if node.op_type == "Cast"
+        for entry in node.attribute
+        if entry.name == "to"
+    }
+    return (
+        "bf16"
+        if onnx.TensorProto.BFLOAT16 in types
+        else "fp16"
+        if onnx.TensorProto.FLOAT16 in types
+        else "fp32"
+    )
+
+
+def _from_metadata(model: Any, fixed: Size | None) -> dict[str, Any]:
+    """Ultralytics writes Python literals: `names` and `stride` since YOLOv5, and the rest since v8."""
+    metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
+    shapes = [_shape(value) for value in model.graph.output]
+    if "names" not in metadata or "stride" not in metadata:
+        return dict(YOLO) if fixed and yolo.grid_family(shapes, fixed) else {}
+    settings: dict[str, Any] = {**YOLO, "labels": ast.literal_eval(metadata["names"])}
+    if "imgsz" in metadata:
+        height, width = ast.literal_eval(metadata["imgsz"])
+        settings["size"] = f"{width}x{height}"
+    task = metadata.get("task")
+    if task is None:
+        return (
+            settings | {"decoder": "yolov5", "nms_iou": 0.45}
+            if len(shapes[0]) == 3
+            else {"labels": settings["labels"]}
+        )
+    if task == "classify":
+        return settings | {"decoder": "classes", "resize": "crop", "filter": "bilinear"}
+    if task not in ("detect", "segment") or metadata.get("head") == "RTDETRDecoder":
+        # Reading only the boxes would leave angles or keypoints unchecked.
+        return settings | {"decoder": "tensors"}
+    final = metadata.get("end2end") == "True" or ast.literal_eval(metadata.get("args", "{}")).get("nms")
+    return settings | {"decoder": "yolo-end2end" if final or shapes[0][-1:] == (6,) else "yolov8"}

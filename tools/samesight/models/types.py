@@ -1,0 +1,95 @@
+"""A model, and the graphs that it can hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from samesight.models.settings import Settings, Size
+from samesight.results.types import Array
+
+
+class Graph(Protocol):
+    """A network with its weights, in one framework's form."""
+
+    @property
+    def own_runner(self) -> str:
+        """The runner that gives the reference."""
+
+    @property
+    def precision(self) -> str:
+        """The coarsest that it is stored in. No runner can be more exact."""
+
+    def feed(self, image: Array) -> list[Array]:
+        """All of the graph's inputs, for a preprocessed float32 image."""
+
+
+@dataclass(frozen=True)
+class TorchGraph:
+    """A float32 module in eval mode on the CPU, from one image to a flat dict of tensors."""
+
+    module: Any
+    identity: str | None = None
+    """Text that changes whenever the module's code does. Without it, a cached build is found by exporting."""
+    own_runner: ClassVar[str] = "torch"
+    precision: ClassVar[str] = "fp32"
+
+    def feed(self, image: Array) -> list[Array]:
+        return [image]
+
+
+class Input(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]
+    """None for an axis of any length."""
+
+
+@dataclass(frozen=True)
+class OnnxGraph:
+    path: Path
+    inputs: tuple[Input, ...]
+    """The image, and after it any masks of its valid pixels."""
+    precision: str = "fp32"
+    own_runner: ClassVar[str] = "onnxruntime"
+
+    @property
+    def batch(self) -> int:
+        return (self.inputs[0].shape[0] or 1) if len(self.inputs[0].shape) == 4 else 1
+
+    def feed(self, image: Array) -> list[Array]:
+        own, *masks = self.inputs
+        if own.dtype.kind in "iu":
+            image = np.clip(image.round(), np.iinfo(own.dtype).min, np.iinfo(own.dtype).max)
+        batch = image.repeat(self.batch, axis=0) if self.batch > 1 else image
+        whole = (self.batch, *image.shape[2:])
+        return [
+            (batch if len(own.shape) == 4 else batch[0]).astype(own.dtype, copy=False),
+            *(
+                np.ones([fixed or free for fixed, free in zip(m.shape, whole, strict=True)], m.dtype)
+                for m in masks
+            ),
+        ]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a format's loader finds."""
+
+    graph: Graph
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What the model says about itself, by the keys of `Settings`."""
+    fixed_size: Size | None = None
+    gray: bool | None = None
+    """Whether the input has one channel, where the graph says."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    graph: Graph
+    settings: Settings
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,86 @@
+"""The JSON report. docs/formats.md describes it."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from samesight.results.ids import ImageId
+from samesight.results.types import Detections, Result, Results
+from samesight.verdict.types import Finding, Outcome, Verdict
+
+
+def to_json(document: Any, indent: int | None = None) -> str:
+    """Strict JSON, in which a number that is not finite is null."""
+    return json.dumps(
+        _finite(document), indent=indent, separators=None if indent else (",", ":"), allow_nan=False
+    )
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def report(verdict: Verdict) -> dict[str, Any]:
+    return overview(verdict) | {"images": [_image(verdict, key) for key in verdict.worst_first()]}
+
+
+def overview(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "format": "samesight-report",
+        "version": 1,
+        "verdict": verdict.status,
+        "reasons": list(verdict.reasons),
+        "notes": list(dict.fromkeys(verdict.notes)),
+        "kind": verdict.reference.kind,
+        "precision": verdict.precision,
+        "min_score": verdict.min_score,
+        "counts": verdict.counts,
+        "measures": dict(verdict.measures),
+        "speedup": verdict.speedup,
+        "reference": _side(verdict.reference),
+        "candidate": _side(verdict.candidate),
+        "skipped": [{"id": key, "message": message} for key, message in verdict.skipped.items()],
+    }
+
+
+def count_outcomes(findings: Sequence[Finding]) -> dict[Outcome, int]:
+    counted = Counter(finding.outcome for finding in findings)
+    return {outcome: counted[outcome] for outcome in Outcome}
+
+
+def _side(results: Results) -> dict[str, Any]:
+    origin = {key: getattr(results, key) for key in ("name", "model", "runner", "device", "precision")}
+    figures = ("compile_s", "warmup_s", "median_s", "images_per_s")
+    return origin | {"timing": results.timing and {key: getattr(results.timing, key) for key in figures}}
+
+
+def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
+    findings = verdict.findings[key]
+    differences = [
+        {
+            "outcome": finding.outcome,
+            "difference": finding.difference,
+            "text": finding.text,
+            "class": finding.label,
+            "errors": dict(finding.errors),
+            "reference": _detection(verdict.reference.by_image.get(key), finding.reference),
+            "candidate": _detection(verdict.candidate.by_image.get(key), finding.candidate),
+        }
+        for finding in findings
+        if finding.outcome is not Outcome.AGREES
+    ]
+    return {"id": key, "counts": count_outcomes(findings), "differences": differences}
+
+
+def _detection(result: Result | None, row: int | None) -> dict[str, Any] | None:
+    if row is None or not isinstance(result, Detections):
+        return None
+    left, top, right, bottom = result.boxes[row].tolist()
+    box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
+    return {"category_id": int(result.classes[row]), "bbox": box, "score": float(result.scores[row])}

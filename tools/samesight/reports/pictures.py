@@ -1,0 +1,56 @@
+"""Photographs and segmentation maps, shrunk to fit in the page."""
+
+import base64
+import colorsys
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from samesight.errors import SamesightError
+from samesight.inputs.images import open_image
+from samesight.results.types import Array
+
+_LONGEST_SIDE = 720
+# Golden-angle steps keep neighbouring class ids far apart in hue.
+_PALETTE = [
+    round(255 * part) for index in range(256) for part in colorsys.hsv_to_rgb(index * 0.618, 0.7, 0.95)
+]
+_CHANGED = [0, 0, 0, 0, 255, 0, 64, 255]
+
+
+def photograph(path: Path) -> tuple[str, tuple[int, int]] | None:
+    """A data URL and the full size. None if the file cannot be read here: the page then draws on a blank."""
+    try:
+        image = open_image(path)
+    except SamesightError:
+        return None
+    size = image.size
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.info.clear()
+    return _data_url(image, "jpeg"), size
+
+
+def class_map(classes: Array) -> str:
+    image = _shrunk(classes)
+    image.putpalette(_PALETTE)
+    return _data_url(image, "png")
+
+
+def changed_pixels(reference: Array, candidate: Array) -> str:
+    image = _shrunk(reference != candidate)
+    image.putpalette(_CHANGED, "RGBA")
+    return _data_url(image, "png")
+
+
+def _shrunk(values: Array) -> Image.Image:
+    image = Image.fromarray(values.astype(np.uint8))
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.NEAREST, reducing_gap=None)
+    return image
+
+
+def _data_url(image: Image.Image, kind: str) -> str:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, optimize=True)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,48 @@
+"""Writing a verdict's reports to files."""
+
+import os
+import uuid
+from pathlib import Path
+
+from samesight.files import StrPath, write_files
+from samesight.inputs.images import Images, find_images
+from samesight.reports import document
+from samesight.reports.html import page
+from samesight.reports.junit import junit as as_junit
+from samesight.verdict.types import Verdict
+
+
+def write_reports(
+    verdict: Verdict,
+    *,
+    json: StrPath | None = None,
+    junit: StrPath | None = None,
+    html: StrPath | None = None,
+    images: Images | None = None,
+) -> None:
+    """Write the reports that are named.
+
+    images: the photographs for the page, where the results do not say or were recorded on another machine.
+    """
+    contents = {}
+    if json:
+        contents[Path(json)] = document.to_json(document.report(verdict), indent=1) + "\n"
+    if junit:
+        contents[Path(junit)] = as_junit(verdict)
+    if html:
+        contents[Path(html)] = page({"": verdict}, find_images(images) if images else {})
+    write_files(contents)
+
+
+def leave_for_bazel(verdict: Verdict, whole_test: bool = False) -> None:
+    """Under `bazel test`, put the JUnit report among the test's outputs.
+
+    `whole_test` also offers it as the test's own result, unless something else has written that.
+    """
+    paths = []
+    if folder := os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"):
+        paths.append(Path(folder, f"samesight-{uuid.uuid4().hex[:8]}.xml"))
+    if whole_test and (result := os.environ.get("XML_OUTPUT_FILE")) and not Path(result).exists():
+        paths.append(Path(result))
+    if paths:
+        write_files(dict.fromkeys(paths, as_junit(verdict)))

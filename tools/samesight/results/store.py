@@ -1,0 +1,182 @@
+"""Result files. docs/formats.md describes them."""
+
+import base64
+import hashlib
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samesight.errors import SamesightError, explained
+from samesight.files import MEGABYTE, StrPath, parse_json, read_bytes, write_files
+from samesight.inputs.images import MAX_PIXELS
+from samesight.results.coco import from_coco, to_coco
+from samesight.results.ids import ImageId
+from samesight.results.types import (
+    Classes,
+    Detections,
+    ImageInfo,
+    Result,
+    Results,
+    SegmentationMap,
+    Tensors,
+    Timing,
+)
+
+MAX_RESULTS_BYTES = 1024 * MEGABYTE
+_FORMAT = "samesight-results"
+_VERSION = 1
+_ORIGIN = ("model", "runner", "device", "precision")
+
+
+def sidecar_path(path: Path) -> Path:
+    """The file beside a COCO list that holds what a list cannot."""
+    return path.with_name(path.name.removesuffix(".gz") + ".meta")
+
+
+def save_results(results: Results, path: StrPath) -> None:
+    """Write detections as a COCO list with its sidecar, and any other kind as one file."""
+    path = Path(path)
+    document = _describe(results)
+    if results.kind != Detections.kind:
+        for image in document["images"]:
+            image["result"] = _pack(results.by_image[image["id"]])
+        write_files({path: json.dumps(document) + "\n"})
+        return
+    rows = to_coco(results.by_image)
+    contents = {path: "[" + ",\n".join(map(json.dumps, rows)) + "]\n"}
+    if path.is_file() or not path.exists():
+        contents[sidecar_path(path)] = json.dumps(document | {"digest": _digest(rows)}, indent=1) + "\n"
+    write_files(contents)
+
+
+def load_results(path: StrPath) -> Results:
+    """Read what `run` wrote, or COCO results or annotations from any tool. The file may be gzipped."""
+    path = Path(path)
+    document = _read(path)
+    if isinstance(document, dict) and "format" in document and "annotations" not in document:
+        if document.get("kind") == Detections.kind and document["format"] == _FORMAT:
+            raise SamesightError(f"{path} only describes a list of results. Name the list beside it.")
+        return _restore(document, path, None)
+    listed = from_coco(document, str(path))
+    sidecar = sidecar_path(path)
+    if not sidecar.is_file():
+        return listed
+    description = _read(sidecar)
+    _check_format(description, sidecar)
+    if description.get("digest") != _digest(document):
+        return replace(
+            listed, notes=[f"{sidecar} describes other results than {path.name}, and was ignored."]
+        )
+    return replace(_restore(description, sidecar, listed), name=str(path))
+
+
+def _read(path: Path) -> Any:
+    return parse_json(read_bytes(path, MAX_RESULTS_BYTES), path)
+
+
+def _digest(rows: Any) -> str:
+    """Ties a sidecar to its list, and survives a change of indentation or line ends."""
+    return hashlib.sha256(json.dumps(rows, sort_keys=True).encode()).hexdigest()
+
+
+def _describe(results: Results) -> dict[str, Any]:
+    return {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "kind": results.kind,
+        **{key: getattr(results, key) for key in _ORIGIN},
+        "lists_every_image": results.lists_every_image,
+        "timing": asdict(results.timing) if results.timing else None,
+        "labels": dict(results.labels),
+        "failures": [{"id": key, "message": message} for key, message in results.failures.items()],
+        "images": [
+            {"id": key, **(asdict(results.images[key]) if key in results.images else {})}
+            for key in results.by_image
+        ],
+    }
+
+
+def _check_format(document: Any, path: Path) -> None:
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise SamesightError(
+            f"{path} does not hold results. Name a file from `samesight run`, or COCO results."
+        )
+    if document.get("version") != _VERSION:
+        raise SamesightError(
+            f"{path} has format version {document.get('version')!r:.20}, and this samesight reads up to "
+            f"{_VERSION}. Upgrade samesight."
+        )
+
+
+def _restore(document: dict[str, Any], path: Path, listed: Results | None) -> Results:
+    _check_format(document, path)
+    try:
+        with explained("an entry is missing or wrong"):
+            by_image: dict[ImageId, Result] = {
+                image["id"]: Detections([], [], []) if listed else _unpack(document["kind"], image)
+                for image in document["images"]
+            }
+            return Results(
+                by_image=by_image | dict(listed.by_image if listed else {}),
+                name=str(path),
+                lists_every_image=bool(document["lists_every_image"]),
+                images={image["id"]: _image_info(image) for image in document["images"] if "width" in image},
+                failures={failure["id"]: str(failure["message"]) for failure in document["failures"]},
+                labels={int(key): str(label) for key, label in document["labels"].items()},
+                timing=document["timing"] and _timing(document["timing"]),
+                **{key: document[key] and str(document[key]) for key in _ORIGIN},
+            )
+    except SamesightError as error:
+        raise SamesightError(f"{path} is damaged: {error} Record the results again.") from error
+
+
+def _image_info(image: dict[str, Any]) -> ImageInfo:
+    return ImageInfo(int(image["width"]), int(image["height"]), image["path"] and str(image["path"]))
+
+
+def _timing(stored: dict[str, Any]) -> Timing:
+    image_s = [float(seconds) for seconds in stored["image_s"]]
+    if not min(image_s) > 0:
+        raise ValueError("image_s must be positive")
+    return Timing(float(stored["compile_s"]), float(stored["warmup_s"]), image_s)
+
+
+def _pack(result: Result) -> Any:
+    if isinstance(result, Classes):
+        return [float(f"{value:.9g}") for value in result.probabilities]
+    if isinstance(result, SegmentationMap):
+        pixels = result.classes.ravel()
+        starts = np.concatenate([[0], np.flatnonzero(pixels[1:] != pixels[:-1]) + 1])
+        lengths = np.diff(starts, append=pixels.size)
+        return {
+            "shape": result.classes.shape,
+            "classes": pixels[starts].tolist(),
+            "lengths": lengths.tolist(),
+        }
+    assert isinstance(result, Tensors)
+    return [
+        {"name": name, "dtype": x.dtype.str, "shape": x.shape, "data": base64.b64encode(x.tobytes()).decode()}
+        for name, x in result.arrays.items()
+    ]
+
+
+def _unpack(kind: str, image: dict[str, Any]) -> Result:
+    stored = image["result"]
+    if kind == Classes.kind:
+        return Classes(stored)
+    if kind == SegmentationMap.kind:
+        if sum(stored["lengths"]) > MAX_PIXELS:
+            raise ValueError(f"a map is over the limit of {MAX_PIXELS:,} pixels")
+        runs = SegmentationMap([stored["classes"]]).classes[0]
+        return SegmentationMap(np.repeat(runs, stored["lengths"]).reshape(stored["shape"]))
+    if kind == Tensors.kind:
+        return Tensors(
+            {
+                x["name"]: np.frombuffer(base64.b64decode(x["data"]), x["dtype"]).reshape(x["shape"])
+                for x in stored
+            }
+        )
+    raise ValueError(f"unknown kind {kind!r:.40}")

@@ -1,0 +1,57 @@
+"""The interface that every runner has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from samesight.models.types import Graph
+from samesight.results.types import Array
+
+
+@dataclass(frozen=True)
+class Target:
+    """A runner by name, with the precision, device ("cpu" or "cuda:N") and CPU threads that it is to use."""
+
+    runner: str
+    precision: str
+    device: str
+    threads: int
+
+    def __str__(self) -> str:
+        return f"{self.runner}:{self.precision}"
+
+
+class Runner(ABC):
+    """A context manager from arrays to arrays."""
+
+    graphs: ClassVar[tuple[type, ...]]
+    """The kinds of graph that it runs."""
+    built: bool = False
+    """Whether `prepare` had to compile something that was not in the cache."""
+
+    def __init__(self, graph: Graph, target: Target, any_size: bool) -> None:
+        """`any_size` says that the inputs' height and width will vary."""
+        self.graph, self.target, self.any_size = graph, target, any_size
+
+    @classmethod
+    @abstractmethod
+    def check(cls, device: str, precision: str) -> bool:
+        """Whether the hardware has this precision natively. Raises `SamesightError` if it cannot be run at all."""
+
+    @abstractmethod
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        """Compile or load whatever these inputs need. It is called before each run, and timed apart from it."""
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        """The outputs by name, in the graph's order. They are valid until the next run."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

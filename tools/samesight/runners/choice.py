@@ -1,0 +1,122 @@
+"""From `--on` and `--device` to a target that this machine can run."""
+
+import re
+
+from samesight import registry
+from samesight.errors import SamesightError
+from samesight.models.types import Graph, Model
+from samesight.runners import hardware
+from samesight.runners.base import Runner, Target
+
+PRECISIONS = ("fp32", "bf16", "fp16")
+_ALIASES = {
+    "float32": "fp32",
+    "f32": "fp32",
+    "bfloat16": "bf16",
+    "float16": "fp16",
+    "f16": "fp16",
+    "half": "fp16",
+}
+_MOST_THREADS = 1024
+# docs/speed.md has the order on a CPU. On a GPU it follows from the kernels that each runner fuses.
+_FASTEST_FIRST = {
+    "cuda": (
+        "compiled:fp16",
+        "onnxruntime:fp16",
+        "torch:fp16",
+        "compiled:fp32",
+        "onnxruntime:fp32",
+        "torch:fp32",
+    ),
+    "cpu": (
+        "openvino:bf16",
+        "compiled:bf16",
+        "openvino:fp32",
+        "onnxruntime:fp32",
+        "compiled:fp32",
+        "torch:fp32",
+    ),
+}
+
+
+def runner_class(name: str) -> type[Runner]:
+    names = registry.entries("runners")
+    if name not in names:
+        raise SamesightError(
+            f"unknown runner {name!r}. Choose from {', '.join(names)}; `samesight doctor` shows more."
+        )
+    loaded: type[Runner] = registry.load("runners", name)
+    return loaded
+
+
+def named_target(on: str, device: str | None, threads: int | None) -> Target:
+    """RUNNER[:PRECISION], on the given device or else on a GPU if the runner can use one."""
+    name, _, precision = on.strip().lower().partition(":")
+    precision = _ALIASES.get(precision, precision) or "fp32"
+    runner = runner_class(name)
+    if precision not in PRECISIONS:
+        raise SamesightError(
+            f"--on {on}: unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}."
+        )
+    *preferred, last = _devices(device)
+    chosen = next((option for option in preferred if _can_run(runner, option, precision) is not None), last)
+    runner.check(chosen, precision)
+    return Target(name, precision, chosen, _threads(threads))
+
+
+def fastest_target(graph: Graph, device: str | None, threads: int | None, exact: bool = False) -> Target:
+    """Never at a precision that the hardware emulates, and with `exact` only at fp32."""
+    for option in _devices(device):
+        for choice in _FASTEST_FIRST[option.partition(":")[0]]:
+            name, precision = choice.split(":")
+            runner = runner_class(name)
+            if (
+                isinstance(graph, runner.graphs)
+                and not (exact and precision != "fp32")
+                and _can_run(runner, option, precision)
+            ):
+                return Target(name, precision, option, _threads(threads))
+    return named_target(graph.own_runner, device, threads)
+
+
+def reference_target(graph: Graph, candidate: Target) -> Target:
+    """fp32 on the graph's own framework, on the candidate's device if it can, so that the speed-up is fair."""
+    usable = _can_run(runner_class(graph.own_runner), candidate.device, "fp32") is not None
+    return named_target(graph.own_runner, candidate.device if usable else "cpu", candidate.threads)
+
+
+def check_fit(model: Model, target: Target) -> None:
+    if not isinstance(model.graph, runner_class(target.runner).graphs):
+        raise SamesightError(
+            f"the {target.runner} runner cannot run {model.name}. Try --on {model.graph.own_runner}."
+        )
+
+
+def _can_run(runner: type[Runner], device: str, precision: str) -> bool | None:
+    """True if natively, False if emulated, and None if not at all."""
+    try:
+        return runner.check(device, precision)
+    except SamesightError:
+        return None
+
+
+def _devices(device: str | None) -> list[str]:
+    if device is None:
+        return ["cuda:0", "cpu"] if hardware.gpu_names() else ["cpu"]
+    found = re.fullmatch(r"cpu|(?:cuda|gpu)(?::(\d{1,4}))?", str(device).strip().lower())
+    if not found:
+        raise SamesightError(f"unknown device {device!r}. Give cpu, cuda or cuda:N.")
+    if found[0] == "cpu":
+        return ["cpu"]
+    index, count = int(found[1] or 0), len(hardware.gpu_names())
+    if index >= count:
+        raise SamesightError(
+            f"--device {device} is missing: the NVIDIA driver shows {count} GPUs. Check nvidia-smi, or use --device cpu."
+        )
+    return [f"cuda:{index}"]
+
+
+def _threads(threads: int | None) -> int:
+    if threads is not None and not 1 <= threads <= _MOST_THREADS:
+        raise SamesightError(f"--threads is {threads}. Give a number from 1 to {_MOST_THREADS}.")
+    return threads or hardware.default_threads()

@@ -1,0 +1,76 @@
+"""The `compiled` runner: torch.export and AOTInductor."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from samesight.errors import SamesightError, require
+from samesight.models.types import TorchGraph
+from samesight.results.types import Array
+from samesight.runners import hardware
+from samesight.runners.base import Runner
+from samesight.runners.quiet import quiet
+from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
+
+
+class Compiled(Runner):
+    graphs = (TorchGraph,)
+    graph: TorchGraph
+    _builds: Any = None
+    _package: Any = None
+
+    @classmethod
+    def check(cls, device: str, precision: str) -> bool:
+        native = check_torch(device, precision, "compiled")
+        require("setuptools", "compiled")
+        if not shutil.which(os.environ.get("CXX", "g++")) and not shutil.which("clang++"):
+            raise SamesightError("the compiled runner needs a C++ compiler. Install g++, or name one in CXX.")
+        return native
+
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        from samesight.runners.builds import Builds
+
+        if self._builds is None:
+            machine = (sorted(hardware.cpu_flags()), hardware.gpu_names())
+            facts = (self.target, self.any_size, machine)
+            self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._write, self._read)
+        self._package = self._builds.get(inputs[0])
+        self.built = self._builds.built
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        with configured(self.target):
+            return as_arrays(self._package(self._tensor(inputs[0])))
+
+    def close(self) -> None:
+        self._builds = self._package = None
+
+    def _tensor(self, image: Array) -> Any:
+        import torch
+
+        return torch.tensor(image, device=self.target.device)
+
+    def _trace(self, image: Array) -> Any:
+        from samesight.runners.builds import export
+
+        with quiet(), configured(self.target), autocast(self.target):
+            return export(
+                on_device(self.graph.module, self.target.device), self._tensor(image), self.any_size
+            )
+
+    def _write(self, program: Any, image: Array, path: Path) -> None:
+        import torch._inductor
+
+        # Freezing folds the norms into the convolutions and packs their weights.
+        options = {"freezing": True, "force_layout_optimization": True}
+        with quiet(), configured(self.target), autocast(self.target):
+            torch._inductor.aoti_compile_and_package(
+                program, package_path=str(path), inductor_configs=options
+            )
+
+    def _read(self, path: Path) -> Any:
+        import torch._inductor
+
+        index = int(self.target.device.partition(":")[2] or -1)
+        return torch._inductor.aoti_load_package(str(path), device_index=index)

@@ -1,0 +1,34 @@
+"""The `torch` runner: the module as it is, which is the reference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from samesight.models.types import TorchGraph
+from samesight.results.types import Array
+from samesight.runners.base import Runner
+from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
+
+
+class Eager(Runner):
+    graphs = (TorchGraph,)
+    graph: TorchGraph
+    _module: Any = None
+
+    @classmethod
+    def check(cls, device: str, precision: str) -> bool:
+        return check_torch(device, precision, "torch")
+
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        if self._module is None:
+            self._module = on_device(self.graph.module, self.target.device)
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        import torch
+
+        # A copy, since a model may normalise its input in place.
+        image = torch.tensor(inputs[0], device=self.target.device)
+        with configured(self.target), autocast(self.target):
+            return as_arrays(self._module(image))
+
+    def close(self) -> None:
+        self._module = None

@@ -1,0 +1,58 @@
+"""What this machine has, found without loading a framework."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+_NATIVE_FLAGS = {"bf16": {"avx512_bf16", "amx_bf16", "bf16"}, "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
+
+
+@cache
+def _cpu_info() -> dict[str, str]:
+    path = Path("/proc/cpuinfo")
+    first = path.read_text().split("\n\n")[0] if path.exists() else ""
+    return {
+        key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())
+    }
+
+
+def cpu_name() -> str:
+    return _cpu_info().get("model name") or platform.processor() or platform.machine()
+
+
+def cpu_flags() -> set[str]:
+    return set(_cpu_info().get("flags", _cpu_info().get("Features", "")).split())
+
+
+def cpu_has(precision: str) -> bool:
+    """Whether the processor computes in this precision, and does not merely convert it."""
+    return precision == "fp32" or bool(cpu_flags() & _NATIVE_FLAGS.get(precision, set()))
+
+
+def default_threads() -> int:
+    """One for each core that this process may use. A core's second thread adds nothing to dense arithmetic."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+@cache
+def gpu_names() -> list[str]:
+    """The CUDA devices, as the driver numbers them."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return []
+    count = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    names = []
+    for index in range(count.value):
+        device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+        driver.cuDeviceGet(ctypes.byref(device), index)
+        driver.cuDeviceGetName(name, len(name), device)
+        names.append(name.value.decode())
+    return names

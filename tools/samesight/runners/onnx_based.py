@@ -1,0 +1,70 @@
+"""What the runners that read ONNX share: they take a user's file, or export a torch module to one."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from samesight.errors import require
+from samesight.models.types import OnnxGraph, TorchGraph
+from samesight.results.types import Array
+from samesight.runners.base import Runner
+from samesight.runners.quiet import quiet
+
+
+class OnnxBased(Runner):
+    graphs = (TorchGraph, OnnxGraph)
+    _builds: Any = None
+    _session: Any = None
+
+    @abstractmethod
+    def open(self, path: Path) -> Any:
+        """The library's own object that runs this file."""
+
+    @abstractmethod
+    def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]: ...
+
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        if isinstance(self.graph, OnnxGraph):
+            self._session = self._session or self.open(self.graph.path)
+            return
+        assert isinstance(self.graph, TorchGraph)
+        from samesight.runners.builds import Builds
+
+        if self._builds is None:
+            facts = ("onnx", require("onnxscript", self.target.runner).__version__, self.any_size)
+            self._builds = Builds(self.graph, facts, ".onnx", self._trace, _write, self.open)
+        self._session = self._builds.get(inputs[0])
+        self.built = self._builds.built
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        if not isinstance(self.graph, OnnxGraph):
+            return self.infer(self._session, {"image": inputs[0]})
+        names, batch = [value.name for value in self.graph.inputs], self.graph.batch
+        outputs = self.infer(self._session, dict(zip(names, inputs, strict=True)))
+        # A file with a fixed batch size was given that many copies of the image.
+        return {name: x[:1] if batch > 1 and x.shape[:1] == (batch,) else x for name, x in outputs.items()}
+
+    def close(self) -> None:
+        self._builds = self._session = None
+
+    def _trace(self, image: Array) -> Any:
+        import torch
+
+        from samesight.runners.builds import export
+
+        assert isinstance(self.graph, TorchGraph)
+        with quiet():
+            return export(self.graph.module, torch.tensor(image), self.any_size)
+
+
+def _write(program: Any, image: Array, path: Path) -> None:
+    import torch
+
+    names = list(program.call_spec.out_spec.context)
+    with quiet():
+        converted = torch.onnx.export(
+            program, input_names=["image"], output_names=names, dynamo=True, verbose=False
+        )
+    assert converted is not None
+    converted.save(path)

@@ -1,0 +1,72 @@
+"""The `onnxruntime` runner."""
+
+from pathlib import Path
+from typing import Any
+
+from samesight.errors import SamesightError, install_hint, require
+from samesight.results.types import Array
+from samesight.runners.onnx_based import OnnxBased
+from samesight.runners.quiet import quiet
+
+_CUDA = "CUDAExecutionProvider"
+_FATAL_ONLY = 4
+
+
+class OnnxRuntime(OnnxBased):
+    @classmethod
+    def check(cls, device: str, precision: str) -> bool:
+        onnxruntime = require("onnxruntime", "onnxruntime" if device == "cpu" else "onnxruntime-gpu")
+        if precision == "bf16":
+            raise SamesightError(
+                "ONNX Runtime cannot convert a model to bf16. Use openvino:bf16 or compiled:bf16."
+            )
+        if device != "cpu" and _CUDA not in onnxruntime.get_available_providers():
+            raise SamesightError(
+                f"this onnxruntime cannot use {device}. Uninstall it, and run {install_hint('onnxruntime-gpu')}."
+            )
+        # On a CPU it rounds to fp16, and then computes most operators in fp32.
+        return precision == "fp32" or device != "cpu"
+
+    def open(self, path: Path) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.target.threads
+        # Errors come as exceptions too, and would be printed twice.
+        options.log_severity_level = _FATAL_ONLY
+        # Threads that spin on after a run take the processor from the next image's decoding.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers: list[Any] = ["CPUExecutionProvider"]
+        if self.target.device != "cpu":
+            onnxruntime.preload_dlls()
+            # Searching for the best convolution anew at each image size would cost more than it saves.
+            cuda = {
+                "device_id": self.target.device.partition(":")[2],
+                "use_tf32": 0,
+                "cudnn_conv_algo_search": "HEURISTIC",
+            }
+            providers.insert(0, (_CUDA, cuda))
+        convert = self.target.precision == "fp16" and self.graph.precision == "fp32"
+        model = _in_fp16(path) if convert else str(path)
+        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+        if self.target.device != "cpu" and _CUDA not in session.get_providers():
+            raise SamesightError(
+                f"ONNX Runtime could not start on {self.target.device}. Install the CUDA and cuDNN that it needs."
+            )
+        return session
+
+    def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]:
+        return dict(
+            zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True)
+        )
+
+
+def _in_fp16(path: Path) -> bytes:
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    with quiet():
+        model = OnnxModel(convert_float_to_float16(onnx.load(path), keep_io_types=True))
+        model.topological_sort()
+    return bytes(model.model.SerializeToString())

@@ -1,0 +1,1 @@
+"""Whether two sets of results are the same. docs/verdict.md gives the method."""

@@ -1,0 +1,83 @@
+"""The verdict on classifiers: the top classes and their probabilities."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from samesight.results.ids import ImageId
+from samesight.results.types import Classes, Floats
+from samesight.verdict import statistics
+from samesight.verdict import tolerances as limits
+from samesight.verdict.types import Finding, Outcome, Weighing
+from samesight.verdict.whole_images import weigh_whole
+from samesight.verdict.words import class_name
+
+
+def weigh_classes(
+    images: Mapping[ImageId, tuple[Classes, Classes]], *, precision: str, labels: Mapping[int, str]
+) -> Weighing:
+    tolerances = limits.tolerances_for(precision)
+    # Rounding errors are in proportion to the logits, whose range is the model's and not one image's.
+    ranges = [_logit_range(reference.probabilities) for reference, _ in images.values()]
+    tolerance = tolerances.class_floor + tolerances.class_of_range * max(ranges)
+    findings = {key: [_finding(*pair, tolerance, labels)] for key, pair in images.items()}
+    measured = [finding.errors for [finding] in findings.values() if finding.errors]
+    errors = np.array([error["log_probability"] for error in measured]) / tolerance
+    weighing = weigh_whole("image", findings, errors, "probabilities")
+    confidence = statistics.bias(
+        np.array([error["margin"] for error in measured]), tolerance * limits.USUAL / 2
+    )
+    if confidence is not None:
+        weighing.faults.append(
+            f"On the whole, the top class leads by {abs(confidence):.3g} {'more' if confidence > 0 else 'less'} in the logit."
+        )
+    if not any(ranges) and all(len(reference.probabilities) > 1 for reference, _ in images.values()):
+        weighing.doubts.append("The reference gives every class the same probability. Check its weights.")
+    return weighing
+
+
+def _logs(probabilities: Floats) -> Floats:
+    # A lone probability is one of two classes.
+    both = np.append(probabilities, 1 - probabilities) if len(probabilities) == 1 else probabilities
+    return np.log(np.maximum(both, limits.LEAST_PROBABILITY**2))
+
+
+def _logit_range(probabilities: Floats) -> float:
+    logs = _logs(probabilities)
+    return float(logs.max() - np.median(logs)) if len(logs) and np.isfinite(logs).all() else 0.0
+
+
+def _finding(reference: Classes, candidate: Classes, tolerance: float, labels: Mapping[int, str]) -> Finding:
+    first, second = reference.probabilities, candidate.probabilities
+    if len(first) != len(second) or not len(first):
+        return Finding(Outcome.DIFFERS, "other_shape", f"{len(first)} classes became {len(second)}")
+    if not (np.isfinite(first).all() and np.isfinite(second).all()):
+        side = "candidate" if np.isfinite(first).all() else "reference"
+        return Finding(Outcome.DIFFERS, "not_finite", f"the {side}'s probabilities are not finite")
+    logs = np.maximum([_logs(first), _logs(second)], np.log(limits.LEAST_PROBABILITY))
+    ranked = np.argsort(-logs, axis=1, kind="stable")[:, : limits.TOP_CLASSES]
+    watched = np.unique(ranked)
+    change = logs[1] - logs[0]
+    error = float(np.abs(change[watched]).max())
+    best, other_best = int(first.argmax()), int(second.argmax())
+    errors = {
+        "log_probability": error,
+        "score": float(second[best] - first[best]),
+        "margin": float(change[ranked[0, 0]] - change[ranked[0, 1:]].mean()),
+    }
+    name = class_name(labels, best)
+    swap = f"{name} ({first[best]:.3f}) became {class_name(labels, other_best)} ({second[other_best]:.3f})"
+    if error > tolerance and best != other_best:
+        return Finding(Outcome.DIFFERS, "other_class", swap, best, errors=errors)
+    if error > tolerance:
+        worst = min(int(watched[np.abs(change[watched]).argmax()]), len(first) - 1)
+        text = f"{class_name(labels, worst)} has a probability of {second[worst]:.3g} in place of {first[worst]:.3g}"
+        return Finding(Outcome.DIFFERS, "other_score", text, best, errors=errors)
+    if best != other_best:
+        return Finding(
+            Outcome.BORDERLINE, "class_tie", f"{swap}: the two were nearly tied", best, errors=errors
+        )
+    if set(ranked[0]) != set(ranked[1]):
+        text = f"a nearly tied class took the last place of the top {limits.TOP_CLASSES}"
+        return Finding(Outcome.BORDERLINE, "top_k", text, best, errors=errors)
+    return Finding(Outcome.AGREES, label=best, errors=errors)

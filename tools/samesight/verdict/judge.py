@@ -1,0 +1,99 @@
+"""Lining up two runs' images, and handing them to the rules for their kind of result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from samesight.errors import SamesightError
+from samesight.results.ids import ImageId
+from samesight.results.types import Classes, Detections, Results, SegmentationMap
+from samesight.verdict.classes import weigh_classes
+from samesight.verdict.detections import weigh_detections
+from samesight.verdict.maps import weigh_maps
+from samesight.verdict.tensors import weigh_tensors
+from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
+from samesight.verdict.types import Status, Verdict, Weighing
+from samesight.verdict.words import count_of
+
+
+def check_min_score(min_score: float) -> None:
+    if not 0 <= min_score <= 1:
+        raise SamesightError(f"--min-score is {min_score}. Give a number from 0 to 1.")
+
+
+def judge(
+    reference: Results,
+    candidate: Results,
+    *,
+    precision: str | None = None,
+    min_score: float = DEFAULT_MIN_SCORE,
+    boxes_only: bool = False,
+) -> Verdict:
+    check_min_score(min_score)
+    precision = coarsest(precision) if precision else coarsest(reference.precision, candidate.precision)
+    images, skipped = _line_up(reference, candidate)
+    if any(
+        type(first) is not type(second) or first.kind != reference.kind for first, second in images.values()
+    ):
+        raise SamesightError(
+            f"{reference.name} holds {reference.kind}, and {candidate.name} holds {candidate.kind}. "
+            "Compare results of one kind; --decoder says how to read a model's outputs."
+        )
+    labels = {**candidate.labels, **reference.labels}
+    if not images:
+        weighing = Weighing(
+            "detection", {}, doubts=["There is nothing to compare: no image has results on both sides."]
+        )
+    elif reference.kind == Detections.kind:
+        infos = {**candidate.images, **reference.images}
+        weighing = weigh_detections(
+            images,
+            precision=precision,
+            min_score=min_score,
+            boxes_only=boxes_only,
+            labels=labels,
+            infos=infos,
+        )
+    elif reference.kind == Classes.kind:
+        weighing = weigh_classes(images, precision=precision, labels=labels)
+    elif reference.kind == SegmentationMap.kind:
+        weighing = weigh_maps(images, precision=precision, labels=labels)
+    else:
+        weighing = weigh_tensors(images, precision=precision)
+    if skipped and images:
+        rest = "" if weighing.faults or weighing.doubts else f" The other {len(images):,} are the same."
+        weighing.doubts.append(f"{count_of(len(skipped), 'image')} could not be compared.{rest}")
+    notes = [*reference.notes, *candidate.notes, *weighing.notes]
+    if reference.by_image and candidate.by_image and reference.by_image.keys().isdisjoint(candidate.by_image):
+        examples = " and ".join(repr(next(iter(side.by_image))) for side in (reference, candidate))
+        notes.append(f"The two sides have no image id in common. Theirs look like {examples}.")
+    return Verdict(
+        status=Status.DIFFERENT if weighing.faults else Status.UNKNOWN if weighing.doubts else Status.SAME,
+        reasons=weighing.faults or weighing.doubts,
+        notes=notes,
+        unit=weighing.unit,
+        findings=weighing.findings,
+        skipped=skipped,
+        measures=weighing.measures,
+        precision=precision,
+        min_score=min_score,
+        reference=reference,
+        candidate=candidate,
+    )
+
+
+def _line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, Any], dict[ImageId, str]]:
+    """Both sides' results for each image, and the reason for each image that lacks one."""
+    skipped = {**candidate.failures, **reference.failures}
+    nothing = Detections([], [], [])
+    images = {}
+    for key in sorted(
+        {*reference.by_image, *candidate.by_image} - skipped.keys(), key=lambda k: (isinstance(k, str), k)
+    ):
+        unseen = [
+            side for side in (reference, candidate) if side.lists_every_image and key not in side.by_image
+        ]
+        if unseen:
+            skipped[key] = f"image {key} is not among those of {unseen[0].name}."
+        else:
+            images[key] = (reference.by_image.get(key, nothing), candidate.by_image.get(key, nothing))
+    return images, skipped

@@ -1,0 +1,153 @@
+"""The outcome of each detection: it agrees, it differs for a harmless cause that the data shows, or it differs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from samesight.results.boxes import iou
+from samesight.results.types import Array, Floats, Indices
+from samesight.verdict.matching import overlaps
+from samesight.verdict.pairing import Pairs, Rules, Side
+from samesight.verdict.tolerances import NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
+
+HARMLESS = ("threshold", "nms_tie", "nms_overlap", "top_k", "class_tie")
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One row for each detection that counts. The pairs come first, in their order."""
+
+    difference: Array
+    """Its id, or "" where the sides agree."""
+    rows: Indices
+    """(2, N): the row on each side, or NONE."""
+    image: Indices
+    label: Indices
+    score: Floats
+    """The higher of the two sides'."""
+    boxes: Floats
+
+    def among(self, *differences: str) -> Array:
+        return np.isin(self.difference, differences)
+
+
+def decide(pairs: Pairs, rules: Rules) -> Outcomes:
+    parts: list[tuple[Array, ...]] = [
+        (
+            _of_pairs(pairs, rules),
+            pairs.rows.T,
+            pairs.image,
+            pairs.classes[0],
+            np.maximum(*pairs.scores),
+            pairs.boxes[0],
+        )
+    ]
+    cuts = _Cuts(*pairs.sides, rules)
+    for index, (side, other) in enumerate((pairs.sides, pairs.sides[::-1])):
+        alone, broken = pairs.alone[index], np.flatnonzero(~side.finite)
+        own = np.concatenate([alone, broken])
+        rows = np.full((len(own), 2), NONE)
+        rows[:, index] = own
+        differences = np.concatenate(
+            [
+                cuts.explain(side, alone, other, ("missing", "extra")[index]),
+                np.full(len(broken), "not_finite"),
+            ]
+        )
+        parts.append(
+            (differences, rows, side.image[own], side.classes[own], side.scores[own], side.boxes[own])
+        )
+    difference, rows, image, label, score, boxes = (
+        np.concatenate(column) for column in zip(*parts, strict=True)
+    )
+    return Outcomes(difference, rows.T, image, label, score, boxes)
+
+
+def _of_pairs(pairs: Pairs, rules: Rules) -> Array:
+    other_class = pairs.classes[0] != pairs.classes[1]
+    moved = pairs.box_error > 1
+    close = rules.scores_close(*pairs.scores)
+    higher, lower = np.maximum(*pairs.scores), np.minimum(*pairs.scores)
+    # Two classes share one box's probability, so they can only be tied at a half or less.
+    could_tie = (higher <= 0.5) | rules.scores_close(higher, 0.5)
+    in_order = {
+        "class_tie": other_class & close & could_tie & ~moved,
+        "other_class": other_class,
+        "nms_tie": moved & close & (iou(*pairs.boxes) >= NEIGHBOUR_IOU),
+        "moved": moved,
+        "other_score": ~close,
+        "other_mask": pairs.mask_error > 1,
+        "threshold": lower < rules.min_score,
+    }
+    return np.select(list(in_order.values()), list(in_order), "")
+
+
+class _Cuts:
+    """The score threshold, NMS threshold and top-k of the model, as far as its results show them."""
+
+    def __init__(self, reference: Side, candidate: Side, rules: Rules) -> None:
+        self._sides = (reference, candidate)
+        self._rules = rules
+
+    def explain(self, side: Side, rows: Indices, other: Side, otherwise: str) -> Array:
+        """Which cut, if any, took each of these detections from the other side."""
+        scores = side.scores[rows]
+        differences = np.full(len(rows), otherwise, "U16")
+        images, starts = np.unique(side.image[rows], return_index=True)
+        for image, own in zip(images, np.split(np.arange(len(rows)), starts[1:]), strict=False):
+            rivals = other.rows(image)
+            if len(rivals):
+                differences[own[self._suppressed(side, rows[own], other, rivals)]] = "nms_overlap"
+            if len(rivals) == self._top_k:
+                last = other.scores[rivals].min()
+                differences[own[self._rules.scores_close(scores[own], last, USUAL)]] = "top_k"
+        if len(rows):
+            # With no partner to show that the score only just crossed, allow no more than the usual noise.
+            differences[self._rules.scores_close(scores, self._least_score, USUAL)] = "threshold"
+        return differences
+
+    def _suppressed(self, side: Side, rows: Indices, other: Side, rivals: Indices) -> Indices:
+        margin = self._rules.tolerances.overlap
+        # The test is cheap, and finding the threshold is not.
+        own, rival, overlap = overlaps(side.boxes[rows], other.boxes[rivals], NMS_THRESHOLDS[0] - margin)
+        mine, theirs = side.scores[rows[own]], other.scores[rivals[rival]]
+        able = (side.classes[rows[own]] == other.classes[rivals[rival]]) & (
+            (theirs >= mine) | self._rules.scores_close(mine, theirs)
+        )
+        return own[able & (overlap >= self._nms_threshold - margin)] if able.any() else own[able]
+
+    @cached_property
+    def _nms_threshold(self) -> float:
+        """The lowest usual threshold that both sides' kept boxes respect; infinite where there was no NMS."""
+        ceiling = 0.0
+        for side in self._sides:
+            kept = [np.empty(0)]
+            for image in np.flatnonzero(side.counts > 1):
+                rows = side.rows(image)
+                one, other, overlap = overlaps(side.boxes[rows], side.boxes[rows], NMS_THRESHOLDS[0])
+                kept.append(overlap[(one < other) & (side.classes[rows[one]] == side.classes[rows[other]])])
+            # Clipping to the image after NMS raises a few overlaps past the threshold.
+            ceiling = max(ceiling, np.quantile(np.concatenate([[0], *kept]), 0.98, method="higher"))
+        return next((value for value in NMS_THRESHOLDS if ceiling <= value + 0.01), np.inf)
+
+    @cached_property
+    def _top_k(self) -> int | None:
+        """A count that neither side exceeds, and that is round or that several images reach."""
+        most = int(self._sides[0].counts.max())
+        if most < 2 or most != self._sides[1].counts.max():
+            return None
+        reached = min(np.count_nonzero(side.counts == most) for side in self._sides)
+        return most if most % 5 == 0 or reached > 1 else None
+
+    @cached_property
+    def _least_score(self) -> float:
+        """The minimum score, or a higher round one at which both files evidently stop."""
+        scores = [side.scores[side.finite] for side in self._sides]
+        if min(map(len, scores)) < 10:
+            return self._rules.min_score
+        lowest = np.array([side.min() for side in scores])
+        cut = min(np.floor(lowest.min() * 20 + 1e-6) / 20, 0.95)
+        shown = cut > self._rules.min_score and self._rules.scores_close(lowest, cut).all()
+        return cut if shown else self._rules.min_score

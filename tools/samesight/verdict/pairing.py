@@ -1,0 +1,163 @@
+"""Both sides' detections over a whole set of images: paired, and with each pair's differences measured."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from samesight.results import masks
+from samesight.results.boxes import centres, sizes
+from samesight.results.types import Array, Detections, Floats, Indices
+from samesight.verdict.matching import Candidates, match
+from samesight.verdict.statistics import logit
+from samesight.verdict.tolerances import POLYGON_PIXELS, Tolerances
+
+# Beyond this, a value is an overflow in all but name, and its square would be one.
+_LARGEST = 1e30
+
+
+class Side:
+    """One side's detections in all images, as flat arrays."""
+
+    def __init__(self, images: Sequence[Detections], with_masks: bool) -> None:
+        self.boxes: Floats = np.concatenate([found.boxes for found in images])
+        self.scores: Floats = np.concatenate([found.scores for found in images])
+        self.classes: Indices = np.concatenate([found.classes for found in images])
+        self.masks = [
+            mask for found in images for mask in (with_masks and found.masks) or [None] * len(found)
+        ]
+        self.counts: Indices = np.array([len(found) for found in images])
+        self.starts: Indices = np.cumsum(self.counts) - self.counts
+        self.image: Indices = np.repeat(np.arange(len(images)), self.counts)
+        self.finite: Array = (np.abs(self.boxes) < _LARGEST).all(axis=1) & (np.abs(self.scores) < _LARGEST)
+
+    def rows(self, image: int) -> Indices:
+        """The finite detections of one image."""
+        start = self.starts[image]
+        return np.flatnonzero(self.finite[start : start + self.counts[image]]) + int(start)
+
+    @cached_property
+    def has_masks(self) -> bool:
+        return any(mask is not None for mask in self.masks)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The tolerances, applied to arrays of detections."""
+
+    tolerances: Tolerances
+    min_score: float
+    pixel: float
+    """The length of a pixel in the boxes' units: 1, unless they are fractions of the image."""
+
+    def box_slack(self, boxes: Floats) -> Floats:
+        """(N, 2): how far each box's edges may move in x and in y."""
+        reach = np.maximum(np.abs(boxes[:, :2]), np.abs(boxes[:, 2:]))
+        return np.asarray(
+            self.tolerances.box_pixels * self.pixel
+            + self.tolerances.box_of_size * np.abs(sizes(boxes))
+            + self.tolerances.box_of_coordinate * reach
+        )
+
+    def widened(self, boxes: Floats) -> Floats:
+        """Boxes grown by their slack, so that rounding cannot end the overlap of tiny or flat ones."""
+        slack = self.box_slack(boxes)
+        low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+        return np.hstack([low - slack, high + slack])
+
+    def scores_close(self, first: Array | float, second: Array | float, part: float = 1.0) -> Array:
+        return np.asarray(
+            (np.abs(first - second) <= self.tolerances.score * part)
+            | (np.abs(logit(first) - logit(second)) <= self.tolerances.logit * part)
+        )
+
+
+class MaskChange(NamedTuple):
+    """NaN stands for what could not be measured."""
+
+    error: float = np.nan
+    """In tolerances."""
+    iou: float = np.nan
+    growth: float = np.nan
+    """The mean outward move of the edge, in pixels."""
+    x: float = np.nan
+    y: float = np.nan
+
+
+class Pairs:
+    """The pairs in which at least one side reaches the minimum score, and the detections left alone."""
+
+    def __init__(self, reference: Side, candidate: Side, rules: Rules) -> None:
+        self.sides = (reference, candidate)
+        paired = np.hstack([self._match(image, rules) for image in range(len(reference.counts))])
+        self.alone = [
+            np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= rules.min_score)), rows)
+            for side, rows in zip(self.sides, paired, strict=True)
+        ]
+        counted = np.maximum(reference.scores[paired[0]], candidate.scores[paired[1]]) >= rules.min_score
+        first, second = self.rows = paired[:, counted]
+        self.image = reference.image[first]
+        self.boxes = (reference.boxes[first], candidate.boxes[second])
+        self.scores = (reference.scores[first], candidate.scores[second])
+        self.classes = (reference.classes[first], candidate.classes[second])
+        self.slack = rules.box_slack(self.boxes[0])
+        moves = np.abs(self.boxes[1] - self.boxes[0])
+        self.box_move: Floats = moves.max(axis=1)
+        self.box_error: Floats = (moves / np.tile(self.slack, 2)).max(axis=1)
+        changes = np.full((len(first), len(MaskChange._fields)), np.nan)
+        if reference.has_masks and candidate.has_masks:
+            for index, (one, other) in enumerate(self.rows.T.tolist()):
+                changes[index] = _mask_change(reference.masks[one], candidate.masks[other], rules.tolerances)
+        self.mask_error, self.mask_iou, self.mask_growth = changes.T[:3]
+        self.mask_shift = changes[:, 3:]
+
+    @property
+    def shift(self) -> Floats:
+        return centres(self.boxes[1]) - centres(self.boxes[0])
+
+    @property
+    def growth(self) -> Floats:
+        return sizes(self.boxes[1]) - sizes(self.boxes[0])
+
+    def _match(self, image: int, rules: Rules) -> Indices:
+        rows = [side.rows(image) for side in self.sides]
+        first, second = match(
+            *(
+                Candidates(rules.widened(side.boxes[own]), side.scores[own], side.classes[own])
+                for side, own in zip(self.sides, rows, strict=True)
+            )
+        )
+        return np.stack([rows[0][first], rows[1][second]])
+
+
+def _mask_change(first: masks.Mask | None, second: masks.Mask | None, tolerances: Tolerances) -> MaskChange:
+    if first == second:
+        return MaskChange() if first is None else MaskChange(0, 1, 0, 0, 0)
+    if first is None or second is None:
+        # Tools that trace polygons write none for an empty mask.
+        present = first or second or []
+        empty = not coco_mask.area(masks.as_rle(present, *masks.extent(present)))
+        return MaskChange() if empty else MaskChange(np.inf, 0)
+    extents = [masks.extent(mask) for mask in (first, second) if isinstance(mask, dict)]
+    if len(set(extents)) > 1:
+        return MaskChange(np.inf, 0)
+    height, width = extents[0] if extents else map(max, masks.extent(first), masks.extent(second))
+    both = [masks.as_rle(mask, height, width) for mask in (first, second)]
+    areas = [int(coco_mask.area(mask)) for mask in both]
+    shared = int(coco_mask.area(coco_mask.merge(both, intersect=True)))
+    changed, union = sum(areas) - 2 * shared, sum(areas) - shared
+    if not changed:
+        return MaskChange(0, 1, 0, 0, 0)
+    bounds = coco_mask.toBbox(both)
+    perimeter = 2 * bounds[:, 2:].sum(axis=1).max()
+    traced = len(extents) < 2
+    # A single pixel whose probability is at the threshold flips at any precision.
+    edge = max(changed - 2, 0) / perimeter - traced * POLYGON_PIXELS
+    error = min(max(edge, 0) / tolerances.mask_pixels, changed / union / tolerances.mask_of_area)
+    if len(extents) == 1 or not all(areas):
+        return MaskChange(error, shared / union)
+    x, y = np.diff(bounds[:, :2] + bounds[:, 2:] / 2, axis=0)[0]
+    return MaskChange(error, shared / union, (areas[1] - areas[0]) / perimeter, x, y)

@@ -1,0 +1,110 @@
+"""The few tests that tell a pattern from chance. None assumes that errors are normal."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc
+
+from samesight.results.types import Array, Floats, Indices
+from samesight.verdict.tolerances import FALSE_ALARM, ROUNDING_BIAS
+
+# However quiet the rest, about this many detections jump because NMS kept a neighbour.
+_LEAST_TAIL = 0.02
+# Objects in one image come from the same rounded features, and can all be off by this many median errors.
+_SHARED_NOISE = 8
+
+
+class Grouping(NamedTuple):
+    """A way to split rows, such as by image or by class. `name` gives the words for one group."""
+
+    keys: Indices
+    name: Callable[[int], str]
+
+    def take(self, rows: Array) -> "Grouping":
+        return Grouping(self.keys[rows], self.name)
+
+
+def chance(count: Array | int, total: Array | int, rate: Array | float) -> Floats:
+    """The probability of `count` or more events in `total` trials."""
+    return np.asarray(bdtrc(np.asarray(count) - 1, total, np.minimum(rate, 1.0)), np.float64)
+
+
+def allowance(total: int, rate: float) -> int:
+    """The most events in `total` trials that chance explains."""
+    return int(np.count_nonzero(chance(np.arange(1, total + 1), total, rate) >= FALSE_ALARM))
+
+
+def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:
+    """Groups with more events than chance explains, least likely first: name, events and size."""
+    keys, group, sizes = np.unique(grouping.keys, return_inverse=True, return_counts=True)
+    counts = np.bincount(group[events], minlength=len(keys))
+    odds = chance(counts, sizes, rate) * len(keys)
+    for index in np.lexsort((-counts, odds)):
+        if odds[index] < FALSE_ALARM:
+            yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
+
+
+def detectable_bias(values: Floats, floor: float) -> float:
+    """How far from 0 the median of values like these must be to count as a bias."""
+    below, above = _median_margins(values)
+    return _bias_bar(values, floor) + max(below, above)
+
+
+def bias(values: Floats, floor: float) -> float | None:
+    """The median, if its confidence interval lies beyond what rounding explains."""
+    if len(values) < 3:
+        return None
+    middle = float(np.median(values))
+    below, above = _median_margins(values)
+    bar = _bias_bar(values, floor)
+    if not (middle - below > bar or middle + above < -bar):
+        return None
+    # So few values can all share a sign by chance, so they must also be nearly equal.
+    if 0.5 ** len(values) >= FALSE_ALARM and np.ptp(values) > abs(middle) * len(values) / 12:
+        return None
+    return middle
+
+
+def _bias_bar(values: Floats, floor: float) -> float:
+    deviation = 1.4826 * float(np.median(np.abs(values - np.median(values))))
+    return max(floor, ROUNDING_BIAS * deviation)
+
+
+def _median_margins(values: Floats) -> tuple[float, float]:
+    """The sign test's confidence interval for the median, as distances below and above it."""
+    ordered = np.sort(values)
+    upper = min(allowance(len(ordered), 0.5), len(ordered) - 1)
+    middle = np.median(ordered)
+    return float(middle - ordered[-1 - upper]), float(ordered[upper] - middle)
+
+
+def outlying_groups(
+    values: Floats, units: Floats | float, floor: float, grouping: Grouping, images: Indices
+) -> Iterator[tuple[str, float]]:
+    """Groups in which three in four values are above `floor`, and far above the other rows' noise.
+
+    `units` is the scale of each row's noise, which grows with its box and image. The tail of that noise is
+    taken to be as heavy as a Cauchy distribution's. Gives each group's name and median.
+    """
+    keys, group, sizes = np.unique(grouping.keys, return_inverse=True, return_counts=True)
+    needed = sizes - sizes // 4
+    scaled = values / units
+    for index in np.flatnonzero(
+        (np.bincount(group[values > floor], minlength=len(keys)) >= needed) & (sizes > 2)
+    ):
+        inside = group == index
+        if inside.all():
+            continue
+        level = np.sort(scaled[inside])[-needed[index]]
+        rate = np.clip(np.median(np.abs(scaled[~inside])) / level, _LEAST_TAIL, 1)
+        if rate > len(np.unique(images[inside])) / _SHARED_NOISE:
+            continue
+        if chance(needed[index], sizes[index], rate) * len(keys) < FALSE_ALARM:
+            yield grouping.name(int(keys[index])), float(np.median(values[inside]))
+
+
+def logit(scores: Array | float) -> Floats:
+    """NaN for a number that is no probability."""
+    held = np.clip(scores, 1e-7, 1 - 1e-7)
+    return np.where(np.abs(held - scores) < 1e-3, np.log(held / (1 - held)), np.nan)

@@ -1,0 +1,108 @@
+"""What a comparison concludes: about each detection, each image and the whole set."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from samesight.results.ids import ImageId
+from samesight.results.types import Results
+
+
+class Status(StrEnum):
+    SAME = "same"
+    DIFFERENT = "different"
+    UNKNOWN = "could not tell"
+
+
+class Outcome(StrEnum):
+    AGREES = "agrees"
+    BORDERLINE = "borderline"
+    DIFFERS = "differs"
+
+
+class Finding(NamedTuple):
+    """The fate of one detection, tensor, map or classification."""
+
+    outcome: Outcome
+    difference: str = ""
+    """A stable id such as "missing" or "nms_tie". Empty where the two sides agree."""
+    text: str = ""
+    label: int | None = None
+    reference: int | None = None
+    """The detection's row in the image's reference result."""
+    candidate: int | None = None
+    errors: Mapping[str, float] = {}
+
+
+@dataclass
+class Weighing:
+    """What the rules for one kind of result make of a set of images."""
+
+    unit: str
+    findings: dict[ImageId, list[Finding]]
+    faults: list[str] = field(default_factory=list)
+    """Each is enough to say "different"."""
+    doubts: list[str] = field(default_factory=list)
+    """Each is enough to withhold "same"."""
+    notes: list[str] = field(default_factory=list)
+    measures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Verdict:
+    """The answer, with its evidence. It is true when the two sides are the same, and prints as a summary."""
+
+    status: Status
+    reasons: Sequence[str]
+    """Why the status is not "same"."""
+    notes: Sequence[str]
+    unit: str
+    """What the findings are about: "detection", "image" or "tensor"."""
+    findings: Mapping[ImageId, Sequence[Finding]]
+    skipped: Mapping[ImageId, str]
+    """Images that could not be compared, each with the reason."""
+    measures: Mapping[str, float]
+    precision: str
+    """Whose tolerances applied."""
+    min_score: float
+    reference: Results
+    candidate: Results
+    speedup: float | None = None
+    """The candidate's images per second over the reference's, where both were timed in one run."""
+
+    @property
+    def same(self) -> bool:
+        return self.status is Status.SAME
+
+    @property
+    def exit_status(self) -> int:
+        return {Status.SAME: 0, Status.DIFFERENT: 1, Status.UNKNOWN: 2}[self.status]
+
+    @cached_property
+    def counts(self) -> dict[Outcome, int]:
+        counted = Counter(finding.outcome for findings in self.findings.values() for finding in findings)
+        return {outcome: counted[outcome] for outcome in Outcome}
+
+    def worst_first(self) -> list[ImageId]:
+        def badness(key: ImageId) -> tuple[int, int, float]:
+            findings = self.findings[key]
+            counted = Counter(finding.outcome for finding in findings)
+            errors = (abs(value) for finding in findings for value in finding.errors.values())
+            return counted[Outcome.DIFFERS], counted[Outcome.BORDERLINE], max(errors, default=-1.0)
+
+        return sorted(self.findings, key=badness, reverse=True)
+
+    def __bool__(self) -> bool:
+        return self.same
+
+    def __repr__(self) -> str:
+        return f"<Verdict: {self.status}>"
+
+    def __str__(self) -> str:
+        # The reports are written in terms of this class.
+        from samesight.reports.terminal import summary
+
+        return summary(self)
