@@ -1,4 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_library")
+load("//tools/bazel:defs.bzl", "benchmark")
 
 # The harness with its light dependencies. A target that runs models adds its frameworks.
 py_library(
@@ -26,4 +27,35 @@ py_library(
         "@pypi//scipy",
         "@pypi//tqdm",
     ],
+)
+
+# What the `all` extra installs.
+py_library(
+    name = "all_runners",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":samesight",
+        "@pypi//onnx",
+        "@pypi//onnxruntime",
+        "@pypi//onnxscript",
+        "@pypi//openvino",
+        "@pypi//scikit_image",
+        "@pypi//setuptools",
+        "@pypi//timm",
+        "@pypi//torch",
+        "@pypi//torchvision",
+        "@pypi//transformers",
+    ],
+)
+
+benchmark(
+    name = "benchmark",
+    srcs = [
+        "benchmarks/__init__.py",
+        "benchmarks/peers.py",
+        "benchmarks/speed.py",
+    ],
+    main = "benchmarks/speed.py",
+    needs = ["detr"],
+    deps = [":all_runners"],
 )

@@ -1,10 +1,13 @@
 """The way of an image: file, pixels, input, runner, outputs, result."""
 
 import logging
+import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -32,6 +35,12 @@ class _Prepared(NamedTuple):
     placement: Placement
 
 
+class _Seen(NamedTuple):
+    result: Result
+    image: ImageInfo
+    seconds: float
+
+
 class _Unreadable(SamesightError):
     """A fault of one image, and not of the model."""
 
@@ -47,6 +56,7 @@ class Pipeline:
         any_size = model.settings.resize in ("none", "short-side")
         self.runner = runner_class(target.runner)(model.graph, target, any_size)
         self._compile_s = 0.0
+        self._preparing = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -54,56 +64,51 @@ class Pipeline:
     def __exit__(self, *exception: object) -> None:
         self.runner.close()
 
-    def build(self, paths: Iterable[Path]) -> None:
-        """Compile for the first image that can be read, so that a model that cannot be built says so early."""
+    def build(self, paths: Iterable[Path]) -> Path | None:
+        """Compile for the first image that can be read, which is returned. A model that cannot be built says so."""
         for path in paths:
-            try:
+            with suppress(_Unreadable):
                 self._prepare_runner(self._read(path))
-            except _Unreadable:
-                continue
-            return
+                return path
+        return None
 
     def record(self, paths: Mapping[ImageId, Path], *, rounds: int = 1, warm_up: bool = False) -> Results:
         """Run every image, `rounds` times over. One that fails is named in the results, and the rest go on."""
+        # Streams must not race to choose the decoder.
+        needs_first = warm_up or (self.target.streams > 1 and self.decoder is None)
+        warmup_s = self._warm_up(paths.values()) if needs_first else 0.0
         by_image: dict[ImageId, Result] = {}
         images: dict[ImageId, ImageInfo] = {}
-        failures: dict[ImageId, SamesightError] = {}
+        failures: dict[ImageId, str] = {}
+        misfits: list[str] = []
         image_s: list[float] = []
-        warmup_s = 0.0
-        jobs = list(paths.items()) * rounds
-        shown = _log.isEnabledFor(logging.INFO)
-        progress = tqdm(
-            jobs, desc=str(self.target), unit="image", leave=False, disable=None if shown else True
-        )
-        clock = self._clock()
-        for (key, path), pending in zip(progress, self._read_ahead(path for _, path in jobs), strict=True):
-            try:
-                prepared = pending.result()
-                if warm_up and not by_image:
-                    clock = self._clock()
-                    self._infer(path, prepared)
-                    warmup_s, clock = self._clock() - clock, self._clock()
-                by_image[key] = self._infer(path, prepared)
-                images[key] = ImageInfo(*prepared.placement.image, str(path.absolute()))
-                image_s.append(self._clock() - clock)
-            except SamesightError as error:
-                # Its traceback holds the image.
-                failures[key] = type(error)(str(error))
-                misfits = [failure for failure in failures.values() if not isinstance(failure, _Unreadable)]
-                if not by_image and (len(misfits) >= _PATIENCE or len(failures) == len(paths)):
-                    raise SamesightError(str((misfits or list(failures.values()))[0])) from error
-            clock = self._clock()
+        keys = list(paths) * rounds
+        hidden = None if _log.isEnabledFor(logging.INFO) else True
+        started = self._clock()
+        with (
+            tqdm(keys, desc=str(self.target), unit="image", leave=False, disable=hidden) as progress,
+            closing(self._in_order([paths[key] for key in keys])) as outcomes,
+        ):
+            for key, outcome in zip(progress, outcomes, strict=True):
+                try:
+                    by_image[key], images[key], seconds = outcome()
+                    image_s.append(seconds)
+                except SamesightError as error:
+                    failures[key] = str(error)
+                    misfits += [] if isinstance(error, _Unreadable) else [str(error)]
+                    if not by_image and (len(misfits) >= _PATIENCE or len(failures) == len(paths)):
+                        raise SamesightError([*misfits, *failures.values()][0]) from error
         return Results(
             by_image=by_image,
             name=f"{self.model.name} on {self.target}",
             images=images,
-            failures={key: str(error) for key, error in failures.items()},
+            failures=failures,
             labels=self.model.settings.labels,
             model=self.model.name,
             runner=self.target.runner,
             device=self.target.device,
             precision=coarsest(self.target.precision, self.model.graph.precision),
-            timing=Timing(self._compile_s, warmup_s, image_s),
+            timing=Timing(self._compile_s, warmup_s, image_s, self._clock() - started),
             notes=self.model.notes,
         )
 
@@ -111,11 +116,35 @@ class Pipeline:
         """Seconds, not counting those spent compiling."""
         return time.perf_counter() - self._compile_s
 
-    def _read_ahead(self, paths: Iterable[Path]) -> Iterator[Future[_Prepared]]:
-        """Each image is decoded while the one before it runs."""
-        with ThreadPoolExecutor(1, "samesight-decode") as pool:
-            started = (path and pool.submit(self._read, path) for path in (*paths, None))
-            yield from (current for current, _ in pairwise(started) if current)
+    def _warm_up(self, paths: Iterable[Path]) -> float:
+        first = self.build(paths)
+        started = self._clock()
+        for outcome in self._in_order([first] * self.target.streams if first else []):
+            # The run proper meets the same error, and reports it.
+            with suppress(SamesightError):
+                outcome()
+        return self._clock() - started
+
+    def _in_order(self, paths: Sequence[Path]) -> Generator[Callable[[], _Seen], None, None]:
+        """For each image, a call that gives what was seen. Work on the next ones has begun by then."""
+        streams = self.target.streams
+        pool = ThreadPoolExecutor(streams, "samesight")
+
+        def start(path: Path) -> Callable[[], _Seen]:
+            if streams > 1:
+                return pool.submit(self._see, path, partial(self._read, path)).result
+            # The model stays on the caller's thread, and only decoding runs ahead of it.
+            return partial(self._see, path, pool.submit(self._read, path).result)
+
+        begun: deque[Callable[[], _Seen]] = deque()
+        try:
+            for path in paths:
+                begun.append(start(path))
+                if len(begun) == 2 * streams:
+                    yield begun.popleft()
+            yield from begun
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _read(self, path: Path) -> _Prepared:
         try:
@@ -129,24 +158,28 @@ class Pipeline:
         return _Prepared(self.model.graph.feed(batch), placement)
 
     def _prepare_runner(self, prepared: _Prepared) -> None:
-        started = time.perf_counter()
-        with explained(
-            f"cannot build {self.model.name} for {self.target} with an input of {list(prepared.inputs[0].shape)}",
-            "Check --size, or try another runner with --on.",
-        ):
+        what = f"cannot build {self.model.name} for {self.target} with an input of {list(prepared.inputs[0].shape)}"
+        with self._preparing, explained(what, "Check --size, or try another runner with --on."):
+            started = time.perf_counter()
             self.runner.prepare(prepared.inputs)
-        self._compile_s += time.perf_counter() - started
+            self._compile_s += time.perf_counter() - started
 
-    def _infer(self, path: Path, prepared: _Prepared) -> Result:
+    def _see(self, path: Path, read: Callable[[], _Prepared]) -> _Seen:
+        started = self._clock()
+        prepared = read()
         self._prepare_runner(prepared)
         with explained(
             f"{self.model.name} failed on {path}, given as {list(prepared.inputs[0].shape)}",
             "Check --size, --resize, --channels and --layout.",
         ):
             outputs = self.runner.run(prepared.inputs)
-        settings = self.model.settings
+        settings, placement = self.model.settings, prepared.placement
         with explained(f"cannot decode the outputs of {self.model.name}", "Try another --decoder."):
             if self.decoder is None:
-                self.decoder = decoders.choose(outputs, prepared.placement, settings, self.preferred_decoder)
+                self.decoder = decoders.choose(outputs, placement, settings, self.preferred_decoder)
                 _log.info("Reading the outputs of %s with --decoder %s", self.model.name, self.decoder)
-            return decoders.decode(self.decoder, outputs, prepared.placement, settings)
+            result = decoders.decode(self.decoder, outputs, placement, settings)
+        # A stream that compiled meanwhile has set the clock back.
+        return _Seen(
+            result, ImageInfo(*placement.image, str(path.absolute())), max(self._clock() - started, 1e-9)
+        )

@@ -47,6 +47,7 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
         "model", metavar="MODEL", help="a Hugging Face id or folder, module:function or .onnx file"
     )
     parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
+    parser.add_argument("--streams", type=int, metavar="N", help="how many images openvino runs at once")
     group = parser.add_argument_group("what the model does not say about itself")
     group.add_argument(
         "--weights", metavar="FILE", help="a state dict or safetensors file for module:function"

@@ -23,7 +23,7 @@ from samesight.inputs.photographs import photographs
 from samesight.models.loading import load_model
 from samesight.reports.terminal import duration, table
 from samesight.runners.base import Target
-from samesight.runners.choice import check_fit, fastest_target, named_target, reference_target
+from samesight.runners.choice import check_fit, fastest_target, named_target, reference_target, with_streams
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
@@ -114,6 +114,7 @@ def bench(
     min_score: float = DEFAULT_MIN_SCORE,
     device: str | None = None,
     threads: int | None = None,
+    streams: int = 1,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -122,6 +123,7 @@ def bench(
 
     images: by default, the demo's photographs.
     runs: the least number of timed runs. Every image is run equally often.
+    streams: how many images run at once. More give more images a second, and each takes longer.
     """
     check_min_score(min_score)
     if not 1 <= runs <= _MOST_RUNS:
@@ -132,6 +134,7 @@ def bench(
     ]
     loaded = load_model(model, weights, config, settings)
     targets = targets or [fastest_target(loaded.graph, device, threads)]
+    targets = [with_streams(target, streams, len(paths)) for target in targets]
     for target in targets:
         check_fit(loaded, target)
     first = reference_target(loaded.graph, targets[0])

@@ -10,7 +10,7 @@ from samesight.inputs.images import Images, find_images
 from samesight.models.loading import load_converted, load_model
 from samesight.pipeline import Pipeline
 from samesight.results.types import Results
-from samesight.runners.choice import fastest_target, named_target, reference_target
+from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
 from samesight.verdict.types import Verdict
@@ -28,6 +28,7 @@ def check(
     boxes_only: bool = False,
     device: str | None = None,
     threads: int | None = None,
+    streams: int | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -47,6 +48,7 @@ def check(
     port = original if against is None else load_converted(against, original, against_set or {})
     # A converted file is judged as it is: more rounding on top would only widen the tolerances.
     target = target or fastest_target(port.graph, device, threads, exact=against is not None)
+    target = with_streams(target, streams, len(paths))
     with (
         Pipeline(original, reference_target(original.graph, target)) as first,
         Pipeline(port, target) as second,

@@ -9,7 +9,7 @@ from samesight.models.loading import load_model
 from samesight.pipeline import Pipeline
 from samesight.results.store import save_results
 from samesight.results.types import Results
-from samesight.runners.choice import fastest_target, named_target
+from samesight.runners.choice import fastest_target, named_target, with_streams
 
 
 def run(
@@ -20,6 +20,7 @@ def run(
     out: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
+    streams: int | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -29,6 +30,7 @@ def run(
     model: a Hugging Face id or folder, "module:function", an .onnx file, or a torch module.
     images: files, folders and globs. One that cannot be read or run is named in the results' `failures`.
     on: "RUNNER[:PRECISION]"; by default the fastest that this machine has.
+    streams: how many images run at once; by default several where the runner can and there are many.
     config, settings: what the model does not say about itself, in a TOML file or as keywords.
     """
     if out:
@@ -36,7 +38,8 @@ def run(
     paths = find_images(images)
     target = named_target(on, device, threads) if on else None
     loaded = load_model(model, weights, config, settings)
-    with Pipeline(loaded, target or fastest_target(loaded.graph, device, threads)) as pipeline:
+    target = with_streams(target or fastest_target(loaded.graph, device, threads), streams, len(paths))
+    with Pipeline(loaded, target) as pipeline:
         pipeline.build(paths.values())
         results = pipeline.record(paths)
     if out:

@@ -52,7 +52,7 @@ def fits_end_to_end(outputs: Mapping[str, Array]) -> bool:
     if not fits(outputs):
         return False
     table, prototypes = _split(outputs)
-    return table.shape[1] == 6 + _count(prototypes)
+    return bool(table.shape[1] == 6 + _count(prototypes))
 
 
 def looks_end_to_end(outputs: Mapping[str, Array]) -> bool:

@@ -19,7 +19,7 @@ class Placement:
 
     def boxes_to_image(self, boxes: Array, clip: bool = False) -> Array:
         """boxes: (N, 4) corners in the input's pixels."""
-        mapped = (boxes - np.tile(self.corner, 2)) * np.tile(np.divide(self.image, self.resized), 2)
+        mapped: Array = (boxes - np.tile(self.corner, 2)) * np.tile(np.divide(self.image, self.resized), 2)
         # An infinite edge is an overflow, which clipping would hide.
         return (
             np.where(np.isfinite(mapped), mapped.clip(0, np.tile(self.image, 2)), mapped) if clip else mapped

@@ -49,7 +49,9 @@ def load(name: str, weights: StrPath | None) -> Source:
         found.version for library in ("transformers", "timm") for found in distributions(name=library)
     ]
     identity = f"{type(module).__name__} {versions} {module.config.to_json_string()}"
-    return Source(TorchGraph(FlatOutputs(module, outputs).eval(), identity), settings, notes=notes)
+    return Source(
+        TorchGraph(FlatOutputs(module, outputs).eval(), identity, channels_last=True), settings, notes=notes
+    )
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def _whole(value: Any) -> int:
 
 def _per_channel(value: Any) -> tuple[float, ...]:
     try:
-        parts = re.split(r"[,;\s]+", value.strip("[]() ")) if isinstance(value, str) else value
+        parts: Any = re.split(r"[,;\s]+", value.strip("[]() ")) if isinstance(value, str) else value
         numbers = tuple(map(float, parts)) if hasattr(parts, "__len__") else (float(parts),)
     except (TypeError, ValueError):
         numbers = ()
@@ -102,7 +102,7 @@ def _choice(about: str, *choices: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    size: Size | None = _key(None, _size, "N|WxH", "the input's size; with short-side, the shorter side's")
+    size: Size | None = _key(None, _size, "N|WxH", "the input's size, or with short-side its shorter side")  # noqa: RUF009
     resize: str = _choice("how an image gets that size", "none", "stretch", "letterbox", "short-side", "crop")
     max_size: int = _key(MAX_SIDE, _whole, "N", "with short-side, the most that the longer side may be")
     crop_fraction: float = _key(

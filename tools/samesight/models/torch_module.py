@@ -47,10 +47,12 @@ def _build(spec: str) -> Any:
     if isinstance(function, torch.nn.Module):
         return copy.deepcopy(function)
     # Layers that the function leaves at their random start are then equal in every process.
-    with explained(f"{spec} failed", "It must return a torch module when called with no arguments."):
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            return function()
+    with (
+        explained(f"{spec} failed", "It must return a torch module when called with no arguments."),
+        torch.random.fork_rng(devices=[]),
+    ):
+        torch.default_generator.manual_seed(0)
+        return function()
 
 
 def _load_weights(module: Any, path: Path) -> None:

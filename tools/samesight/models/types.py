@@ -33,6 +33,8 @@ class TorchGraph:
     module: Any
     identity: str | None = None
     """Text that changes whenever the module's code does. Without it, a cached build is found by exporting."""
+    channels_last: bool = False
+    """Whether the module is known to take that memory format, in which eager convolutions are faster."""
     own_runner: ClassVar[str] = "torch"
     precision: ClassVar[str] = "fp32"
 

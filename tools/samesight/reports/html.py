@@ -108,7 +108,8 @@ def _drawing(
         name: side.by_image.get(key)
         for name, side in (("reference", verdict.reference), ("candidate", verdict.candidate))
     }
-    drawing = _backdrop(verdict, key, photographs) | {"findings": [_words(finding) for finding in findings]}
+    drawing = _backdrop(verdict, key, photographs)
+    drawing["findings"] = [_words(finding) for finding in findings]
     mask_bytes = 0
     for name, result in results.items():
         if isinstance(result, Classes):
@@ -131,10 +132,8 @@ def _drawing(
 
 
 def _changed(reference: Result | None, candidate: Result | None) -> dict[str, str]:
-    if isinstance(reference, SegmentationMap) and isinstance(candidate, SegmentationMap):
-        if reference.classes.shape == candidate.classes.shape:
-            return {"changed": pictures.changed_pixels(reference.classes, candidate.classes)}
-    return {}
+    maps = [side.classes for side in (reference, candidate) if isinstance(side, SegmentationMap)]
+    return {"changed": pictures.changed_pixels(*maps)} if maps and maps[0].shape == maps[1].shape else {}
 
 
 def _backdrop(verdict: Verdict, key: ImageId, photographs: Mapping[ImageId, Path]) -> dict[str, Any]:

@@ -139,9 +139,10 @@ def _image_info(image: dict[str, Any]) -> ImageInfo:
 
 def _timing(stored: dict[str, Any]) -> Timing:
     image_s = [float(seconds) for seconds in stored["image_s"]]
-    if not min(image_s) > 0:
-        raise ValueError("image_s must be positive")
-    return Timing(float(stored["compile_s"]), float(stored["warmup_s"]), image_s)
+    total_s = float(stored["total_s"])
+    if not min(*image_s, total_s) > 0:
+        raise ValueError("times must be positive")
+    return Timing(float(stored["compile_s"]), float(stored["warmup_s"]), image_s, total_s)
 
 
 def _pack(result: Result) -> Any:

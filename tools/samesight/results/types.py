@@ -146,6 +146,8 @@ class Timing:
     compile_s: float
     warmup_s: float
     image_s: Sequence[float]
+    total_s: float
+    """For all the images. It is less than their sum where several ran at once."""
 
     @property
     def median_s(self) -> float:
@@ -153,7 +155,7 @@ class Timing:
 
     @property
     def images_per_s(self) -> float:
-        return len(self.image_s) / sum(self.image_s)
+        return len(self.image_s) / self.total_s
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Self
 
 from samesight.models.types import Graph
@@ -17,6 +18,8 @@ class Target:
     precision: str
     device: str
     threads: int
+    streams: int = 1
+    """How many images run at once, each on its share of the threads."""
 
     def __str__(self) -> str:
         return f"{self.runner}:{self.precision}"
@@ -27,8 +30,12 @@ class Runner(ABC):
 
     graphs: ClassVar[tuple[type, ...]]
     """The kinds of graph that it runs."""
+    has_streams: ClassVar[bool] = False
+    """Whether `run` may be called from `target.streams` threads at once."""
     built: bool = False
     """Whether `prepare` had to compile something that was not in the cache."""
+    build_path: Path | None = None
+    """The cached file that it runs, if any."""
 
     def __init__(self, graph: Graph, target: Target, any_size: bool) -> None:
         """`any_size` says that the inputs' height and width will vary."""
@@ -45,7 +52,7 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        """The outputs by name, in the graph's order. They are valid until the next run."""
+        """The outputs by name, in the graph's order, for inputs that were prepared. The caller owns them."""
 
     @abstractmethod
     def close(self) -> None: ...

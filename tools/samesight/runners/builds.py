@@ -55,9 +55,10 @@ class Builds(Generic[Loaded]):
         self._trace, self._write, self._read = trace, write, read
         self._loaded: dict[Ranges, Loaded] = {}
         self.built = False
+        self.path: Path | None = None
 
     def get(self, image: Array) -> Loaded:
-        for ranges, loaded in self._loaded.items():
+        for ranges, loaded in list(self._loaded.items()):
             if _holds(ranges, image.shape):
                 return loaded
         program = None if self._graph.identity else self._trace(image)
@@ -81,6 +82,7 @@ class Builds(Generic[Loaded]):
                     (int(low), int(high)) for low, high in (axis.split("-") for axis in path.stem.split("_"))
                 )
                 if _holds(ranges, image.shape):
+                    self.path = path
                     return ranges, self._read(path)
             except Exception:  # Each library has its own error for a damaged file.
                 _log.info("%s is damaged, and is built again", path)
@@ -93,7 +95,7 @@ class Builds(Generic[Loaded]):
         path = folder / ("_".join(f"{low}-{high}" for low, high in ranges) + self._suffix)
         with cache.drafted(path) as draft:
             self._write(program, image, draft)
-        self.built = True
+        self.built, self.path = True, path
         return ranges, self._read(path)
 
 

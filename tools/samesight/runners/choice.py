@@ -1,6 +1,7 @@
 """From `--on` and `--device` to a target that this machine can run."""
 
 import re
+from dataclasses import replace
 
 from samesight import registry
 from samesight.errors import SamesightError
@@ -18,6 +19,9 @@ _ALIASES = {
     "half": "fp16",
 }
 _MOST_THREADS = 1024
+_THREADS_PER_STREAM = 4
+# With fewer, the streams that idle during the last images cost more than the rest gain.
+_IMAGES_PER_STREAM = 8
 # docs/speed.md has the order on a CPU. On a GPU it follows from the kernels that each runner fuses.
 _FASTEST_FIRST = {
     "cuda": (
@@ -85,6 +89,21 @@ def reference_target(graph: Graph, candidate: Target) -> Target:
     return named_target(graph.own_runner, candidate.device if usable else "cpu", candidate.threads)
 
 
+def with_streams(target: Target, streams: int | None, images: int) -> Target:
+    """Threads that share one image wait for each other after every layer, so many images go faster side by side."""
+    able = runner_class(target.runner).has_streams
+    if streams is None:
+        streams = min(
+            target.threads, max(2, target.threads // _THREADS_PER_STREAM), images // _IMAGES_PER_STREAM
+        )
+        return replace(target, streams=max(streams, 1) if able else 1)
+    if not 1 <= streams <= target.threads:
+        raise SamesightError(f"--streams is {streams}. Give a number from 1 to the {target.threads} threads.")
+    if streams > 1 and not able:
+        raise SamesightError(f"the {target.runner} runner takes one image at a time. Leave out --streams.")
+    return replace(target, streams=streams)
+
+
 def check_fit(model: Model, target: Target) -> None:
     if not isinstance(model.graph, runner_class(target.runner).graphs):
         raise SamesightError(
@@ -111,7 +130,7 @@ def _devices(device: str | None) -> list[str]:
     index, count = int(found[1] or 0), len(hardware.gpu_names())
     if index >= count:
         raise SamesightError(
-            f"--device {device} is missing: the NVIDIA driver shows {count} GPUs. Check nvidia-smi, or use --device cpu."
+            f"--device {device} is missing: the driver shows {count} GPUs. Check nvidia-smi, or use --device cpu."
         )
     return [f"cuda:{index}"]
 

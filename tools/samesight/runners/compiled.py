@@ -37,7 +37,7 @@ class Compiled(Runner):
             facts = (self.target, self.any_size, machine)
             self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._write, self._read)
         self._package = self._builds.get(inputs[0])
-        self.built = self._builds.built
+        self.built, self.build_path = self._builds.built, self._builds.path
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         with configured(self.target):
@@ -73,4 +73,5 @@ class Compiled(Runner):
         import torch._inductor
 
         index = int(self.target.device.partition(":")[2] or -1)
-        return torch._inductor.aoti_load_package(str(path), device_index=index)
+        with quiet():
+            return torch._inductor.aoti_load_package(str(path), device_index=index)

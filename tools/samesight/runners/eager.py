@@ -26,8 +26,9 @@ class Eager(Runner):
         import torch
 
         # A copy, since a model may normalise its input in place.
-        image = torch.tensor(inputs[0], device=self.target.device)
-        with configured(self.target), autocast(self.target):
+        order = torch.channels_last if self.graph.channels_last else torch.contiguous_format
+        image = torch.from_numpy(inputs[0]).to(self.target.device, memory_format=order, copy=True)
+        with configured(self.target), autocast(self.target), torch.inference_mode():
             return as_arrays(self._module(image))
 
     def close(self) -> None:

@@ -34,12 +34,12 @@ class OnnxBased(Runner):
         if self._builds is None:
             facts = ("onnx", require("onnxscript", self.target.runner).__version__, self.any_size)
             self._builds = Builds(self.graph, facts, ".onnx", self._trace, _write, self.open)
-        self._session = self._builds.get(inputs[0])
-        self.built = self._builds.built
+        self._builds.get(inputs[0])
+        self.built, self.build_path = self._builds.built, self._builds.path
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         if not isinstance(self.graph, OnnxGraph):
-            return self.infer(self._session, {"image": inputs[0]})
+            return self.infer(self._builds.get(inputs[0]), {"image": inputs[0]})
         names, batch = [value.name for value in self.graph.inputs], self.graph.batch
         outputs = self.infer(self._session, dict(zip(names, inputs, strict=True)))
         # A file with a fixed batch size was given that many copies of the image.

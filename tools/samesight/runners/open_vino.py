@@ -3,13 +3,16 @@
 import os
 from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 from types import ModuleType
 from typing import Any
 
 from samesight.errors import SamesightError, require
+from samesight.models.types import TorchGraph
 from samesight.results.types import Array
 from samesight.runners import hardware
 from samesight.runners.onnx_based import OnnxBased
+from samesight.runners.winograd import use_winograd
 
 _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
 
@@ -29,6 +32,8 @@ def import_openvino() -> ModuleType:
 
 
 class OpenVino(OnnxBased):
+    has_streams = True
+
     @classmethod
     def check(cls, device: str, precision: str) -> bool:
         if device != "cpu":
@@ -45,14 +50,24 @@ class OpenVino(OnnxBased):
         core = import_openvino().Core()
         options = {
             "INFERENCE_PRECISION_HINT": _TYPES[self.target.precision],
-            "PERFORMANCE_HINT": "LATENCY",
+            "NUM_STREAMS": self.target.streams,
             "INFERENCE_NUM_THREADS": self.target.threads,
         }
         model = core.read_model(path)
+        # A user's file runs as OpenVINO would run it for them. In bf16 the products are too cheap to save.
+        if isinstance(self.graph, TorchGraph) and self.target.precision == "fp32":
+            use_winograd(model)
         names = [output.get_node().get_friendly_name().split("/sink_port")[0] for output in model.outputs]
-        return core.compile_model(model, "CPU", options).create_infer_request(), names
+        compiled = core.compile_model(model, "CPU", options)
+        idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(self.target.streams):
+            idle.put(compiled.create_infer_request())
+        return idle, names
 
     def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]:
-        request, names = session
-        outputs = request.infer(inputs, share_inputs=True)
-        return dict(zip(names, outputs.to_tuple(), strict=True))
+        idle, names = session
+        request = idle.get()
+        try:
+            return dict(zip(names, request.infer(inputs, share_inputs=True).to_tuple(), strict=True))
+        finally:
+            idle.put(request)

@@ -29,7 +29,7 @@ def weigh_classes(
     )
     if confidence is not None:
         weighing.faults.append(
-            f"On the whole, the top class leads by {abs(confidence):.3g} {'more' if confidence > 0 else 'less'} in the logit."
+            f"On the whole, the top class's lead in the logit changed by {confidence:+.3g}."
         )
     if not any(ranges) and all(len(reference.probabilities) > 1 for reference, _ in images.values()):
         weighing.doubts.append("The reference gives every class the same probability. Check its weights.")

@@ -73,7 +73,7 @@ def _conclude(
     weighing: Weighing, evidence: Evidence, pairs: Pairs, outcomes: Outcomes, min_score: float
 ) -> None:
     reference, candidate = pairs.sides
-    broken = [np.count_nonzero(~side.finite) for side in pairs.sides]
+    broken = [int(np.sum(~side.finite)) for side in pairs.sides]
     if all(broken):
         weighing.doubts.append(
             "Both sides have boxes or scores that are not finite. Mend the reference first."
@@ -101,7 +101,7 @@ def _conclude(
         weighing.doubts.append("Too few detections agree to tell rounding from a fault. Use more images.")
     elif excused and not weighing.faults:
         weighing.notes.append(
-            f"Excused: {count_of(excused, 'outlier')}, where this much noise explains {weighing.measures['excusable']:,}."
+            f"Excused {count_of(excused, 'outlier')}: this much noise explains {weighing.measures['excusable']:,}."
         )
     if reference.has_masks and candidate.counts.any() and not candidate.has_masks:
         weighing.doubts.append(

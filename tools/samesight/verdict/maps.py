@@ -33,7 +33,7 @@ def weigh_maps(
     errors = np.array([finding.errors["tolerances"] for [finding] in findings.values() if finding.errors])
     weighing = weigh_whole("image", findings, errors, None)
     shares = [_class_shares([pair[side].classes for pair in images.values()]) for side in (0, 1)]
-    for side, own, other in (("candidate", *shares), ("reference", *shares[::-1])):
+    for side, own, other in (("candidate", shares[0], shares[1]), ("reference", shares[1], shares[0])):
         for label in sorted(own.keys() - other.keys() - {SegmentationMap.NOT_FINITE}):
             if own[label] > _REGION * limits.SCALES[precision]:
                 weighing.faults.append(f"The {side} never finds {class_name(labels, label)}.")
@@ -61,13 +61,13 @@ def _finding(
     if any((side == SegmentationMap.NOT_FINITE).any() for side in (reference, candidate)):
         return Finding(Outcome.DIFFERS, "not_finite", "some pixels' scores are not finite")
     changed = reference != candidate
-    count = np.count_nonzero(changed)
+    count = int(changed.sum())
     if not count:
         return Finding(Outcome.AGREES, errors={"pixels": 0.0, "tolerances": 0.0})
     # A large photograph's map is an enlargement of what the model computed.
     zoom = max(1, max(reference.shape) / _NOMINAL_SIDE)
     inner = _away_from_borders(reference, candidate, changed, round(limits.BORDER_PIXELS * zoom))
-    borders = [np.count_nonzero(np.diff(reference, axis=axis)) for axis in (1, 0)]
+    borders = [int(np.count_nonzero(np.diff(reference, axis=axis))) for axis in (1, 0)]
     parts = {
         "interior": inner / reference.size / tolerances.map_interior,
         "total": count / reference.size / tolerances.map_total,
@@ -78,7 +78,8 @@ def _finding(
         reference[changed].astype(np.int64) << 32 | candidate[changed], return_counts=True
     )
     before, after = divmod(int(pairs[counts.argmax()]), 1 << 32)
-    text = f"{errors['pixels']:.2%} of pixels changed, most from {class_name(labels, before)} to {class_name(labels, after)}"
+    swap = f"from {class_name(labels, before)} to {class_name(labels, after)}"
+    text = f"{errors['pixels']:.2%} of pixels changed, most {swap}"
     for axis, border, ways in ((1, borders[0], ("right", "left")), (0, borders[1], ("down", "up"))):
         shift = _shift(reference, candidate, axis) / max(border, 1)
         if border >= _LEAST_BORDER and abs(shift) > max(2 * tolerances.bias_pixels, 4 / np.sqrt(border)):

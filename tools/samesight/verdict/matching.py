@@ -52,7 +52,7 @@ def match(reference: Candidates, candidate: Candidates) -> tuple[Indices, Indice
     """The rows of each side that the best assignment pairs. Row order has no say in it."""
     orders = [np.lexsort((*side.boxes.T, side.classes, side.scores)) for side in (reference, candidate)]
     first, second = (
-        Candidates(*(column[order] for column in side))
+        Candidates(side.boxes[order], side.scores[order], side.classes[order])
         for side, order in zip((reference, candidate), orders, strict=True)
     )
     rows, columns, overlap = overlaps(first.boxes, second.boxes, _SAME_CLASS_IOU)

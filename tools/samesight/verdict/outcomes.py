@@ -116,7 +116,9 @@ class _Cuts:
         able = (side.classes[rows[own]] == other.classes[rivals[rival]]) & (
             (theirs >= mine) | self._rules.scores_close(mine, theirs)
         )
-        return own[able & (overlap >= self._nms_threshold - margin)] if able.any() else own[able]
+        if able.any():
+            able &= overlap >= self._nms_threshold - margin
+        return own[np.flatnonzero(able)]
 
     @cached_property
     def _nms_threshold(self) -> float:
@@ -124,7 +126,7 @@ class _Cuts:
         ceiling = 0.0
         for side in self._sides:
             kept = [np.empty(0)]
-            for image in np.flatnonzero(side.counts > 1):
+            for image in np.flatnonzero(side.counts > 1).tolist():
                 rows = side.rows(image)
                 one, other, overlap = overlaps(side.boxes[rows], side.boxes[rows], NMS_THRESHOLDS[0])
                 kept.append(overlap[(one < other) & (side.classes[rows[one]] == side.classes[rows[other]])])

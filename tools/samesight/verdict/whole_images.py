@@ -19,7 +19,7 @@ def weigh_whole(
     differing = [finding.difference for finding in listed if finding.outcome is Outcome.DIFFERS]
     typical = float(np.median(errors)) if len(errors) else 0.0
     # With no threshold or NMS to amplify it, rounding leaves only slight outliers, and only in a noisy port.
-    slight = np.count_nonzero((errors > 1) & (errors < 2))
+    slight = int(np.sum((errors > 1) & (errors < 2)))
     excusable = allowance(len(listed), limits.LOSS_RATE * min(typical / limits.USUAL, 1))
     weighing.measures = {"median_error": typical, "excusable": excusable}
     if len(differing) > min(slight, excusable, limits.MOST_EXCUSED * len(listed)):
