@@ -55,7 +55,7 @@ class Pipeline:
         self.preferred_decoder: str | None = None
         any_size = model.settings.resize in ("none", "short-side")
         self.runner = runner_class(target.runner)(model.graph, target, any_size)
-        self._compile_s = 0.0
+        self.compile_s = 0.0
         self._preparing = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -108,13 +108,13 @@ class Pipeline:
             runner=self.target.runner,
             device=self.target.device,
             precision=coarsest(self.target.precision, self.model.graph.precision),
-            timing=Timing(self._compile_s, warmup_s, image_s, self._clock() - started),
+            timing=Timing(self.compile_s, warmup_s, image_s, self._clock() - started),
             notes=self.model.notes,
         )
 
     def _clock(self) -> float:
         """Seconds, not counting those spent compiling."""
-        return time.perf_counter() - self._compile_s
+        return time.perf_counter() - self.compile_s
 
     def _warm_up(self, paths: Iterable[Path]) -> float:
         first = self.build(paths)
@@ -162,7 +162,7 @@ class Pipeline:
         with self._preparing, explained(what, "Check --size, or try another runner with --on."):
             started = time.perf_counter()
             self.runner.prepare(prepared.inputs)
-            self._compile_s += time.perf_counter() - started
+            self.compile_s += time.perf_counter() - started
 
     def _see(self, path: Path, read: Callable[[], _Prepared]) -> _Seen:
         started = self._clock()

@@ -59,14 +59,18 @@ class _PeakMemory(threading.Thread):
 def _measure(job: Job) -> Measured | float:
     """The measurement, or the seconds that it took to compile."""
     with Pipeline(load_model(job.model, job.weights, job.config, job.settings), job.target) as pipeline:
-        started = time.perf_counter()
         pipeline.build(job.paths.values())
         if pipeline.runner.built and job.stop_after_building:
-            return time.perf_counter() - started
+            # Another size may need a build of its own, which belongs to this figure too.
+            for path in job.paths.values():
+                pipeline.build([path])
+            return pipeline.compile_s
         pipeline.preferred_decoder = job.decoder
         memory = _PeakMemory()
         memory.start()
         results = pipeline.record(job.paths, rounds=job.rounds, warm_up=True)
+        if pipeline.runner.built and job.stop_after_building:
+            return pipeline.compile_s
         return Measured(results, pipeline.decoder, memory.peak)
 
 

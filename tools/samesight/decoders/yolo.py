@@ -21,6 +21,8 @@ from samesight.results.types import Array, Detections, Indices
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _V5_ANCHORS_PER_CELL = 3
+# The defaults of their makers' own prediction code.
+_V5_NMS_IOU, _V8_NMS_IOU = 0.45, 0.7
 _MOST_BEFORE_NMS = 30_000
 
 
@@ -61,8 +63,9 @@ def looks_end_to_end(outputs: Mapping[str, Array]) -> bool:
 
 def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
+    scores = _class_scores(table, 5, prototypes) * table[:, 4:5]
     return _suppress(
-        table, _class_scores(table, 5, prototypes) * table[:, 4:5], prototypes, placement, settings
+        table, scores, prototypes, placement, settings.nms_iou or _V5_NMS_IOU, settings.max_detections
     )
 
 
@@ -73,7 +76,10 @@ def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Sett
         [(1, 5, table.shape[1])], placement.input
     )
     table = table if anchors_first else table.T
-    return _suppress(table, _class_scores(table, 4, prototypes), prototypes, placement, settings)
+    scores = _class_scores(table, 4, prototypes)
+    return _suppress(
+        table, scores, prototypes, placement, settings.nms_iou or _V8_NMS_IOU, settings.max_detections
+    )
 
 
 def decode_end_to_end(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
@@ -96,12 +102,17 @@ def _class_scores(table: Array, start: int, prototypes: Array | None) -> Array:
 
 
 def _suppress(
-    table: Array, class_scores: Array, prototypes: Array | None, placement: Placement, settings: Settings
+    table: Array,
+    class_scores: Array,
+    prototypes: Array | None,
+    placement: Placement,
+    overlap: float,
+    most: int,
 ) -> Detections:
     scores = class_scores.max(axis=1)
     rows = best_first(scores, _MOST_BEFORE_NMS)
     boxes, classes = from_centres(table[rows, :4]), class_scores[rows].argmax(axis=1)
-    kept = nms(boxes, classes, settings.nms_iou, settings.max_detections)
+    kept = nms(boxes, classes, overlap, most)
     return _detections(
         table[rows[kept]], boxes[kept], scores[rows[kept]], classes[kept], prototypes, placement
     )

@@ -24,7 +24,7 @@ def load_model(
 ) -> Model:
     changes = (read_config(config) if config else {}) | parse_settings(settings)
     name, source = _open(model, weights)
-    return _settled(name, source, Settings(), changes)
+    return _settled(name, source, Settings(), {}, changes)
 
 
 def load_converted(converted: Any, original: Model, settings: Mapping[str, Any]) -> Model:
@@ -32,7 +32,10 @@ def load_converted(converted: Any, original: Model, settings: Mapping[str, Any])
     changes = parse_settings(settings, "--against-set")
     name, source = _open(converted, None)
     # The pipeline tries the original's decoder first, but a converter may have added or removed a head.
-    model = _settled(name, source, replace(original.settings, decoder="auto"), changes)
+    base = replace(original.settings, decoder="auto")
+    if "layout" in original.stated and "layout" not in source.settings:
+        base = replace(base, layout="nchw")
+    model = _settled(name, source, base, original.stated, changes)
     sizes = [(side.settings.size, side.settings.resize) for side in (original, model)]
     if source.fixed_size and sizes[0] != sizes[1]:
         note = (
@@ -72,8 +75,15 @@ def _format_of(name: str) -> str:
     )
 
 
-def _settled(name: str, source: Source, base: Settings, changes: Mapping[str, Any]) -> Model:
-    settings = overridden(base, parse_settings(source.settings, name))
+def _settled(
+    name: str, source: Source, base: Settings, known: Mapping[str, Any], changes: Mapping[str, Any]
+) -> Model:
+    """known: what `base` has taken in already. A port that only repeats it must not undo the flags that followed."""
+    stated = parse_settings(source.settings, name)
+    guesses = parse_settings(source.guesses) if base.resize == "none" else {}
+    settings = overridden(
+        base, guesses | {key: value for key, value in stated.items() if known.get(key) != value}
+    )
     if source.gray is not None and source.gray != (settings.channels == "gray"):
         settings = replace(settings, channels="gray" if source.gray else "rgb")
     settings = overridden(settings, changes)
@@ -89,4 +99,4 @@ def _settled(name: str, source: Source, base: Settings, changes: Mapping[str, An
         varies = settings.resize in ("none", "short-side") and "resize" not in changes
         settings = replace(settings, size=source.fixed_size, resize="stretch" if varies else settings.resize)
     check_settings(settings)
-    return Model(name, source.graph, settings, source.notes)
+    return Model(name, source.graph, settings, source.notes, stated)

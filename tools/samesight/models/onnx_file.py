@@ -52,10 +52,12 @@ def load(name: str, weights: StrPath | None) -> Source:
     settings: dict[str, Any] = {"layout": "nchw" if channels_first else "nhwc"}
     if image.dtype.kind in "iu":
         settings |= {"scale": 1, "mean": 128 if image.dtype == np.int8 else 0, "std": 1}
+    shapes = [_shape(value) for value in model.graph.output]
     with explained(f"{name} has damaged metadata", "Export the model again."):
-        settings |= _from_metadata(model, fixed)
+        settings |= _from_metadata(model, shapes)
     graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
-    return Source(graph, settings, fixed, None if channels is None else channels == 1)
+    guesses = YOLO if fixed and yolo.grid_family(shapes, fixed) else {}
+    return Source(graph, settings, fixed, None if channels is None else channels == 1, guesses=guesses)
 
 
 def _shape(value: Any) -> tuple[int | None, ...]:
@@ -86,32 +88,23 @@ def _precision(onnx: Any, model: Any) -> str:
         for entry in node.attribute
         if entry.name == "to"
     }
-    return (
-        "bf16"
-        if onnx.TensorProto.BFLOAT16 in types
-        else "fp16"
-        if onnx.TensorProto.FLOAT16 in types
-        else "fp32"
-    )
+    if onnx.TensorProto.BFLOAT16 in types:
+        return "bf16"
+    return "fp16" if onnx.TensorProto.FLOAT16 in types else "fp32"
 
 
-def _from_metadata(model: Any, fixed: Size | None) -> dict[str, Any]:
+def _from_metadata(model: Any, shapes: list[tuple[int | None, ...]]) -> dict[str, Any]:
     """Ultralytics writes Python literals: `names` and `stride` since YOLOv5, and the rest since v8."""
     metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
-    shapes = [_shape(value) for value in model.graph.output]
     if "names" not in metadata or "stride" not in metadata:
-        return dict(YOLO) if fixed and yolo.grid_family(shapes, fixed) else {}
+        return {}
     settings: dict[str, Any] = {**YOLO, "labels": ast.literal_eval(metadata["names"])}
     if "imgsz" in metadata:
         height, width = ast.literal_eval(metadata["imgsz"])
         settings["size"] = f"{width}x{height}"
     task = metadata.get("task")
     if task is None:
-        return (
-            settings | {"decoder": "yolov5", "nms_iou": 0.45}
-            if len(shapes[0]) == 3
-            else {"labels": settings["labels"]}
-        )
+        return settings | {"decoder": "yolov5"} if len(shapes[0]) == 3 else {"labels": settings["labels"]}
     if task == "classify":
         return settings | {"decoder": "classes", "resize": "crop", "filter": "bilinear"}
     if task not in ("detect", "segment") or metadata.get("head") == "RTDETRDecoder":

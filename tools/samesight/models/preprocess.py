@@ -5,11 +5,12 @@ from PIL import Image
 
 from samesight.errors import SamesightError
 from samesight.inputs.images import MAX_PIXELS
-from samesight.models.geometry import Placement, place, sample
+from samesight.models.geometry import Placement, place
 from samesight.models.settings import Settings, Size
 from samesight.results.types import Array
 
 _LETTERBOX_GRAY = 114
+_FIXED_ONE = 2048
 
 
 def preprocess(image: Image.Image, settings: Settings) -> tuple[Array, Placement]:
@@ -45,6 +46,30 @@ def _resized(image: Image.Image, size: Size, name: str) -> Image.Image:
         return image
     if name != "opencv-linear":
         return image.resize(size, Image.Resampling[name.upper()])
-    # Pillow widens its filters when it shrinks an image. OpenCV, with which YOLO is trained, does not.
-    xs, ys = ((np.arange(new) + 0.5) * old / new for old, new in zip(image.size, size, strict=True))
-    return Image.fromarray((sample(np.asarray(image), xs, ys) + 0.5).astype(np.uint8))
+    return Image.fromarray(_opencv_linear(np.asarray(image), size))
+
+
+def _opencv_linear(pixels: Array, size: Size) -> Array:
+    """OpenCV's INTER_LINEAR, with which YOLO is trained, in its own fixed-point arithmetic.
+
+    Pillow widens its filters when it shrinks an image, and OpenCV does not.
+    """
+    left, right, rightness = _neighbours(pixels.shape[1], size.width)
+    upper, lower, lowness = _neighbours(pixels.shape[0], size.height)
+    colour = (1,) * (pixels.ndim - 2)
+    rightness, lowness = rightness.reshape(-1, *colour), lowness.reshape(-1, 1, *colour)
+
+    def share(rows: Array, weight: Array) -> Array:
+        across = rows.take(left, 1) * (_FIXED_ONE - rightness) + rows.take(right, 1) * rightness
+        return np.asarray((across >> 4) * weight >> 16)
+
+    total = share(pixels[upper], _FIXED_ONE - lowness) + share(pixels[lower], lowness)
+    return np.asarray((total + 2) >> 2, np.uint8)
+
+
+def _neighbours(old: int, new: int) -> tuple[Array, Array, Array]:
+    """For each new pixel, the old ones on either side and the second one's weight."""
+    at = ((np.arange(new) + 0.5) * old / new - 0.5).astype(np.float32)
+    first = np.floor(at).astype(np.intp)
+    weight = np.rint((at - first) * _FIXED_ONE).astype(np.int32)
+    return first.clip(0, old - 1), (first + 1).clip(0, old - 1), weight

@@ -117,7 +117,9 @@ class Settings:
     mean: tuple[float, ...] = _key((0.0,), _per_channel, "X[,X,X]", "in the input's channel order; default 0")
     std: tuple[float, ...] = _key((1.0,), _per_channel, "X[,X,X]", "likewise; default 1")
     decoder: str = _choice("how to read the outputs", "auto", *DECODERS)
-    nms_iou: float = _key(0.7, _number(0, 1), "X", "the NMS threshold for YOLO's raw outputs; default 0.7")
+    nms_iou: float | None = _key(
+        None, _number(0, 1), "X", "YOLO's NMS threshold; default 0.7, and 0.45 for yolov5"
+    )
     max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
 

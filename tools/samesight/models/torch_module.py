@@ -25,7 +25,13 @@ def load(model: Any, weights: StrPath | None) -> Source:
             module = copy.deepcopy(module)
     if weights:
         _load_weights(module, Path(weights))
-    return Source(TorchGraph(FlatOutputs(module).to("cpu", torch.float32).eval()))
+    flat = FlatOutputs(module).to("cpu", torch.float32).eval()
+    return Source(TorchGraph(flat, needs_torchscript=_holds_torchvision_detector(module)))
+
+
+def _holds_torchvision_detector(module: Any) -> bool:
+    # Each of them resizes its input with this layer, and a subclass or a wrapper keeps it.
+    return any(type(layer).__name__ == "GeneralizedRCNNTransform" for layer in module.modules())
 
 
 def _build(spec: str) -> Any:

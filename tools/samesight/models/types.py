@@ -35,6 +35,8 @@ class TorchGraph:
     """Text that changes whenever the module's code does. Without it, a cached build is found by exporting."""
     channels_last: bool = False
     """Whether the module is known to take that memory format, in which eager convolutions are faster."""
+    needs_torchscript: bool = False
+    """Whether it holds one of torchvision's detectors, which are written for that tracer and fail torch.export."""
     own_runner: ClassVar[str] = "torch"
     precision: ClassVar[str] = "fp32"
 
@@ -87,6 +89,8 @@ class Source:
     gray: bool | None = None
     """Whether the input has one channel, where the graph says."""
     notes: tuple[str, ...] = ()
+    guesses: Mapping[str, Any] = field(default_factory=dict)
+    """How models of its kind are resized, for when nothing else says."""
 
 
 @dataclass(frozen=True)
@@ -95,3 +99,5 @@ class Model:
     graph: Graph
     settings: Settings
     notes: tuple[str, ...] = ()
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that came from its own files, before any flag."""

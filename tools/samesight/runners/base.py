@@ -46,6 +46,10 @@ class Runner(ABC):
     def check(cls, device: str, precision: str) -> bool:
         """Whether the hardware has this precision natively. Raises `SamesightError` if it cannot be run at all."""
 
+    @classmethod
+    def takes(cls, graph: Graph) -> bool:
+        return isinstance(graph, cls.graphs)
+
     @abstractmethod
     def prepare(self, inputs: Sequence[Array]) -> None:
         """Compile or load whatever these inputs need. It is called before each run, and timed apart from it."""

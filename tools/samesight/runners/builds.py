@@ -1,125 +1,120 @@
-"""Exporting a torch module and building from it: once for all image sizes where the module allows."""
+"""Building from a torch module and keeping the build: one for all image sizes, where the module allows."""
 
 import hashlib
+import json
 import logging
-import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 
 from samesight.models.types import TorchGraph
 from samesight.results.types import Array
 from samesight.runners import cache
-from samesight.runners.rewrites import drop_open_attention_masks
+from samesight.runners.exporting import Shape, code_of, conditions_of, hold
 
 _log = logging.getLogger("samesight")
 Loaded = TypeVar("Loaded")
-Ranges = tuple[tuple[int, int], ...]
+_CHUNK_BYTES = 2**20
 
 
-def export(module: Any, image: torch.Tensor, any_size: bool) -> torch.export.ExportedProgram:
-    free = {
-        axis: torch.export.Dim.AUTO for axis in range(1, image.dim()) if any_size and image.shape[axis] > 3
-    }
-    with torch.no_grad():
-        # As assertions, a size that breaks an assumption of the trace is an error. As guards, it would be ignored.
-        program = torch.export.export(
-            module,
-            (image,),
-            dynamic_shapes=(free,),
-            strict=False,
-            prefer_deferred_runtime_asserts_over_guards=True,
-        )
-    drop_open_attention_masks(program.graph)
-    program.graph_module.recompile()
-    return program
+class Trace(NamedTuple):
+    """A module's graph for one input."""
+
+    code: object
+    """With the module's weights, it determines the build."""
+    conditions: list[str]
+    """What an input's shape must meet for the graph to be right."""
+    write: Callable[[Path], None]
+    """Builds a file from it."""
+
+
+def trace_of(program: Any, image: Array, write: Callable[[Any, Path], None]) -> Trace:
+    """program: what torch.export made of the image."""
+    code = (code_of(program), _digest(program.constants))
+    return Trace(code, conditions_of(program, image.shape), lambda path: write(program, path))
 
 
 class Builds(Generic[Loaded]):
-    """One runner's builds of one module. A build's file name says which input shapes it takes."""
+    """One runner's builds of one module. Beside each is a record of its conditions and its files' checksums."""
 
     def __init__(
         self,
         graph: TorchGraph,
         facts: tuple[object, ...],
         suffix: str,
-        trace: Callable[[Array], Any],
-        write: Callable[[Any, Array, Path], None],
+        trace: Callable[[Array], Trace],
         read: Callable[[Path], Loaded],
     ) -> None:
-        """`trace` gives an exported program, `write` builds a file from it, and `read` loads that file."""
+        """facts: all else that determines a build. read: loads a file that a trace wrote."""
         self._graph, self._suffix = graph, suffix
         self._facts = (torch.__version__, _digest(graph.module.state_dict()), *facts)
-        self._trace, self._write, self._read = trace, write, read
-        self._loaded: dict[Ranges, Loaded] = {}
+        self._trace, self._read = trace, read
+        self._loaded: list[tuple[list[str], Loaded]] = []
+        self._by_shape: dict[Shape, Loaded] = {}
         self.built = False
         self.path: Path | None = None
 
     def get(self, image: Array) -> Loaded:
-        for ranges, loaded in list(self._loaded.items()):
-            if _holds(ranges, image.shape):
-                return loaded
-        program = None if self._graph.identity else self._trace(image)
-        code = (
-            self._graph.identity
-            if program is None
-            else (program.graph_module.code, _digest(program.constants))
-        )
-        folder = cache.folder_for(code, self._facts)
+        if image.shape not in self._by_shape:
+            fitting = [loaded for conditions, loaded in self._loaded if hold(conditions, image.shape)]
+            self._by_shape[image.shape] = fitting[0] if fitting else self._load(image)
+        return self._by_shape[image.shape]
+
+    def _load(self, image: Array) -> Loaded:
+        trace = None if self._graph.identity else self._trace(image)
+        folder = cache.folder_for(trace.code if trace else self._graph.identity, self._facts)
         with cache.locked(folder):
-            ranges, loaded = self._cached(folder, image) or self._build(
-                folder, image, program or self._trace(image)
+            conditions, self.path = self._find(folder, image.shape) or self._build(
+                folder, trace or self._trace(image)
             )
-        self._loaded[ranges] = loaded
+        loaded = self._read(self.path)
+        self._loaded.append((conditions, loaded))
         return loaded
 
-    def _cached(self, folder: Path, image: Array) -> tuple[Ranges, Loaded] | None:
-        for path in sorted(folder.glob("*" + self._suffix)):
+    def _find(self, folder: Path, shape: Shape) -> tuple[list[str], Path] | None:
+        for path in sorted(folder.glob("*.json")):
             try:
-                ranges = tuple(
-                    (int(low), int(high)) for low, high in (axis.split("-") for axis in path.stem.split("_"))
-                )
-                if _holds(ranges, image.shape):
-                    self.path = path
-                    return ranges, self._read(path)
-            except Exception:  # Each library has its own error for a damaged file.
-                _log.info("%s is damaged, and is built again", path)
-                path.unlink()
+                record = json.loads(path.read_bytes())
+                conditions, checksums = record["conditions"], record["checksums"]
+                named_rightly = path.stem == _name(conditions)
+                if named_rightly and not hold(conditions, shape):
+                    continue
+                # A runtime would load damaged weights without a word, and damaged code would crash it.
+                if named_rightly and all(_checksum(folder / name) == checksums[name] for name in checksums):
+                    return conditions, path.with_suffix(self._suffix)
+            except (FileNotFoundError, KeyError, TypeError, ValueError):
+                pass
+            _log.info("%s is damaged, and is built again", path.with_suffix(self._suffix))
+            path.unlink()
         return None
 
-    def _build(self, folder: Path, image: Array, program: Any) -> tuple[Ranges, Loaded]:
+    def _build(self, folder: Path, trace: Trace) -> tuple[list[str], Path]:
         _log.info("Building for this machine. It can take minutes, and is kept in %s", folder.parent)
-        ranges = _ranges(program, image)
-        path = folder / ("_".join(f"{low}-{high}" for low, high in ranges) + self._suffix)
-        with cache.drafted(path) as draft:
-            self._write(program, image, draft)
-        self.built, self.path = True, path
-        return ranges, self._read(path)
+        record = folder / f"{_name(trace.conditions)}.json"
+        with cache.drafted(record) as draft:
+            trace.write(draft.with_suffix(self._suffix))
+            checksums = {path.name: _checksum(path) for path in draft.parent.iterdir()}
+            draft.write_text(json.dumps({"conditions": trace.conditions, "checksums": checksums}))
+        self.built = True
+        return trace.conditions, record.with_suffix(self._suffix)
 
 
-def _holds(ranges: Ranges, shape: tuple[int, ...]) -> bool:
-    return len(ranges) == len(shape) and all(
-        low <= size <= high for (low, high), size in zip(ranges, shape, strict=True)
-    )
+def _name(conditions: list[str]) -> str:
+    return hashlib.sha256(repr(conditions).encode()).hexdigest()[:16]
 
 
-def _ranges(program: Any, image: Array) -> Ranges:
-    """The least and greatest length of each axis. An axis that the module fixed, or tied to another, has one."""
-    [name] = program.graph_signature.user_inputs
-    [node] = [node for node in program.graph.nodes if node.name == name]
-    symbols = [getattr(getattr(size, "node", None), "expr", None) for size in node.meta["val"].shape]
-    bounds = [
-        program.range_constraints.get(symbol) if symbols.count(symbol) == 1 else None for symbol in symbols
-    ]
-    return tuple(
-        (int(bound.lower), int(min(bound.upper, sys.maxsize))) if bound else (size, size)
-        for bound, size in zip(bounds, image.shape, strict=True)
-    )
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
 
 
-def _digest(tensors: dict[str, Any]) -> str:
+def _digest(tensors: Mapping[str, Any]) -> str:
     digest = hashlib.sha256()
     for name, tensor in tensors.items():
         if isinstance(tensor, torch.Tensor):

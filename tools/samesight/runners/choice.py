@@ -75,7 +75,7 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, exact:
             name, precision = choice.split(":")
             runner = runner_class(name)
             if (
-                isinstance(graph, runner.graphs)
+                runner.takes(graph)
                 and not (exact and precision != "fp32")
                 and _can_run(runner, option, precision)
             ):
@@ -105,7 +105,7 @@ def with_streams(target: Target, streams: int | None, images: int) -> Target:
 
 
 def check_fit(model: Model, target: Target) -> None:
-    if not isinstance(model.graph, runner_class(target.runner).graphs):
+    if not runner_class(target.runner).takes(model.graph):
         raise SamesightError(
             f"the {target.runner} runner cannot run {model.name}. Try --on {model.graph.own_runner}."
         )

@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from samesight.errors import SamesightError, require
-from samesight.models.types import TorchGraph
+from samesight.models.types import Graph, TorchGraph
 from samesight.results.types import Array
 from samesight.runners import hardware
 from samesight.runners.base import Runner
@@ -25,9 +26,17 @@ class Compiled(Runner):
     def check(cls, device: str, precision: str) -> bool:
         native = check_torch(device, precision, "compiled")
         require("setuptools", "compiled")
-        if not shutil.which(os.environ.get("CXX", "g++")) and not shutil.which("clang++"):
+        if not shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
             raise SamesightError("the compiled runner needs a C++ compiler. Install g++, or name one in CXX.")
+        if device != "cpu" and require("torch.utils.cpp_extension", "compiled").CUDA_HOME is None:
+            raise SamesightError(
+                f"the compiled runner needs the CUDA toolkit for {device}. Install it, or name it in CUDA_HOME."
+            )
         return native
+
+    @classmethod
+    def takes(cls, graph: Graph) -> bool:
+        return isinstance(graph, TorchGraph) and not graph.needs_torchscript
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         from samesight.runners.builds import Builds
@@ -35,7 +44,7 @@ class Compiled(Runner):
         if self._builds is None:
             machine = (sorted(hardware.cpu_flags()), hardware.gpu_names())
             facts = (self.target, self.any_size, machine)
-            self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._write, self._read)
+            self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._read)
         self._package = self._builds.get(inputs[0])
         self.built, self.build_path = self._builds.built, self._builds.path
 
@@ -52,14 +61,14 @@ class Compiled(Runner):
         return torch.tensor(image, device=self.target.device)
 
     def _trace(self, image: Array) -> Any:
-        from samesight.runners.builds import export
+        from samesight.runners.builds import trace_of
+        from samesight.runners.exporting import export
 
+        module = on_device(self.graph.module, self.target.device)
         with quiet(), configured(self.target), autocast(self.target):
-            return export(
-                on_device(self.graph.module, self.target.device), self._tensor(image), self.any_size
-            )
+            return trace_of(export(module, self._tensor(image), self.any_size), image, self._write)
 
-    def _write(self, program: Any, image: Array, path: Path) -> None:
+    def _write(self, program: Any, path: Path) -> None:
         import torch._inductor
 
         # Freezing folds the norms into the convolutions and packs their weights.

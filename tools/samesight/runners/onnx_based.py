@@ -9,7 +9,6 @@ from samesight.errors import require
 from samesight.models.types import OnnxGraph, TorchGraph
 from samesight.results.types import Array
 from samesight.runners.base import Runner
-from samesight.runners.quiet import quiet
 
 
 class OnnxBased(Runner):
@@ -33,13 +32,15 @@ class OnnxBased(Runner):
 
         if self._builds is None:
             facts = ("onnx", require("onnxscript", self.target.runner).__version__, self.any_size)
-            self._builds = Builds(self.graph, facts, ".onnx", self._trace, _write, self.open)
+            self._builds = Builds(self.graph, facts, ".onnx", self._trace, self.open)
         self._builds.get(inputs[0])
         self.built, self.build_path = self._builds.built, self._builds.path
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         if not isinstance(self.graph, OnnxGraph):
-            return self.infer(self._builds.get(inputs[0]), {"image": inputs[0]})
+            from samesight.runners.onnx_export import INPUT
+
+            return self.infer(self._builds.get(inputs[0]), {INPUT: inputs[0]})
         names, batch = [value.name for value in self.graph.inputs], self.graph.batch
         outputs = self.infer(self._session, dict(zip(names, inputs, strict=True)))
         # A file with a fixed batch size was given that many copies of the image.
@@ -49,22 +50,7 @@ class OnnxBased(Runner):
         self._builds = self._session = None
 
     def _trace(self, image: Array) -> Any:
-        import torch
-
-        from samesight.runners.builds import export
+        from samesight.runners.onnx_export import trace
 
         assert isinstance(self.graph, TorchGraph)
-        with quiet():
-            return export(self.graph.module, torch.tensor(image), self.any_size)
-
-
-def _write(program: Any, image: Array, path: Path) -> None:
-    import torch
-
-    names = list(program.call_spec.out_spec.context)
-    with quiet():
-        converted = torch.onnx.export(
-            program, input_names=["image"], output_names=names, dynamo=True, verbose=False
-        )
-    assert converted is not None
-    converted.save(path)
+        return trace(self.graph, image, self.any_size)

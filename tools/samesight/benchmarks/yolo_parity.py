@@ -1,0 +1,148 @@
+"""Compare what samesight reads from YOLO exports with Ultralytics' own predictions from the same files.
+
+Ultralytics is under the AGPL and is no dependency of samesight. This check installs it into a folder of its
+own in the user's cache, and runs it only in a child process.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+from platformdirs import user_cache_path
+from scipy.optimize import linear_sum_assignment
+
+import samesight
+from samesight.inputs.images import find_images
+from samesight.inputs.photographs import photographs
+from samesight.reports.terminal import table
+from samesight.results import masks
+from samesight.results.types import Detections
+
+# Their other dependencies are in the lock, or are needed only for training and plots.
+_PACKAGES = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")
+_IMAGES = 8
+# Both sides run one file on the same pixels, so only float32's rounding of the boxes is left.
+_BOX_PIXELS, _SCORE = 0.01, 1e-4
+# Ultralytics enlarges a mask in two steps and samesight in one, which moves some of its border pixels.
+_MASK_IOU = 0.97
+_LEAST_DETECTIONS = 20
+
+
+class Parity(NamedTuple):
+    theirs: int
+    ours: int
+    other_class: int
+    box_pixels: float
+    score: float
+    mask_iou: float | None
+    same_names: bool
+
+    @property
+    def holds(self) -> bool:
+        return (
+            self.theirs == self.ours >= _LEAST_DETECTIONS
+            and not self.other_class
+            and self.box_pixels <= _BOX_PIXELS
+            and self.score <= _SCORE
+            and (self.mask_iou is None or self.mask_iou >= _MASK_IOU)
+            and self.same_names
+        )
+
+
+def _install() -> Path:
+    folder = user_cache_path("samesight-setup", ensure_exists=True) / "-".join(_PACKAGES).replace("==", "-")
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            draft = Path(scratch, "packages")
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(draft)]
+            subprocess.run([*pip, *_PACKAGES], check=True)
+            draft.rename(folder)
+    return folder
+
+
+def _write_images(folder: Path) -> None:
+    """As PNG, so that both sides decode the same pixels. Some are turned upright, and one must be enlarged."""
+    folder.mkdir()
+    for index, path in enumerate(list(find_images(photographs()).values())[:_IMAGES]):
+        image = Image.fromarray(samesight.load_image(path))
+        image = image.transpose(Image.Transpose.TRANSPOSE) if index % 2 else image
+        (image if index else image.resize((151, 97))).save(folder / f"{index}.png")
+
+
+def _export_and_predict(folder: Path) -> None:
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([*sys.path, str(_install())]),
+        "YOLO_AUTOINSTALL": "false",
+        "YOLO_CONFIG_DIR": str(folder),
+        "YOLO_OFFLINE": "true",
+        "YOLO_VERBOSE": "false",
+    }
+    program = Path(__file__).with_name("yolo_parity_child.py")
+    subprocess.run([sys.executable, "-P", program], cwd=folder, env=environment, check=True)
+
+
+def _measure(export: Path, images: Path) -> Parity:
+    results = samesight.run(export, images, on="onnxruntime", device="cpu")
+    theirs: Any = np.load(export.with_suffix(".npz"))
+    counts, errors, overlaps = np.zeros(2, int), [], []
+    for key, found in results.by_image.items():
+        assert isinstance(found, Detections)
+        ours, expected = np.column_stack([found.boxes, found.scores, found.classes]), theirs[f"{key}.boxes"]
+        planes = [masks.decode(mask) for mask in found.masks or [] if isinstance(mask, dict)]
+        if planes:
+            # Ultralytics drops a detection whose mask is empty. samesight keeps it, as its box still counts.
+            ours, planes = ours[[plane.any() for plane in planes]], [plane for plane in planes if plane.any()]
+        counts += len(expected), len(ours)
+        differences = np.abs(ours[:, None] - expected[None])
+        rows, columns = linear_sum_assignment(differences.sum(axis=2))
+        errors += list(differences[rows, columns])
+        if planes and len(expected):
+            wanted = theirs[f"{key}.masks"]
+            overlaps += [
+                ((planes[row] & wanted[column]).sum(), (planes[row] | wanted[column]).sum())
+                for row, column in zip(rows, columns, strict=True)
+            ]
+    worst = np.array(errors).reshape(-1, 6)
+    names = json.loads(export.with_suffix(".json").read_text())
+    return Parity(
+        theirs=int(counts[0]),
+        ours=int(counts[1]),
+        other_class=int(np.count_nonzero(worst[:, 5])),
+        box_pixels=worst[:, :4].max(initial=0),
+        score=worst[:, 4].max(initial=0),
+        mask_iou=np.divide(*np.sum(overlaps, axis=0)) if overlaps else None,
+        same_names={str(label): name for label, name in results.labels.items()} == names,
+    )
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_images(folder / "images")
+        _export_and_predict(folder)
+        found = {export.stem: _measure(export, folder / "images") for export in sorted(folder.glob("*.onnx"))}
+    head = ["export", "theirs", "ours", "other class", "worst box", "worst score", "mask IoU", "names", ""]
+    rows = [
+        [
+            name,
+            *map(str, parity[:3]),
+            f"{parity.box_pixels:.4f} px",
+            f"{parity.score:.1e}",
+            "" if parity.mask_iou is None else f"{parity.mask_iou:.4f}",
+            "same" if parity.same_names else "differ",
+            "ok" if parity.holds else "FAILED",
+        ]
+        for name, parity in found.items()
+    ]
+    print(table([head, *rows]))
+    return 0 if found and all(parity.holds for parity in found.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,111 @@
+"""Ultralytics' side of `yolo_parity`: exports of seeded models, and its predictions for ./images from each."""
+
+import importlib
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from PIL import Image
+
+ultralytics = importlib.import_module("ultralytics")
+
+_WIDE = [192, 320]
+_EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "v8": ("yolov8n", {"imgsz": 256}),
+    "v8-nms": ("yolov8n", {"imgsz": 256, "nms": True}),
+    "v10-end2end": ("yolov10n", {"imgsz": 256, "nms": False}),
+    "11-wide": ("yolo11n", {"imgsz": _WIDE}),
+    "11-dynamic": ("yolo11n", {"imgsz": _WIDE, "dynamic": True}),
+    "11-seg-wide": ("yolo11n-seg", {"imgsz": _WIDE}),
+    "11-seg-nms": ("yolo11n-seg", {"imgsz": 256, "nms": True}),
+    "26-end2end": ("yolo26n", {"imgsz": 256, "nms": False}),
+    "26-seg-end2end": ("yolo26n-seg", {"imgsz": 256, "nms": False}),
+}
+_IMAGES = sorted(Path("images").glob("*.png"))
+_RECORDED_FROM = 0.05
+
+
+def _seeded(architecture: str) -> Any:
+    """A new model's signal dies out in its norms and its scores start near 0, so both are fitted to the images."""
+    torch.manual_seed(0)
+    yolo = ultralytics.YOLO(f"{architecture}.yaml")
+    network, head = yolo.model, yolo.model.model[-1]
+    network.names = {index: f"thing {index}" for index in range(head.nc)}
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+
+    def spread_scores(layer: Any, inputs: Any, logits: torch.Tensor) -> None:
+        logits = logits - layer.bias[:, None, None]
+        layer.weight /= logits.std()
+        layer.bias.fill_(-1.5 - (logits / logits.std()).amax(1).quantile(0.99))
+
+    branches = [*head.cv3, *(getattr(head, "one2one_cv3", None) or [])]
+    hooks = [branch[-1].register_forward_hook(spread_scores) for branch in branches]
+    pixels = np.stack([Image.open(path).resize((256, 256)) for path in _IMAGES])
+    with torch.no_grad():
+        network.train()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
+    for hook in hooks:
+        hook.remove()
+    network.eval()
+    return yolo
+
+
+def _predict(export: str, name: str, **options: Any) -> None:
+    task = "segment" if "seg" in export else "detect"
+    yolo, arrays = ultralytics.YOLO(export, task=task), {}
+    for path in _IMAGES:
+        # With `rect`, a dynamic file is padded only to a multiple of its stride. samesight pads it as a static one.
+        [found] = yolo.predict(
+            path, conf=_RECORDED_FROM, rect=False, retina_masks=True, device="cpu", **options
+        )
+        arrays[f"{path.stem}.boxes"] = found.boxes.data.numpy()
+        if found.masks is not None:
+            arrays[f"{path.stem}.masks"] = found.masks.data.numpy().astype(bool)
+    np.savez_compressed(f"{name}.npz", **arrays)
+    Path(f"{name}.json").write_text(json.dumps(found.names))
+
+
+def _in_v5_layout(export: str, name: str) -> None:
+    """The package no longer writes v5's layout. So a v8 file gets it, each score split in two factors."""
+    model = onnx.load(export)
+    tail = onnx.parser.parse_graph("""
+        tail (float output0) => (float[1, anchors, 85] rows)
+        <int64[2] parts = {4, 80}, float floor = {0.01}> {
+            table = Transpose<perm = [0, 2, 1]>(output0)
+            boxes, scores = Split<axis = 2>(table, parts)
+            best = GlobalMaxPool(scores)
+            raised = Max(best, floor)
+            objectness = Sqrt(raised)
+            given_an_object = Div(scores, objectness)
+            rows = Concat<axis = 2>(boxes, objectness, given_an_object)
+        }""")
+    model.graph.node.extend(tail.node)
+    model.graph.initializer.extend(tail.initializer)
+    model.graph.output[0].CopyFrom(tail.output[0])
+    kept = {entry.key: entry.value for entry in model.metadata_props if entry.key in ("stride", "names")}
+    onnx.helper.set_model_props(model, kept)
+    onnx.save(model, f"{name}.onnx")
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    ultralytics.settings.update(sync=False)
+    for name, (architecture, options) in _EXPORTS.items():
+        print(f"Exporting {name}", flush=True)
+        threshold = {"conf": _RECORDED_FROM} if options.get("nms") else {}
+        written = _seeded(architecture).export(
+            format="onnx", simplify=False, device="cpu", **options, **threshold
+        )
+        Path(written).rename(f"{name}.onnx")
+        _predict(f"{name}.onnx", name, **({"imgsz": _WIDE} if options.get("dynamic") else {}))
+    _in_v5_layout("v8.onnx", "v5-layout")
+    _predict("v8.onnx", "v5-layout", iou=0.45)
+
+
+if __name__ == "__main__":
+    main()
