@@ -16,6 +16,8 @@ def brief(error: BaseException) -> str:
     """The gist of another library's error, on one line."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
     text = " ".join(str(error).split()) or type(error).__name__
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
 
@@ -32,6 +34,15 @@ def explained(what: str, advice: str = "") -> Iterator[None]:
         raise
     except Exception as error:
         raise SamesightError(f"{what}: {brief(error).rstrip('.')}. {advice}".rstrip()) from error
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Say in which file or argument a `SamesightError` arose."""
+    try:
+        yield
+    except SamesightError as error:
+        raise SamesightError(f"{where}: {error}") from error
 
 
 def install_hint(extra: str) -> str:

@@ -3,32 +3,31 @@
 import gzip
 import json
 import os
+import shutil
 import uuid
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, brief
+from samesight.errors import SamesightError, brief, explained
 
 StrPath = str | os.PathLike[str]
 MEGABYTE = 2**20
+_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """The file's content, unpacked if its name ends in .gz."""
     too_large = SamesightError(f"{path} is over the limit of {limit // MEGABYTE:,} MB. Use a smaller file.")
     content = bytearray()
-    try:
+    with explained(f"cannot read {path}", "Check the path and the file."):
         if path.stat().st_size > limit:
             raise too_large
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            while chunk := file.read(16 * MEGABYTE):
+        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
+            while chunk := file.read(MEGABYTE):
                 content += chunk
                 if len(content) > limit:
                     raise too_large
-    except (OSError, EOFError, zlib.error) as error:
-        raise SamesightError(f"cannot read {path}: {brief(error)}. Check the path and the file.") from error
     return bytes(content)
 
 
@@ -40,23 +39,34 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def parse_json(content: bytes | str, path: Path) -> Any:
+    if not content or content.isspace():
+        raise SamesightError(f"{path} is empty. Write it again.")
     try:
         return json.loads(content)
     except RecursionError as error:
         raise SamesightError(f"{path} is nested too deeply. Check that it is the right file.") from error
+    except json.JSONDecodeError as error:
+        found = error.doc[error.pos : error.pos + 20]
+        raise SamesightError(
+            f"{path} is not valid JSON: {brief(error)}, at {repr(found) if found else 'its end'}. "
+            "Check that it is whole, with no comments or trailing commas."
+        ) from error
     except ValueError as error:
         raise SamesightError(
-            f"{path} is not valid JSON: {brief(error)}. Check that it is the right file, and whole."
+            f"{path} is not JSON text: {brief(error)}. Save it as UTF-8, or end its name in .gz if it is gzipped."
         ) from error
 
 
 def check_writable(path: Path) -> None:
     """Refuse an output before the long work that would fill it."""
-    if path.is_dir():
-        raise SamesightError(f"cannot write {path}: it is a folder. Name a file.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not _is_stream(path) and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise SamesightError(f"cannot write {path}: {folder} is not a writable folder. Choose another.")
+    with explained(f"cannot write {path}", "Choose another name."):
+        if path.is_dir():
+            raise SamesightError(f"cannot write {path}: it is a folder. Name a file.")
+        if is_stream(path):
+            return
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise SamesightError(f"cannot write {path}: {folder} is not a writable folder. Choose another.")
 
 
 def write_files(contents: Mapping[Path, str]) -> None:
@@ -64,20 +74,20 @@ def write_files(contents: Mapping[Path, str]) -> None:
     drafts: dict[Path, Path] = {}
     try:
         for path, text in contents.items():
+            check_writable(path)
             # A file name that is not valid Unicode reaches the text as lone surrogates.
             data = text.encode("utf-8", "backslashreplace")
-            if _is_stream(path):
-                path.write_bytes(data)
-                continue
-            target = path.resolve()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            drafts[target] = target.with_name(f".samesight-{uuid.uuid4().hex}.tmp")
-            with drafts[target].open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            if _is_gzipped(path):
+                data = gzip.compress(data, compresslevel=6, mtime=0)
+            if is_stream(path):
+                with path.open("ab") as stream:
+                    stream.write(data)
+            else:
+                path.resolve().parent.mkdir(parents=True, exist_ok=True)
+                drafts[path] = path.resolve().with_name(f".samesight-{uuid.uuid4().hex}.tmp")
+                _write_draft(drafts[path], data, path)
         for path, draft in drafts.items():
-            draft.replace(path)
+            draft.replace(path.resolve())
     except OSError as error:
         raise SamesightError(
             f"cannot write {path}: {brief(error)}. Free some space, or choose another place."
@@ -87,6 +97,19 @@ def write_files(contents: Mapping[Path, str]) -> None:
             draft.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
-    """A pipe or device such as /dev/stdout is written in place: renaming would replace it."""
-    return path.is_char_device() or path.is_fifo()
+def is_stream(path: Path) -> bool:
+    """A pipe or device is written in place: renaming would replace it, or the log that /dev/stdout leads to."""
+    return path.is_char_device() or path.is_fifo() or (path.parent in _DEVICE_FOLDERS and path.exists())
+
+
+def _write_draft(draft: Path, data: bytes, original: Path) -> None:
+    with draft.open("xb") as file:
+        if original.exists():
+            shutil.copymode(original, draft)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"

@@ -30,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exc()
         print(f"samesight: {printable(str(error))}", file=sys.stderr)
         return COULD_NOT_TELL
+    except MemoryError:
+        print("samesight: out of memory. Use fewer or smaller images.", file=sys.stderr)
+        return COULD_NOT_TELL
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception:

@@ -10,10 +10,11 @@ import numpy as np
 
 import samesight
 from samesight.errors import SamesightError, brief
-from samesight.files import check_writable, write_files
+from samesight.files import check_writable, is_stream, write_files
 from samesight.reports.document import to_json
 from samesight.reports.terminal import duration, printable
 from samesight.reports.writing import leave_for_bazel, write_reports
+from samesight.results.ids import IMAGE_SUFFIXES
 from samesight.results.types import Classes, Detections, Results, SegmentationMap
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
@@ -42,8 +43,11 @@ def _outputs(options: Options, *flags: str) -> dict[str, Any]:
     taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
     for flag, name in outputs.items():
         check_writable(Path(name))
+        # As when a shell expands `--out photos/*`.
+        if Path(name).suffix.lower() in IMAGE_SUFFIXES:
+            raise SamesightError(f"--{flag} would write to an image, {name}. Choose another name.")
         other = taken.setdefault(os.path.realpath(name), f"--{flag}")
-        if other != f"--{flag}" and not Path(name).is_char_device():
+        if other != f"--{flag}" and not is_stream(Path(name)):
             raise SamesightError(f"--{flag} would overwrite {other}, {name}. Choose another name.")
     return outputs
 

@@ -3,7 +3,6 @@
 import glob
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from samesight.errors import SamesightError, explained
 from samesight.files import StrPath
-from samesight.results.ids import IMAGE_SUFFIXES, ImageId, image_id
+from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
 
 MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
@@ -25,18 +24,16 @@ Images = StrPath | Iterable[StrPath]
 def find_images(sources: Images) -> dict[ImageId, Path]:
     """Expand files, folders (with their subfolders) and globs, and give each image an id."""
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-    # A file reached twice counts once. Links are kept apart: data sets name their images by them.
-    paths = {os.path.abspath(path): path for source in listed for path in _expand(Path(source))}  # noqa: PTH100
+    paths: dict[str, Path] = {}
+    for source in listed:
+        if source == "":
+            raise SamesightError("an image's path is empty. Write . for this folder.")
+        with explained(f"cannot look for images in {source!s:.300}", "Name files, folders or globs."):
+            # A file reached twice counts once. Links are kept apart: data sets name their images by them.
+            paths |= {os.path.abspath(path): path for path in _expand(Path(source))}  # noqa: PTH100
     if not paths:
         raise SamesightError("no images were given. Name files, folders or globs.")
-    namesakes = defaultdict(list)
-    for absolute, path in paths.items():
-        namesakes[image_id(path.stem)].append(absolute)
-    ids: dict[str, ImageId] = {}
-    for stem, group in namesakes.items():
-        root = os.path.commonpath(group)
-        for absolute in group:
-            ids[absolute] = stem if len(group) == 1 else "./" + Path(absolute).relative_to(root).as_posix()
+    ids = ids_of_files(paths)
     return {ids[absolute]: path for absolute, path in paths.items()}
 
 

@@ -6,6 +6,8 @@ const SIDES = ["reference", "candidate"];
 const SVG_TAGS = new Set(["svg", "g", "rect", "path", "image", "text", "title"]);
 const IMAGES_AT_ONCE = 25;
 const MOST_CAPTIONS = 8;
+const MOST_REASONS = 4;
+const LARGEST_BLANK = 20000;
 
 function make(tag, attributes, ...children) {
   const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
@@ -13,40 +15,59 @@ function make(tag, attributes, ...children) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter(Boolean));
+  node.append(...children.flat(2).filter(Boolean));
   return node;
 }
 
-const short = (value) => (value === null ? "NaN" : String(Number(value.toPrecision(3))));
+function short(value) {
+  if (value === null) return "NaN";
+  const rounded = Number(value.toPrecision(3));
+  return rounded && Math.abs(rounded) < 1e-4 ? rounded.toExponential() : String(rounded);
+}
+
+const number = (value) => value.toLocaleString("en");
 const duration = (seconds) => (seconds < 1 ? `${short(seconds * 1000)} ms` : `${short(seconds)} s`);
 const tone = (report) => report.verdict.replaceAll(" ", "-");
 const row = (cell, texts) => make("tr", {}, texts.map((text) => make(cell, {}, text)));
 
 function heading(report) {
-  const lines = [...report.reasons, ...report.skipped.map((image) => `Not compared: ${image.message}`)];
-  const speedup = report.speedup && `, ${report.speedup.toFixed(1)}× as fast`;
   return make("header", { class: tone(report) },
     make("div", {},
       make("h1", {}, report.verdict),
-      make("p", {}, report.basis, speedup),
-      make("ul", {}, lines.map((line) => make("li", {}, line))),
+      report.speedup && make("span", { class: "speedup" }, `${report.speedup.toFixed(1)}× as fast`),
+      report.images.length > 0 && make("p", {}, report.basis),
+      make("div", { class: "shares" }, OUTCOMES.map((outcome) =>
+        report.counts[outcome] && make("span", { class: outcome, style: `flex-grow: ${report.counts[outcome]}` }))),
+      reasons(report),
       [...report.notes, report.sensitivity].map((note) => make("p", { class: "faint" }, note))),
     timings(report));
+}
+
+// All but the first few are folded, so that the worst image stays on the first screen.
+function reasons(report) {
+  const lines = [...report.reasons, ...report.skipped.map((message) => `Not compared: ${message}`)];
+  const list = (texts) => make("ul", {}, texts.map((text) => make("li", {}, text)));
+  if (lines.length <= MOST_REASONS + 1) return list(lines);
+  return [
+    list(lines.slice(0, MOST_REASONS)),
+    make("details", {}, make("summary", {}, `${lines.length - MOST_REASONS} more`), list(lines.slice(MOST_REASONS))),
+  ];
 }
 
 function timings(report) {
   const timed = SIDES.some((side) => report[side].timing);
   const rows = SIDES.map((side) => {
-    const { name, timing } = report[side];
+    const { name, device, timing } = report[side];
     const figures = timing
       ? [...[timing.compile_s, timing.warmup_s, timing.median_s].map(duration), short(timing.images_per_s)]
       : [];
-    return row("td", [[make("span", { class: `swatch ${side}`, title: side }), name], ...figures]);
+    const role = make("div", { class: "faint" }, make("span", { class: `swatch ${side}` }), side, device && `, ${device}`);
+    return row("td", [[role, name], ...figures]);
   });
   return make("table", { class: "timings" }, timed && row("th", ["", "compile", "warm-up", "median", "images/s"]), rows);
 }
 
-function plot({ title, low, high, counts, median }) {
+function plot({ title, meaning, low, high, counts, median }) {
   const tallest = Math.sqrt(Math.max(...counts));
   const step = (high - low) / counts.length;
   const bars = counts.map((count, index) => {
@@ -56,7 +77,7 @@ function plot({ title, low, high, counts, median }) {
     return make("rect", { x: index + 0.08, y: 1 - height, width: 0.84, height }, make("title", {}, span));
   });
   return make("figure", { class: "plot" },
-    make("figcaption", {}, `${title} (median ${short(median)})`),
+    make("figcaption", {}, make("span", {}, make("b", {}, title), ` ${meaning}`), make("span", {}, `median ${short(median)}`)),
     make("svg", { viewBox: `0 0 ${counts.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": title }, bars),
     make("div", { class: "axis faint" },
       [low ? `≤ ${short(low)}` : "0", short((low + high) / 2), `≥ ${short(high)}`].map((text) => make("span", {}, text))));
@@ -86,8 +107,9 @@ function maskPath(mask) {
     const end = start + length;
     while (index % 2 && start < end) {
       const top = start % height, down = Math.min(height - top, end - start);
-      path += `M${(start - top) / height} ${top}h1v${down}h-1z`;
-      start += down;
+      const across = down === height ? Math.floor((end - start) / height) : 1;
+      path += `M${(start - top) / height} ${top}h${across}v${down}h-${across}z`;
+      start += down * across;
     }
     start = end;
   });
@@ -99,7 +121,9 @@ function canvasSize(image) {
   const detections = image.findings.flatMap((finding) => SIDES.map((side) => finding[side])).filter(Boolean);
   const masked = detections.find((detection) => detection.mask?.size);
   if (masked) return [masked.mask.size[1], masked.mask.size[0]];
-  return detections.length ? [2, 3].map((edge) => 1.03 * Math.max(1, ...detections.map(({ box }) => box[edge]))) : null;
+  // One wild box must not shrink all the others to dots.
+  const edges = (edge) => detections.map(({ box }) => box[edge]).filter((value) => value < LARGEST_BLANK);
+  return detections.length ? [2, 3].map((edge) => 1.05 * Math.max(1, ...edges(edge))) : null;
 }
 
 function canvas(image, [width, height], ...layers) {
@@ -111,18 +135,34 @@ function canvas(image, [width, height], ...layers) {
     make("svg", { width, height }, backdrop, ...layers));
 }
 
-function drawDetection(side, { box, score, mask }, name, [width, height]) {
+function drawDetection(side, { box, mask }, caption, [width, height]) {
   if (box.includes(null)) return null;
   const [left, right] = [box[0], box[2]].sort((a, b) => a - b);
   const [top, bottom] = [box[1], box[3]].sort((a, b) => a - b);
-  const letter = Math.max(width, height) / 48;
-  const caption = side === "reference" ? `${name} ${short(score)}` : short(score);
-  const x = Math.max(0, Math.min(left, width - caption.length * letter * 0.62));
+  const letter = Math.max(width, height) / 44;
+  const x = Math.max(0, Math.min(left, width - caption.length * letter * 0.65));
   const y = side === "reference" ? Math.max(top - letter / 3, letter) : Math.min(bottom + letter, height - letter / 3);
   return make("g", { class: side },
     mask && make("path", { class: "mask", d: maskPath(mask) }),
     make("rect", { class: "box", x: left, y: top, width: right - left, height: bottom - top }),
     make("text", { x, y, "font-size": letter }, caption));
+}
+
+function drawFinding(finding, size) {
+  const sides = SIDES.filter((side) => finding[side]);
+  return make("g", { class: `finding ${finding.outcome}` }, sides.map((side) => {
+    const { name, score } = finding[side];
+    const repeated = side !== sides[0] && name === finding[sides[0]].name;
+    const caption = repeated ? short(score) : `${name} ${short(score)}`;
+    return drawDetection(side, finding[side], repeated && finding.outcome === "agrees" ? "" : caption, size);
+  }));
+}
+
+function words(finding, names) {
+  if (finding.text) return finding.text;
+  const { reference, candidate } = finding;
+  if (reference && candidate) return `${reference.name} (${reference.score.toFixed(3)} and ${candidate.score.toFixed(3)})`;
+  return names.get(finding.label) ?? "every pixel has the same class";
 }
 
 function maps(image, size) {
@@ -133,29 +173,32 @@ function maps(image, size) {
 }
 
 function topClasses(top) {
-  return SIDES.map((side) => make("table", {}, row("th", [side, ""]), top[side].map(([name, p]) => row("td", [name, short(p)]))));
+  return SIDES.map((side) => make("table", {},
+    row("th", [side, "probability"]), top[side].map(([name, probability]) => row("td", [name, short(probability)]))));
 }
 
 function card(image, wanted, names) {
   const findings = (image.findings ?? []).filter((finding) => wanted(finding.label, finding.outcome));
   const size = image.findings && canvasSize(image);
-  const drawn = findings.map((finding) => make("g", { class: `finding ${finding.outcome}` },
-    SIDES.map((side) => finding[side] && drawDetection(side, finding[side], names.get(finding.label), size))));
+  const drawn = size ? findings.map((finding) => drawFinding(finding, size)) : [];
   const lines = findings.map((finding, index) => {
-    const focus = (event) => drawn[index].classList.toggle("focus", event.type === "mouseenter");
-    const text = finding.text || names.get(finding.label) + (finding.reference ? ` (${short(finding.reference.score)})` : "");
+    const focus = (event) => drawn[index]?.classList.toggle("focus", event.type === "mouseenter");
     return make("li", { class: finding.outcome, onmouseenter: focus, onmouseleave: focus },
-      make("span", { class: "badge" }, `${finding.outcome} `), text);
+      make("span", { class: "badge" }, `${finding.outcome} `), make("span", {}, words(finding, names)));
   });
   const picture = size && (image.maps ? maps(image, size) : canvas(image, size, drawn.toReversed()));
-  picture?.classList.toggle("crowded", findings.filter(({ outcome }) => outcome !== "agrees").length > MOST_CAPTIONS);
+  const differing = findings.filter(({ outcome }) => outcome !== "agrees").length;
+  picture?.classList.toggle("crowded", differing > MOST_CAPTIONS);
+  picture?.classList.toggle("calm", !differing && findings.length <= MOST_CAPTIONS);
+  picture?.classList.toggle("small", !image.maps && !drawn.some((group) => group.hasChildNodes()));
   const [agree, borderline, differ] = image.counts;
-  const cut = agree + borderline + differ > (image.findings ?? []).length;
+  const total = agree + borderline + differ;
+  const note = (text) => make("p", { class: "faint" }, text);
   return make("article", { "data-id": image.id }, picture, make("div", {},
     make("h2", {}, image.id),
-    make("p", { class: "faint" }, `${differ} differ, ${borderline} borderline, ${agree} agree`),
-    cut && make("p", { class: "faint" }, "Shortened to keep the page small. The JSON report has every difference."),
-    size && !image.photo && make("p", { class: "faint" }, "The photograph was not found. Name its folder with --images."),
+    total !== 1 && note(total ? `${differ} differ, ${borderline} borderline, ${agree} agree` : "Nothing was found on either side."),
+    image.shortened && note("Shortened to keep the page small. The JSON report has every difference."),
+    size && !image.photo && note("The photograph was not found. Name its folder with --images."),
     make("ul", {}, lines),
     image.top && topClasses(image.top)));
 }
@@ -184,13 +227,14 @@ function gallery(report) {
   function refresh() {
     const unfiltered = !label.value && !outcome.value;
     matching = report.images.filter(({ tags }) => unfiltered || tags.some(([its, index]) => wanted(its, OUTCOMES[index])));
-    const unlisted = report.unlisted ? `; the best ${report.unlisted} are left out` : "";
-    count.textContent = `${matching.length} of ${report.images.length} images, worst first${unlisted}`;
+    const unlisted = report.unlisted ? `; the best ${number(report.unlisted)} are left out` : "";
+    count.textContent = `${number(matching.length)} of ${number(report.images.length)} images, worst first${unlisted}`;
     list.replaceChildren();
     extend();
   }
 
   refresh();
+  label.hidden = !report.classes.length;
   const masked = report.images.some(({ findings }) => findings?.some((finding) => SIDES.some((side) => finding[side]?.mask)));
   const toggles = report.kind === "detections" ? [...SIDES, ...(masked ? ["masks"] : [])] : [];
   return [make("div", { class: "filters" }, outcome, label, toggles.map(toggle), count), list, more];
@@ -205,7 +249,9 @@ function show(chosen) {
   tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === chosen));
   document.title = `samesight: ${report.verdict}`;
   document.querySelector("main").replaceChildren(
-    heading(report), make("div", { class: "plots" }, report.plots.map(plot)), ...gallery(report));
+    heading(report),
+    make("div", { class: "plots" }, report.plots.map(plot)),
+    ...(report.images.length ? gallery(report) : []));
 }
 
 if (reports.length > 1) document.querySelector("nav").append(...tabs);

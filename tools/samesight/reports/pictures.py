@@ -3,6 +3,7 @@
 import base64
 import colorsys
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,9 @@ _CHANGED = [0, 0, 0, 0, 255, 0, 64, 255]
 
 def photograph(path: Path) -> tuple[str, tuple[int, int]] | None:
     """A data URL and the full size. None if the file cannot be read here: the page then draws on a blank."""
+    # The path may come from a result file: it can be too long for pathlib's test, or a pipe that never ends.
+    if not os.path.isfile(path):  # noqa: PTH113
+        return None
     try:
         image = open_image(path)
     except SamesightError:

@@ -1,13 +1,13 @@
 """COCO results and annotation files, as any tool writes them."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from samesight.errors import SamesightError
-from samesight.results.ids import ImageId, image_id
+from samesight.errors import SamesightError, located
+from samesight.results.ids import ImageId, image_ids
+from samesight.results.masks import as_masks, bounding_box
 from samesight.results.types import Detections, ImageInfo, Result, Results
 
 _Row = tuple[list[float], float, int, Any]
@@ -21,33 +21,20 @@ def from_coco(document: Any, name: str) -> Results:
     annotated = rows is not document
     images = _section(document, "images", name) if annotated else []
     categories = _section(document, "categories", name) if annotated else []
-    grouped: dict[ImageId, list[_Row]] = defaultdict(list)
-    sizes = {}
-    for image in images:
-        key = _id(image["id"], name)
-        grouped[key] = []
-        if all(isinstance(image.get(side), int) and image[side] > 0 for side in ("width", "height")):
-            file_name = image.get("file_name")
-            sizes[key] = ImageInfo(image["width"], image["height"], str(file_name) if file_name else None)
     scored = not annotated or any(isinstance(row, dict) and "score" in row for row in rows)
-    for number, row in enumerate(rows, 1):
-        try:
-            parsed = _row(row, scored)
-        except KeyError as error:
-            raise SamesightError(
-                f"{name}, row {number} has no {error}. A row needs image_id, category_id, bbox and score."
-            ) from error
-        except (ValueError, TypeError, OverflowError) as error:
-            raise SamesightError(f"{name}, row {number}: {error}. Correct or delete the row.") from error
-        grouped[_id(row["image_id"], name)].append(parsed)
+    parsed = _rows(rows, scored, name)
+    with located(name):
+        keys = image_ids([image["id"] for image in images] + [row["image_id"] for row in rows])
+    listed = dict(zip(keys, images, strict=False))
+    grouped: dict[ImageId, list[_Row]] = {key: [] for key in keys}
+    for key, row in zip(keys[len(images) :], parsed, strict=True):
+        grouped[key].append(row)
     return Results(
-        by_image={key: _detections(rows, f"{name}, image {key}") for key, rows in grouped.items()},
+        by_image={key: _detections(own, f"{name}, image {key}") for key, own in grouped.items()},
         name=name,
         lists_every_image=bool(images),
-        images=sizes,
-        labels={
-            row["id"]: str(row["name"]) for row in categories if isinstance(row["id"], int) and "name" in row
-        },
+        images={key: info for key, image in listed.items() if (info := _image_info(image))},
+        labels=_labels(categories, name),
     )
 
 
@@ -75,44 +62,77 @@ def _section(document: Mapping[str, Any], key: str, name: str) -> list[dict[str,
     return entries
 
 
-def _id(value: Any, name: str) -> ImageId:
-    if isinstance(value, str):
-        return image_id(value.strip())
+def _image_info(image: dict[str, Any]) -> ImageInfo | None:
+    """The size only helps to draw and group the results, so an image may lack it."""
     try:
-        return _whole(value, "image id")
+        width, height = (_whole(image.get(side), side) for side in ("width", "height"))
+    except ValueError:
+        return None
+    file_name = image.get("file_name")
+    return ImageInfo(width, height, str(file_name) if file_name else None) if min(width, height) > 0 else None
+
+
+def _labels(categories: list[dict[str, Any]], name: str) -> dict[int, str]:
+    try:
+        return {
+            _whole(row["id"], "a category's id"): str(row["name"]) for row in categories if row.get("name")
+        }
     except ValueError as error:
-        raise SamesightError(f"{name}: {error}. Use whole numbers or text.") from error
+        raise SamesightError(f"{name}: {error}. Number the categories.") from error
+
+
+def _rows(rows: list[Any], scored: bool, name: str) -> list[_Row]:
+    parsed = []
+    for number, row in enumerate(rows, 1):
+        try:
+            parsed.append(_row(row, scored))
+        except KeyError as error:
+            raise SamesightError(
+                f"{name}, row {number} has no {error}. A row needs image_id, category_id, bbox and score."
+            ) from error
+        except (ValueError, TypeError, SamesightError) as error:
+            raise SamesightError(
+                f"{name}, row {number}: {str(error).rstrip('.')}. Correct or delete the row."
+            ) from error
+    return parsed
 
 
 def _row(row: Any, scored: bool) -> _Row:
-    if not isinstance(row, dict):
+    if not isinstance(row, Mapping):
         raise ValueError("it is not an object")
     if "image_id" not in row:
         raise KeyError("image_id")
+    category = _whole(row["category_id"], "category_id")
+    score = _number(row["score"], "score") if scored else 1.0
+    return _box(row), score, category, row.get("segmentation")
+
+
+def _box(row: Mapping[str, Any]) -> list[float]:
+    box = row.get("bbox")
+    # COCO's format for instance segmentation has no boxes.
+    if box is None or (isinstance(box, list) and not box):
+        [mask] = as_masks([row.get("segmentation")])
+        if mask is not None:
+            return bounding_box(mask)
     box = row["bbox"]
     if isinstance(box, str | dict) or not hasattr(box, "__len__") or len(box) != 4:
         raise ValueError("bbox must be four numbers: x, y, width, height")
-    category = _whole(row["category_id"], "category_id")
-    if abs(category) >= 2**63:
-        raise ValueError("category_id is too large")
-    score = _number(row["score"], "score") if scored else 1.0
-    return [_number(value, "bbox") for value in box], score, category, row.get("segmentation")
+    return [_number(value, "bbox") for value in box]
 
 
 def _number(value: Any, what: str) -> float:
     try:
         # JSON has no NaN, so most writers put null in its place.
         return float("nan" if value is None else value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{what} holds {value!r:.40}, which is not a number") from None
 
 
 def _whole(value: Any, what: str) -> int:
-    if isinstance(value, int):
-        return value
     number = _number(value, what)
-    if not number.is_integer():
-        raise ValueError(f"{what} is {value!r:.40}, which is not a whole number")
+    # Beyond 2**53, a float skips whole numbers.
+    if not number.is_integer() or abs(number) >= 2**53:
+        raise ValueError(f"{what} is {value!r:.40}, which is not a whole number of up to 15 digits")
     return int(number)
 
 

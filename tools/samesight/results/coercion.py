@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from samesight.errors import SamesightError
+from samesight.errors import SamesightError, located
 from samesight.results.coco import from_coco
-from samesight.results.ids import image_id
+from samesight.results.ids import image_ids
 from samesight.results.store import load_results
 from samesight.results.types import Detections, Result, Results, Tensors
 
@@ -16,22 +16,31 @@ def as_results(value: Any, name: str) -> Results:
         return value
     if isinstance(value, str | os.PathLike):
         return load_results(value)
-    if isinstance(value, list | tuple):
-        if all(isinstance(row, Mapping) and ("bbox" in row or "image_id" in row) for row in value):
-            return from_coco(list(value), name)
-        return Results(
-            by_image={index: _as_result(item, name) for index, item in enumerate(value)}, name=name
-        )
+    if isinstance(value, list | tuple) and all(map(_is_coco_row, value)):
+        return from_coco(list(value), name)
     if isinstance(value, Mapping) and "annotations" in value:
         return from_coco(value, name)
+    with located(name):
+        items = _by_image(value)
+        by_image = dict(zip(image_ids(items), map(_as_result, items.values()), strict=True))
+        if len(by_image) < len(items):
+            raise SamesightError('two keys name one image, as 7 and "007" do. Rename one.')
+    return Results(by_image=by_image, name=name)
+
+
+def _is_coco_row(row: Any) -> bool:
+    return isinstance(row, Mapping) and "boxes" not in row and ("bbox" in row or "image_id" in row)
+
+
+def _by_image(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
     if isinstance(value, Mapping) and all(isinstance(item, Result | Mapping) for item in value.values()):
-        return Results(
-            by_image={image_id(str(key)): _as_result(item, name) for key, item in value.items()}, name=name
-        )
-    return Results(by_image={0: _as_result(value, name)}, name=name)
+        return value
+    return {0: value}
 
 
-def _as_result(value: Any, name: str) -> Result:
+def _as_result(value: Any) -> Result:
     if isinstance(value, Result):
         return value
     if isinstance(value, Mapping) and {"boxes", "scores", "labels"} <= value.keys():
@@ -41,5 +50,6 @@ def _as_result(value: Any, name: str) -> Result:
     if hasattr(value, "shape"):
         return Tensors({"output": value})
     raise SamesightError(
-        f"{name} holds a {type(value).__name__}, which is no result. Give a file, COCO rows, arrays or Detections."
+        f"this {type(value).__name__} is no result. "
+        "Give a file, COCO rows, arrays, or dicts with boxes, scores and labels."
     )

@@ -4,17 +4,21 @@ pycocotools trusts its input, and reads out of bounds or loops for ever on damag
 checked here, once, before it can get there.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pycocotools import mask as coco_mask
 
 from samesight.errors import SamesightError
 
 MAX_MASK_PIXELS = 2**29 - 1  # pycocotools holds at most six characters of five bits for a run.
-_MAX_POLYGON_COORDINATE = 100_000
+MAX_POLYGON_COORDINATE = 23_000  # A square of this side is within MAX_MASK_PIXELS.
+MAX_POLYGON_OUTLINE = 1_000_000  # pycocotools takes 80 bytes for each pixel of it, and never checks malloc.
+MAX_POLYGONS = 10_000  # Merging them takes quadratic time.
+_WRONG_SUM = "a mask's run lengths do not add up to its size."
 
 
 class Rle(TypedDict):
@@ -30,7 +34,7 @@ def encode(inside: NDArray[np.bool_]) -> Rle:
     """inside: (height, width)."""
     columns = inside.T.ravel()
     edges = np.flatnonzero(np.diff(columns, prepend=False))
-    return _from_runs(np.diff(edges, prepend=0, append=columns.size).tolist(), *inside.shape)
+    return _from_runs(np.diff(edges, prepend=0, append=columns.size), *inside.shape)
 
 
 def decode(mask: Rle) -> NDArray[np.bool_]:
@@ -62,12 +66,25 @@ def as_masks(values: Sequence[Any]) -> list[Mask | None]:
     """Checked masks from arrays and COCO segmentations. None stands for a detection that has no mask."""
     masks = [_as_mask(value) for value in values]
     encoded = [mask for mask in masks if isinstance(mask, dict)]
-    if encoded:
-        lengths, starts = _run_lengths([mask["counts"] for mask in encoded])
-        pixels = [mask["size"][0] * mask["size"][1] for mask in encoded]
-        if (lengths < 0).any() or (np.add.reduceat(lengths, starts) != pixels).any():
-            raise SamesightError("a mask's run lengths do not add up to its size.")
+    if not encoded:
+        return masks
+    lengths, starts = _run_lengths([mask["counts"] for mask in encoded])
+    pixels = [mask["size"][0] * mask["size"][1] for mask in encoded]
+    if ((lengths < 0) | (lengths > MAX_MASK_PIXELS)).any() or (
+        np.add.reduceat(lengths, starts) != pixels
+    ).any():
+        raise SamesightError(_WRONG_SUM)
+    empty = lengths == 0
+    empty[starts] = False
+    if empty.any():
+        for mask, runs in zip(encoded, np.split(lengths, starts[1:]), strict=True):
+            mask["counts"] = _from_runs(runs, *mask["size"])["counts"]
     return masks
+
+
+def bounding_box(mask: Mask) -> list[float]:
+    """x, y, width, height."""
+    return [float(value) for value in coco_mask.toBbox(as_rle(mask, *extent(mask)))]
 
 
 def _as_mask(value: Any) -> Mask | None:
@@ -83,10 +100,14 @@ def _as_mask(value: Any) -> Mask | None:
             counts = counts.decode("latin-1")
         if isinstance(counts, str) and counts and counts.isascii():
             return Rle(size=size, counts=counts)
-        if isinstance(counts, list) and all(
-            type(run) is int and 0 <= run <= MAX_MASK_PIXELS for run in counts
-        ):
-            return _from_runs(counts or [0], *size)
+        if isinstance(counts, list) and all(map(_is_whole, counts)):
+            if (
+                min(counts, default=-1) < 0
+                or max(counts) > MAX_MASK_PIXELS
+                or sum(counts) != size[0] * size[1]
+            ):
+                raise SamesightError(_WRONG_SUM)
+            return _from_runs(counts, *size)
         raise SamesightError("a mask's counts are neither COCO's text nor a list of run lengths.")
     if isinstance(value, list):
         return _as_polygons(value) if value else None
@@ -95,21 +116,35 @@ def _as_mask(value: Any) -> Mask | None:
 
 def _as_polygons(value: list[Any]) -> Polygons:
     polygons = value if isinstance(value[0], list) else [value]
-    for polygon in polygons:
-        if not isinstance(polygon, list) or len(polygon) % 2:
-            raise SamesightError("a polygon is not a flat list of x, y pairs.")
-        if not all(isinstance(x, int | float) and abs(x) <= _MAX_POLYGON_COORDINATE for x in polygon):
-            raise SamesightError(
-                f"a polygon's coordinates are not numbers within {_MAX_POLYGON_COORDINATE:,}."
-            )
+    if not all(isinstance(polygon, list) and len(polygon) % 2 == 0 for polygon in polygons):
+        raise SamesightError("a polygon is not a flat list of x, y pairs.")
+    if all(len(polygon) == 2 for polygon in polygons):
+        # One outline, written as a list of points.
+        polygons = [[x for point in polygons for x in point]]
+    if len(polygons) > MAX_POLYGONS:
+        raise SamesightError(f"a mask is over the limit of {MAX_POLYGONS:,} polygons.")
+    if not all(isinstance(x, int | float) and abs(x) <= MAX_POLYGON_COORDINATE for p in polygons for x in p):
+        raise SamesightError(f"a polygon's coordinates are not numbers within {MAX_POLYGON_COORDINATE:,}.")
     # Contour tracers leave points and lines, which cover nothing, and which pycocotools takes for boxes.
-    return [[float(x) for x in polygon] for polygon in polygons if len(polygon) >= 6]
+    polygons = [[float(x) for x in polygon] for polygon in polygons if len(polygon) >= 6]
+    if sum(map(_outline, polygons)) > MAX_POLYGON_OUTLINE:
+        raise SamesightError(f"a mask's outline is over the limit of {MAX_POLYGON_OUTLINE:,} pixels.")
+    return polygons
+
+
+def _outline(polygon: list[float]) -> float:
+    points = list(zip(polygon[::2], polygon[1::2], strict=True))
+    return sum(map(math.dist, points, points[1:] + points[:1]))
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) or (isinstance(value, float) and value.is_integer())
 
 
 def _check_size(size: Any) -> list[int]:
     if not isinstance(size, list | tuple) or len(size) != 2:
         raise SamesightError("a mask's size is not [height, width].")
-    if not all(isinstance(side, int | np.integer) and side > 0 for side in size):
+    if not all(_is_whole(side) and side > 0 for side in size):
         raise SamesightError("a mask's height and width are not positive whole numbers.")
     height, width = int(size[0]), int(size[1])
     if height * width > MAX_MASK_PIXELS:
@@ -117,7 +152,11 @@ def _check_size(size: Any) -> list[int]:
     return [height, width]
 
 
-def _from_runs(runs: list[int], height: int, width: int) -> Rle:
+def _from_runs(lengths: ArrayLike, height: int, width: int) -> Rle:
+    """Empty runs after the first are dropped: with them, pycocotools' merge writes past its buffer."""
+    ends, repeats = np.unique(np.cumsum(lengths, dtype=np.int64), return_counts=True)
+    edges = ends[:-1][repeats[:-1] % 2 == 1]
+    runs = np.diff(edges, prepend=0, append=height * width).tolist()
     packed = coco_mask.frPyObjects({"size": [height, width], "counts": runs}, height, width)
     return Rle(size=[height, width], counts=packed["counts"].decode())
 

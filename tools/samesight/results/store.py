@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import math
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from samesight.errors import SamesightError, explained
-from samesight.files import MEGABYTE, StrPath, parse_json, read_bytes, write_files
+from samesight.files import MEGABYTE, StrPath, check_writable, is_stream, parse_json, read_bytes, write_files
 from samesight.inputs.images import MAX_PIXELS
 from samesight.results.coco import from_coco, to_coco
-from samesight.results.ids import ImageId
+from samesight.results.ids import ImageId, image_ids
 from samesight.results.types import (
     Classes,
     Detections,
@@ -39,6 +41,7 @@ def sidecar_path(path: Path) -> Path:
 def save_results(results: Results, path: StrPath) -> None:
     """Write detections as a COCO list with its sidecar, and any other kind as one file."""
     path = Path(path)
+    check_writable(path)
     document = _describe(results)
     if results.kind != Detections.kind:
         for image in document["images"]:
@@ -47,7 +50,7 @@ def save_results(results: Results, path: StrPath) -> None:
         return
     rows = to_coco(results.by_image)
     contents = {path: "[" + ",\n".join(map(json.dumps, rows)) + "]\n"}
-    if path.is_file() or not path.exists():
+    if not is_stream(path):
         contents[sidecar_path(path)] = json.dumps(document | {"digest": _digest(rows)}, indent=1) + "\n"
     write_files(contents)
 
@@ -62,7 +65,7 @@ def load_results(path: StrPath) -> Results:
         return _restore(document, path, None)
     listed = from_coco(document, str(path))
     sidecar = sidecar_path(path)
-    if not sidecar.is_file():
+    if not os.path.isfile(sidecar):  # noqa: PTH113 (pathlib raises for a name that is too long)
         return listed
     description = _read(sidecar)
     _check_format(description, sidecar)
@@ -104,9 +107,12 @@ def _check_format(document: Any, path: Path) -> None:
         raise SamesightError(
             f"{path} does not hold results. Name a file from `samesight run`, or COCO results."
         )
-    if document.get("version") != _VERSION:
+    version = document.get("version")
+    if not isinstance(version, int | float) or not version >= 1:
+        raise SamesightError(f"{path} is damaged: its version is {version!r:.20}. Record the results again.")
+    if version > _VERSION:
         raise SamesightError(
-            f"{path} has format version {document.get('version')!r:.20}, and this samesight reads up to "
+            f"{path} has format version {version!r:.20}, and this samesight reads up to "
             f"{_VERSION}. Upgrade samesight."
         )
 
@@ -115,32 +121,44 @@ def _restore(document: dict[str, Any], path: Path, listed: Results | None) -> Re
     _check_format(document, path)
     try:
         with explained("an entry is missing or wrong"):
-            by_image: dict[ImageId, Result] = {
-                image["id"]: Detections([], [], []) if listed else _unpack(document["kind"], image)
-                for image in document["images"]
+            images, failures = _by_id(document["images"]), _by_id(document["failures"])
+            by_image = {
+                key: Detections([], [], []) if listed else _unpack(document["kind"], image["result"])
+                for key, image in images.items()
             }
             return Results(
                 by_image=by_image | dict(listed.by_image if listed else {}),
                 name=str(path),
                 lists_every_image=bool(document["lists_every_image"]),
-                images={image["id"]: _image_info(image) for image in document["images"] if "width" in image},
-                failures={failure["id"]: str(failure["message"]) for failure in document["failures"]},
+                images={key: _image_info(image) for key, image in images.items() if "width" in image},
+                failures={key: str(failure["message"]) for key, failure in failures.items()},
                 labels={int(key): str(label) for key, label in document["labels"].items()},
-                timing=document["timing"] and _timing(document["timing"]),
-                **{key: document[key] and str(document[key]) for key in _ORIGIN},
+                timing=_timing(document["timing"]) if document["timing"] else None,
+                **{key: _text(document[key]) for key in _ORIGIN},
             )
     except SamesightError as error:
         raise SamesightError(f"{path} is damaged: {error} Record the results again.") from error
 
 
+def _by_id(entries: list[dict[str, Any]]) -> dict[ImageId, dict[str, Any]]:
+    by_id = dict(zip(image_ids(entry["id"] for entry in entries), entries, strict=True))
+    if len(by_id) < len(entries):
+        raise ValueError("two images have one id")
+    return by_id
+
+
+def _text(value: Any) -> Any:
+    return str(value) if value else None
+
+
 def _image_info(image: dict[str, Any]) -> ImageInfo:
-    return ImageInfo(int(image["width"]), int(image["height"]), image["path"] and str(image["path"]))
+    return ImageInfo(int(image["width"]), int(image["height"]), _text(image["path"]))
 
 
 def _timing(stored: dict[str, Any]) -> Timing:
     image_s = [float(seconds) for seconds in stored["image_s"]]
     total_s = float(stored["total_s"])
-    if not min(*image_s, total_s) > 0:
+    if not image_s or not all(0 < seconds < math.inf for seconds in (*image_s, total_s)):
         raise ValueError("times must be positive")
     return Timing(float(stored["compile_s"]), float(stored["warmup_s"]), image_s, total_s)
 
@@ -164,11 +182,12 @@ def _pack(result: Result) -> Any:
     ]
 
 
-def _unpack(kind: str, image: dict[str, Any]) -> Result:
-    stored = image["result"]
+def _unpack(kind: str, stored: Any) -> Result:
     if kind == Classes.kind:
         return Classes(stored)
     if kind == SegmentationMap.kind:
+        if len(stored["lengths"]) != len(stored["classes"]):
+            raise ValueError("a map needs a length for each run")
         if sum(stored["lengths"]) > MAX_PIXELS:
             raise ValueError(f"a map is over the limit of {MAX_PIXELS:,} pixels")
         runs = SegmentationMap([stored["classes"]]).classes[0]

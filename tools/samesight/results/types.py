@@ -49,10 +49,14 @@ class Detections:
             corners = as_array(boxes, np.float64)
             self.boxes: Floats = corners if corners.size else corners.reshape(0, 4)
             self.scores: Floats = as_array(scores, np.float64)
-            self.classes: Indices = as_array(classes, np.int64)
+            labels = as_array(classes, np.float64)
+        if not ((labels == labels.round()) & (np.abs(labels) < 2**53)).all():
+            raise SamesightError("classes must be whole numbers. Check the order: boxes, scores, classes.")
+        self.classes: Indices = labels.astype(np.int64)
         self.masks: list[Mask | None] | None = None
         if masks is not None:
-            self.masks = as_masks([as_array(mask) if hasattr(mask, "shape") else mask for mask in masks])
+            with explained("masks must be arrays or COCO segmentations"):
+                self.masks = as_masks([as_array(mask) if hasattr(mask, "shape") else mask for mask in masks])
         count = self.scores.size
         shapes = (self.boxes.shape, self.scores.shape, self.classes.shape)
         if shapes != ((count, 4), (count,), (count,)):
@@ -97,14 +101,18 @@ class SegmentationMap:
     __slots__ = ("classes",)
 
     def __init__(self, classes: ArrayLike) -> None:
-        values = as_array(classes)
+        with explained("a segmentation map must be (height, width) integers"):
+            values = as_array(classes)
         if values.ndim != 2 or values.dtype.kind not in "biu" or not values.size:
             raise SamesightError(
                 f"a segmentation map must be (height, width) integers, not {values.dtype} {values.shape}."
             )
-        narrowest = np.result_type(
-            np.min_scalar_type(int(values.min())), np.min_scalar_type(int(values.max()))
-        )
+        lowest, highest = int(values.min()), int(values.max())
+        if lowest < self.NOT_FINITE or highest >= 2**31:
+            raise SamesightError(
+                f"a segmentation map's classes run from {lowest} to {highest}. Use class ids."
+            )
+        narrowest = np.result_type(np.min_scalar_type(lowest), np.min_scalar_type(highest))
         self.classes: Array = values.astype(narrowest, copy=False)
 
     def __repr__(self) -> str:
@@ -118,7 +126,8 @@ class Tensors:
     __slots__ = ("arrays",)
 
     def __init__(self, arrays: Mapping[str, ArrayLike]) -> None:
-        self.arrays: dict[str, Array] = {str(name): as_array(values) for name, values in arrays.items()}
+        with explained("tensors must be arrays by name"):
+            self.arrays: dict[str, Array] = {str(name): as_array(values) for name, values in arrays.items()}
         for name, values in self.arrays.items():
             if values.dtype.kind not in "biuf":
                 raise SamesightError(f"the tensor {name!r} holds {values.dtype}. Only real numbers compare.")

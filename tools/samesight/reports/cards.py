@@ -1,0 +1,104 @@
+"""What the page knows about one image, at three levels of detail."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from samesight.reports import pictures
+from samesight.reports.document import count_outcomes, to_json
+from samesight.results.ids import ImageId, image_id
+from samesight.results.types import Classes, Detections, SegmentationMap
+from samesight.verdict.types import Finding, Outcome, Verdict
+from samesight.verdict.words import class_name
+
+_MOST_DRAWN_FINDINGS = 500
+_MOST_DESCRIBED_FINDINGS = 3
+_MOST_MASK_BYTES = 600_000
+_LONGEST_TEXT = 300
+_OUTCOMES = list(Outcome)
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+class Cards:
+    def __init__(self, verdict: Verdict, photographs: Mapping[ImageId, Path]) -> None:
+        self._findings = verdict.findings
+        self._sides = {"reference": verdict.reference, "candidate": verdict.candidate}
+        self._labels = {**verdict.candidate.labels, **verdict.reference.labels}
+        self._photographs = photographs
+
+    def name(self, label: int) -> str:
+        return clipped(class_name(self._labels, label))
+
+    def classes(self, key: ImageId) -> set[int]:
+        return {finding.label for finding in self._findings[key] if finding.label is not None}
+
+    def listing(self, key: ImageId) -> dict[str, Any]:
+        """The counts, and each pair of class and outcome that the filters look for."""
+        findings = self._findings[key]
+        tags = {(str(finding.label), _OUTCOMES.index(finding.outcome)) for finding in findings}
+        counts = list(count_outcomes(findings).values())
+        return {"id": clipped(str(key)), "counts": counts, "tags": sorted(tags), "shortened": bool(findings)}
+
+    def description(self, key: ImageId) -> list[dict[str, Any]]:
+        """The worst few differences in words."""
+        worst = self._worst_first(key)[:_MOST_DESCRIBED_FINDINGS]
+        return [_words(finding) for finding in worst if finding.outcome is not Outcome.AGREES]
+
+    def drawing(self, key: ImageId) -> dict[str, Any]:
+        """The photograph, with both sides' results and every finding."""
+        findings = self._worst_first(key)[:_MOST_DRAWN_FINDINGS]
+        entries = [_words(finding) for finding in findings]
+        drawing = {"findings": entries, "shortened": len(findings) < len(self._findings[key])}
+        results = {name: side.by_image[key] for name, side in self._sides.items() if key in side.by_image}
+        if found := {name: each for name, each in results.items() if isinstance(each, Detections)}:
+            drawing["shortened"] = not self._add_detections(entries, findings, found) or drawing["shortened"]
+        if tops := {name: each.top() for name, each in results.items() if isinstance(each, Classes)}:
+            drawing["top"] = {name: [(self.name(label), p) for label, p in top] for name, top in tops.items()}
+        if maps := {name: x.classes for name, x in results.items() if isinstance(x, SegmentationMap)}:
+            drawing["maps"] = {name: pictures.class_map(classes) for name, classes in maps.items()}
+            drawing["size"] = maps["reference"].shape[::-1]
+            if maps["reference"].shape == maps["candidate"].shape:
+                drawing["changed"] = pictures.changed_pixels(*maps.values())
+        return drawing | self._backdrop(key)
+
+    def _worst_first(self, key: ImageId) -> list[Finding]:
+        return sorted(self._findings[key], key=lambda finding: -_OUTCOMES.index(finding.outcome))
+
+    def _add_detections(
+        self, entries: list[dict[str, Any]], findings: list[Finding], sides: Mapping[str, Detections]
+    ) -> bool:
+        """Put each finding's boxes and masks in its entry, and say whether all the masks fitted."""
+        room = _MOST_MASK_BYTES
+        for entry, finding in zip(entries, findings, strict=True):
+            rows = {side: row for side in sides if (row := getattr(finding, side)) is not None}
+            masks = {side: own[row] for side, row in rows.items() if (own := sides[side].masks)}
+            # Both of a pair's masks or neither: one alone would look like a difference.
+            room -= len(to_json(masks))
+            for side, row in rows.items():
+                entry[side] = {
+                    "name": self.name(int(sides[side].classes[row])),
+                    "box": [round(edge, 4) for edge in sides[side].boxes[row].tolist()],
+                    "score": round(float(sides[side].scores[row]), 3),
+                    "mask": masks.get(side) if room >= 0 else None,
+                }
+        return room >= 0
+
+    def _backdrop(self, key: ImageId) -> dict[str, Any]:
+        infos = [side.images[key] for side in self._sides.values() if key in side.images]
+        recorded = [Path(info.path) for info in infos if info.path]
+        given = [self._photographs.get(name) for name in (key, *(image_id(path.stem) for path in recorded))]
+        size = (infos[0].width, infos[0].height) if infos else None
+        for path in dict.fromkeys(filter(None, (*given, *recorded))):
+            found = pictures.photograph(path)
+            # A file of another size is not the one that was run.
+            if found and size in (None, found[1]):
+                return {"photo": found[0], "size": found[1]}
+        return {"size": size} if size else {}
+
+
+def _words(finding: Finding) -> dict[str, Any]:
+    # As text, since JavaScript's numbers cannot hold every class id.
+    return {"outcome": finding.outcome, "label": str(finding.label), "text": clipped(finding.text)}
