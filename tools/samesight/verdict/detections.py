@@ -10,6 +10,7 @@ from samesight.results.types import Detections, ImageInfo, Indices
 from samesight.verdict.outcomes import HARMLESS, NONE, Outcomes, decide
 from samesight.verdict.pairing import Pairs, Rules, Side
 from samesight.verdict.statistics import Grouping
+from samesight.verdict.suppression import Suppression
 from samesight.verdict.tolerances import MOST_EXCUSED, SCALES, tolerances_for
 from samesight.verdict.types import Finding, Outcome, Weighing
 from samesight.verdict.weighing import Evidence
@@ -51,7 +52,8 @@ def weigh_detections(
     fractions = reference.finite.any() and np.abs(reference.boxes[reference.finite]).max() <= 1.5
     rules = Rules(tolerances_for(precision), min_score, 1 / _NOMINAL_WIDTH if fractions else 1.0)
     pairs = Pairs(reference, candidate, rules)
-    outcomes = decide(pairs, rules)
+    suppression = Suppression(pairs, rules)
+    outcomes = decide(pairs, rules, suppression)
     with np.errstate(invalid="ignore", over="ignore"):
         side_length = np.sqrt(np.abs(sizes(outcomes.boxes).prod(axis=1))) / rules.pixel
     groupings = [
@@ -66,6 +68,7 @@ def weigh_detections(
     evidence = Evidence(pairs, outcomes, rules, groupings, SCALES[precision])
     weighing = Weighing("detection", _findings(keys, pairs, outcomes, labels), measures=evidence.measures())
     _conclude(weighing, evidence, pairs, outcomes, min_score)
+    weighing.faults += suppression.faults()
     return weighing
 
 

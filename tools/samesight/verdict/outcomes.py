@@ -9,6 +9,7 @@ from samesight.results.boxes import iou
 from samesight.results.types import Array, Floats, Indices
 from samesight.verdict.matching import overlaps
 from samesight.verdict.pairing import Pairs, Rules, Side
+from samesight.verdict.suppression import Suppression
 from samesight.verdict.tolerances import NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
 
 HARMLESS = ("threshold", "nms_tie", "nms_overlap", "top_k", "class_tie")
@@ -33,7 +34,7 @@ class Outcomes:
         return np.isin(self.difference, differences)
 
 
-def decide(pairs: Pairs, rules: Rules) -> Outcomes:
+def decide(pairs: Pairs, rules: Rules, suppression: Suppression) -> Outcomes:
     parts: list[tuple[Array, ...]] = [
         (
             _of_pairs(pairs, rules),
@@ -44,7 +45,7 @@ def decide(pairs: Pairs, rules: Rules) -> Outcomes:
             pairs.boxes[0],
         )
     ]
-    cuts = _Cuts(*pairs.sides, rules)
+    cuts = _Cuts(*pairs.sides, rules, suppression)
     for index, (side, other) in enumerate((pairs.sides, pairs.sides[::-1])):
         alone, broken = pairs.alone[index], np.flatnonzero(~side.finite)
         own = np.concatenate([alone, broken])
@@ -87,9 +88,9 @@ def _of_pairs(pairs: Pairs, rules: Rules) -> Array:
 class _Cuts:
     """The score threshold, NMS threshold and top-k of the model, as far as its results show them."""
 
-    def __init__(self, reference: Side, candidate: Side, rules: Rules) -> None:
+    def __init__(self, reference: Side, candidate: Side, rules: Rules, suppression: Suppression) -> None:
         self._sides = (reference, candidate)
-        self._rules = rules
+        self._rules, self._suppression = rules, suppression
 
     def explain(self, side: Side, rows: Indices, other: Side, otherwise: str) -> Array:
         """Which cut, if any, took each of these detections from the other side."""
@@ -117,22 +118,8 @@ class _Cuts:
             (theirs >= mine) | self._rules.scores_close(mine, theirs)
         )
         if able.any():
-            able &= overlap >= self._nms_threshold - margin
+            able &= overlap >= self._suppression.threshold - margin
         return own[np.flatnonzero(able)]
-
-    @cached_property
-    def _nms_threshold(self) -> float:
-        """The lowest usual threshold that both sides' kept boxes respect; infinite where there was no NMS."""
-        ceiling = 0.0
-        for side in self._sides:
-            kept = [np.empty(0)]
-            for image in np.flatnonzero(side.counts > 1).tolist():
-                rows = side.rows(image)
-                one, other, overlap = overlaps(side.boxes[rows], side.boxes[rows], NMS_THRESHOLDS[0])
-                kept.append(overlap[(one < other) & (side.classes[rows[one]] == side.classes[rows[other]])])
-            # Clipping to the image after NMS raises a few overlaps past the threshold.
-            ceiling = max(ceiling, np.quantile(np.concatenate([[0], *kept]), 0.98, method="higher"))
-        return next((value for value in NMS_THRESHOLDS if ceiling <= value + 0.01), np.inf)
 
     @cached_property
     def _top_k(self) -> int | None:

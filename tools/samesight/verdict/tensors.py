@@ -1,12 +1,13 @@
 """The verdict on raw tensors, whose meaning is not known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from samesight.results.ids import ImageId
 from samesight.results.types import Array, Floats, Tensors
 from samesight.verdict import tolerances as limits
+from samesight.verdict.statistics import bias
 from samesight.verdict.tolerances import Tolerances
 from samesight.verdict.types import Finding, Outcome, Weighing
 from samesight.verdict.whole_images import weigh_whole
@@ -18,13 +19,26 @@ _LEAST_VALUES = 64
 def weigh_tensors(images: Mapping[ImageId, tuple[Tensors, Tensors]], *, precision: str) -> Weighing:
     tolerances = limits.tolerances_for(precision)
     findings = {key: _findings(*pair, tolerances) for key, pair in images.items()}
-    errors = [
-        finding.errors["tolerances"] for found in findings.values() for finding in found if finding.errors
-    ]
-    weighing = weigh_whole("tensor", findings, np.array(errors), None)
+    measured = [finding.errors for found in findings.values() for finding in found if finding.errors]
+    weighing = weigh_whole("tensor", findings, np.array([errors["tolerances"] for errors in measured]), None)
+    weighing.faults += _biases(findings, tolerances)
     if not any(np.any(values) for reference, _ in images.values() for values in reference.arrays.values()):
         weighing.doubts.append("The reference's tensors are empty or all zero. Use other images.")
     return weighing
+
+
+def _biases(findings: Mapping[ImageId, list[Finding]], tolerances: Tolerances) -> Iterator[str]:
+    """A gain or an offset that each image's noise could hide, but that they all share."""
+    by_name: dict[str, list[Mapping[str, float]]] = {}
+    for found in findings.values():
+        for finding in found:
+            if finding.outcome is Outcome.AGREES and "gain" in finding.errors:
+                by_name.setdefault(finding.text, []).append(finding.errors)
+    for name, measured in by_name.items():
+        for measure in ("gain", "offset"):
+            common = bias(np.array([errors[measure] for errors in measured]), tolerances.tensor_bias)
+            if common is not None:
+                yield f"On the whole, {name} has {'a' if measure == 'gain' else 'an'} {measure} of {common:+.2%}."
 
 
 def _findings(reference: Tensors, candidate: Tensors, tolerances: Tolerances) -> list[Finding]:
@@ -68,17 +82,28 @@ def _finding(name: str, reference: Array, candidate: Array, tolerances: Toleranc
         return Finding(Outcome.AGREES, text=name, errors={"relative": 0.0, "tolerances": 0.0})
     size = max(float(_rms(first)), 1e-12)
     relative = float(_rms(error)) / size
-    symptoms = {f"differs by {relative:.2%} of its size": relative / tolerances.tensor_error}
+    # Kurtosis is 3 for normal values, and 3 / p where only a share p of them is not zero.
+    sparsity = np.clip(_rms(np.square(first / size)) / np.sqrt(3), 1, limits.MOST_SPARSITY)
+    symptoms = {f"differs by {relative:.2%} of its size": relative / (tolerances.tensor_error * sparsity)}
+    errors = {"relative": relative}
     if first.size >= _LEAST_VALUES:
-        gain, offset = float(np.mean(error * first)) / size**2, float(error.mean()) / size
-        symptoms[f"is scaled by {1 + gain:.4g}"] = abs(gain) / tolerances.tensor_bias
-        symptoms[f"is offset by {error.mean() * peak:.3g}"] = abs(offset) / tolerances.tensor_bias
+        gain, offset = float(_rms(first + error)) / size - 1, float(error.mean()) / size
+        errors |= {"gain": gain, "offset": offset}
+        slack = tolerances.tensor_bias + limits.GAIN_OF_NOISE * _noise(first, error) / size
+        symptoms[f"is scaled by {1 + gain:.4g}"] = abs(gain) / slack
+        symptoms[f"is offset by {error.mean() * peak:.3g}"] = abs(offset) / slack
     symptoms |= _local_symptoms(first, error, size, tolerances)
     text, worst = max(symptoms.items(), key=lambda symptom: symptom[1])
-    errors = {"relative": relative, "tolerances": worst}
+    errors["tolerances"] = float(worst)
     if worst > 1:
         return Finding(Outcome.DIFFERS, "other_values", f"{name} {text}", errors=errors)
     return Finding(Outcome.AGREES, text=name, errors=errors)
+
+
+def _noise(reference: Floats, error: Floats) -> float:
+    """The root mean square of the error that no gain and offset explain."""
+    signal, rest = reference - reference.mean(), error - error.mean()
+    return float(_rms(rest - signal * np.mean(rest * signal) / (signal.var() or 1)))
 
 
 def _local_symptoms(

@@ -47,6 +47,8 @@ EXACT_TIE_RATE = 0.003
 # Boxes that suppress each other overlap by more than the NMS threshold, which is 0.45 or more in most models.
 NEIGHBOUR_IOU = 0.45
 NMS_THRESHOLDS = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+# One object's neighbours can outlive NMS together, so another threshold must show in this many images.
+NMS_WITNESSES = 4
 
 # Rounded weights are the same for every image, so rounding has a bias too. It is one draw of the same noise,
 # and a part of it: a fault must stand out by more than this many standard deviations of a single detection.
@@ -61,6 +63,11 @@ TOP_CLASSES = 5
 LEAST_PROBABILITY = 1e-4
 # Rounding's largest error in a tensor stays within this many times its upper quartile.
 TENSOR_SPIKE = 500.0
+# Where a share p of a tensor's values holds its energy, as after a ReLU, the others still hold its error, which is
+# then larger by 1 / sqrt(p). Past this factor the tolerance would reach what a wrong input does.
+MOST_SPARSITY = 6.0
+# Noise changes one image's gain and offset too, by up to this part of its own size.
+GAIN_OF_NOISE = 0.5
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,42 @@
+from math import comb
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samesight.verdict.statistics import Grouping, allowance, bias, chance, crowded_groups, detectable_bias
+from samesight.verdict.tolerances import FALSE_ALARM
+
+
+def tail(count, total, rate):
+    return sum(comb(total, k) * rate**k * (1 - rate) ** (total - k) for k in range(count, total + 1))
+
+
+@given(st.integers(0, 60), st.floats(0, 1))
+def test_the_allowance_is_the_last_count_that_chance_explains(total, rate):
+    most = allowance(total, rate)
+    assert chance(most, total, rate) == pytest.approx(tail(most, total, rate))
+    assert tail(most, total, rate) >= FALSE_ALARM * 0.999
+    assert tail(most + 1, total, rate) < FALSE_ALARM * 1.001
+
+
+@pytest.mark.parametrize("count", [3, 5, 13, 100])
+def test_heavy_tailed_noise_is_no_bias(count):
+    draws = np.random.default_rng(0).standard_cauchy((500, count))
+    assert sum(bias(values, 0) is not None for values in draws) <= 5
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_bias_is_found_from_the_size_that_is_stated(sign):
+    values = np.random.default_rng(0).standard_t(3, 101)
+    values -= np.median(values)
+    least = detectable_bias(values, 0.2)
+    assert bias(values + sign * 1.01 * least, 0.2) == pytest.approx(sign * 1.01 * least)
+    assert bias(values + sign * 0.5 * least, 0.2) is None
+
+
+def test_events_that_crowd_into_one_group_are_named():
+    grouping = Grouping(np.arange(200) // 10, "group {}".format)
+    assert list(crowded_groups(np.arange(200) // 8 == 5, grouping, 0.04)) == [("group 4", 8, 10)]
+    assert not list(crowded_groups(np.arange(200) % 25 == 0, grouping, 0.04))
