@@ -96,10 +96,10 @@ class Pipeline:
                 except SamesightError as error:
                     failures[key] = str(error)
                     misfits += [] if isinstance(error, _Unreadable) else [str(error)]
-                    if not by_image and (len(misfits) >= _PATIENCE or len(failures) == len(paths)):
+                    if len(failures) == len(paths) or (not by_image and len(misfits) >= _PATIENCE):
                         raise SamesightError([*misfits, *failures.values()][0]) from error
         return Results(
-            by_image=by_image,
+            by_image={key: result for key, result in by_image.items() if key not in failures},
             name=f"{self.model.name} on {self.target}",
             images=images,
             failures=failures,

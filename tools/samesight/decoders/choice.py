@@ -34,20 +34,19 @@ _DECODERS = {
 
 def choose(outputs: Outputs, placement: Placement, settings: Settings, preferred: str | None = None) -> str:
     """The preferred decoder if it fits, or else the one that the outputs' names and shapes point to."""
-    # Any table fits YOLO's raw layouts, so a port that added or removed the NMS is known by its shape.
-    family = yolo.grid_family([values.shape for values in outputs.values()], placement.input)
-    if preferred in ("yolov5", "yolov8") and not family and yolo.looks_end_to_end(outputs):
-        return "yolo-end2end"
+    layout = yolo.grid_family([values.shape for values in outputs.values()], placement.input)
+    layout = layout or ("yolo-end2end" if yolo.looks_end_to_end(outputs) else None)
+    # Any table fits YOLO's raw layouts, so a port with another head is known by its shape.
+    if layout and preferred and preferred.startswith("yolo"):
+        return layout
     if preferred and _DECODERS[preferred].fits(outputs):
         return preferred
     if instances.fits(outputs):
         return "torchvision"
     if queries.fits(outputs):
         return "detr-sigmoid" if queries.scored_by_sigmoid(outputs) else "detr"
-    if family:
-        return family
-    if yolo.looks_end_to_end(outputs):
-        return "yolo-end2end"
+    if layout:
+        return layout
     if dense.fits_classes(outputs):
         return "classes"
     return "segmentation" if dense.looks_like_map(outputs, settings.layout) else "tensors"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.decoders.scores import best_first
+from samesight.decoders.scores import best_first, class_ids
 from samesight.models.geometry import Placement, sample
 from samesight.models.settings import Settings
 from samesight.results import masks
@@ -23,7 +23,9 @@ class _Instances(NamedTuple):
 
 
 def _split(outputs: Mapping[str, Array]) -> _Instances | None:
-    found = {role: values for name, values in outputs.items() if (role := _role(name.lower()))}
+    # The shortest name comes last and wins, as `scores` must over `keypoints_scores`.
+    names = sorted(outputs, key=len, reverse=True)
+    found = {role: outputs[name] for name in names if (role := _role(name.lower()))}
     if not found.keys() >= {"boxes", "labels", "scores"}:
         # An export with no output names keeps torchvision's order, in which only labels and scores may swap.
         arrays = list(outputs.values())
@@ -62,7 +64,7 @@ def decode(outputs: Mapping[str, Array], placement: Placement, settings: Setting
     if found.masks is not None:
         planes = found.masks[:, 0] if found.masks.ndim == 4 else found.masks
         pasted = [_paste(planes[row], box, placement) for row, box in zip(rows, boxes, strict=True)]
-    return Detections(boxes, found.scores[rows], np.nan_to_num(found.labels[rows]), pasted)
+    return Detections(boxes, found.scores[rows], class_ids(found.labels[rows]), pasted)
 
 
 def _paste(plane: Array, box: Array, placement: Placement) -> masks.Rle:

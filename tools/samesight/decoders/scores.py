@@ -18,3 +18,8 @@ def best_first(scores: Array, most: int | None = None) -> Indices:
     """The rows that score enough to be recorded, with those that are NaN before them."""
     rows = np.flatnonzero(~(scores < RECORDED_FROM))
     return rows[np.argsort(-np.nan_to_num(scores[rows], nan=np.inf), kind="stable")][:most]
+
+
+def class_ids(labels: Array) -> Array:
+    """An overflow leaves no class. The row's box or score still shows it."""
+    return np.nan_to_num(labels, posinf=0, neginf=0)

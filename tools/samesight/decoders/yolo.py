@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from samesight.decoders.scores import best_first
+from samesight.decoders.scores import best_first, class_ids
 from samesight.errors import SamesightError
 from samesight.models.geometry import Placement, sample
 from samesight.models.settings import Settings, Size
@@ -39,15 +39,19 @@ def grid_family(shapes: Sequence[tuple[int | None, ...]], size: Size) -> str | N
     return "yolov8" if table[2] in cells or table[1] in cells else None
 
 
+def _is_table(values: Array) -> bool:
+    return values.ndim == 3 and len(values) == 1 and values.dtype.kind == "f"
+
+
 def _split(outputs: Mapping[str, Array]) -> tuple[Array, Array | None]:
-    table = next(values[0] for values in outputs.values() if values.ndim == 3)
+    table = next(values[0] for values in outputs.values() if _is_table(values))
     # A torch module also returns the heads' feature maps, so prototypes are known by being the only other output.
     others = [values for values in outputs.values() if values.ndim == 4]
     return table.astype(np.float32, copy=False), others[0][0].astype(np.float32) if len(others) == 1 else None
 
 
 def fits(outputs: Mapping[str, Array]) -> bool:
-    return any(values.ndim == 3 and len(values) == 1 for values in outputs.values())
+    return any(map(_is_table, outputs.values()))
 
 
 def fits_end_to_end(outputs: Mapping[str, Array]) -> bool:
@@ -58,7 +62,10 @@ def fits_end_to_end(outputs: Mapping[str, Array]) -> bool:
 
 
 def looks_end_to_end(outputs: Mapping[str, Array]) -> bool:
-    return fits_end_to_end(outputs) and not (_split(outputs)[0][:, 5] % 1 > 0).any()
+    if not fits_end_to_end(outputs):
+        return False
+    classes = _split(outputs)[0][:, 5]
+    return not (np.floor(classes) < classes).any()
 
 
 def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
@@ -85,7 +92,7 @@ def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Sett
 def decode_end_to_end(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
     kept = table[best_first(table[:, 4], settings.max_detections)]
-    return _detections(kept, kept[:, :4], kept[:, 4], np.nan_to_num(kept[:, 5]), prototypes, placement)
+    return _detections(kept, kept[:, :4], kept[:, 4], class_ids(kept[:, 5]), prototypes, placement)
 
 
 def _count(prototypes: Array | None) -> int:

@@ -11,6 +11,7 @@ from samesight.files import MEGABYTE, StrPath, read_text
 from samesight.models.settings import Settings, parse_settings
 
 MAX_CONFIG_BYTES = MEGABYTE
+YOLO = {"size": 640, "resize": "letterbox", "filter": "opencv-linear"}
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
@@ -53,6 +54,8 @@ def check_settings(settings: Settings) -> None:
         raise SamesightError(
             "--mean looks like pixel values, but pixels are divided by 255 first. Add --scale 1."
         )
-
-
-YOLO = {"size": 640, "resize": "letterbox", "filter": "opencv-linear"}
+    if settings.scale < 1:
+        raise SamesightError(
+            f"pixels are divided by --scale, and {settings.scale:g} looks like a factor. "
+            f"Give --scale {1 / settings.scale:.4g}."
+        )

@@ -16,6 +16,7 @@ from samesight.models.types import Model, Source
 
 _FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_FEWEST_LEVELS = 32
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
 
 
@@ -96,7 +97,18 @@ def _settled(
             raise SamesightError(
                 f"{name} takes {source.fixed_size} images, not {changes['size']}. Leave out --size, or export it again."
             )
-        varies = settings.resize in ("none", "short-side") and "resize" not in changes
+        varies = settings.resize in ("none", "short-side")
+        if varies and "resize" in changes:
+            raise SamesightError(
+                f"{name} takes {source.fixed_size} images, which --resize {settings.resize} does not give. "
+                "Choose stretch, letterbox or crop."
+            )
         settings = replace(settings, size=source.fixed_size, resize="stretch" if varies else settings.resize)
     check_settings(settings)
+    levels = 255 / settings.scale / max(map(abs, settings.std)) + 1
+    if source.integer_pixels and levels < _FEWEST_LEVELS:
+        raise SamesightError(
+            f"{name} takes whole numbers, and these settings would leave only {levels:.0f} gray levels. "
+            "Leave out --scale, --mean and --std."
+        )
     return Model(name, source.graph, settings, source.notes, stated)

@@ -1,6 +1,7 @@
 """Models in `.onnx` files, with what their shapes and metadata say about them."""
 
 import ast
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ def load(name: str, weights: StrPath | None) -> Source:
         if path.stat().st_size > MAX_ONNX_BYTES:
             raise SamesightError(f"{name} is over ONNX's limit of 2 GB. Export it with external data.")
         model = onnx.load(path, format="protobuf", load_external_data=False)
+        if not model.graph.output:
+            raise ValueError("it holds no graph")
         constants = {tensor.name for tensor in model.graph.initializer}
         inputs = [
             Input(
@@ -40,6 +43,8 @@ def load(name: str, weights: StrPath | None) -> Source:
         ]
     inputs.sort(key=lambda value: value.name == "pixel_mask")
     _check_inputs(name, inputs)
+    _check_outputs(name, model)
+    _check_external_data(path, model)
     image = inputs[0]
     axes = image.shape[-3:]
     channels_first = axes[0] in (1, 3) or axes[2] not in (1, 3)
@@ -56,8 +61,11 @@ def load(name: str, weights: StrPath | None) -> Source:
     with explained(f"{name} has damaged metadata", "Export the model again."):
         settings |= _from_metadata(model, shapes)
     graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
-    guesses = YOLO if fixed and yolo.grid_family(shapes, fixed) else {}
-    return Source(graph, settings, fixed, None if channels is None else channels == 1, guesses=guesses)
+    guesses: dict[str, Any] = YOLO if fixed and yolo.grid_family(shapes, fixed) else {}
+    if not fixed and (width or height):
+        guesses = {"size": width or height}
+    gray = None if channels is None else channels == 1
+    return Source(graph, settings, fixed, gray, guesses=guesses, integer_pixels=image.dtype.kind in "iu")
 
 
 def _shape(value: Any) -> tuple[int | None, ...]:
@@ -77,10 +85,26 @@ def _check_inputs(name: str, inputs: list[Input]) -> None:
         )
 
 
+def _check_outputs(name: str, model: Any) -> None:
+    for value in model.graph.output:
+        if value.type.WhichOneof("value") not in ("tensor_type", None):
+            raise SamesightError(f"{name} gives {value.name}, which is not a tensor. Export it without that.")
+
+
+def _check_external_data(path: Path, model: Any) -> None:
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    for location in sorted({entry.value for entry in entries if entry.key == "location"}):
+        if not os.path.exists(path.parent / location):  # noqa: PTH110 (pathlib raises for a name that is too long)
+            raise SamesightError(
+                f"{path} keeps its weights in {location}, which is not beside it. Copy both."
+            )
+
+
 def _precision(onnx: Any, model: Any) -> str:
     if any(node.op_type in _QUANTISING for node in model.graph.node):
         return "int8"
     types = {tensor.data_type for tensor in model.graph.initializer}
+    types |= {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
     types |= {
         entry.i
         for node in model.graph.node

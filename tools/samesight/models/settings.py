@@ -42,14 +42,19 @@ def _size(value: Any) -> Size:
     return Size(_whole(found[1]), _whole(found[2] or found[1]))
 
 
+def _float(value: Any) -> float:
+    """NaN for what is no number. Going by its text keeps `true` from being 1."""
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan
+
+
 def _number(low: float, high: float) -> Callable[[Any], float]:
     def parse(value: Any) -> float:
-        try:
-            if low < float(value) <= high:
-                return float(value)
-        except (TypeError, ValueError):
-            pass
-        raise ValueError(f"give a number above {low:g} and up to {high:g}")
+        if not low < _float(value) <= high:
+            raise ValueError(f"give a number above {low:g} and up to {high:g}")
+        return _float(value)
 
     return parse
 
@@ -62,11 +67,10 @@ def _whole(value: Any) -> int:
 
 
 def _per_channel(value: Any) -> tuple[float, ...]:
-    try:
-        parts: Any = re.split(r"[,;\s]+", value.strip("[]() ")) if isinstance(value, str) else value
-        numbers = tuple(map(float, parts)) if hasattr(parts, "__len__") else (float(parts),)
-    except (TypeError, ValueError):
-        numbers = ()
+    # An array or a tensor is read as the list that it holds.
+    value = value.tolist() if hasattr(value, "tolist") else value
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    numbers = tuple(map(_float, re.split(r"[,;\s]+", text.strip("[](), "))))
     if len(numbers) not in (1, 3) or not all(map(math.isfinite, numbers)):
         raise ValueError("give one number or three, such as 0.485,0.456,0.406")
     return numbers
@@ -79,7 +83,9 @@ def _labels(value: Any) -> Mapping[int, str]:
         return load_labels(value)
     if isinstance(value, list | tuple):
         value = dict(enumerate(value))
-    if not isinstance(value, Mapping):
+    if not isinstance(value, Mapping) or not all(
+        str(key).removeprefix("-").isdecimal() and isinstance(name, str | int) for key, name in value.items()
+    ):
         raise ValueError("give a file, a list of names or a map from ids to names")
     return {int(key): str(name) for key, name in value.items()}
 
@@ -134,6 +140,8 @@ def parse_settings(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]
             raise SamesightError(
                 f"{origin or 'settings'}: unknown key {spelled!r}. The keys are {', '.join(parsers)}."
             )
+        if key in parsed:
+            raise SamesightError(f"{origin or 'settings'}: {key} is given twice. Keep one.")
         try:
             if value is not None:
                 parsed[key] = parsers[key](value)

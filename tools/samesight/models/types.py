@@ -91,6 +91,8 @@ class Source:
     notes: tuple[str, ...] = ()
     guesses: Mapping[str, Any] = field(default_factory=dict)
     """How models of its kind are resized, for when nothing else says."""
+    integer_pixels: bool = False
+    """Whether the input is rounded to whole numbers."""
 
 
 @dataclass(frozen=True)

@@ -64,9 +64,6 @@ class OnnxRuntime(OnnxBased):
 def _in_fp16(path: Path) -> bytes:
     import onnx
     from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
 
     with quiet():
-        model = OnnxModel(convert_float_to_float16(onnx.load(path), keep_io_types=True))
-        model.topological_sort()
-    return bytes(model.model.SerializeToString())
+        return bytes(convert_float_to_float16(onnx.load(path), keep_io_types=True).SerializeToString())

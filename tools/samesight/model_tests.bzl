@@ -1,0 +1,4 @@
+"""Test targets."""
+
+def model_tests():
+    pass
