@@ -79,6 +79,9 @@ def _verdict(parser: argparse.ArgumentParser) -> None:
         help="accept the rounding of fp32, fp16, bf16 or int8; by default the recorded one, or else bf16",
     )
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+
+
+def _reports(parser: argparse.ArgumentParser) -> None:
     for flag, kind in (("--json", "JSON"), ("--junit", "JUnit"), ("--html", "HTML")):
         parser.add_argument(flag, metavar="FILE", help=f"write the {kind} report")
 
@@ -91,7 +94,11 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="FILE", help="write the results; without it, they are listed")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="write the results, gzipped if FILE ends in .gz; without it, they are listed",
+    )
 
 
 def _check(parser: argparse.ArgumentParser) -> None:
@@ -121,14 +128,20 @@ def _bench(parser: argparse.ArgumentParser) -> None:
     _model(parser, images="*")
     _runner(parser, action="extend", nargs="+")
     parser.add_argument("--runs", type=int, metavar="N", help="the least number of timed runs (20)")
-    parser.add_argument("--json", metavar="FILE", help="write the table as JSON")
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
     "run": ("run a model and record what it sees", _model, _runner, _run),
-    "check": ("run a model in fp32 and as it will ship, and compare", _model, _runner, _check, _verdict),
-    "compare": ("compare two result files", _compare, _verdict),
-    "bench": ("time runners, and check each one's results", _bench, _min_score),
+    "check": (
+        "run a model in fp32 and as it will ship, and compare",
+        _model,
+        _runner,
+        _check,
+        _verdict,
+        _reports,
+    ),
+    "compare": ("compare two result files", _compare, _verdict, _reports),
+    "bench": ("time runners, and check each one's results", _bench, _min_score, _reports),
     "doctor": ("list devices, runners and precisions, and what to install",),
 }

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 
 import samesight
 from samesight.errors import SamesightError, brief
-from samesight.files import check_writable, is_stream, write_files
-from samesight.reports.document import to_json
+from samesight.files import check_writable, is_stream
+from samesight.inputs.images import Images, find_images
 from samesight.reports.terminal import duration, printable
-from samesight.reports.writing import leave_for_bazel, write_reports
+from samesight.reports.writing import leave_for_bazel, write_bench_reports, write_reports
 from samesight.results.ids import IMAGE_SUFFIXES
 from samesight.results.types import Classes, Detections, Results, SegmentationMap
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
@@ -21,19 +21,30 @@ from samesight.verdict.types import Verdict
 from samesight.verdict.words import class_name, count_of
 
 Options = dict[str, Any]
+_REPORTS = ("json", "junit", "html")
 
 
-def _say(text: object) -> None:
-    """Print, whatever the terminal's encoding. A reader such as `head` may leave without changing the status."""
-    encoding = sys.stdout.encoding or "utf-8"
+def _say(text: object, outputs: Iterable[str] = ()) -> None:
+    """Print, whatever the terminal's encoding. A reader such as `head` may leave without changing the status.
+
+    Where one of `outputs` is standard output, as in `--json /dev/stdout | jq`, this goes to standard error.
+    """
+    stream = sys.stderr if any(map(_is_stdout, outputs)) else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    text = "\n".join(map(printable, str(text).split("\n")))
     try:
-        print(str(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # Or Python would try again as it exits, and fail with a status of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError):
             raise SamesightError(
                 f"cannot write to standard output: {brief(error)}. Free some space."
             ) from error
+
+
+def _is_stdout(name: str) -> bool:
+    return is_stream(Path(name)) and os.path.realpath(name) == os.path.realpath("/dev/stdout")
 
 
 def _outputs(options: Options, *flags: str) -> dict[str, Any]:
@@ -52,20 +63,21 @@ def _outputs(options: Options, *flags: str) -> dict[str, Any]:
     return outputs
 
 
-def _conclude(verdict: Verdict, reports: dict[str, Any]) -> int:
-    _say(verdict)
-    write_reports(verdict, **reports)
+def _conclude(verdict: Verdict, reports: dict[str, Any], images: Images | None = None) -> int:
+    _say(verdict, reports.values())
+    write_reports(verdict, **reports, images=images)
     leave_for_bazel(verdict, whole_test=True)
     return verdict.exit_status
 
 
 def _compare(options: Options) -> int:
-    reports = _outputs(options, "json", "junit", "html") | {"images": options.pop("images", None)}
-    return _conclude(samesight.compare(**options), reports)
+    reports = _outputs(options, *_REPORTS)
+    images = list(find_images(options.pop("images")).values()) if "images" in options else None
+    return _conclude(samesight.compare(**options), reports, images)
 
 
 def _check(options: Options) -> int:
-    reports = _outputs(options, "json", "junit", "html")
+    reports = _outputs(options, *_REPORTS)
     pairs = [entry.partition("=") for entry in options.pop("against_set", [])]
     for key, equals, _ in pairs:
         if not equals:
@@ -83,7 +95,8 @@ def _run(options: Options) -> int:
     lines.append(
         f"{results.name} ({results.device}): {count_of(len(results.by_image), 'image')}, {pace} each."
     )
-    _say("\n".join(map(printable, [*lines, f"Wrote {results.kind} to {out}."] if out else lines)))
+    lines += [f"Wrote {results.kind} to {out}."] if out else []
+    _say("\n".join(map(printable, lines)), [out] if out else [])
     for message in results.failures.values():
         print(f"samesight: {printable(message)}", file=sys.stderr)
     return 2 if results.failures else 0
@@ -109,18 +122,20 @@ def _listing(results: Results) -> Iterator[str]:
 
 
 def _bench(options: Options) -> int:
-    out = _outputs(options, "json").get("json")
+    reports = _outputs(options, *_REPORTS)
     benchmark = samesight.bench(**options)
-    _say(benchmark)
-    if out:
-        write_files({Path(out): to_json(benchmark.as_document(), indent=1) + "\n"})
+    _say(benchmark, reports.values())
+    verdicts = {row.runner: row.verdict for row in benchmark.rows if row.verdict is not None}
+    write_bench_reports(benchmark.as_document(), verdicts, **reports)
+    leave_for_bazel(*verdicts.values(), whole_test=True)
     return benchmark.exit_status
 
 
 def _demo(options: Options) -> int:
     from samesight.commands.demo import TITLES
 
-    verdicts = samesight.demo(**options)
+    html = _outputs(options, "html")["html"]
+    verdicts = samesight.demo(**options, html=html)
     for title, verdict in zip(TITLES, verdicts, strict=True):
         _say(f"\n{title}:\n{verdict}")
     ending = (
@@ -128,7 +143,7 @@ def _demo(options: Options) -> int:
         if verdicts.as_expected
         else "These are NOT the expected verdicts."
     )
-    _say(f"\n{ending} The report is {options['html']}")
+    _say(f"\n{ending} The report is {html}")
     return 0 if verdicts.as_expected else 1
 
 

@@ -26,8 +26,9 @@ _MOST_TITLE_ROWS = 10
 _ID = r"""["']?(?P<id>\d{1,9})(?:\.0)?["']?"""
 _ID_FIRST = re.compile(_ID + r"(?:[^\S\t]*+(?P<separator>[,;:|=\t])|\.?\s)\s*+(?P<name>\S.*)")
 _ID_LAST = re.compile(r"(?P<name>.+)(?P<separator>[,;:|=\t])[^\S\t]*+" + _ID)
-_TITLE = re.compile(r"(?i)(.* )?(labels|names|classes|categories)|(class|label|category)[ _]name|.*:")
-_TITLE_OR_CLASS = re.compile(r"(?i)id|label|name|class|category")
+_PLURAL = "(labels|names|classes|categories)"
+_TITLE = re.compile(rf"(?i)(class|label|category)[ _](names?|labels)|{_PLURAL}|.*:")
+_TITLE_OR_CLASS = re.compile(rf"(?i)id|label|name|class|category|.* {_PLURAL}")
 
 
 def from_lines(text: str) -> _Pairs:
@@ -73,16 +74,27 @@ def _numbered(filled: list[_Line]) -> list[tuple[str, str]]:
             title_rows = matches.index(numbered[0])
             if None in matches[title_rows:]:
                 raise ValueError(f"line {filled[matches.index(None, title_rows)][0]} lacks an id or a name")
+            _check_numbers_are_ids(numbered)
             return [(match["id"], _cell(match["name"], match["separator"])) for match in numbered]
     return []
 
 
+def _check_numbers_are_ids(numbered: list[re.Match[str]]) -> None:
+    """In "30 km/h" and "50 km/h", the numbers are part of the names."""
+    spaced = not any(match["separator"] for match in numbered)
+    repeated = 2 * len({match["name"] for match in numbered}) <= len(numbered)
+    if spaced and repeated and min(int(match["id"]) for match in numbered) > 1:
+        raise ValueError(f"in {numbered[0][0]!r:.60}, the number may be an id or part of the name")
+
+
 def _plain_names(rows: list[_Line], filled: list[_Line]) -> list[str]:
     """Here a name's position is its id, so a line that may or may not count is refused."""
-    if filled and _TITLE_OR_CLASS.fullmatch(filled[0][1]):
-        raise ValueError(f"line {filled[0][0]}, {filled[0][1]!r}, may be a title or a class; delete a title")
     if filled and _TITLE.fullmatch(filled[0][1]):
         filled = filled[1:]
+    if filled and _TITLE_OR_CLASS.fullmatch(filled[0][1]):
+        raise ValueError(
+            f"line {filled[0][0]}, {filled[0][1]!r:.60}, may be a title or a class; delete a title"
+        )
     if not filled:
         return []
     if len(filled) == 1 and "," in filled[0][1].rstrip(","):

@@ -4,16 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from samesight.reports import pictures
 from samesight.reports.document import count_outcomes, to_json
 from samesight.results.ids import ImageId, image_id
-from samesight.results.types import Classes, Detections, SegmentationMap
+from samesight.results.types import Array, Classes, Detections, SegmentationMap
 from samesight.verdict.types import Finding, Outcome, Verdict
 from samesight.verdict.words import class_name
 
 _MOST_DRAWN_FINDINGS = 500
 _MOST_DESCRIBED_FINDINGS = 3
 _MOST_MASK_BYTES = 600_000
+_MOST_LEGEND_CLASSES = 12
+_PHOTOGRAPH_SIDE = 720
+_THUMBNAIL_SIDE = 240
 _LONGEST_TEXT = 300
 _OUTCOMES = list(Outcome)
 
@@ -55,14 +60,30 @@ class Cards:
         results = {name: side.by_image[key] for name, side in self._sides.items() if key in side.by_image}
         if found := {name: each for name, each in results.items() if isinstance(each, Detections)}:
             drawing["shortened"] = not self._add_detections(entries, findings, found) or drawing["shortened"]
-        if tops := {name: each.top() for name, each in results.items() if isinstance(each, Classes)}:
-            drawing["top"] = {name: [(self.name(label), p) for label, p in top] for name, top in tops.items()}
+        if answers := [each for each in results.values() if isinstance(each, Classes)]:
+            drawing["top"] = self._top(answers)
         if maps := {name: x.classes for name, x in results.items() if isinstance(x, SegmentationMap)}:
             drawing["maps"] = {name: pictures.class_map(classes) for name, classes in maps.items()}
             drawing["size"] = maps["reference"].shape[::-1]
+            drawing["legend"] = self._legend(list(maps.values()))
             if maps["reference"].shape == maps["candidate"].shape:
                 drawing["changed"] = pictures.changed_pixels(*maps.values())
-        return drawing | self._backdrop(key)
+        return drawing | self._backdrop(key, _PHOTOGRAPH_SIDE if found or maps else _THUMBNAIL_SIDE)
+
+    def _top(self, answers: list[Classes]) -> list[list[Any]]:
+        """Each class that either side ranks high: its name, and its probability on both."""
+        labels = dict.fromkeys(label for answer in answers for label, _ in answer.top())
+        sides = [dict(enumerate(answer.probabilities.tolist())) for answer in answers]
+        return [[self.name(label), *(side.get(label) for side in sides)] for label in labels]
+
+    def _legend(self, maps: list[Array]) -> list[list[Any]]:
+        """The largest classes: name, colour, and share of the image on both sides."""
+        sides = [_shares(classes) for classes in maps]
+        labels = sorted(set().union(*sides), key=lambda label: -max(side.get(label, 0) for side in sides))
+        return [
+            [self.name(label), pictures.colour(label), *(round(side.get(label, 0), 4) for side in sides)]
+            for label in labels[:_MOST_LEGEND_CLASSES]
+        ]
 
     def _worst_first(self, key: ImageId) -> list[Finding]:
         return sorted(self._findings[key], key=lambda finding: -_OUTCOMES.index(finding.outcome))
@@ -86,13 +107,13 @@ class Cards:
                 }
         return room >= 0
 
-    def _backdrop(self, key: ImageId) -> dict[str, Any]:
+    def _backdrop(self, key: ImageId, longest_side: int) -> dict[str, Any]:
         infos = [side.images[key] for side in self._sides.values() if key in side.images]
         recorded = [Path(info.path) for info in infos if info.path]
         given = [self._photographs.get(name) for name in (key, *(image_id(path.stem) for path in recorded))]
         size = (infos[0].width, infos[0].height) if infos else None
         for path in dict.fromkeys(filter(None, (*given, *recorded))):
-            found = pictures.photograph(path)
+            found = pictures.photograph(path, longest_side)
             # A file of another size is not the one that was run.
             if found and size in (None, found[1]):
                 return {"photo": found[0], "size": found[1]}
@@ -101,4 +122,10 @@ class Cards:
 
 def _words(finding: Finding) -> dict[str, Any]:
     # As text, since JavaScript's numbers cannot hold every class id.
-    return {"outcome": finding.outcome, "label": str(finding.label), "text": clipped(finding.text)}
+    words = {"outcome": finding.outcome, "label": str(finding.label), "text": clipped(finding.text)}
+    return words | {name: error for name, error in finding.errors.items() if name == "relative"}
+
+
+def _shares(classes: Array) -> dict[int, float]:
+    labels, counts = np.unique(classes, return_counts=True)
+    return dict(zip(labels.tolist(), (counts / classes.size).tolist(), strict=True))

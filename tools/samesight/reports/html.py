@@ -22,15 +22,20 @@ _LISTED_BYTES = 3_500_000
 _MOST_LINES = 200
 
 
-def page(verdicts: Mapping[str, Verdict], photographs: Mapping[ImageId, Path] | None = None) -> str:
-    """One page, with a tab for each titled verdict."""
+def page(
+    verdicts: Mapping[str, Verdict],
+    photographs: Mapping[ImageId, Path] | None = None,
+    bench: Mapping[str, Any] | None = None,
+) -> str:
+    """One page, with a tab for each titled verdict. `bench` is a benchmark's JSON, for a table above them."""
     sections = [
         _section(title, verdict, photographs or {}, 1 / len(verdicts)) for title, verdict in verdicts.items()
     ]
     assets = {
         kind: files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
     }
-    return Template(assets["html"]).substitute(css=assets["css"], js=assets["js"], data=_embedded(sections))
+    data = _embedded({"reports": sections, "bench": bench})
+    return Template(assets["html"]).substitute(css=assets["css"], js=assets["js"], data=data)
 
 
 def _embedded(value: Any) -> str:
@@ -44,7 +49,11 @@ def _section(
     cards = Cards(verdict, photographs)
     names: dict[int, str] = {}
     images = list(_fitting(cards, verdict.worst_first(), names, share))
-    lines = {"reasons": verdict.reasons, "skipped": verdict.skipped.values()}
+    lines = {
+        "reasons": verdict.reasons,
+        "notes": dict.fromkeys(verdict.notes),
+        "skipped": verdict.skipped.values(),
+    }
     return overview(verdict) | {
         **{key: [clipped(line) for line in islice(texts, _MOST_LINES)] for key, texts in lines.items()},
         "title": title,

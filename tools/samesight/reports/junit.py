@@ -8,8 +8,19 @@ from samesight.verdict.types import Outcome, Status, Verdict
 _MOST_LINES = 50
 
 
-def junit(verdict: Verdict) -> str:
+def junit(*verdicts: Verdict) -> str:
+    """A suite for each verdict."""
     root = ElementTree.Element("testsuites")
+    for verdict in verdicts:
+        _suite(root, verdict)
+    for element in (root, *root):
+        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            element.set(name, str(len(list(element.iter(tag)))))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+
+
+def _suite(root: ElementTree.Element, verdict: Verdict) -> None:
     suite = ElementTree.SubElement(root, "testsuite", name=printable(f"samesight: {verdict.candidate.name}"))
     problem = {Status.SAME: None, Status.DIFFERENT: "failure", Status.UNKNOWN: "error"}[verdict.status]
     _case(suite, "samesight", "verdict", problem, summary(verdict).splitlines())
@@ -22,11 +33,6 @@ def junit(verdict: Verdict) -> str:
         _case(suite, "samesight.images", str(key), "failure" if failed else None, lines)
     for key, message in verdict.skipped.items():
         _case(suite, "samesight.images", str(key), "error", [message])
-    for element in (root, suite):
-        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
-            element.set(name, str(len(list(suite.iter(tag)))))
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 
 
 def _case(suite: ElementTree.Element, group: str, name: str, problem: str | None, lines: list[str]) -> None:

@@ -3,10 +3,11 @@
 
 const OUTCOMES = ["agrees", "borderline", "differs"];
 const SIDES = ["reference", "candidate"];
-const SVG_TAGS = new Set(["svg", "g", "rect", "path", "image", "text", "title"]);
+const SVG_TAGS = new Set(["svg", "g", "rect", "path", "image", "text", "title", "clipPath"]);
 const IMAGES_AT_ONCE = 25;
 const MOST_CAPTIONS = 8;
 const MOST_REASONS = 4;
+const MOST_FINDINGS = 14;
 const LARGEST_BLANK = 20000;
 
 function make(tag, attributes, ...children) {
@@ -28,6 +29,7 @@ function short(value) {
 const number = (value) => value.toLocaleString("en");
 const duration = (seconds) => (seconds < 1 ? `${short(seconds * 1000)} ms` : `${short(seconds)} s`);
 const tone = (report) => report.verdict.replaceAll(" ", "-");
+const bar = (share, text, kind = "") => make("span", { class: `bar ${kind}`, style: `--share: ${share ?? 0}` }, text);
 const row = (cell, texts) => make("tr", {}, texts.map((text) => make(cell, {}, text)));
 
 function heading(report) {
@@ -43,15 +45,18 @@ function heading(report) {
     timings(report));
 }
 
-// All but the first few are folded, so that the worst image stays on the first screen.
+function folded(items, most) {
+  if (items.length <= most + 1) return make("ul", {}, items);
+  return [
+    make("ul", {}, items.slice(0, most)),
+    make("details", {}, make("summary", {}, `${items.length - most} more`), make("ul", {}, items.slice(most))),
+  ];
+}
+
+// Folded, so that the worst image stays on the first screen.
 function reasons(report) {
   const lines = [...report.reasons, ...report.skipped.map((message) => `Not compared: ${message}`)];
-  const list = (texts) => make("ul", {}, texts.map((text) => make("li", {}, text)));
-  if (lines.length <= MOST_REASONS + 1) return list(lines);
-  return [
-    list(lines.slice(0, MOST_REASONS)),
-    make("details", {}, make("summary", {}, `${lines.length - MOST_REASONS} more`), list(lines.slice(MOST_REASONS))),
-  ];
+  return folded(lines.map((text) => make("li", {}, text)), MOST_REASONS);
 }
 
 function timings(report) {
@@ -61,10 +66,27 @@ function timings(report) {
     const figures = timing
       ? [...[timing.compile_s, timing.warmup_s, timing.median_s].map(duration), short(timing.images_per_s)]
       : [];
-    const role = make("div", { class: "faint" }, make("span", { class: `swatch ${side}` }), side, device && `, ${device}`);
+    const role = make("div", { class: "faint" }, side, device && `, ${device}`);
     return row("td", [[role, name], ...figures]);
   });
+  if (!timed && SIDES.every((side) => report[side].name === `the ${side}`)) return null;
   return make("table", { class: "timings" }, timed && row("th", ["", "compile", "warm-up", "median", "images/s"]), rows);
+}
+
+function benchmark({ model, runs, threads, rows }) {
+  const fastest = Math.max(...rows.map((each) => each.images_per_s));
+  const head = ["runner", "verdict", "images/s", "speed-up", "median", "p99", "compile", "warm-up", "peak memory"];
+  return make("section", { class: "benchmark" },
+    make("h2", {}, model),
+    make("p", { class: "faint" }, `From file to result, ${number(runs)} runs on ${threads} threads`),
+    make("table", {}, row("th", head), rows.map((each) => row("td", [
+      `${each.runner}, ${each.device}`,
+      each.verdict ? make("span", { class: `badge ${tone(each)}` }, each.verdict) : "reference",
+      bar(each.images_per_s / fastest, short(each.images_per_s)),
+      `${(each.images_per_s / rows[0].images_per_s).toFixed(2)}×`,
+      ...[each.median_s, each.p99_s, each.compile_s, each.warmup_s].map(duration),
+      `${number(Math.round(each.peak_memory_mb))} MB`,
+    ]))));
 }
 
 function plot({ title, meaning, low, high, counts, median }) {
@@ -135,7 +157,20 @@ function canvas(image, [width, height], ...layers) {
     make("svg", { width, height }, backdrop, ...layers));
 }
 
-function drawDetection(side, { box, mask }, caption, [width, height]) {
+let clips = 0;
+
+// What both masks cover is faint, so that what only this one covers stands out.
+function drawMask(own, other) {
+  if (!other) return make("path", { class: "mask", d: own });
+  const id = `clip${clips++}`;
+  return [
+    make("clipPath", { id }, make("path", { d: own })),
+    make("path", { class: "mask shared", d: own }),
+    make("path", { class: "mask alone", d: own + other, "fill-rule": "evenodd", "clip-path": `url(#${id})` }),
+  ];
+}
+
+function drawDetection(side, box, mask, caption, [width, height]) {
   if (box.includes(null)) return null;
   const [left, right] = [box[0], box[2]].sort((a, b) => a - b);
   const [top, bottom] = [box[1], box[3]].sort((a, b) => a - b);
@@ -143,22 +178,25 @@ function drawDetection(side, { box, mask }, caption, [width, height]) {
   const x = Math.max(0, Math.min(left, width - caption.length * letter * 0.65));
   const y = side === "reference" ? Math.max(top - letter / 3, letter) : Math.min(bottom + letter, height - letter / 3);
   return make("g", { class: side },
-    mask && make("path", { class: "mask", d: maskPath(mask) }),
+    mask,
     make("rect", { class: "box", x: left, y: top, width: right - left, height: bottom - top }),
     make("text", { x, y, "font-size": letter }, caption));
 }
 
 function drawFinding(finding, size) {
   const sides = SIDES.filter((side) => finding[side]);
-  return make("g", { class: `finding ${finding.outcome}` }, sides.map((side) => {
-    const { name, score } = finding[side];
+  const paths = sides.map((side) => finding[side].mask && maskPath(finding[side].mask));
+  return make("g", { class: `finding ${finding.outcome}` }, sides.map((side, index) => {
+    const { name, score, box } = finding[side];
+    const mask = paths[index] && drawMask(paths[index], paths[1 - index]);
     const repeated = side !== sides[0] && name === finding[sides[0]].name;
     const caption = repeated ? short(score) : `${name} ${short(score)}`;
-    return drawDetection(side, finding[side], repeated && finding.outcome === "agrees" ? "" : caption, size);
+    return drawDetection(side, box, mask, repeated && finding.outcome === "agrees" ? "" : caption, size);
   }));
 }
 
 function words(finding, names) {
+  if (finding.outcome === "agrees" && "relative" in finding) return `${finding.text}: the error is ${short(100 * finding.relative)}% of its size`;
   if (finding.text) return finding.text;
   const { reference, candidate } = finding;
   if (reference && candidate) return `${reference.name} (${reference.score.toFixed(3)} and ${candidate.score.toFixed(3)})`;
@@ -172,20 +210,32 @@ function maps(image, size) {
     make("figcaption", {}, name))));
 }
 
+function legend(entries) {
+  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  return make("p", { class: "legend faint" }, entries.map(([name, colour, before, after]) =>
+    make("span", {}, make("i", { style: `background: ${colour}` }), `${name} ${percent(before)} → ${percent(after)}`)));
+}
+
 function topClasses(top) {
-  return SIDES.map((side) => make("table", {},
-    row("th", [side, "probability"]), top[side].map(([name, probability]) => row("td", [name, short(probability)]))));
+  return make("table", { class: "top" }, row("th", ["", ...SIDES]), top.map(([name, ...probabilities]) =>
+    row("td", [name, ...probabilities.map((value, index) => bar(value, short(value), SIDES[index]))])));
+}
+
+// Pointing at a line picks out its boxes, and pointing at a box its line.
+function link(line, drawing) {
+  const focus = (on) => () => [line, drawing].forEach((node) => node.classList.toggle("focus", on));
+  line.tabIndex = 0;
+  line.onmouseenter = line.onfocus = drawing.onmouseenter = focus(true);
+  line.onmouseleave = line.onblur = drawing.onmouseleave = focus(false);
 }
 
 function card(image, wanted, names) {
   const findings = (image.findings ?? []).filter((finding) => wanted(finding.label, finding.outcome));
   const size = image.findings && canvasSize(image);
   const drawn = size ? findings.map((finding) => drawFinding(finding, size)) : [];
-  const lines = findings.map((finding, index) => {
-    const focus = (event) => drawn[index]?.classList.toggle("focus", event.type === "mouseenter");
-    return make("li", { class: finding.outcome, onmouseenter: focus, onmouseleave: focus },
-      make("span", { class: "badge" }, `${finding.outcome} `), make("span", {}, words(finding, names)));
-  });
+  const lines = findings.map((finding) => make("li", { class: finding.outcome },
+    make("span", { class: "badge" }, `${finding.outcome} `), make("span", {}, words(finding, names))));
+  drawn.forEach((group, index) => group.hasChildNodes() && link(lines[index], group));
   const picture = size && (image.maps ? maps(image, size) : canvas(image, size, drawn.toReversed()));
   const differing = findings.filter(({ outcome }) => outcome !== "agrees").length;
   picture?.classList.toggle("crowded", differing > MOST_CAPTIONS);
@@ -199,8 +249,9 @@ function card(image, wanted, names) {
     total !== 1 && note(total ? `${differ} differ, ${borderline} borderline, ${agree} agree` : "Nothing was found on either side."),
     image.shortened && note("Shortened to keep the page small. The JSON report has every difference."),
     size && !image.photo && note("The photograph was not found. Name its folder with --images."),
-    make("ul", {}, lines),
-    image.top && topClasses(image.top)));
+    folded(lines, MOST_FINDINGS),
+    image.top && topClasses(image.top),
+    image.legend && legend(image.legend)));
 }
 
 function gallery(report) {
@@ -210,7 +261,7 @@ function gallery(report) {
   const outcome = choice("outcome", "All outcomes", OUTCOMES.toReversed().map((name) => [name, name]));
   const label = choice("class", "All classes", report.classes.toSorted((a, b) => a[1].localeCompare(b[1])));
   const wanted = (itsLabel, itsOutcome) => ["", String(itsLabel)].includes(label.value) && ["", itsOutcome].includes(outcome.value);
-  const list = make("section", {});
+  const list = make("section", { class: report.kind });
   const count = make("span", { class: "count faint" });
   const more = make("button", { id: "more", onclick: extend }, "Show more");
   const toggle = (name) => make("label", {},
@@ -240,7 +291,7 @@ function gallery(report) {
   return [make("div", { class: "filters" }, outcome, label, toggles.map(toggle), count), list, more];
 }
 
-const reports = JSON.parse(document.getElementById("data").textContent);
+const { reports, bench } = JSON.parse(document.getElementById("data").textContent);
 const tabs = reports.map((report, index) => make("button", { class: tone(report), onclick: () => show(index) },
   `${report.title}: `, make("span", { class: "badge" }, report.verdict)));
 
@@ -254,5 +305,6 @@ function show(chosen) {
     ...(report.images.length ? gallery(report) : []));
 }
 
+if (bench) document.querySelector("nav").before(benchmark(bench));
 if (reports.length > 1) document.querySelector("nav").append(...tabs);
 show(0);

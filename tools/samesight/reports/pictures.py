@@ -13,7 +13,7 @@ from samesight.errors import SamesightError
 from samesight.inputs.images import open_image
 from samesight.results.types import Array
 
-_LONGEST_SIDE = 720
+_MAP_SIDE = 720
 # Golden-angle steps keep neighbouring class ids far apart in hue.
 _PALETTE = [
     round(255 * part) for index in range(256) for part in colorsys.hsv_to_rgb(index * 0.618, 0.7, 0.95)
@@ -21,7 +21,7 @@ _PALETTE = [
 _CHANGED = [0, 0, 0, 0, 255, 0, 64, 255]
 
 
-def photograph(path: Path) -> tuple[str, tuple[int, int]] | None:
+def photograph(path: Path, longest_side: int) -> tuple[str, tuple[int, int]] | None:
     """A data URL and the full size. None if the file cannot be read here: the page then draws on a blank."""
     # The path may come from a result file: it can be too long for pathlib's test, or a pipe that never ends.
     if not os.path.isfile(path):  # noqa: PTH113
@@ -31,9 +31,15 @@ def photograph(path: Path) -> tuple[str, tuple[int, int]] | None:
     except SamesightError:
         return None
     size = image.size
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.thumbnail((longest_side, longest_side))
     image.info.clear()
     return _data_url(image, "jpeg"), size
+
+
+def colour(label: int) -> str:
+    """A class's colour in `class_map`, for CSS."""
+    start = 3 * (label % 256)
+    return "#" + bytes(_PALETTE[start : start + 3]).hex()
 
 
 def class_map(classes: Array) -> str:
@@ -50,7 +56,7 @@ def changed_pixels(reference: Array, candidate: Array) -> str:
 
 def _shrunk(values: Array) -> Image.Image:
     image = Image.fromarray(values.astype(np.uint8))
-    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE), Image.Resampling.NEAREST, reducing_gap=None)
+    image.thumbnail((_MAP_SIDE, _MAP_SIDE), Image.Resampling.NEAREST, reducing_gap=None)
     return image
 
 

@@ -1,5 +1,6 @@
 """The short summary that leads with the verdict."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -8,13 +9,13 @@ from samesight.verdict.types import Outcome, Status, Verdict
 from samesight.verdict.words import count_of
 
 _MOST_LINES = 5
+# What moves the cursor, reverses the line or is illegal in XML. Joiners and wide spaces are part of names.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
     """Users' labels and file names with their control characters spelled out, for terminals and for XML."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def duration(seconds: float) -> str:

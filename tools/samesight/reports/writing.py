@@ -2,7 +2,9 @@
 
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from samesight.files import StrPath, write_files
 from samesight.inputs.images import Images, find_images
@@ -34,7 +36,26 @@ def write_reports(
     write_files(contents)
 
 
-def leave_for_bazel(verdict: Verdict, whole_test: bool = False) -> None:
+def write_bench_reports(
+    bench: dict[str, Any],
+    verdicts: Mapping[str, Verdict],
+    *,
+    json: StrPath | None = None,
+    junit: StrPath | None = None,
+    html: StrPath | None = None,
+) -> None:
+    """The same for a benchmark's table, and its verdicts by runner."""
+    contents = {}
+    if json:
+        contents[Path(json)] = document.to_json(bench, indent=1) + "\n"
+    if junit:
+        contents[Path(junit)] = as_junit(*verdicts.values())
+    if html:
+        contents[Path(html)] = page(verdicts, bench=bench)
+    write_files(contents)
+
+
+def leave_for_bazel(*verdicts: Verdict, whole_test: bool = False) -> None:
     """Under `bazel test`, put the JUnit report among the test's outputs.
 
     `whole_test` also offers it as the test's own result, unless something else has written that.
@@ -45,4 +66,4 @@ def leave_for_bazel(verdict: Verdict, whole_test: bool = False) -> None:
     if whole_test and (result := os.environ.get("XML_OUTPUT_FILE")) and not Path(result).exists():
         paths.append(Path(result))
     if paths:
-        write_files(dict.fromkeys(paths, as_junit(verdict)))
+        write_files(dict.fromkeys(paths, as_junit(*verdicts)))

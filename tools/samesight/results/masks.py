@@ -145,7 +145,7 @@ def _check_size(size: Any) -> list[int]:
     if not isinstance(size, list | tuple) or len(size) != 2:
         raise SamesightError("a mask's size is not [height, width].")
     if not all(_is_whole(side) and side > 0 for side in size):
-        raise SamesightError("a mask's height and width are not positive whole numbers.")
+        raise SamesightError(f"a mask's size is {size!r:.40}, and not two positive whole numbers.")
     height, width = int(size[0]), int(size[1])
     if height * width > MAX_MASK_PIXELS:
         raise SamesightError(f"a mask is over the limit of {MAX_MASK_PIXELS:,} pixels.")
