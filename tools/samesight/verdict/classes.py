@@ -24,13 +24,11 @@ def weigh_classes(
     measured = [finding.errors for [finding] in findings.values() if finding.errors]
     errors = np.array([error["log_probability"] for error in measured]) / tolerance
     weighing = weigh_whole("image", findings, errors, "probabilities")
-    confidence = statistics.bias(
-        np.array([error["margin"] for error in measured]), tolerance * limits.USUAL / 2
-    )
-    if confidence is not None:
-        weighing.faults.append(
-            f"On the whole, the top class's lead in the logit changed by {confidence:+.3g}."
-        )
+    margins, gains = (np.array([error[key] for error in measured]) for key in ("margin", "gain"))
+    if (change := statistics.bias(margins, tolerance * limits.USUAL / 2)) is not None:
+        weighing.faults.append(f"On the whole, the top class's lead in the logit changed by {change:+.3g}.")
+    elif (gain := statistics.bias(gains, tolerances.class_gain)) is not None:
+        weighing.faults.append(f"On the whole, the logits are scaled by {1 + gain:.3g}.")
     if not any(ranges) and all(len(reference.probabilities) > 1 for reference, _ in images.values()):
         weighing.doubts.append("The reference gives every class the same probability. Check its weights.")
     return weighing
@@ -45,6 +43,14 @@ def _logs(probabilities: Floats) -> Floats:
 def _logit_range(probabilities: Floats) -> float:
     logs = _logs(probabilities)
     return float(logs.max() - np.median(logs)) if len(logs) and np.isfinite(logs).all() else 0.0
+
+
+def _gain(reference: Floats, candidate: Floats) -> float:
+    """How much wider the candidate's log-probabilities spread, over the classes that both sides resolve."""
+    seen = np.minimum(reference, candidate) > np.log(limits.LEAST_PROBABILITY / 100)
+    spread = np.linalg.norm(reference[seen] - reference[seen].mean()) if seen.any() else 0
+    # A nearly even answer has no scale to speak of.
+    return float(candidate[seen].std() / reference[seen].std() - 1) if spread > 1 else 0.0
 
 
 def _finding(reference: Classes, candidate: Classes, tolerance: float, labels: Mapping[int, str]) -> Finding:
@@ -64,6 +70,7 @@ def _finding(reference: Classes, candidate: Classes, tolerance: float, labels: M
         "log_probability": error,
         "score": float(second[best] - first[best]),
         "margin": float(change[ranked[0, 0]] - change[ranked[0, 1:]].mean()),
+        "gain": _gain(_logs(first), _logs(second)),
     }
     name = class_name(labels, best)
     swap = f"{name} ({first[best]:.3f}) became {class_name(labels, other_best)} ({second[other_best]:.3f})"

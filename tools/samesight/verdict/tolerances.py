@@ -97,12 +97,16 @@ class Tolerances:
     # A classifier's log-probabilities: a part of the logits' range, and a floor for probabilities in bf16.
     class_of_range: float = 0.05
     class_floor: float = 0.04
+    # Rounded weights change the logits' scale by under 1%. A wrong temperature or output scale does more.
+    class_gain: float = 0.02
 
     # A segmentation map: the part of the image that may change away from borders, where two classes are tied
     # over a whole patch; the part that may change in all; and the mean shift of its borders.
     map_interior: float = 0.01
     map_total: float = 0.06
     map_border_pixels: float = 1.5
+    # Where the model's scores were seen, the part of the nearly tied pixels that may change, if that is more.
+    map_of_near_ties: float = 1.0
 
     # A raw tensor: the error's root mean square over the tensor's, and a common gain or offset.
     tensor_error: float = 0.04
