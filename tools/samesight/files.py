@@ -23,7 +23,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     with explained(f"cannot read {path}", "Check the path and the file."):
         if path.stat().st_size > limit:
             raise too_large
-        with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             while chunk := file.read(MEGABYTE):
                 content += chunk
                 if len(content) > limit:
@@ -38,11 +38,11 @@ def read_text(path: Path, limit: int) -> str:
         raise SamesightError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
 
 
-def parse_json(content: bytes | str, path: Path) -> Any:
+def parse_json(content: bytes | str, path: Path, **options: Any) -> Any:
     if not content or content.isspace():
         raise SamesightError(f"{path} is empty. Write it again.")
     try:
-        return json.loads(content)
+        return json.loads(content, **options)
     except RecursionError as error:
         raise SamesightError(f"{path} is nested too deeply. Check that it is the right file.") from error
     except json.JSONDecodeError as error:
@@ -51,10 +51,12 @@ def parse_json(content: bytes | str, path: Path) -> Any:
             f"{path} is not valid JSON: {brief(error)}, at {repr(found) if found else 'its end'}. "
             "Check that it is whole, with no comments or trailing commas."
         ) from error
-    except ValueError as error:
+    except UnicodeDecodeError as error:
         raise SamesightError(
             f"{path} is not JSON text: {brief(error)}. Save it as UTF-8, or end its name in .gz if it is gzipped."
         ) from error
+    except ValueError as error:
+        raise SamesightError(f"cannot read {path}: {brief(error)}. Correct the file.") from error
 
 
 def check_writable(path: Path) -> None:
@@ -77,7 +79,7 @@ def write_files(contents: Mapping[Path, str]) -> None:
             check_writable(path)
             # A file name that is not valid Unicode reaches the text as lone surrogates.
             data = text.encode("utf-8", "backslashreplace")
-            if _is_gzipped(path):
+            if is_gzipped(path):
                 data = gzip.compress(data, compresslevel=6, mtime=0)
             if is_stream(path):
                 with path.open("ab") as stream:
@@ -111,5 +113,5 @@ def _write_draft(draft: Path, data: bytes, original: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _is_gzipped(path: Path) -> bool:
+def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"

@@ -2,8 +2,10 @@
 
 import glob
 import os
+import struct
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +84,9 @@ def open_image(path: StrPath) -> Image.Image:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
             opened.load()
-            ImageOps.exif_transpose(opened, in_place=True)
+            # Pillow raises many types of error for damaged EXIF, which viewers ignore.
+            with suppress(SyntaxError, TypeError, ValueError, struct.error):
+                ImageOps.exif_transpose(opened, in_place=True)
             return _as_rgb(opened)
 
 

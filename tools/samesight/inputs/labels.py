@@ -29,21 +29,41 @@ def load_labels(path: StrPath) -> dict[int, str]:
         if "\0" in text:
             raise ValueError("it has NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
         if suffix == ".json":
-            pairs = _from_document(parse_json(text, path))
+            pairs = _from_document(parse_json(text, path, object_pairs_hook=_without_repeats))
         elif suffix in (".yaml", ".yml") or _PYTHON_LITERAL.match(text):
             if len(text) > MAX_YAML_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_YAML_BYTES // MEGABYTE} MB for YAML")
-            # The base loader keeps every value as text: "no" and "007" are class names here.
-            pairs = _from_document(yaml.load(text, yaml.BaseLoader))
+            pairs = _from_document(yaml.load(text, _Loader))
         elif suffix == ".pbtxt" or _PBTXT_ITEM.search(text):
             pairs = _from_label_map(text)
         else:
             pairs = from_lines(text)
         return _collect(pairs)
-    except (ValueError, RecursionError, csv.Error, yaml.YAMLError) as error:
+    except RecursionError as error:
+        raise SamesightError(f"{path} is nested too deeply. Check that it is the right file.") from error
+    except (ValueError, csv.Error, yaml.YAMLError) as error:
         raise SamesightError(
             f"cannot read labels from {path}: {brief(error).rstrip('.')}. Lines of 'ID NAME' always work."
         ) from error
+
+
+class _Loader(yaml.BaseLoader):
+    """The base loader keeps every value as text: "no" and "007" are class names here."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        return _without_repeats(
+            (self.construct_scalar(key), self.construct_object(value, deep)) for key, value in node.value
+        )
+
+
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's and YAML's readers would keep the last of two names for an id, and say nothing."""
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"{key!r:.40} comes twice")
+        mapping[key] = value
+    return mapping
 
 
 def _collect(pairs: Iterable[tuple[Any, Any]]) -> dict[int, str]:
@@ -66,6 +86,8 @@ def _from_document(document: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(document, dict):
         sections = {key.lower(): value for key, value in document.items() if isinstance(value, dict | list)}
         known = [sections[key] for key in ("names", "id2label", "categories", "labels") if key in sections]
+        if not known and "nc" in document:
+            raise ValueError("it counts the classes, but has no names")
         document = known[0] if known else document
     if isinstance(document, list):
         return [

@@ -11,14 +11,13 @@ ImageId = int | str
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".webp"})
 MAX_ID_LENGTH = 4096
 _MOST_DIGITS = 100
+# Starts the ids of files that share a stem. No other tool's path starts like this.
+_NAMESAKE = "*/"
 
 
 def image_id(name: ImageId) -> ImageId:
-    """123, "123", "000123" and "val/000123.jpg" all give 123.
-
-    A name that starts with "./" is kept whole: it tells apart files that share a stem.
-    """
-    if isinstance(name, int) or name.startswith("./"):
+    """123, "123", "000123" and "val/000123.jpg" all give 123."""
+    if isinstance(name, int) or name.startswith(_NAMESAKE):
         return name
     name = name.strip()
     while _is_file_name(name):
@@ -36,14 +35,16 @@ def ids_of_files(paths: Iterable[str]) -> dict[str, ImageId]:
         parts = [path.replace("\\", "/").split("/") for path in group]
         shared = len(posixpath.commonprefix([each[:-1] for each in parts]))
         for path, each in zip(group, parts, strict=True):
-            ids[path] = stem if len(group) == 1 else "./" + "/".join(each[shared:])
+            ids[path] = stem if len(group) == 1 else _NAMESAKE + "/".join(each[shared:])
     return ids
 
 
 def image_ids(names: Iterable[Any]) -> list[ImageId]:
     """The ids for all of one side's names, which may be text, whole numbers or paths."""
     checked = [_checked(name) for name in names]
-    texts = (name for name in dict.fromkeys(checked) if isinstance(name, str) and not name.startswith("./"))
+    texts = (
+        name for name in dict.fromkeys(checked) if isinstance(name, str) and not name.startswith(_NAMESAKE)
+    )
     files: dict[Any, ImageId] = ids_of_files(filter(_is_file_name, texts))
     return [files[name] if name in files else image_id(name) for name in checked]
 

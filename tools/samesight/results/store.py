@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from samesight.errors import SamesightError, explained
-from samesight.files import MEGABYTE, StrPath, check_writable, is_stream, parse_json, read_bytes, write_files
+from samesight.files import (
+    MEGABYTE,
+    StrPath,
+    check_writable,
+    is_gzipped,
+    is_stream,
+    parse_json,
+    read_bytes,
+    write_files,
+)
 from samesight.inputs.images import MAX_PIXELS
 from samesight.results.coco import from_coco, to_coco
 from samesight.results.ids import ImageId, image_ids
@@ -35,7 +44,7 @@ _ORIGIN = ("model", "runner", "device", "precision")
 
 def sidecar_path(path: Path) -> Path:
     """The file beside a COCO list that holds what a list cannot."""
-    return path.with_name(path.name.removesuffix(".gz") + ".meta")
+    return path.with_name((path.stem if is_gzipped(path) else path.name) + ".meta")
 
 
 def save_results(results: Results, path: StrPath) -> None:
@@ -51,7 +60,8 @@ def save_results(results: Results, path: StrPath) -> None:
     rows = to_coco(results.by_image)
     contents = {path: "[" + ",\n".join(map(json.dumps, rows)) + "]\n"}
     if not is_stream(path):
-        contents[sidecar_path(path)] = json.dumps(document | {"digest": _digest(rows)}, indent=1) + "\n"
+        document["digest"] = _digest(from_coco([row | {"segmentation": None} for row in rows], str(path)))
+        contents[sidecar_path(path)] = json.dumps(document, indent=1) + "\n"
     write_files(contents)
 
 
@@ -69,7 +79,7 @@ def load_results(path: StrPath) -> Results:
         return listed
     description = _read(sidecar)
     _check_format(description, sidecar)
-    if description.get("digest") != _digest(document):
+    if description.get("digest") != _digest(listed):
         return replace(
             listed, notes=[f"{sidecar} describes other results than {path.name}, and was ignored."]
         )
@@ -80,9 +90,16 @@ def _read(path: Path) -> Any:
     return parse_json(read_bytes(path, MAX_RESULTS_BYTES), path)
 
 
-def _digest(rows: Any) -> str:
-    """Ties a sidecar to its list, and survives a change of indentation or line ends."""
-    return hashlib.sha256(json.dumps(rows, sort_keys=True).encode()).hexdigest()
+def _digest(listed: Results) -> str:
+    """Ties a sidecar to its list. It is of the values, so it survives a tool that spells them another way."""
+    digest = hashlib.sha256()
+    for key, found in listed.by_image.items():
+        assert isinstance(found, Detections)
+        values = np.column_stack([found.boxes, found.scores, found.classes])
+        # Adding zero turns -0.0 into 0.0.
+        plain = np.where(np.isfinite(values), values + 0.0, np.inf).astype("<f8", order="C")
+        digest.update(json.dumps(key).encode() + plain.tobytes())
+    return digest.hexdigest()
 
 
 def _describe(results: Results) -> dict[str, Any]:
