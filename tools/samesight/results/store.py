@@ -191,6 +191,7 @@ def _pack(result: Result) -> Any:
             "shape": result.classes.shape,
             "classes": pixels[starts].tolist(),
             "lengths": lengths.tolist(),
+            "near_ties": result.near_ties,
         }
     assert isinstance(result, Tensors)
     return [
@@ -208,7 +209,8 @@ def _unpack(kind: str, stored: Any) -> Result:
         if sum(stored["lengths"]) > MAX_PIXELS:
             raise ValueError(f"a map is over the limit of {MAX_PIXELS:,} pixels")
         runs = SegmentationMap([stored["classes"]]).classes[0]
-        return SegmentationMap(np.repeat(runs, stored["lengths"]).reshape(stored["shape"]))
+        classes = np.repeat(runs, stored["lengths"]).reshape(stored["shape"])
+        return SegmentationMap(classes, stored.get("near_ties"))
     if kind == Tensors.kind:
         return Tensors(
             {

@@ -87,6 +87,10 @@ def test_tensors_keep_type_shape_and_values(round_trip, values, name):
     np.testing.assert_array_equal(round_trip(Tensors({name: values.T})).arrays[name], values.T, strict=True)
 
 
+def test_a_map_keeps_its_near_ties(round_trip):
+    assert round_trip(SegmentationMap([[0]], np.float32(0.25))).near_ties == 0.25
+
+
 def test_pycocotools_reads_what_we_write(tmp_path):
     bitmap = np.tri(3, 4, dtype=bool)
     save_results(

@@ -94,13 +94,20 @@ class Classes:
 
 
 class SegmentationMap:
-    """A class for each pixel of one image. classes: (height, width) integers; -1 where the output was NaN."""
+    """A class for each pixel of one image.
+
+    classes: (height, width) integers; -1 where the output was NaN.
+    near_ties: the share of pixels whose two best scores were nearly tied, where the scores were seen.
+    """
 
     kind: ClassVar[str] = "segmentation"
     NOT_FINITE: ClassVar[int] = -1
-    __slots__ = ("classes",)
+    __slots__ = ("classes", "near_ties")
 
-    def __init__(self, classes: ArrayLike) -> None:
+    def __init__(self, classes: ArrayLike, near_ties: float | None = None) -> None:
+        if near_ties is not None and not 0 <= near_ties <= 1:
+            raise SamesightError(f"near_ties is {near_ties}. Give a share from 0 to 1.")
+        self.near_ties = None if near_ties is None else float(near_ties)
         with explained("a segmentation map must be (height, width) integers"):
             values = as_array(classes)
         if values.ndim != 2 or values.dtype.kind not in "biu" or not values.size:

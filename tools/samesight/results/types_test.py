@@ -18,6 +18,7 @@ BOX = [[0, 0, 2, 2]]
         (Classes, ([[0.5, 0.5]],), "one row"),
         (SegmentationMap, (np.zeros((2, 2)),), "not float64"),
         (SegmentationMap, ([[-5]],), "Use class ids"),
+        (SegmentationMap, ([[0]], 20), "a share from 0 to 1"),
         (Tensors, ({"words": ["a"]},), "Only real numbers"),
     ],
 )

@@ -1,0 +1,43 @@
+"""The tests of inputs, stored results, reports and the command line. None needs a framework."""
+
+load("//tools/bazel:defs.bzl", "device_test")
+
+_PUBLIC = "inputs/public_files_test.py"
+_BROWSER = "reports/page_test.py"
+
+def format_tests(name = "formats"):
+    """Makes the targets.
+
+    Args:
+      name: The start of each target's name.
+    """
+    deps = [":samesight", ":testing", "@pypi//numpy", "@pypi//pillow"]
+    device_test(
+        name = name + "_test",
+        srcs = ["errors_test.py", "files_test.py"] + native.glob(
+            ["inputs/*_test.py", "results/*_test.py"],
+            exclude = [_PUBLIC],
+        ),
+        data = native.glob(["testing/version_1/*"]),
+        deps = deps + ["@pypi//pycocotools"],
+    )
+    device_test(
+        name = name + "_public_test",
+        srcs = [_PUBLIC],
+        needs = ["public_data"],
+        deps = deps,
+    )
+    device_test(
+        name = name + "_command_test",
+        srcs = ["commands/compare_test.py"] + native.glob(
+            ["cli/*_test.py", "reports/*_test.py"],
+            exclude = [_BROWSER],
+        ),
+        deps = deps,
+    )
+    device_test(
+        name = name + "_page_test",
+        srcs = [_BROWSER],
+        needs = ["chromium"],
+        deps = deps + ["@pypi//playwright"],
+    )
