@@ -54,7 +54,8 @@ class Pipeline:
         self.decoder = None if model.settings.decoder == "auto" else model.settings.decoder
         self.preferred_decoder: str | None = None
         any_size = model.settings.resize in ("none", "short-side")
-        self.runner = runner_class(target.runner)(model.graph, target, any_size)
+        free_axes = tuple(map(model.settings.layout.index, "hw")) if any_size else ()
+        self.runner = runner_class(target.runner)(model.graph, target, free_axes)
         self.compile_s = 0.0
         self._preparing = threading.Lock()
 

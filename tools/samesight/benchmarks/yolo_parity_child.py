@@ -27,6 +27,15 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _IMAGES = sorted(Path("images").glob("*.png"))
 _RECORDED_FROM = 0.05
+# Ultralytics parts classes for NMS by moving their boxes far apart, which in float32 rounds the later ones' overlaps.
+_CLASSES_FOUND = 3
+
+
+class _Bounded(torch.nn.Module):
+    """Keeps scores from rounding to 1, where the order of ties would decide what NMS keeps."""
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        return 6 * logits / (1 + logits.abs())
 
 
 def _seeded(architecture: str) -> Any:
@@ -42,7 +51,8 @@ def _seeded(architecture: str) -> Any:
     def spread_scores(layer: Any, inputs: Any, logits: torch.Tensor) -> None:
         logits = logits - layer.bias[:, None, None]
         layer.weight /= logits.std()
-        layer.bias.fill_(-1.5 - (logits / logits.std()).amax(1).quantile(0.99))
+        layer.bias.fill_(-0.5 - (logits / logits.std())[:, :_CLASSES_FOUND].amax(1).quantile(0.99))
+        layer.bias[_CLASSES_FOUND:] = -1000
 
     branches = [*head.cv3, *(getattr(head, "one2one_cv3", None) or [])]
     hooks = [branch[-1].register_forward_hook(spread_scores) for branch in branches]
@@ -51,6 +61,8 @@ def _seeded(architecture: str) -> Any:
         network.train()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
     for hook in hooks:
         hook.remove()
+    for branch in branches:
+        branch.append(_Bounded())
     network.eval()
     return yolo
 

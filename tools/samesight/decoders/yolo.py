@@ -32,7 +32,9 @@ def grid_family(shapes: Sequence[tuple[int | None, ...]], size: Size) -> str | N
     if table is None or min(table[1] or 0, table[2] or 0) < 5:
         return None
     cells = {
-        sum(-(-size.width // step) * -(-size.height // step) for step in strides) for strides in _STRIDES
+        sum(size.width * size.height // step**2 for step in strides)
+        for strides in _STRIDES
+        if size.width % strides[-1] == size.height % strides[-1] == 0
     }
     if table[1] in {count * _V5_ANCHORS_PER_CELL for count in cells}:
         return "yolov5"

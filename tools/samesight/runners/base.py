@@ -30,6 +30,8 @@ class Runner(ABC):
 
     graphs: ClassVar[tuple[type, ...]]
     """The kinds of graph that it runs."""
+    limits: ClassVar[str] = "it takes other kinds of model"
+    """Why `takes` may say no."""
     has_streams: ClassVar[bool] = False
     """Whether `run` may be called from `target.streams` threads at once."""
     built: bool = False
@@ -37,9 +39,9 @@ class Runner(ABC):
     build_path: Path | None = None
     """The cached file that it runs, if any."""
 
-    def __init__(self, graph: Graph, target: Target, any_size: bool) -> None:
-        """`any_size` says that the inputs' height and width will vary."""
-        self.graph, self.target, self.any_size = graph, target, any_size
+    def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
+        """free_axes: the input's axes whose length will vary, which are its height and width or none."""
+        self.graph, self.target, self.free_axes = graph, target, free_axes
 
     @classmethod
     @abstractmethod

@@ -31,10 +31,10 @@ class Trace(NamedTuple):
     """Builds a file from it."""
 
 
-def trace_of(program: Any, image: Array, write: Callable[[Any, Path], None]) -> Trace:
-    """program: what torch.export made of the image."""
+def trace_of(program: Any, write: Callable[[Any, Path], None]) -> Trace:
+    """program: what torch.export made of the module."""
     code = (code_of(program), _digest(program.constants))
-    return Trace(code, conditions_of(program, image.shape), lambda path: write(program, path))
+    return Trace(code, conditions_of(program), lambda path: write(program, path))
 
 
 class Builds(Generic[Loaded]):

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 from samesight.errors import SamesightError, brief
 
 # Raise it whenever the same model would be built differently.
-_BUILD_RECIPE = 2
+_BUILD_RECIPE = 3
 
 
 def cache_root() -> Path:

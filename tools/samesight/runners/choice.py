@@ -1,5 +1,6 @@
 """From `--on` and `--device` to a target that this machine can run."""
 
+import logging
 import re
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from samesight.models.types import Graph, Model
 from samesight.runners import hardware
 from samesight.runners.base import Runner, Target
 
+_log = logging.getLogger("samesight")
 PRECISIONS = ("fp32", "bf16", "fp16")
 _ALIASES = {
     "float32": "fp32",
@@ -63,9 +65,14 @@ def named_target(on: str, device: str | None, threads: int | None) -> Target:
             f"--on {on}: unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}."
         )
     *preferred, last = _devices(device)
-    chosen = next((option for option in preferred if _can_run(runner, option, precision) is not None), last)
-    runner.check(chosen, precision)
-    return Target(name, precision, chosen, _threads(threads))
+    for option in preferred:
+        try:
+            runner.check(option, precision)
+            return Target(name, precision, option, _threads(threads))
+        except SamesightError as error:
+            _log.info("Trying %s on the %s, since %s", name, last.upper(), error)
+    runner.check(last, precision)
+    return Target(name, precision, last, _threads(threads))
 
 
 def fastest_target(graph: Graph, device: str | None, threads: int | None, exact: bool = False) -> Target:
@@ -106,8 +113,10 @@ def with_streams(target: Target, streams: int | None, images: int) -> Target:
 
 def check_fit(model: Model, target: Target) -> None:
     if not runner_class(target.runner).takes(model.graph):
+        able = [name for name in registry.entries("runners") if runner_class(name).takes(model.graph)]
         raise SamesightError(
-            f"the {target.runner} runner cannot run {model.name}. Try --on {model.graph.own_runner}."
+            f"the {target.runner} runner cannot run {model.name}: {runner_class(target.runner).limits}. "
+            f"Try --on {' or '.join(able)}."
         )
 
 

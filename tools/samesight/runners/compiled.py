@@ -18,6 +18,7 @@ from samesight.runners.torch_support import as_arrays, autocast, check_torch, co
 
 class Compiled(Runner):
     graphs = (TorchGraph,)
+    limits = "it takes only torch modules that torch.export can trace, which torchvision's detectors are not"
     graph: TorchGraph
     _builds: Any = None
     _package: Any = None
@@ -43,7 +44,7 @@ class Compiled(Runner):
 
         if self._builds is None:
             machine = (sorted(hardware.cpu_flags()), hardware.gpu_names())
-            facts = (self.target, self.any_size, machine)
+            facts = (self.target, self.free_axes, machine)
             self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._read)
         self._package = self._builds.get(inputs[0])
         self.built, self.build_path = self._builds.built, self._builds.path
@@ -66,7 +67,7 @@ class Compiled(Runner):
 
         module = on_device(self.graph.module, self.target.device)
         with quiet(), configured(self.target), autocast(self.target):
-            return trace_of(export(module, self._tensor(image), self.any_size), image, self._write)
+            return trace_of(export(module, self._tensor(image), self.free_axes), self._write)
 
     def _write(self, program: Any, path: Path) -> None:
         import torch._inductor

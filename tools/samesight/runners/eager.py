@@ -11,6 +11,7 @@ from samesight.runners.torch_support import as_arrays, autocast, check_torch, co
 
 class Eager(Runner):
     graphs = (TorchGraph,)
+    limits = "it takes only torch modules"
     graph: TorchGraph
     _module: Any = None
 

@@ -1,30 +1,45 @@
 """torch.export for any image size, and the sizes for which the exported program is right."""
 
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
+from torch.fx.experimental import _config as shapes_config
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
 from samesight.runners.rewrites import drop_open_attention_masks
 
 Shape = tuple[int, ...]
-# The batch and the channels are no longer than this, whatever the layout.
-_LONGEST_FIXED_AXIS = 3
+_LEAST_TRACED_SIDE = 128
 
 
-def free_axes(shape: Shape, any_size: bool) -> list[int]:
-    return [axis for axis, length in enumerate(shape) if any_size and length > _LONGEST_FIXED_AXIS]
+def export(module: Any, image: torch.Tensor, free_axes: Sequence[int]) -> torch.export.ExportedProgram:
+    """A program that is right for this image, and for as many other sizes as the module allows."""
+    # Compilers shape their loops by the traced size, so a tiny first image would slow all that follow.
+    enlarged = [
+        length * math.ceil(_LEAST_TRACED_SIDE / length) if axis in free_axes else length
+        for axis, length in enumerate(image.shape)
+    ]
+    if enlarged != list(image.shape):
+        # A module that takes only small images can raise anything here.
+        with suppress(Exception):
+            program = _export(module, image.new_zeros(enlarged), free_axes)
+            if hold(conditions_of(program), image.shape):
+                return program
+    return _export(module, image, free_axes)
 
 
-def export(module: Any, image: torch.Tensor, any_size: bool) -> torch.export.ExportedProgram:
-    free = dict.fromkeys(free_axes(image.shape, any_size), torch.export.Dim.AUTO)
-    with torch.no_grad():
+def _export(module: Any, image: torch.Tensor, free_axes: Sequence[int]) -> torch.export.ExportedProgram:
+    # Otherwise the trace would assume that no feature map ever shrinks to one pixel.
+    with torch.no_grad(), shapes_config.patch(backed_size_oblivious=True):
         # What the trace assumed about sizes is then in the graph, where `conditions_of` finds it.
         program = torch.export.export(
             module,
             (image,),
-            dynamic_shapes=(free,),
+            dynamic_shapes=(dict.fromkeys(free_axes, torch.export.Dim.AUTO),),
             strict=False,
             prefer_deferred_runtime_asserts_over_guards=True,
         )
@@ -39,7 +54,7 @@ def code_of(program: torch.export.ExportedProgram) -> list[str]:
     return [*graphs, str(program.call_spec.out_spec)]
 
 
-def conditions_of(program: torch.export.ExportedProgram, traced: Shape) -> list[str]:
+def conditions_of(program: torch.export.ExportedProgram) -> list[str]:
     """Python expressions in `shape` that hold for the inputs which take the path that was traced.
 
     A module may branch on the size, as in `if height > width`. ONNX would drop the assertion that says so.
@@ -53,7 +68,7 @@ def conditions_of(program: torch.export.ExportedProgram, traced: Shape) -> list[
         if getattr(length, "is_Symbol", False)
     }
     if any(symbol not in axes for length in lengths for symbol in getattr(length, "free_symbols", ())):
-        return shape_conditions(traced, [])
+        return shape_conditions(program.example_inputs[0][0].shape, ())
 
     def text(expression: Any) -> str:
         printer: Any = PythonPrinter()
@@ -72,7 +87,7 @@ def conditions_of(program: torch.export.ExportedProgram, traced: Shape) -> list[
     return conditions
 
 
-def shape_conditions(shape: Shape, free: list[int]) -> list[str]:
+def shape_conditions(shape: Shape, free: Sequence[int]) -> list[str]:
     return [f"shape[{axis}] == {length}" for axis, length in enumerate(shape) if axis not in free]
 
 

@@ -31,7 +31,7 @@ class OnnxBased(Runner):
         from samesight.runners.builds import Builds
 
         if self._builds is None:
-            facts = ("onnx", require("onnxscript", self.target.runner).__version__, self.any_size)
+            facts = ("onnx", require("onnxscript", self.target.runner).__version__, self.free_axes)
             self._builds = Builds(self.graph, facts, ".onnx", self._trace, self.open)
         self._builds.get(inputs[0])
         self.built, self.build_path = self._builds.built, self._builds.path
@@ -53,4 +53,4 @@ class OnnxBased(Runner):
         from samesight.runners.onnx_export import trace
 
         assert isinstance(self.graph, TorchGraph)
-        return trace(self.graph, image, self.any_size)
+        return trace(self.graph, image, self.free_axes)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from samesight.models.types import TorchGraph
 from samesight.results.types import Array
 from samesight.runners.builds import Trace, trace_of
-from samesight.runners.exporting import export, free_axes, shape_conditions
+from samesight.runners.exporting import export, shape_conditions
 from samesight.runners.quiet import quiet
 
 # An output's name starts with a letter, so none can be this.
@@ -19,25 +20,31 @@ _TORCHSCRIPT_OPSET = 17
 _TRACED_SIDE = 256
 
 
-def trace(graph: TorchGraph, image: Array, any_size: bool) -> Trace:
+def trace(graph: TorchGraph, image: Array, free: Sequence[int]) -> Trace:
     with quiet():
         if graph.needs_torchscript:
-            return _by_torchscript(graph.module, image, any_size)
-        return trace_of(export(graph.module, torch.tensor(image), any_size), image, _write)
+            return _by_torchscript(graph.module, image, free)
+        return trace_of(export(graph.module, torch.tensor(image), free), _write)
 
 
 def _write(program: Any, path: Path) -> None:
     names = list(program.call_spec.out_spec.context)
-    with quiet():
-        converted = torch.onnx.export(
-            program, input_names=[INPUT], output_names=names, dynamo=True, verbose=False
-        )
+    try:
+        with quiet():
+            converted = torch.onnx.export(
+                program, input_names=[INPUT], output_names=names, dynamo=True, verbose=False
+            )
+    except torch.onnx.OnnxExporterError as error:
+        # Its own text is a form for reporting bugs. What went wrong is at the end of the chain.
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise RuntimeError(f"the export to ONNX failed: {cause}") from error
     assert converted is not None
     converted.save(path)
 
 
-def _by_torchscript(module: Any, image: Array, any_size: bool) -> Trace:
-    free = free_axes(image.shape, any_size)
+def _by_torchscript(module: Any, image: Array, free: Sequence[int]) -> Trace:
     # The file is its own key in the cache, so it must not depend on which image came first.
     blank = torch.zeros([_TRACED_SIDE if axis in free else length for axis, length in enumerate(image.shape)])
     file: Any = io.BytesIO()
@@ -48,7 +55,7 @@ def _by_torchscript(module: Any, image: Array, any_size: bool) -> Trace:
             file,
             input_names=[INPUT],
             output_names=list(module(blank)),
-            dynamic_axes={INPUT: free},
+            dynamic_axes={INPUT: list(free)},
             opset_version=_TORCHSCRIPT_OPSET,
             dynamo=False,
         )

@@ -64,6 +64,10 @@ class OnnxRuntime(OnnxBased):
 def _in_fp16(path: Path) -> bytes:
     import onnx
     from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxscript import ir
 
     with quiet():
-        return bytes(convert_float_to_float16(onnx.load(path), keep_io_types=True).SerializeToString())
+        model = ir.from_proto(convert_float_to_float16(onnx.load(path), keep_io_types=True))
+    # The casts were put last, where a branch that reads one cannot see it.
+    model.graph.sort()
+    return bytes(ir.to_proto(model).SerializeToString())

@@ -1,5 +1,7 @@
 """Exact simplifications of an exported graph, which the compilers do not find themselves."""
 
+from operator import getitem
+
 import torch
 from torch.fx import Graph, Node
 
@@ -30,7 +32,7 @@ def drop_open_attention_masks(graph: Graph) -> None:
         operator = getattr(node.target, "overloadpacket", None)
         first = node.args[0] if node.args and isinstance(node.args[0], Node) else None
         rest = node.args[1:]
-        if _is_written(node):
+        if _is_written(node) or node.target is aten.view.dtype:
             continue
         if (
             operator in _ONES
@@ -42,7 +44,9 @@ def drop_open_attention_masks(graph: Graph) -> None:
         elif node.target is aten.arange.default or (
             first in counting and (operator in _REARRANGING or (operator is aten.add and rest == (0,)))
         ):
-            counting.add(node)
+            # A narrower type would wrap round below zero.
+            if node.meta["val"].dtype is torch.int64:
+                counting.add(node)
         elif operator is aten.scaled_dot_product_attention and len(node.args) > _MASK_POSITION:
             mask = node.args[_MASK_POSITION]
             if isinstance(mask, Node) and mask in ones and mask.meta["val"].dtype is torch.bool:
@@ -50,12 +54,12 @@ def drop_open_attention_masks(graph: Graph) -> None:
 
 
 def _is_written(node: Node) -> bool:
-    """Whether the value, or a view of it, is later changed in place."""
+    """Whether the value, or a view of it, may later be changed in place."""
     for user in node.users:
         schema = getattr(user.target, "_schema", None)
-        if schema is None or not user.args or user.args[0] is not node:
-            continue
-        is_view = any(result.alias_info for result in schema.returns)
-        if schema.is_mutable or (is_view and _is_written(user)):
+        if schema is not None and schema.is_mutable:
+            return True
+        is_view = user.target is getitem or (schema and any(result.alias_info for result in schema.returns))
+        if is_view and _is_written(user):
             return True
     return False

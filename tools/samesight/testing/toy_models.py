@@ -94,9 +94,26 @@ class Scaled(Classifier):
         self.factor = factor
 
     def forward(self, image):
-        with torch.enable_grad():
+        with torch.autocast("cpu", enabled=False):
             return super().forward(image) * self.factor
 
 
 def takes_32_pixels() -> nn.Module:
     return nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 10))
+
+
+class ChannelsLast(Classifier):
+    def forward(self, image):
+        return super().forward(image.permute(0, 3, 1, 2))
+
+
+class BranchesOnPixels(Classifier):
+    def forward(self, image):
+        return super().forward(image if image.mean() > 0.5 else 1 - image)
+
+
+class Exotic(nn.Module):
+    """ONNX has no operator for it."""
+
+    def forward(self, image):
+        return torch.special.bessel_j0(image)

@@ -1,0 +1,145 @@
+import sys
+from collections import namedtuple
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import samesight
+from samesight.errors import SamesightError
+from samesight.models.flat_outputs import FlatOutputs
+from samesight.models.loading import load_model
+from samesight.testing.toy_images import write_images
+
+SOURCE = """
+import torch
+
+def build():
+    return torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout())
+
+instance = build()
+
+def number():
+    return 7
+
+def needs(argument): ...
+
+def leaves():
+    raise SystemExit(0)
+"""
+STATE = {"0.weight": torch.eye(2), "0.bias": torch.tensor([5.0, 6.0])}
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / "my_net.py").write_text(SOURCE)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    sys.modules.pop("my_net", None)
+
+
+def output(model, weights=None):
+    return load_model(model, weights, None, {}).graph.module(torch.ones(2))["output"].tolist()
+
+
+def test_a_function_is_found_in_the_working_folder_or_by_its_file_and_starts_from_one_seed(tmp_path):
+    state = torch.get_rng_state()
+    assert output("my_net:build") == output(f"{tmp_path}/my_net.py:build")
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("plain.pt", lambda path: torch.save(STATE, path)),
+        ("nested.ckpt", lambda path: torch.save({"state_dict": STATE, "epoch": 3}, path)),
+        ("nested.pth", lambda path: torch.save({"model": STATE}, path)),
+        ("half.pt", lambda path: torch.save({key: value.half() for key, value in STATE.items()}, path)),
+        ("parallel.pt", lambda path: torch.save({f"module.{key}": STATE[key] for key in STATE}, path)),
+        ("compiled.pt", lambda path: torch.save({f"_orig_mod.{key}": STATE[key] for key in STATE}, path)),
+        ("plain.safetensors", lambda path: safetensors.torch.save_file(STATE, path)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.parametrize("model", ["my_net:build", "my_net:instance"])
+def test_weights_are_loaded_as_people_save_them(model, name, save):
+    save(name)
+    assert output(model, name) == [6, 7]
+
+
+def test_loading_weights_never_runs_their_code(tmp_path):
+    class Opens:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"0.weight": Opens()}, "weights.pt")
+    with pytest.raises(
+        SamesightError, match=r"^weights\.pt holds more than tensors.*Save the state_dict alone"
+    ):
+        output("my_net:build", "weights.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("saved", "complaint"),
+    [
+        ({"0.weight": torch.eye(2)}, r"does not fit the model.*0\.bias"),
+        (STATE | {"0.bias": torch.ones(3)}, "does not fit the model.*size mismatch"),
+        (torch.eye(2), "holds a Tensor"),
+    ],
+)
+def test_weights_of_another_model_are_refused(saved, complaint):
+    torch.save(saved, "weights.pt")
+    with pytest.raises(SamesightError, match=r"weights\.pt " + complaint):
+        output("my_net:build", "weights.pt")
+
+
+@pytest.mark.parametrize(
+    ("model", "complaint"),
+    [
+        ("no_net:build", "cannot import no_net:build: No module named 'no_net'"),
+        ("my_net:bild", "cannot import my_net:bild.*no attribute 'bild'"),
+        ("my_net:number", "must give a torch.nn.Module"),
+        ("my_net:needs", "when called with no arguments"),
+        ("my_net:leaves", "my_net:leaves ended the program"),
+        ("elsewhere/json.py:loads", r"cannot import elsewhere/json\.py"),
+    ],
+)
+def test_a_function_that_gives_no_model_is_named(model, complaint):
+    with pytest.raises(SamesightError, match=complaint):
+        output(model)
+
+
+def test_the_callers_own_module_is_left_as_it_was(tmp_path, device):
+    module = torch.nn.Sequential(torch.nn.ReLU(inplace=True), torch.nn.BatchNorm2d(3)).double()
+    threads = torch.get_num_threads()
+    samesight.run(module, write_images(tmp_path), on="torch", device=device, threads=threads + 1)
+    assert (module.training, module[1].weight.dtype, module[1].weight.is_cpu) == (True, torch.float64, True)
+    assert torch.get_num_threads() == threads
+
+
+def test_a_module_that_reuses_its_output_does_not_overwrite_earlier_results(tmp_path):
+    class Reuses(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("classes", torch.zeros(1, 2, 2, dtype=torch.uint8))
+
+        def forward(self, image):
+            return self.classes.add_(1)
+
+    results = samesight.run(Reuses(), write_images(tmp_path), on="torch")
+    assert [np.max(found.classes) for found in results.by_image.values()] == [1, 2, 3, 4]
+
+
+def test_nested_outputs_get_flat_names():
+    x, pair = torch.ones(1), namedtuple("Pair", ["left", "right"])
+    nested = ([{"boxes": x, "count": 3, "none": None}], pair(x, [x, x]), x)
+    assert list(FlatOutputs(lambda _: nested)(x)) == [
+        "output0.boxes",
+        "output1.left",
+        "output1.right.0",
+        "output1.right.1",
+        "output2",
+    ]
