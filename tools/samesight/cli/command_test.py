@@ -159,7 +159,7 @@ def test_no_framework_is_loaded(line, unwanted):
     imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "samesight.cli" in imported
-    assert not imported & unwanted
+    assert not {name.partition(".")[0] for name in imported} & unwanted
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,7 @@ def _collect(pairs: Iterable[tuple[Any, Any]]) -> dict[int, str]:
             raise ValueError(f"{key!r:.40} is not a class id")
         if not isinstance(name, int | str) or not (words := " ".join(str(name).split())):
             raise ValueError(f"id {key} has no name")
+        words = unicodedata.normalize("NFC", words)
         if labels.setdefault(int(key), words) != words:
             raise ValueError(f"id {key} has two names")
     if not labels:

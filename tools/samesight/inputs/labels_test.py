@@ -59,6 +59,7 @@ SAVED_AS = {
     "clean": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "old_mac": lambda text: text.replace("\n", "\r"),
+    "combining_accents": lambda text: text.replace("é", "e\u0301"),
     "no_last_newline": str.rstrip,
     "padded": lambda text: "\n" + text.replace("\n", "  \n") + "\n\n",
 }

@@ -26,6 +26,7 @@ function short(value) {
   return rounded && Math.abs(rounded) < 1e-4 ? rounded.toExponential() : String(rounded);
 }
 
+const fixed = (score) => (score ?? NaN).toFixed(3);
 const number = (value) => value.toLocaleString("en");
 const duration = (seconds) => (seconds < 1 ? `${short(seconds * 1000)} ms` : `${short(seconds)} s`);
 const tone = (report) => report.verdict.replaceAll(" ", "-");
@@ -190,7 +191,7 @@ function drawFinding(finding, size) {
     const { name, score, box } = finding[side];
     const mask = paths[index] && drawMask(paths[index], paths[1 - index]);
     const repeated = side !== sides[0] && name === finding[sides[0]].name;
-    const caption = repeated ? short(score) : `${name} ${short(score)}`;
+    const caption = repeated ? fixed(score) : `${name} ${fixed(score)}`;
     return drawDetection(side, box, mask, repeated && finding.outcome === "agrees" ? "" : caption, size);
   }));
 }
@@ -199,7 +200,7 @@ function words(finding, names) {
   if (finding.outcome === "agrees" && "relative" in finding) return `${finding.text}: the error is ${short(100 * finding.relative)}% of its size`;
   if (finding.text) return finding.text;
   const { reference, candidate } = finding;
-  if (reference && candidate) return `${reference.name} (${reference.score.toFixed(3)} and ${candidate.score.toFixed(3)})`;
+  if (reference && candidate) return `${reference.name} (${fixed(reference.score)} and ${fixed(candidate.score)})`;
   return names.get(finding.label) ?? "every pixel has the same class";
 }
 

@@ -1,6 +1,7 @@
 """Image ids, spelled so that two tools' names for one image are equal."""
 
 import posixpath
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +20,8 @@ def image_id(name: ImageId) -> ImageId:
     """123, "123", "000123" and "val/000123.jpg" all give 123."""
     if isinstance(name, int) or name.startswith(_NAMESAKE):
         return name
-    name = name.strip()
+    # macOS spells an accented file name with combining marks.
+    name = unicodedata.normalize("NFC", name).strip()
     while _is_file_name(name):
         name = _stem(name).strip()
     return int(name) if name.isascii() and name.isdigit() and len(name) <= _MOST_DIGITS else name

@@ -17,6 +17,10 @@ def test_spellings_of_one_id(name):
     assert image_ids([name]) == [123]
 
 
+def test_accents_match_between_macos_and_linux():
+    assert image_ids(["cafe\u0301.png"]) == image_ids(["café"]) == ["café"]
+
+
 def test_paths_and_arrays_are_ids():
     assert image_ids([Path("val/cat.png"), np.int64(4), np.array(5)]) == ["cat", 4, 5]
 
