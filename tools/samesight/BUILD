@@ -1,5 +1,8 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark")
+load(":format_tests.bzl", "format_tests")
+load(":model_tests.bzl", "model_tests")
+load(":verdict_tests.bzl", "verdict_tests")
 
 # The harness with its light dependencies. A target that runs models adds its frameworks.
 py_library(
@@ -59,3 +62,19 @@ benchmark(
     needs = ["detr"],
     deps = [":all_runners"],
 )
+
+py_library(
+    name = "testing",
+    testonly = True,
+    srcs = glob(
+        ["testing/**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
+    deps = [":samesight"],
+)
+
+format_tests()
+
+model_tests()
+
+verdict_tests()

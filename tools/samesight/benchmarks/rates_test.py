@@ -18,7 +18,9 @@ def map_gate(tmp_path):
         "images": [{"id": key} for key in range(24)],
         "categories": [{"id": label} for label in range(6)],
         "annotations": [
-            row | {"id": index + 1, "area": 1, "iscrowd": 0} for index, row in enumerate(rows) if row["score"] > 0.5
+            row | {"id": index + 1, "area": 1, "iscrowd": 0}
+            for index, row in enumerate(rows)
+            if row["score"] > 0.5
         ],
     }
     (tmp_path / "truth.json").write_text(json.dumps(truth))

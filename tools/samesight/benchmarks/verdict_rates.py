@@ -68,7 +68,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for name, measured in _families(options.public_data, options.keep or Path(scratch), options.subsets):
             rates = list(measured)
-            print(f"{name}: wrong in {options.subsets} subsets of {IMAGES} images\n{_table(rates)}\n", flush=True)
+            print(
+                f"{name}: wrong in {options.subsets} subsets of {IMAGES} images\n{_table(rates)}\n",
+                flush=True,
+            )
             worst = max(worst, *(rate.wrong["samesight"] for rate in rates))
     return int(worst > _MOST_WRONG)
 

@@ -34,7 +34,7 @@ def encode(inside: NDArray[np.bool_]) -> Rle:
     """inside: (height, width)."""
     columns = inside.T.ravel()
     edges = np.flatnonzero(np.diff(columns, prepend=False))
-    return _from_runs(np.diff(edges, prepend=0, append=columns.size), *inside.shape)
+    return from_runs(np.diff(edges, prepend=0, append=columns.size), *inside.shape)
 
 
 def decode(mask: Rle) -> NDArray[np.bool_]:
@@ -49,7 +49,7 @@ def as_rle(mask: Mask, height: int, width: int) -> Rle:
         return mask
     _check_size([height, width])
     if not mask:
-        return _from_runs([height * width], height, width)
+        return from_runs([height * width], height, width)
     merged = coco_mask.merge(coco_mask.frPyObjects(mask, height, width))
     return Rle(size=[height, width], counts=merged["counts"].decode())
 
@@ -78,7 +78,7 @@ def as_masks(values: Sequence[Any]) -> list[Mask | None]:
     empty[starts] = False
     if empty.any():
         for mask, runs in zip(encoded, np.split(lengths, starts[1:]), strict=True):
-            mask["counts"] = _from_runs(runs, *mask["size"])["counts"]
+            mask["counts"] = from_runs(runs, *mask["size"])["counts"]
     return masks
 
 
@@ -107,7 +107,7 @@ def _as_mask(value: Any) -> Mask | None:
                 or sum(counts) != size[0] * size[1]
             ):
                 raise SamesightError(_WRONG_SUM)
-            return _from_runs(counts, *size)
+            return from_runs(counts, *size)
         raise SamesightError("a mask's counts are neither COCO's text nor a list of run lengths.")
     if isinstance(value, list):
         return _as_polygons(value) if value else None
@@ -152,7 +152,7 @@ def _check_size(size: Any) -> list[int]:
     return [height, width]
 
 
-def _from_runs(lengths: ArrayLike, height: int, width: int) -> Rle:
+def from_runs(lengths: ArrayLike, height: int, width: int) -> Rle:
     """Empty runs after the first are dropped: with them, pycocotools' merge writes past its buffer."""
     ends, repeats = np.unique(np.cumsum(lengths, dtype=np.int64), return_counts=True)
     edges = ends[:-1][repeats[:-1] % 2 == 1]

@@ -26,17 +26,23 @@ def port():
 def with_one_more(results, *rows):
     """Adds an image that has these rows of x0, y0, x1, y1, score and class."""
     table = np.array(rows, float).reshape(-1, 6)
-    return replace(results, by_image={**results.by_image, 99: Detections(table[:, :4], table[:, 4], table[:, 5])})
+    return replace(
+        results, by_image={**results.by_image, 99: Detections(table[:, :4], table[:, 4], table[:, 5])}
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize(("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 3)])
+@pytest.mark.parametrize(
+    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 3)]
+)
 def test_a_sound_port_is_the_same(seed, precision, noise):
     verdict = compare(detect(seed), detect(seed, noise=noise), precision=precision)
     assert verdict.same, verdict.reasons
 
 
-@pytest.mark.parametrize("options", [{"top_k": 5}, {"nms": 0.7}, {"objects": 30}, {"images": 300}, {"images": 3}])
+@pytest.mark.parametrize(
+    "options", [{"top_k": 5}, {"nms": 0.7}, {"objects": 30}, {"images": 300}, {"images": 3}]
+)
 def test_other_detectors_are_the_same_too(options):
     verdict = compare(detect(**options), detect(noise=1, **options))
     assert verdict.same, verdict.reasons
@@ -161,7 +167,10 @@ wild = st.lists(st.tuples(*[anything] * 5, st.integers(0, 2)), max_size=6).map(
 @given(wild, wild)
 def test_any_numbers_get_a_verdict_that_accounts_for_each_confident_row(first, second):
     findings = compare(first, second).findings[99]
-    for results, rows in ((first, [f.reference for f in findings]), (second, [f.candidate for f in findings])):
+    for results, rows in (
+        (first, [f.reference for f in findings]),
+        (second, [f.candidate for f in findings]),
+    ):
         named = [row for row in rows if row is not None]
         assert len(named) == len(set(named))
         assert set(np.flatnonzero(results.by_image[99].scores >= 0.5)) <= set(named)

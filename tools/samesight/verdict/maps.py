@@ -7,6 +7,7 @@ import numpy as np
 from samesight.results.ids import ImageId
 from samesight.results.types import Array, SegmentationMap
 from samesight.verdict import tolerances as limits
+from samesight.verdict.statistics import bias
 from samesight.verdict.tolerances import Tolerances
 from samesight.verdict.types import Finding, Outcome, Weighing
 from samesight.verdict.whole_images import weigh_whole
@@ -16,7 +17,11 @@ from samesight.verdict.words import class_name
 _LEAST_BORDER = 50
 # A region of this share of an image is more than a patch where two classes were tied.
 _REGION = 0.002
+_PATCH_OF_NEAR_TIES = 0.1
+# Noise can move one border of a simple map, but not this share of them all the same way.
+_PLAIN_SHIFT = 0.8
 _NOMINAL_SIDE = 640
+_WAYS = {"shift_y": ("down", "up"), "shift_x": ("right", "left")}
 
 
 def weigh_maps(
@@ -26,16 +31,19 @@ def weigh_maps(
     labels: Mapping[int, str],
 ) -> Weighing:
     tolerances = limits.tolerances_for(precision)
-    findings = {
-        key: [_finding(reference.classes, candidate.classes, tolerances, labels)]
-        for key, (reference, candidate) in images.items()
-    }
-    errors = np.array([finding.errors["tolerances"] for [finding] in findings.values() if finding.errors])
-    weighing = weigh_whole("image", findings, errors, None)
+    findings = {key: [_finding(*pair, tolerances, labels)] for key, pair in images.items()}
+    measured = [finding.errors for [finding] in findings.values() if finding.errors]
+    weighing = weigh_whole("image", findings, np.array([errors["tolerances"] for errors in measured]), None)
+    for name, ways in _WAYS.items():
+        shifts = np.array([errors[name] for errors in measured if name in errors])
+        if (shift := bias(shifts, tolerances.bias_pixels)) is not None:
+            weighing.faults.append(f"On the whole, the maps moved {ways[shift < 0]}.")
+    # A class that wins only where two are tied can lose there too.
+    tied = max(reference.near_ties or 0 for reference, _ in images.values()) * _PATCH_OF_NEAR_TIES
     shares = [_class_shares([pair[side].classes for pair in images.values()]) for side in (0, 1)]
     for side, own, other in (("candidate", shares[0], shares[1]), ("reference", shares[1], shares[0])):
         for label in sorted(own.keys() - other.keys() - {SegmentationMap.NOT_FINITE}):
-            if own[label] > _REGION * limits.SCALES[precision]:
+            if own[label] > max(_REGION, tied) * limits.SCALES[precision]:
                 weighing.faults.append(f"The {side} never finds {class_name(labels, label)}.")
     if len(shares[0]) == 1:
         weighing.doubts.append(
@@ -54,8 +62,9 @@ def _class_shares(maps: list[Array]) -> dict[int, float]:
 
 
 def _finding(
-    reference: Array, candidate: Array, tolerances: Tolerances, labels: Mapping[int, str]
+    first: SegmentationMap, second: SegmentationMap, tolerances: Tolerances, labels: Mapping[int, str]
 ) -> Finding:
+    reference, candidate = first.classes, second.classes
     if reference.shape != candidate.shape:
         return Finding(Outcome.DIFFERS, "other_shape", f"a map of {reference.shape} became {candidate.shape}")
     if any((side == SegmentationMap.NOT_FINITE).any() for side in (reference, candidate)):
@@ -63,29 +72,34 @@ def _finding(
     changed = reference != candidate
     count = int(changed.sum())
     if not count:
-        return Finding(Outcome.AGREES, errors={"pixels": 0.0, "tolerances": 0.0})
+        return Finding(Outcome.AGREES, errors=dict.fromkeys(("pixels", "tolerances", *_WAYS), 0.0))
     # A large photograph's map is an enlargement of what the model computed.
     zoom = max(1, max(reference.shape) / _NOMINAL_SIDE)
     inner = _away_from_borders(reference, candidate, changed, round(limits.BORDER_PIXELS * zoom))
-    borders = [int(np.count_nonzero(np.diff(reference, axis=axis))) for axis in (1, 0)]
+    borders = [int(np.count_nonzero(np.diff(reference, axis=axis))) for axis in (0, 1)]
     parts = {
         "interior": inner / reference.size / tolerances.map_interior,
         "total": count / reference.size / tolerances.map_total,
         "border": max(count - inner - 2, 0) / max(sum(borders), 1) / zoom / tolerances.map_border_pixels,
     }
     errors = {"pixels": count / reference.size, "tolerances": max(parts.values())}
+    if first.near_ties:
+        of_ties = errors["pixels"] / first.near_ties / tolerances.map_of_near_ties
+        errors["tolerances"] = min(errors["tolerances"], of_ties)
     pairs, counts = np.unique(
         reference[changed].astype(np.int64) << 32 | candidate[changed], return_counts=True
     )
     before, after = divmod(int(pairs[counts.argmax()]), 1 << 32)
     swap = f"from {class_name(labels, before)} to {class_name(labels, after)}"
     text = f"{errors['pixels']:.2%} of pixels changed, most {swap}"
-    for axis, border, ways in ((1, borders[0], ("right", "left")), (0, borders[1], ("down", "up"))):
-        shift = _shift(reference, candidate, axis) / max(border, 1)
-        if border >= _LEAST_BORDER and abs(shift) > max(2 * tolerances.bias_pixels, 4 / np.sqrt(border)):
-            return Finding(
-                Outcome.DIFFERS, "moved", f"the map moved {ways[shift < 0]}: {text}", before, errors=errors
-            )
+    moved = ""
+    for axis, (name, ways) in enumerate(_WAYS.items()):
+        if borders[axis] >= _LEAST_BORDER:
+            errors[name] = shift = _shift(reference, candidate, axis) / borders[axis]
+            if abs(shift) > _PLAIN_SHIFT:
+                moved = ways[shift < 0]
+    if moved:
+        return Finding(Outcome.DIFFERS, "moved", f"the map moved {moved}: {text}", before, errors=errors)
     if errors["tolerances"] > 1:
         return Finding(Outcome.DIFFERS, "other_regions", text, before, errors=errors)
     return Finding(
@@ -110,4 +124,4 @@ def _shift(reference: Array, candidate: Array, axis: int) -> float:
     reference, candidate = (np.moveaxis(side, axis, 0) for side in (reference, candidate))
     forward = np.count_nonzero(candidate[1:] != reference[:-1])
     backward = np.count_nonzero(candidate[:-1] != reference[1:])
-    return (backward - forward) / 2
+    return float(backward - forward) / 2

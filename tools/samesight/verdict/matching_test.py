@@ -13,7 +13,9 @@ from samesight.verdict.matching import Candidates, match, overlaps
 
 def side(rows):
     table = np.array(rows, float).reshape(-1, 6)
-    return Candidates(np.hstack([table[:, :2], table[:, :2] + table[:, 2:4]]), table[:, 4], table[:, 5].astype(int))
+    return Candidates(
+        np.hstack([table[:, :2], table[:, :2] + table[:, 2:4]]), table[:, 4], table[:, 5].astype(int)
+    )
 
 
 def sides(most):
@@ -23,7 +25,10 @@ def sides(most):
 
 
 def worth(first, second, row, column):
-    shared, scores = overlap(first.boxes[row], second.boxes[column]), (first.scores[row], second.scores[column])
+    shared, scores = (
+        overlap(first.boxes[row], second.boxes[column]),
+        (first.scores[row], second.scores[column]),
+    )
     closeness = shared**4 * np.exp(-3 * abs(scores[0] - scores[1]))
     if first.classes[row] == second.classes[column]:
         return closeness if shared >= 0.3 else 0
@@ -34,7 +39,10 @@ def described(first, second):
     def values(found, row):
         return (*found.boxes[row], found.scores[row], found.classes[row])
 
-    return sorted((values(first, row), values(second, column)) for row, column in zip(*match(first, second), strict=True))
+    return sorted(
+        (values(first, row), values(second, column))
+        for row, column in zip(*match(first, second), strict=True)
+    )
 
 
 @given(sides(12), sides(12), st.sampled_from([0.1, 0.5, 1.0]))
@@ -50,7 +58,11 @@ def test_no_assignment_is_better(first, second):
     rows, columns = match(first, second)
     assert len(set(rows)) == len(set(columns)) == len(rows)
     best = max(
-        sum(worth(first, second, row, column) for row, column in enumerate(order) if column < len(second.boxes))
+        sum(
+            worth(first, second, row, column)
+            for row, column in enumerate(order)
+            if column < len(second.boxes)
+        )
         for order in permutations(range(4), len(first.boxes))
     )
     assert sum(worth(first, second, *pair) for pair in zip(rows, columns, strict=True)) == pytest.approx(best)
@@ -66,7 +78,10 @@ def test_row_order_has_no_say(first, second, random):
 
 
 def test_a_close_pair_is_not_broken_up_to_make_two_loose_ones():
-    first, second = side([(0, 0, 10, 10, 0.9, 0), (4, 0, 10, 10, 0.9, 0)]), side([(0, 0, 10, 10, 0.9, 0), (-4, 0, 10, 10, 0.9, 0)])
+    first, second = (
+        side([(0, 0, 10, 10, 0.9, 0), (4, 0, 10, 10, 0.9, 0)]),
+        side([(0, 0, 10, 10, 0.9, 0), (-4, 0, 10, 10, 0.9, 0)]),
+    )
     assert [rows.tolist() for rows in match(first, second)] == [[0], [0]]
 
 

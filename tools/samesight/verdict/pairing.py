@@ -92,7 +92,9 @@ class Pairs:
 
     def __init__(self, reference: Side, candidate: Side, rules: Rules) -> None:
         self.sides = (reference, candidate)
-        self.paired = paired = np.hstack([self._match(image, rules) for image in range(len(reference.counts))])
+        self.paired = paired = np.hstack(
+            [self._match(image, rules) for image in range(len(reference.counts))]
+        )
         self.alone = [
             np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= rules.min_score)), rows)
             for side, rows in zip(self.sides, paired, strict=True)

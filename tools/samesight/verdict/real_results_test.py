@@ -15,7 +15,10 @@ def recorded(public_data):
 def test_each_whole_file_gets_its_verdict(recorded):
     for cases, status in ((recorded.sound, "same"), (recorded.faulty, "different")):
         for boxes_only in (False, True):
-            found = {name: compare(recorded.reference, x, boxes_only=boxes_only).status for name, x in cases.items()}
+            found = {
+                name: compare(recorded.reference, x, boxes_only=boxes_only).status
+                for name, x in cases.items()
+            }
             assert found == dict.fromkeys(cases, status)
 
 

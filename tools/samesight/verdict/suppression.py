@@ -44,7 +44,9 @@ class Suppression:
             own, theirs = self._neighbours[index], self._neighbours[1 - index]
             for same_class, kind in ((True, "one class"), (False, "different classes")):
                 ceiling = theirs.overlap[theirs.same_class == same_class].max(initial=NMS_THRESHOLDS[0])
-                beyond = (own.same_class == same_class) & (own.overlap > ceiling + self._rules.tolerances.overlap)
+                beyond = (own.same_class == same_class) & (
+                    own.overlap > ceiling + self._rules.tolerances.overlap
+                )
                 # The other file may simply stop at a higher score.
                 rows = own.weaker[beyond & (side.scores[own.weaker] > other.scores[other.finite].min())]
                 rows = np.setdiff1d(rows, self._pairs.paired[index])

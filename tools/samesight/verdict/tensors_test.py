@@ -20,7 +20,9 @@ def features(noise=0.0, *, threshold=-np.inf, images=20):
 @pytest.mark.parametrize("threshold", [-np.inf, 0, 2])
 @pytest.mark.parametrize(("precision", "noise"), [("fp32", 0.001), ("fp16", 0.12), (None, 1)])
 def test_a_sound_port_is_the_same(threshold, precision, noise):
-    verdict = compare(features(threshold=threshold), features(noise, threshold=threshold), precision=precision)
+    verdict = compare(
+        features(threshold=threshold), features(noise, threshold=threshold), precision=precision
+    )
     assert verdict.same, verdict.reasons
 
 
