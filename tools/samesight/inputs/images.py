@@ -84,10 +84,7 @@ def open_image(path: StrPath) -> Image.Image:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
             opened.load()
-            # Pillow raises many types of error for damaged EXIF, which viewers ignore.
-            with suppress(SyntaxError, TypeError, ValueError, struct.error):
-                ImageOps.exif_transpose(opened, in_place=True)
-            return _as_rgb(opened)
+            return upright_rgb(opened)
 
 
 def load_image(path: StrPath) -> NDArray[np.uint8]:
@@ -95,7 +92,11 @@ def load_image(path: StrPath) -> NDArray[np.uint8]:
     return np.array(open_image(path))
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """It may change the image that it is given."""
+    # Pillow raises many types of error for damaged EXIF, which viewers ignore.
+    with suppress(SyntaxError, TypeError, ValueError, struct.error):
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit gray at 255. It takes the high byte of 16-bit colour, so do likewise.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -1,0 +1,131 @@
+"""The model with its norms folded and its weights packed for a target.
+
+The packed weights, or constants, are inputs of the compiled program and not a part of it. So one program serves every
+checkpoint of an architecture, and new weights need no compiler.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from detectors.compiler.quantisation import quantised
+from detectors.compiler.target import FEATURE_TYPES, Target
+from detectors.config.schema import Config
+from detectors.kernels import binding
+from detectors.kernels.binding import Method
+from detectors.model.layers import Conv, Linear, layers_of, with_residual
+from detectors.model.rcnn import RCNN, skeleton
+from detectors.operators import convolution
+
+# Below this, Winograd's transforms cost more than the products that they save.
+_LEAST_WINOGRAD_CHANNELS = 32
+_PIXEL_CHANNELS = 3
+
+
+def is_quantised(layer: Conv) -> bool:
+    """At int8. The layers that read pixels or give answers are little of the work, and would be much of the error."""
+    return not layer.exact and layer.channels != _PIXEL_CHANNELS
+
+
+class Lowered(nn.Module):
+    """Takes a layer's place, with the constants that are bound to it."""
+
+    def __init__(self, layer: Conv, target: Target) -> None:
+        super().__init__()
+        self.target, self.dtype = target, FEATURE_TYPES[target.precision]
+        self.relu, self.coarse_residual, self.exact = layer.relu, layer.coarse_residual, layer.exact
+        self.constants: Sequence[Tensor] = ()
+
+    def pack(self, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> list[Tensor]:
+        """The constants, from a folded kernel and, for int8, its input's ranges."""
+        raise NotImplementedError
+
+
+class OwnConv(Lowered):
+    def __init__(self, layer: Conv, target: Target) -> None:
+        super().__init__(layer, target)
+        self.quantises = target.precision == "int8" and is_quantised(layer)
+        shape = (layer.channels, layer.size, layer.stride, layer.padding)
+        if self.quantises:
+            method = Method.BYTES
+        elif convolution.suits_winograd(*shape) and layer.channels >= _LEAST_WINOGRAD_CHANNELS:
+            # At bf16 too: a quarter of the products in float32 is less work than all of them at twice the rate.
+            method = Method.WINOGRAD
+        else:
+            method = Method.BFLOAT16 if target.precision == "bf16" and is_quantised(layer) else Method.FLOAT
+        if binding.instructions() < convolution.NEEDS.get(method, 0):
+            method = Method.FLOAT
+        self.filter = [int(method), layer.outputs, *shape]
+
+    def pack(self, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> list[Tensor]:
+        tables = []
+        if self.quantises:
+            assert ranges is not None
+            weight, bias, *tables = quantised(weight, bias, ranges)
+        return [convolution.pack(self.filter, weight), bias.clone(), *tables]
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        result: Tensor = convolution.convolve(
+            x.permute(0, 2, 3, 1),
+            *self.constants[:2],
+            self.constants[2] if self.quantises else None,
+            None if residual is None else residual.permute(0, 2, 3, 1),
+            self.filter,
+            int(self.coarse_residual),
+            self.relu,
+            binding.TYPES[torch.float32 if self.exact else self.dtype],
+        )
+        return result.permute(0, 3, 1, 2)
+
+
+class TorchConv(Lowered):
+    def __init__(self, layer: Conv, target: Target) -> None:
+        super().__init__(layer, target)
+        self.stride, self.padding = layer.stride, layer.padding
+        self.linear = isinstance(layer, Linear)
+
+    def pack(self, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> list[Tensor]:
+        """The bias stays float32, and is added in the kernel that the compiler fuses after the product."""
+        device = self.target.device
+        return [
+            weight.permute(0, 2, 3, 1).to(device, self.dtype, copy=True).contiguous(),
+            bias.to(device, copy=True),
+        ]
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        weight, bias = self.constants
+        x = x.to(self.dtype)
+        if self.linear:
+            x = F.linear(x.permute(0, 2, 3, 1).flatten(1), weight.flatten(1))[..., None, None]
+        else:
+            x = F.conv2d(x, weight.permute(0, 3, 1, 2), None, self.stride, self.padding)
+        x = with_residual(x + bias[:, None, None], residual, self.coarse_residual)
+        return (F.relu(x) if self.relu else x).to(torch.float32 if self.exact else self.dtype)
+
+
+class Lowering:
+    """`model` runs once constants are bound. They are a list for each layer, by the layer's name."""
+
+    def __init__(self, config: Config, target: Target) -> None:
+        self.config, self.target = config, target
+        self.model = skeleton(config)
+        kind = OwnConv if target.convolutions == "own" else TorchConv
+        self.layers: dict[str, Lowered] = {
+            name: kind(layer, target) for name, layer in layers_of(self.model).items()
+        }
+        for name, lowered in self.layers.items():
+            self.model.set_submodule(name, lowered)
+
+    def pack_layer(self, name: str, layer: Conv, ranges: Mapping[str, Tensor]) -> list[Tensor]:
+        weight, bias = layer.folded()
+        return self.layers[name].pack(weight.cpu(), bias.cpu(), ranges.get(name))
+
+    def pack(self, model: RCNN, ranges: Mapping[str, Tensor]) -> dict[str, list[Tensor]]:
+        return {name: self.pack_layer(name, layer, ranges) for name, layer in layers_of(model).items()}
+
+    def bind(self, constants: Mapping[str, Sequence[Tensor]]) -> RCNN:
+        for name, layer in self.layers.items():
+            layer.constants = constants.get(name, ())
+        return self.model

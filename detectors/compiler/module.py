@@ -1,0 +1,196 @@
+"""A compiled detector, with its weights."""
+
+import statistics
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from detectors.compiler import program
+from detectors.compiler.lowering import Lowering
+from detectors.compiler.target import Target
+from detectors.config.schema import PAD_TO, Config
+from detectors.model.layers import layers_of
+from detectors.model.rcnn import Outputs, skeleton
+from detectors.preprocessing import Inputs, check_size
+from samesight.errors import SamesightError
+
+Tensors = Sequence[Tensor | None] | Mapping[str, Tensor]
+
+
+class Benchmark(NamedTuple):
+    """Milliseconds for one run."""
+
+    median_ms: float
+    mean_ms: float
+    std_ms: float
+
+
+class CompiledModel:
+    """`compile_model` and `load_compiled` make one. Threads may share it, and then take turns."""
+
+    def __init__(
+        self,
+        config: Config,
+        target: Target,
+        weights: Mapping[str, Tensor],
+        ranges: Mapping[str, Tensor],
+        compiled: Path | None = None,
+    ) -> None:
+        """ranges: for int8. compiled: the program, if not the cache's."""
+        self.config, self.target = config, target
+        self.path: Path | None = None
+        """The package that it was saved to or loaded from."""
+        self._model = skeleton(config)
+        self._model.load_state_dict(weights, assign=True)
+        self._ranges, self._lowering = ranges, Lowering(config, target)
+        self._constants = self._lowering.pack(self._model, ranges)
+        self.program_path, self.built = (
+            (compiled, False) if compiled else program.cached(self._lowering, self._constants)
+        )
+        self._run = self._bound(program.load(self.program_path, target))
+        self._stale: set[str] = set()
+        self._lock = threading.Lock()
+
+    def __call__(self, images: Tensor, sizes: Tensor) -> Outputs:
+        """Fresh outputs, on the target's device."""
+        inputs = _checked(images, sizes)
+        with self._lock:
+            self._repack()
+            return Outputs(*self._run(*inputs))
+
+    def empty_outputs(self, batch: int = 1) -> Outputs:
+        """Buffers for `run_with_tensors`."""
+        shapes = self._output_shapes(batch)
+        return Outputs(
+            *(torch.zeros(shape, dtype=dtype, device=self.target.device) for shape, dtype in shapes.values())
+        )
+
+    def run_with_tensors(self, inputs: Tensors, outputs: Tensors) -> dict[str, Tensor]:
+        """Run into the caller's buffers, which are returned by name. Each argument is in order or by name.
+
+        inputs: images and sizes. outputs: count, boxes, scores, classes and, for Mask R-CNN, masks.
+        """
+        images, sizes = _by_name(inputs, Inputs._fields, "inputs").values()
+        shapes = self._output_shapes(len(images))
+        buffers = _by_name(outputs, tuple(shapes), "outputs")
+        for name, (shape, dtype) in shapes.items():
+            buffer = buffers[name]
+            if buffer.shape != shape or (dtype.is_floating_point and not buffer.is_floating_point()):
+                raise SamesightError(
+                    f"the buffer for {name} is {buffer.dtype} {list(buffer.shape)}, and must be {dtype} {list(shape)}. `empty_outputs` makes them."
+                )
+        for buffer, values in zip(buffers.values(), self(images, sizes), strict=False):
+            buffer.copy_(values)
+        return buffers
+
+    def constant_names(self) -> list[str]:
+        """The names in a Detectron2 checkpoint."""
+        return list(self._model.state_dict())
+
+    def set_constant_with_tensor(self, name: str, tensor: Tensor) -> None:
+        """Replace one weight, from the next run on. The saved package and int8's ranges stay as they are."""
+        owner, _, field = name.rpartition(".")
+        try:
+            module = self._model.get_submodule(owner)
+            old = module.state_dict()[field]
+        except (AttributeError, KeyError) as error:
+            raise SamesightError(
+                f"the model has no constant {name!r}. `constant_names` lists them."
+            ) from error
+        new = torch.as_tensor(tensor).detach().to("cpu", torch.float32, copy=True)
+        if new.shape != old.shape:
+            raise SamesightError(
+                f"{name} is {list(old.shape)}, not {list(new.shape)}. Compile a model of that shape."
+            )
+        with self._lock:
+            module.load_state_dict({field: new}, strict=False, assign=True)
+            self._stale.add(owner.removesuffix(".norm"))
+
+    def benchmark(self, inputs: Tensors, outputs: Tensors | None = None, count: int = 10) -> Benchmark:
+        """Time `count` runs, after one that is not timed. `outputs` then holds their results."""
+        if count < 1:
+            raise SamesightError(f"count is {count}. Give 1 or more.")
+        named = _by_name(inputs, Inputs._fields, "inputs")
+        buffers = self.empty_outputs(len(named["images"])) if outputs is None else outputs
+        times = []
+        for _ in range(count + 1):
+            started = time.perf_counter()
+            self.run_with_tensors(named, buffers)
+            if self.target.device != "cpu":
+                torch.cuda.synchronize(self.target.device)
+            times.append(1000 * (time.perf_counter() - started))
+        return Benchmark(
+            statistics.median(times[1:]), statistics.mean(times[1:]), statistics.pstdev(times[1:])
+        )
+
+    def _bound(self, run: program.Program) -> Any:
+        constants = [tensor for tensors in self._constants.values() for tensor in tensors]
+        if self.target.device == "cpu":
+            return lambda images, sizes: run([images.cpu(), sizes.cpu(), *constants])
+        from detectors.compiler.cuda_graphs import CudaGraphs
+
+        return CudaGraphs(run, constants, self.target)
+
+    def _repack(self) -> None:
+        """In place, since a CUDA graph holds the constants' addresses."""
+        layers = layers_of(self._model) if self._stale else {}
+        for name in self._stale:
+            for constant, values in zip(
+                self._constants[name],
+                self._lowering.pack_layer(name, layers[name], self._ranges),
+                strict=True,
+            ):
+                constant.copy_(values)
+        self._stale.clear()
+
+    def _output_shapes(self, batch: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
+        rows, side = (batch, self.config.detections_per_image), 2 * self.config.mask_pooler.resolution
+        shapes: dict[str, tuple[tuple[int, ...], torch.dtype]] = {
+            "count": ((batch, 1), torch.int64),
+            "boxes": ((*rows, 4), torch.float32),
+            "scores": (rows, torch.float32),
+            "classes": (rows, torch.int64),
+        }
+        return shapes | ({"masks": ((*rows, side, side), torch.float32)} if self.config.mask_on else {})
+
+
+def _by_name(given: Any, names: tuple[str, ...], what: str) -> dict[str, Tensor]:
+    listed = [given.get(name) for name in names] if isinstance(given, Mapping) else given
+    present = [tensor for tensor in listed if tensor is not None] if isinstance(listed, Sequence) else []
+    if len(present) != len(names) or not all(
+        isinstance(tensor, Tensor) and tensor.ndim for tensor in present
+    ):
+        raise SamesightError(f"{what} must be these tensors, in order or by name: {', '.join(names)}.")
+    return dict(zip(names, present, strict=True))
+
+
+def _checked(images: Tensor, sizes: Tensor) -> Inputs:
+    """The program trusts its inputs' types, shapes and strides."""
+    images, sizes = torch.as_tensor(images), torch.as_tensor(sizes)
+    shape = list(images.shape)
+    if (
+        images.dtype != torch.uint8
+        or shape[3:] != [3]
+        or not images.numel()
+        or shape[1] % PAD_TO
+        or shape[2] % PAD_TO
+    ):
+        raise SamesightError(
+            f"images is {images.dtype} {shape}, and must be uint8 [B, H, W, 3] with H and W multiples of {PAD_TO}. `preprocess` makes it."
+        )
+    check_size(*shape[1:3])
+    if sizes.shape != (len(images), 2) or sizes.is_floating_point():
+        raise SamesightError(
+            f"sizes is {sizes.dtype} {list(sizes.shape)}, and must be integers [{len(images)}, 2]."
+        )
+    # Reading sizes that are on the GPU would make the host wait for it.
+    if sizes.is_cpu and not ((sizes > 0) & (sizes <= torch.tensor(shape[1:3]))).all():
+        raise SamesightError(
+            f"sizes holds {sizes.tolist()}. Give each image's height and width, within {shape[1:3]}."
+        )
+    return Inputs(images.contiguous(), sizes.long().contiguous())

@@ -1,0 +1,132 @@
+"""Compiling a lowered model with torch.export and AOTInductor, and keeping the program."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache as memoised
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from detectors.compiler.lowering import Lowering
+from detectors.compiler.target import Target
+from detectors.config.schema import PAD_TO, Config
+from detectors.model.rcnn import RCNN
+from detectors.operators.interface import Operators, operators_for
+from samesight.errors import explained
+from samesight.runners import cache
+from samesight.runners.compiled import Compiled
+from samesight.runners.quiet import quiet
+
+_log = logging.getLogger("samesight")
+Constants = Mapping[str, Sequence[Tensor]]
+Forward = Callable[..., Sequence[Tensor]]
+"""Takes the lowered model, its operators, the images and their sizes, and any further inputs."""
+Program = Callable[[list[Tensor]], list[Tensor]]
+"""Takes the inputs and then the constants, in one list."""
+
+
+def detect(model: RCNN, operators: Operators, images: Tensor, sizes: Tensor) -> Sequence[Tensor]:
+    return [output for output in model(images, sizes, operators) if output is not None]
+
+
+class _Traced(nn.Module):
+    def __init__(self, lowering: Lowering, forward: Forward) -> None:
+        super().__init__()
+        device = torch.device(lowering.target.device)
+        self._lowering, self._forward = lowering, forward
+        self._operators = operators_for(device)._replace(fixed_shapes=device.type == "cuda")
+        self.model = lowering.model
+
+    def forward(self, inputs: Sequence[Tensor], constants: Constants) -> Sequence[Tensor]:
+        try:
+            return self._forward(self._lowering.bind(constants), self._operators, *inputs)
+        finally:
+            self._lowering.bind({})
+
+
+def export(
+    lowering: Lowering, constants: Constants, forward: Forward = detect, further: Sequence[Tensor] = ()
+) -> Any:
+    """For any batch and image size. further: examples of `forward`'s other inputs, each for a batch of 2."""
+    device, dim = lowering.target.device, torch.export.Dim
+    # The compiler tunes its loops for the example's size.
+    images = torch.zeros(2, 25 * PAD_TO, 42 * PAD_TO, 3, dtype=torch.uint8, device=device)
+    sizes = torch.tensor([images.shape[1:3]] * 2, device=device)
+    inputs = [images, sizes, *further]
+    shapes: list[Any] = [{0: dim.DYNAMIC} for _ in inputs]
+    shapes[0] |= {1: PAD_TO * dim("rows", min=3), 2: PAD_TO * dim("columns", min=3)}
+    fixed = {name: [None] * len(tensors) for name, tensors in constants.items()}
+    return torch.export.export(
+        _Traced(lowering, forward), (inputs, constants), dynamic_shapes=(shapes, fixed)
+    )
+
+
+def compile_to(path: Path, exported: Any) -> None:
+    import torch._inductor
+
+    options = {"cpp.dynamic_threads": True}
+    torch._inductor.aoti_compile_and_package(exported, package_path=str(path), inductor_configs=options)
+
+
+def load(path: Path, target: Target) -> Program:
+    """`aoti_load_package` would import the compiler, which takes longer than all the rest of loading."""
+    operators_for(torch.device(target.device))
+    index = torch.device(target.device).index
+    # With threads of its own, it could not be captured in a CUDA graph.
+    loader = torch._C._aoti.AOTIModelPackageLoader(
+        str(path), "model", True, 1, -1 if index is None else index
+    )
+    run: Program = loader.run
+    return run
+
+
+@memoised
+def code_version() -> str:
+    """Changes with any code that shapes a program or its constants."""
+    root = Path(__file__).parents[1]
+    sources = [
+        path for part in ("compiler", "model", "operators") for path in sorted((root / part).glob("*.py"))
+    ]
+    sources = [path for path in sources if not path.stem.endswith("_test")] + [root / "kernels/layout.h"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def built_for(target: Target) -> dict[str, str]:
+    return {"machine": target.machine(), "torch": str(torch.__version__), "detectors": code_version()}
+
+
+def cached(lowering: Lowering, constants: Constants) -> tuple[Path, bool]:
+    """The detector's program in the cache, and whether it had to be compiled."""
+    target = lowering.target
+    preprocessing = {
+        key: getattr(Config, key)
+        for key in ("min_size", "max_size", "pixel_format", "weights", "class_names")
+    }
+    folder = cache.folder_for(replace(lowering.config, **preprocessing), target, built_for(target))
+    path, checksum = folder / "program.pt2", folder / "program.sha256"
+    with cache.locked(folder):
+        # Damaged code would crash the process that loads it.
+        if (
+            path.exists()
+            and checksum.exists()
+            and checksum.read_bytes() == digest(path.read_bytes()).encode()
+        ):
+            return path, False
+        Compiled.check(target.device, "fp32")
+        _log.info("Compiling for this machine. It can take minutes, and is kept in %s", folder.parent)
+        with cache.drafted(checksum) as draft:
+            with (
+                quiet(),
+                explained("cannot compile the detector", "Set SAMESIGHT_DEBUG=1 for the whole error."),
+            ):
+                compile_to(draft.with_name(path.name), export(lowering, constants))
+            draft.write_text(digest(draft.with_name(path.name).read_bytes()))
+    return path, True
+
+
+def digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()

@@ -1,0 +1,76 @@
+"""Everything about a detector that bears on its results."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Weights4 = tuple[float, float, float, float]
+
+STRIDES = (4, 8, 16, 32, 64)
+"""Of the pyramid's levels p2 to p6."""
+PAD_TO = 32
+BLOCKS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooler:
+    resolution: int
+    sampling_ratio: int = 0
+    """Samples along each side of a bin; 0 is one for each pixel that it covers."""
+    aligned: bool = True
+    """True for ROIAlignV2, and false for ROIAlign."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The defaults are those of the model zoo's Faster R-CNN R50-FPN."""
+
+    min_size: int = 800
+    """The shorter side after resizing; 0 leaves images as they are."""
+    max_size: int = 1333
+    pixel_format: Literal["BGR", "RGB"] = "BGR"
+    pixel_mean: tuple[float, ...] = (103.53, 116.28, 123.675)
+    pixel_std: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    depth: int = 50
+    stride_in_1x1: bool = True
+    stem_channels: int = 64
+    bottleneck_channels: int = 64
+    res2_channels: int = 256
+    fpn_channels: int = 256
+    fpn_norm: bool = False
+    """Whether batch norms take the place of biases. Likewise in the heads."""
+
+    anchor_sizes: tuple[tuple[float, ...], ...] = ((32,), (64,), (128,), (256,), (512,))
+    """For each level, as are the ratios."""
+    anchor_ratios: tuple[tuple[float, ...], ...] = ((0.5, 1.0, 2.0),) * 5
+    anchor_offset: float = 0.0
+    rpn_box_weights: Weights4 = (1.0, 1.0, 1.0, 1.0)
+    rpn_pre_nms_top_k: int = 1000
+    rpn_post_nms_top_k: int = 1000
+    rpn_nms_threshold: float = 0.7
+    rpn_min_size: float = 0.0
+
+    num_classes: int = 80
+    box_pooler: Pooler = Pooler(resolution=7)
+    box_convs: int = 0
+    box_conv_channels: int = 256
+    box_norm: bool = False
+    box_fcs: int = 2
+    box_fc_channels: int = 1024
+    box_weights: Weights4 = (10.0, 10.0, 5.0, 5.0)
+    class_agnostic_boxes: bool = False
+    score_threshold: float = 0.05
+    nms_threshold: float = 0.5
+    detections_per_image: int = 100
+
+    mask_on: bool = False
+    mask_pooler: Pooler = Pooler(resolution=14)
+    mask_convs: int = 4
+    mask_channels: int = 256
+    mask_norm: bool = False
+    class_agnostic_masks: bool = False
+
+    weights: str = field(default="", compare=False)
+    """The checkpoint that the config names: a path or a URL."""
+    class_names: tuple[str, ...] = field(default=(), compare=False)
+    """Empty where they are not known."""

@@ -1,0 +1,122 @@
+// A convolution as a matrix product, whose rows are the output pixels' windows, gathered a block at a time.
+
+template <Type kType, Method kMethod>
+class Direct {
+ public:
+  Direct(const Convolution& convolution, int64_t threads)
+      : c_(convolution),
+        outputs_(convolution),
+        words_(Words(c_.filter)),
+        chunk_(RoundUp(CeilDiv(words_, CeilDiv(words_, kMostWords)), 2)),
+        row_step_(RoundUp(chunk_, 16) + 16),
+        pixels_(c_.batch * outputs_.height * outputs_.width),
+        tasks_(pixels_, c_.filter.outputs, kMostRows, threads) {}
+
+  int64_t count() const { return tasks_.count(); }
+
+  int64_t scratch_words() const {
+    return kMostRows * (row_step_ + (chunk_ < words_ ? RoundUp(c_.filter.outputs, kStrip) : kStrip));
+  }
+
+  void Run(int64_t index, float* windows) const {
+    const Task task = tasks_[index];
+    const int64_t padded_rows = RoundUp(task.rows, kRows);
+    Pixel pixels[kMostRows];
+    Offsets offsets[kMostRows];
+    Pixel pixel = At(task.first_row);
+    for (int64_t row = 0; row < task.rows; ++row) {
+      pixels[row] = pixel;
+      offsets[row] = outputs_.Locate(pixel);
+      if (++pixel.x == outputs_.width) pixel = At(task.first_row + row + 1);
+    }
+    std::fill(windows + task.rows * row_step_, windows + padded_rows * row_step_, 0.f);
+    float* const all_sums = windows + kMostRows * row_step_;
+    for (int64_t first = 0; first < words_; first += chunk_) {
+      const int64_t words = std::min(chunk_, words_ - first);
+      const bool last = first + words == words_;
+      for (int64_t row = 0; row < task.rows; ++row) {
+        Gather(pixels[row], first * kPerWord, (first + words) * kPerWord, reinterpret_cast<Packed*>(windows + row * row_step_));
+      }
+      for (int64_t strip = task.first_strip; strip < task.end_strip; ++strip) {
+        const float* next = strip + 1 < task.end_strip ? Weights(strip + 1, first) : Weights(task.first_strip, last ? 0 : first + words);
+        Ahead ahead[2] = {{next, words * kStrip * 4, words * padded_rows / kRows}, {}};
+        for (int64_t row = 0; row < task.rows; row += kRows) {
+          const int64_t rows = std::min(kRows, task.rows - row);
+          float* sums = all_sums + (chunk_ < words_ ? (strip * kMostRows + row) * kStrip : 0);
+          if (last) outputs_.Expect(offsets + row, rows, strip);
+          Multiply<kMethod>({windows + row * row_step_, row_step_, Weights(strip, first), words, sums, first > 0}, outputs_.Columns(strip), ahead);
+          if (last) outputs_.Finish(sums, offsets + row, rows, strip);
+        }
+      }
+    }
+  }
+
+ private:
+  // A block of windows and two strips of weights stay in the second-level cache.
+  static constexpr int64_t kMostRows = 96, kMostWords = 512;
+  static constexpr int64_t kPerWord = PerWord(kMethod);
+  using Packed = std::conditional_t<kPerWord == 1, float, std::conditional_t<kPerWord == 2, uint16_t, uint8_t>>;
+
+  Pixel At(int64_t row) const {
+    return {row / outputs_.width / outputs_.height, row / outputs_.width % outputs_.height, row % outputs_.width};
+  }
+
+  const float* Weights(int64_t strip, int64_t word) const {
+    return static_cast<const float*>(c_.weights) + (strip * words_ + word) * kStrip;
+  }
+
+  // Elements `begin` to `end` of a pixel's window. Each of its lines is padding, a run of the input, and padding.
+  DETECTORS_INLINE void Gather(Pixel pixel, int64_t begin, int64_t end, Packed* window) const {
+    const Filter& filter = c_.filter;
+    const int64_t line = filter.size * filter.channels;
+    const int64_t top = pixel.y * filter.stride - filter.padding, left = pixel.x * filter.stride - filter.padding;
+    const int64_t skipped = std::max<int64_t>(-left, 0) * filter.channels;
+    const int64_t reached = std::min(filter.size, c_.width - left) * filter.channels;
+    int64_t done = begin;
+    for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + filter.size, c_.height); ++y) {
+      const int64_t start = (y - top) * line, from = std::max(start + skipped, begin), to = std::min(start + reached, end);
+      if (from >= to) continue;
+      const int64_t offset = ((pixel.image * c_.height + y) * c_.width + left) * filter.channels + from - start;
+      Pad(done, from, window + (done - begin));
+      Convert(static_cast<const Element<kType>*>(c_.input) + offset, from, to - from, window + (from - begin));
+      done = to;
+    }
+    Pad(done, end, window + (done - begin));
+  }
+
+  DETECTORS_INLINE void Pad(int64_t begin, int64_t end, Packed* to) const {
+    if (begin == end) return;
+    std::fill(to, to + (end - begin), Packed{});
+    for (int64_t at = begin; c_.zero && at < std::min(end, Depth(c_.filter)); ++at) to[at - begin] = static_cast<Packed>(c_.zero[at]);
+  }
+
+  // It may write a vector past `count`, where the next run goes or the row has room to spare.
+  DETECTORS_INLINE void Convert(const Element<kType>* from, int64_t place, int64_t count, Packed* to) const {
+    const float *gain = c_.gain, *zero = c_.zero;
+    for (int64_t next = 0; next < count; next += kLanes) {
+      // A last part overlaps the vector before it, which is quicker than a partial load.
+      const int64_t at = std::max<int64_t>(std::min(next, count - kLanes), 0), left = count - at;
+      Floats values = Load<kType>(from + at, left);
+      if (gain) {
+        values = values * Load<Type::kFloat32>(gain + place + at, left) + Load<Type::kFloat32>(zero + place + at, left);
+        values = values > 0 ? values : 0;
+        const Ints whole = __builtin_convertvector((values < 255 ? values : 255) + 0.5f, Ints);
+        if constexpr (kMethod == Method::kBytes) Write(ToBytes(whole), to + at);
+        if constexpr (kMethod == Method::kFloat) Write(__builtin_convertvector(whole, Floats), to + at);
+      } else if constexpr (kMethod == Method::kFloat) {
+        Write(values, to + at);
+      } else if constexpr (kMethod == Method::kBfloat16) {
+        if (kType == Type::kBfloat16 && left >= kLanes) {
+          Write(Read<Halves>(from + at), to + at);
+        } else {
+          Store<Type::kBfloat16>(values, to + at);
+        }
+      }
+    }
+  }
+
+  const Convolution& c_;
+  const Outputs outputs_;
+  const int64_t words_, chunk_, row_step_, pixels_;
+  const Tasks tasks_;
+};

@@ -1,0 +1,81 @@
+// The CPU kernels' interface: pointers and shapes, with C linkage. binding.py mirrors it.
+#pragma once
+
+#include <cstdint>
+
+namespace detectors {
+
+// Each enumerator's processors can run those before it.
+enum class Instructions : int64_t { kPortable, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16 };
+
+enum class Type : int64_t { kFloat32, kBfloat16, kFloat16 };
+
+enum class Method : int64_t {
+  kFloat,     // Products of floats.
+  kWinograd,  // A quarter as many, for 3x3 with stride and padding 1, where 16 divides the channels.
+  kBfloat16,  // Needs kAvx512Bf16.
+  kBytes,     // Quantised inputs times whole weights in [-127, 127]. Needs kAvx512Vnni.
+};
+
+struct Filter {
+  Method method;
+  int64_t outputs, channels, size, stride, padding;
+};
+
+struct Convolution {
+  Filter filter;
+  int64_t batch, height, width;  // Of the input.
+  Type input_type, output_type;
+  const void* input;    // NHWC.
+  const void* weights;  // From detectors_pack.
+  const float* bias;    // [outputs].
+  // With kBytes, or to imitate it with kFloat, else null. The input becomes round(x * gain + zero), within
+  // [0, 255], and each sum is multiplied by its scale. gain and zero: [size, size, channels]. scale: [outputs].
+  const float *gain, *zero, *scale;
+  // Null, or added before the ReLU: NHWC in the output's type, its height and width divided by 2^residual_shift.
+  const void* residual;
+  int64_t residual_shift, relu;
+  void* output;  // NHWC.
+};
+
+struct Level {
+  const void* features;  // NHWC.
+  int64_t height, width;
+  double scale;  // From the image's pixels to this level's.
+};
+
+struct Pooling {
+  const Level* levels;
+  int64_t level_count, batch, channels, rois, size, sampling_ratio, aligned;
+  Type type;
+  const float* boxes;     // [rois, 4]: x0 y0 x1 y1.
+  const int64_t* places;  // [rois, 2]: image and level. Zeros result where either is out of range.
+  void* output;           // [rois, size, size, channels].
+};
+
+// Those that return a bool give false if memory ran out, and have then written nothing useful.
+extern "C" {
+
+Instructions detectors_instructions();
+
+int64_t detectors_packed_bytes(const Filter* filter);
+
+// weights: [outputs, size, size, channels].
+void detectors_pack(const Filter* filter, const float* weights, void* packed, int64_t threads);
+
+bool detectors_convolve(const Convolution* convolution, Instructions instructions, int64_t threads);
+
+bool detectors_roi_align(const Pooling* pooling, Instructions instructions, int64_t threads);
+
+// Greedy NMS within each group. boxes: [groups, count, 4]. scores and kept: [groups, count]. A box takes part if
+// its score is above -inf. `kept` gets the scores of each group's best `limit` survivors, and -inf elsewhere.
+bool detectors_nms(const float* boxes, const float* scores, int64_t groups, int64_t count, double threshold,
+                   int64_t limit, float* kept, int64_t threads);
+
+// Stretches a [size, size] mask over a box in an image, and writes COCO's run lengths of where it is 0.5 or more.
+// Returns how many there are, which may be more than `capacity`, or -1 if memory ran out.
+int64_t detectors_paste_runs(const float* mask, int64_t size, const float* box, int64_t height, int64_t width,
+                             int64_t* runs, int64_t capacity);
+}
+
+}  // namespace detectors

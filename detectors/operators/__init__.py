@@ -1,0 +1,1 @@
+"""The operators that torch lacks, for each device."""

@@ -1,0 +1,109 @@
+"""From images to the model's inputs, as Detectron2's predictor resizes and pads them."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from detectors.config.schema import PAD_TO, Config
+from samesight.errors import SamesightError
+from samesight.inputs.images import open_image, upright_rgb
+
+MAX_INPUT_PIXELS = 2**25
+"""After resizing. The feature maps take about 400 bytes for each."""
+
+
+class Inputs(NamedTuple):
+    images: Tensor
+    """(B, H, W, 3) uint8 in the model's channel order, padded at the bottom and right to a multiple of 32."""
+    sizes: Tensor
+    """(B, 2) int64: each image's height and width without the padding."""
+
+
+class Picture(NamedTuple):
+    pixels: Image.Image
+    order: str
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.height, self.pixels.width
+
+
+def is_one_image(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike | Image.Image | Picture) or getattr(value, "ndim", 4) < 4
+
+
+def as_picture(image: Any) -> Picture:
+    """From a file, a Pillow image, or a uint8 array or tensor in BGR: (H, W, 3), (3, H, W) or gray."""
+    if isinstance(image, Picture):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return Picture(open_image(image), "RGB")
+    if isinstance(image, Image.Image) and image.width and image.height:
+        return Picture(upright_rgb(image.copy()), "RGB")
+    values = np.asarray(image.cpu() if isinstance(image, Tensor) else image)
+    if values.ndim == 3 and values.shape[2] != 3 and len(values) == 3:
+        values = values.transpose(1, 2, 0)
+    if values.dtype != np.uint8 or not values.size or values.ndim < 2 or values.shape[2:] not in ((), (3,)):
+        given = f"{values.dtype} {values.shape}" if values.ndim else repr(image)[:60]
+        raise SamesightError(
+            f"an image is a file, a Pillow image or a uint8 array of (height, width, 3) in BGR, not {given}."
+        )
+    return Picture(Image.fromarray(values).convert("RGB"), "BGR")
+
+
+def as_pictures(images: Any) -> list[Picture]:
+    listed = [images] if is_one_image(images) or not hasattr(images, "__iter__") else images
+    return [as_picture(image) for image in listed]
+
+
+def resized_size(height: int, width: int, config: Config) -> tuple[int, int]:
+    if not config.min_size:
+        return height, width
+    scale = config.min_size / min(height, width)
+    sides = (config.min_size, scale * width) if height < width else (scale * height, config.min_size)
+    shrink = min(config.max_size / max(sides), 1)
+    return max(int(sides[0] * shrink + 0.5), 1), max(int(sides[1] * shrink + 0.5), 1)
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_INPUT_PIXELS:
+        raise SamesightError(
+            f"an input of {width}x{height} is over the limit of {MAX_INPUT_PIXELS:,} pixels. Use a smaller size, or tiles."
+        )
+
+
+def _resized(picture: Picture, config: Config) -> NDArray[np.uint8]:
+    height, width = resized_size(*picture.size, config)
+    check_size(height, width)
+    pixels = picture.pixels.resize((width, height), Image.Resampling.BILINEAR)
+    swapped = picture.order != config.pixel_format
+    return np.frombuffer(pixels.tobytes("raw", "BGR" if swapped else "RGB"), np.uint8).reshape(
+        height, width, 3
+    )
+
+
+def padded(images: Sequence[NDArray[Any]]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The two inputs, from (height, width, 3) images that are already resized."""
+    sizes = np.array([image.shape[:2] for image in images], np.int64)
+    height, width = -(-sizes.max(axis=0) // PAD_TO) * PAD_TO
+    batch = np.zeros((len(images), height, width, 3), np.uint8)
+    for canvas, image in zip(batch, images, strict=True):
+        canvas[: image.shape[0], : image.shape[1]] = image
+    return batch, sizes
+
+
+def preprocess(images: Any, config: Config) -> Inputs:
+    """One image, or several of any sizes, as a batch.
+
+    An image is a file, a Pillow image, or a uint8 array or tensor in BGR, as OpenCV reads it.
+    """
+    pictures = as_pictures(images)
+    if not pictures:
+        raise SamesightError("no images were given. Give one, or a list of them.")
+    return Inputs(*map(torch.from_numpy, padded([_resized(picture, config) for picture in pictures])))

@@ -1,0 +1,42 @@
+"""Building and loading a backend's C++ kernels.
+
+Bazel and the wheel put `libkernels.so` in the folder of its sources. A checkout has none, and builds one into the
+cache. The wheel's build runs this file by itself, so its top level imports only the standard library.
+"""
+
+import ctypes
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+LIBRARY = "libkernels.so"
+# tools/bazel/kernels.bzl has the same, and native_test.py holds the two together.
+FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math", "-fopenmp")
+
+
+def build_library(folder: Path, library: Path) -> None:
+    """folder: PACKAGE/kernels, whose sources include each other by that path."""
+    sources = sorted(path for path in folder.glob("*.cc") if not path.stem.endswith("_test"))
+    command = [os.environ.get("CXX", "g++"), *FLAGS, "-fPIC", "-shared", f"-I{folder.parents[1]}"]
+    subprocess.run([*command, *sources, "-o", library], check=True)
+
+
+def load_library(folder: Path) -> ctypes.CDLL:
+    from samesight.errors import explained
+    from samesight.runners import cache
+
+    library = folder / LIBRARY
+    with explained(
+        f"cannot build the kernels in {folder}", "Install g++, or name a compiler with OpenMP in CXX."
+    ):
+        if not library.exists():
+            sources = [
+                path.read_bytes() for path in sorted(folder.iterdir()) if path.suffix in (".cc", ".h", ".inc")
+            ]
+            library = cache.folder_for(sources, FLAGS, platform.machine()) / LIBRARY
+            if not library.exists():
+                with cache.locked(library.parent), cache.drafted(library) as draft:
+                    build_library(folder, draft)
+    with explained(f"cannot load {library}", "Install samesight again on this machine."):
+        return ctypes.CDLL(str(library))

@@ -1,0 +1,31 @@
+"""Compiles each backend's kernels into the wheel."""
+
+import runpy
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class KernelsHook(BuildHookInterface):  # type: ignore[misc]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        # An editable install builds them when they change. Other systems' compilers may lack OpenMP, which the
+        # harness does not need.
+        if version == "editable" or sys.platform != "linux":
+            return
+        root = Path(self.root)
+        native = runpy.run_path(str(root / "tools/samesight/native.py"))
+        for folder in sorted(root.glob("*/kernels")):
+            library = Path(self._scratch.name, f"{folder.parent.name}.so")
+            native["build_library"](folder, library)
+            build_data["force_include"][str(library)] = str(folder.relative_to(root) / native["LIBRARY"])
+        # They are called through ctypes, so one wheel serves every Python.
+        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data["pure_python"] = False
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._scratch.cleanup()
