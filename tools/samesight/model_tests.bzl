@@ -1,4 +1,123 @@
-"""Test targets."""
+"""Tests of models, decoders, runners and the commands that run a model."""
 
-def model_tests():
-    pass
+load("//tools/bazel:defs.bzl", "benchmark", "device_test")
+
+_BOTH = ["cpu", "gpu"]
+_FRAMEWORKS = [":all_runners", ":testing"]
+
+# Importing torch takes seconds, so the files that need it are in few targets.
+_BUILDING = [
+    "runners/agreement_test.py",
+    "runners/builds_test.py",
+]
+_REAL_ARCHITECTURES = [
+    "models/hugging_face_test.py",
+    "runners/torchvision_test.py",
+]
+
+def model_tests(name = "model_tests"):
+    """Declares the targets.
+
+    Args:
+      name: A suite of those that run on a CPU and are not manual.
+    """
+    device_test(
+        name = "decoding_test",
+        size = "small",
+        srcs = native.glob(["decoders/*_test.py"]) + [
+            "models/config_test.py",
+            "models/geometry_test.py",
+            "models/preprocess_test.py",
+            "models/settings_test.py",
+            "pipeline_test.py",
+            "registry_test.py",
+        ],
+        deps = [":testing"],
+    )
+
+    # Without torch, which shows that ONNX files need none.
+    device_test(
+        name = "onnx_test",
+        srcs = [
+            "commands/run_test.py",
+            "models/onnx_file_test.py",
+            "runners/winograd_test.py",
+        ],
+        deps = [
+            ":testing",
+            "@pypi//onnx",
+            "@pypi//onnxruntime",
+            "@pypi//openvino",
+        ],
+    )
+
+    device_test(
+        name = "runners_test",
+        timeout = "long",
+        srcs = _BUILDING + [
+            "runners/choice_test.py",
+            "runners/rewrites_test.py",
+            "runners/torch_support_test.py",
+        ],
+        devices = _BOTH,
+        deps = _FRAMEWORKS,
+    )
+
+    device_test(
+        name = "models_test",
+        timeout = "long",
+        srcs = _REAL_ARCHITECTURES + [
+            "benchmarks/__init__.py",
+            "benchmarks/yolo_parity.py",
+            "benchmarks/yolo_parity_test.py",
+            "commands/bench_test.py",
+            "commands/check_test.py",
+            "commands/doctor_test.py",
+            "models/loading_test.py",
+            "models/torch_module_test.py",
+        ],
+        devices = _BOTH,
+        deps = _FRAMEWORKS,
+    )
+
+    device_test(
+        name = "pretrained_test",
+        srcs = ["models/pretrained_test.py"],
+        needs = ["detr", "resnet"],
+        deps = _FRAMEWORKS,
+    )
+
+    native.test_suite(
+        name = name,
+        tests = [":decoding_test", ":models_test", ":onnx_test", ":pretrained_test", ":runners_test"],
+    )
+
+    device_test(
+        name = "runners_long_test",
+        timeout = "eternal",
+        srcs = _BUILDING + _REAL_ARCHITECTURES,
+        devices = _BOTH,
+        manual = True,
+        deps = _FRAMEWORKS,
+    )
+
+    device_test(
+        name = "pretrained_long_test",
+        timeout = "eternal",
+        srcs = ["models/pretrained_test.py"],
+        manual = True,
+        needs = ["detr", "resnet"],
+        deps = _FRAMEWORKS,
+    )
+
+    # A program and not a test, since it installs Ultralytics from the network.
+    benchmark(
+        name = "yolo_parity",
+        srcs = [
+            "benchmarks/yolo_parity.py",
+            "benchmarks/__init__.py",
+        ],
+        data = ["benchmarks/yolo_parity_child.py"],
+        tags = ["manual"],
+        deps = [":all_runners"],
+    )

@@ -29,8 +29,10 @@ _PACKAGES = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")
 _IMAGES = 8
 # Both sides run one file on the same pixels, so only float32's rounding of the boxes is left.
 _BOX_PIXELS, _SCORE = 0.01, 1e-4
-# Ultralytics enlarges a mask in two steps and samesight in one, which moves some of its border pixels.
+# Ultralytics enlarges a mask in two steps and samesight in one, which moves some of its border pixels,
+# and can erase a mask that is only a speck of the image.
 _MASK_IOU = 0.97
+_SPECK = 0.001
 _LEAST_DETECTIONS = 20
 
 
@@ -87,7 +89,8 @@ def _export_and_predict(folder: Path) -> None:
     subprocess.run([sys.executable, "-P", program], cwd=folder, env=environment, check=True)
 
 
-def _measure(export: Path, images: Path) -> Parity:
+def measure(export: Path, images: Path) -> Parity:
+    """Beside the export lie the other side's predictions, as .npz, and its class names, as .json."""
     results = samesight.run(export, images, on="onnxruntime", device="cpu")
     theirs: Any = np.load(export.with_suffix(".npz"))
     counts, errors, overlaps = np.zeros(2, int), [], []
@@ -95,12 +98,11 @@ def _measure(export: Path, images: Path) -> Parity:
         assert isinstance(found, Detections)
         ours, expected = np.column_stack([found.boxes, found.scores, found.classes]), theirs[f"{key}.boxes"]
         planes = [masks.decode(mask) for mask in found.masks or [] if isinstance(mask, dict)]
-        if planes:
-            # Ultralytics drops a detection whose mask is empty. samesight keeps it, as its box still counts.
-            ours, planes = ours[[plane.any() for plane in planes]], [plane for plane in planes if plane.any()]
-        counts += len(expected), len(ours)
         differences = np.abs(ours[:, None] - expected[None])
         rows, columns = linear_sum_assignment(differences.sum(axis=2))
+        # Ultralytics drops a detection whose mask is empty. samesight keeps it, as its box still counts.
+        dropped = sum(plane.mean() < _SPECK for row, plane in enumerate(planes) if row not in rows)
+        counts += len(expected), len(ours) - dropped
         errors += list(differences[rows, columns])
         if planes and len(expected):
             wanted = theirs[f"{key}.masks"]
@@ -126,7 +128,7 @@ def main() -> int:
         folder = Path(scratch)
         _write_images(folder / "images")
         _export_and_predict(folder)
-        found = {export.stem: _measure(export, folder / "images") for export in sorted(folder.glob("*.onnx"))}
+        found = {export.stem: measure(export, folder / "images") for export in sorted(folder.glob("*.onnx"))}
     head = ["export", "theirs", "ours", "other class", "worst box", "worst score", "mask IoU", "names", ""]
     rows = [
         [

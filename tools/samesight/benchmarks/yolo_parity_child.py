@@ -32,7 +32,7 @@ _CLASSES_FOUND = 3
 
 
 class _Bounded(torch.nn.Module):
-    """Keeps scores from rounding to 1, where the order of ties would decide what NMS keeps."""
+    """Unbounded, scores round to 1 and boxes to whole strides, and then ties decide what NMS keeps."""
 
     def forward(self, logits: torch.Tensor) -> torch.Tensor:
         return 6 * logits / (1 + logits.abs())
@@ -61,7 +61,7 @@ def _seeded(architecture: str) -> Any:
         network.train()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
     for hook in hooks:
         hook.remove()
-    for branch in branches:
+    for branch in [*branches, *(head.cv2 or [])]:
         branch.append(_Bounded())
     network.eval()
     return yolo

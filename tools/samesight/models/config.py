@@ -36,6 +36,8 @@ def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """The settings with these keys changed, and with what follows from them where they leave it open."""
     if changes.get("decoder", "").startswith("yolo") and settings.resize == "none":
         settings = replace(settings, **parse_settings(YOLO))
+    if settings.resize == "crop" and changes.get("resize") == "stretch":
+        settings = replace(settings, crop_fraction=1.0)
     if "size" in changes and "resize" not in changes:
         square = changes["size"].width == changes["size"].height
         if settings.resize == "none" or (settings.resize == "short-side" and not square):

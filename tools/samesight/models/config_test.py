@@ -51,6 +51,12 @@ def test_a_size_alone_stretches_unless_the_model_has_a_way_to_reach_it():
     assert settings(settings(size=224, resize="crop"), size="64x32").resize == "crop"
 
 
+def test_asking_for_a_stretch_undoes_the_models_crop():
+    cropped = settings(size=224, resize="crop", crop_fraction=0.875)
+    assert settings(cropped, resize="stretch").crop_fraction == 1
+    assert settings(cropped, resize="stretch", crop_fraction=0.5).crop_fraction == 0.5
+
+
 def test_a_yolo_decoder_brings_its_letterbox():
     assert settings(decoder="yolov8") == settings(
         decoder="yolov8", size=640, resize="letterbox", filter="opencv-linear"

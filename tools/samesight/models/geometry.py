@@ -39,12 +39,13 @@ class Placement:
 def place(image: Size, settings: Settings) -> Placement:
     """Each mode rounds as the library that made it known does, since a pixel more moves every box."""
     size = settings.size
-    if size is None or settings.resize == "none":
-        return Placement(image, image, image)
-    if settings.resize == "stretch":
-        return Placement(image, size, size)
-    if settings.resize == "short-side":
-        resized = _with_short_side(image, min(size), settings.max_size)
+    if size is None or settings.resize in ("none", "short-side"):
+        scaled = (
+            _with_short_side(image, min(size), settings.max_size)
+            if size and settings.resize != "none"
+            else image
+        )
+        resized = Size(*(max(side // settings.multiple, 1) * settings.multiple for side in scaled))
         return Placement(image, resized, resized)
     if settings.resize == "letterbox":
         gain = min(size.width / image.width, size.height / image.height)
@@ -53,7 +54,9 @@ def place(image: Size, settings: Settings) -> Placement:
             image, resized, size, ((size.width - resized.width) // 2, (size.height - resized.height) // 2)
         )
     cover = Size(*(int(side / settings.crop_fraction) for side in size))
-    if cover.width * image.height > cover.height * image.width:
+    if settings.resize == "stretch":
+        resized = cover
+    elif cover.width * image.height > cover.height * image.width:
         resized = Size(cover.width, cover.width * image.height // image.width)
     else:
         resized = Size(cover.height * image.width // image.height, cover.height)

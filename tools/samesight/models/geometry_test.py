@@ -23,6 +23,8 @@ sizes = st.builds(Size, st.integers(1, 3000), st.integers(1, 3000))
             (200, 1000),
             (0, 0),
         ),
+        ((100, 7), {"multiple": 32}, (96, 32), (96, 32), (0, 0)),
+        ((9, 5), {"resize": "stretch", "size": Size(6, 6), "crop_fraction": 0.75}, (8, 8), (6, 6), (-1, -1)),
         ((810, 1080), {"resize": "letterbox", "size": Size(640, 640)}, (480, 640), (640, 640), (80, 0)),
         ((100, 51), {"resize": "letterbox", "size": Size(100, 100)}, (100, 51), (100, 100), (0, 24)),
         (

@@ -20,6 +20,7 @@ from samesight.models.types import Source, TorchGraph
 _SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
 # From this size on, ConvNeXt's processor stretches the image in place of cropping it.
 _CONVNEXT_STRETCHES_FROM = 384
+_YOLOS_PATCH = 16
 
 
 def load(name: str, weights: StrPath | None) -> Source:
@@ -33,6 +34,7 @@ def load(name: str, weights: StrPath | None) -> Source:
     from samesight.models.flat_outputs import FlatOutputs
 
     with explained(f"cannot load {name} from Hugging Face", "Check the id or folder."), _quiet(transformers):
+        _refuse_own_code(name, transformers)
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         auto_class, decoder, outputs = _task(config)
         module, loading = getattr(transformers, auto_class).from_pretrained(
@@ -68,6 +70,14 @@ def _quiet(transformers: Any) -> Iterator[None]:
     finally:
         transformers.logging.set_tqdm_hook(hook)
         transformers.logging.set_verbosity(level)
+
+
+def _refuse_own_code(name: str, transformers: Any) -> None:
+    stated, _ = transformers.PretrainedConfig.get_config_dict(name)
+    if "auto_map" in stated and stated.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise SamesightError(
+            f"{name} brings code of its own, which is never run. If you trust it, load it in a module:function."
+        )
 
 
 def _task(config: Any) -> tuple[str, str, tuple[str, ...]]:
@@ -128,16 +138,23 @@ def _of_processor(processor: Any) -> dict[str, Any]:
     short = size.get("shortest_edge")
     if short and says("crop_pct") and not says("do_center_crop"):
         resize = "crop" if short < _CONVNEXT_STRETCHES_FROM else "stretch"
-        return settings | {"size": short, "resize": resize, "crop_fraction": processor.crop_pct}
+        return settings | {
+            "size": short,
+            "resize": resize,
+            "crop_fraction": processor.crop_pct if resize == "crop" else 1,
+        }
     if says("do_center_crop"):
         crop = dict(processor.crop_size)
+        if short and type(processor).__name__.startswith("Levit"):
+            short = short * 256 // 224
         kept = says("crop_pct") or crop["height"] / ((short or size["height"]) + 1e-6)
         return settings | {
             "size": "{width}x{height}".format(**crop),
-            "resize": "crop",
+            "resize": "crop" if short else "stretch",
             "crop_fraction": min(kept, 1),
         }
     if short:
+        settings["multiple"] = _YOLOS_PATCH if type(processor).__name__.startswith("Yolos") else None
         return settings | {"size": short, "resize": "short-side", "max_size": size.get("longest_edge")}
     if size.get("max_height"):
         return settings | {"size": "{max_width}x{max_height}".format(**size), "resize": "letterbox"}

@@ -133,7 +133,9 @@ def test_maps_are_those_of_transformers(tmp_path, images, device):
 )
 def test_a_stock_processor_becomes_settings_that_give_its_input(tmp_path, name):
     saved("resnet", tmp_path)
-    processor = getattr(hf, f"{name}ImageProcessor")()
+    # MobileViT's default would pad the image. Its checkpoints say 288.
+    options = {"size": {"shortest_edge": 288}} if name == "MobileViT" else {}
+    processor = getattr(hf, f"{name}ImageProcessor")(**options)
     processor.save_pretrained(tmp_path)
     model = load_model(tmp_path, None, None, {})
     assert model.notes == ()
@@ -194,7 +196,7 @@ def test_a_folders_own_code_is_never_run(tmp_path):
     saved("vit", tmp_path)
     (tmp_path / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     edit_config(tmp_path, model_type="custom", auto_map={"AutoConfig": "custom.Config"})
-    with pytest.raises(SamesightError, match="brings code of its own.*module:function"):
+    with pytest.raises(SamesightError, match=r"brings code of its own.*module:function"):
         load_model(tmp_path, None, None, {})
     assert not (tmp_path / "ran").exists()
 

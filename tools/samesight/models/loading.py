@@ -57,7 +57,7 @@ def _open(model: Any, weights: StrPath | None) -> tuple[str, Source]:
 def _format_of(name: str) -> str:
     path, suffix = Path(name), Path(name).suffix.lower()
     suffixes = [key for key in registry.entries("formats") if key.startswith(".")]
-    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises for a name that is too long)
+    if os.path.isdir(name):  # noqa: PTH112 (pathlib raises for a name that is too long)
         return "huggingface"
     if suffix in suffixes:
         return suffix

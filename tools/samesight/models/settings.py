@@ -111,8 +111,9 @@ class Settings:
     size: Size | None = _key(None, _size, "N|WxH", "the input's size, or with short-side its shorter side")  # noqa: RUF009
     resize: str = _choice("how an image gets that size", "none", "stretch", "letterbox", "short-side", "crop")
     max_size: int = _key(MAX_SIDE, _whole, "N", "with short-side, the most that the longer side may be")
+    multiple: int = _key(1, _whole, "N", "with none or short-side, shrink each side to a multiple of this")
     crop_fraction: float = _key(
-        1.0, _number(0.01, 1), "X", "with crop, the part of the shorter side that is kept"
+        1.0, _number(0.01, 1), "X", "with crop or stretch, the middle part that is kept"
     )
     filter: str = _choice(
         "the resize filter", "bilinear", "bicubic", "nearest", "lanczos", "box", "opencv-linear"

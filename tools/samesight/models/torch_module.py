@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import pickle
 import sys
 from functools import reduce
 from pathlib import Path
@@ -11,13 +12,23 @@ from samesight.errors import SamesightError, explained, require
 from samesight.files import StrPath
 from samesight.models.types import Source, TorchGraph
 
+# What DataParallel and torch.compile put before each name, in either order.
+_WRAPPERS = ("_orig_mod.", "module.", "_orig_mod.")
+
 
 def load(model: Any, weights: StrPath | None) -> Source:
     torch = require("torch", "torch")
     from samesight.models.flat_outputs import FlatOutputs
 
     name = model if isinstance(model, str) else "the model"
-    module = _build(model) if isinstance(model, str) else model
+    try:
+        with torch.random.fork_rng(devices=[]):
+            module = _build(model, torch) if isinstance(model, str) else model
+    except SystemExit as error:
+        # Its status would pass for a verdict.
+        raise SamesightError(
+            f'{name} ended the program. Put its command line under `if __name__ == "__main__":`.'
+        ) from error
     if not isinstance(module, torch.nn.Module):
         raise SamesightError(f"{name} gave a {type(module).__name__}. It must give a torch.nn.Module.")
     if not isinstance(model, str):
@@ -34,7 +45,8 @@ def _holds_torchvision_detector(module: Any) -> bool:
     return any(type(layer).__name__ == "GeneralizedRCNNTransform" for layer in module.modules())
 
 
-def _build(spec: str) -> Any:
+def _build(spec: str, torch: Any) -> Any:
+    """From a fixed seed, so that layers left at their random start are equal in every process."""
     location, _, attributes = spec.rpartition(":")
     file = Path(location)
     # As `python -m` and `python file.py` would: an installed command has neither folder on its path.
@@ -45,30 +57,42 @@ def _build(spec: str) -> Any:
         f"cannot import {spec}", "Run from the folder that holds it, or give path/to/file.py:function."
     ):
         importlib.invalidate_caches()
+        torch.default_generator.manual_seed(0)
         module = importlib.import_module(module_name)
         if file.suffix == ".py" and not file.samefile(module.__file__ or ""):
             raise SamesightError(f"{file} has the name of a module that is already loaded. Rename the file.")
         function: Any = reduce(getattr, attributes.split("."), module)
-    torch = require("torch", "torch")
     if isinstance(function, torch.nn.Module):
         return copy.deepcopy(function)
-    # Layers that the function leaves at their random start are then equal in every process.
-    with (
-        explained(f"{spec} failed", "It must return a torch module when called with no arguments."),
-        torch.random.fork_rng(devices=[]),
-    ):
+    with explained(f"{spec} failed", "It must return a torch module when called with no arguments."):
         torch.default_generator.manual_seed(0)
         return function()
 
 
 def _load_weights(module: Any, path: Path) -> None:
-    with explained(f"cannot read weights from {path}", "Save the state_dict alone, or as safetensors."):
-        if path.suffix.lower() == ".safetensors":
-            state = require("safetensors.torch", "huggingface").load_file(path)
-        else:
-            state = require("torch", "torch").load(path, map_location="cpu", weights_only=True)
-        state = next(
-            (state[key] for key in ("state_dict", "model") if isinstance(state.get(key), dict)), state
-        )
+    state = _read_weights(path)
+    for key in ("state_dict", "model"):
+        state = state[key] if isinstance(state, dict) and isinstance(state.get(key), dict) else state
+    if not isinstance(state, dict):
+        raise SamesightError(f"{path} holds a {type(state).__name__}. Save the model's state_dict.")
     with explained(f"{path} does not fit the model", "Check that it was saved from this model."):
+        for prefix in _WRAPPERS:
+            if not any(key.startswith(prefix) for key in module.state_dict()):
+                require("torch", "torch").nn.modules.utils.consume_prefix_in_state_dict_if_present(
+                    state, prefix
+                )
         module.load_state_dict(state)
+
+
+def _read_weights(path: Path) -> Any:
+    advice = "Save the state_dict alone, or as safetensors."
+    with explained(f"cannot read weights from {path}", advice):
+        if path.suffix.lower() == ".safetensors":
+            return require("safetensors.torch", "huggingface").load_file(path)
+        try:
+            return require("torch", "torch").load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            # torch's own message offers ways to run it.
+            raise SamesightError(
+                f"{path} holds more than tensors, or is damaged, and its code is never run. {advice}"
+            ) from error

@@ -52,6 +52,11 @@ class Runner(ABC):
     def takes(cls, graph: Graph) -> bool:
         return isinstance(graph, cls.graphs)
 
+    @classmethod
+    def can_build(cls, graph: Graph) -> bool:
+        """Whether what it needs for this graph, beyond what `check` asks, is installed."""
+        return True
+
     @abstractmethod
     def prepare(self, inputs: Sequence[Array]) -> None:
         """Compile or load whatever these inputs need. It is called before each run, and timed apart from it."""

@@ -129,7 +129,7 @@ def test_a_build_that_fails_leaves_nothing_behind(images, cache, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("samesight.runners.onnx_export._write", fill_the_disk)
-    with pytest.raises(SamesightError, match="No space left on device. Free some space"):
+    with pytest.raises(SamesightError, match=r"No space left on device\. Free some space"):
         samesight.run(FEATURES, images, on="onnxruntime")
     assert {path.name for path in cache.glob("*/*")} <= {"lock"}
 

@@ -83,6 +83,7 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, exact:
             runner = runner_class(name)
             if (
                 runner.takes(graph)
+                and runner.can_build(graph)
                 and not (exact and precision != "fp32")
                 and _can_run(runner, option, precision)
             ):

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from samesight.errors import require
-from samesight.models.types import OnnxGraph, TorchGraph
+from samesight.models.types import Graph, OnnxGraph, TorchGraph
 from samesight.results.types import Array
 from samesight.runners.base import Runner
 
@@ -15,6 +16,10 @@ class OnnxBased(Runner):
     graphs = (TorchGraph, OnnxGraph)
     _builds: Any = None
     _session: Any = None
+
+    @classmethod
+    def can_build(cls, graph: Graph) -> bool:
+        return isinstance(graph, OnnxGraph) or find_spec("onnxscript") is not None
 
     @abstractmethod
     def open(self, path: Path) -> Any:

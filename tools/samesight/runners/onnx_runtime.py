@@ -6,7 +6,6 @@ from typing import Any
 from samesight.errors import SamesightError, install_hint, require
 from samesight.results.types import Array
 from samesight.runners.onnx_based import OnnxBased
-from samesight.runners.quiet import quiet
 
 _CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY = 4
@@ -46,8 +45,12 @@ class OnnxRuntime(OnnxBased):
                 "cudnn_conv_algo_search": "HEURISTIC",
             }
             providers.insert(0, (_CUDA, cuda))
-        convert = self.target.precision == "fp16" and self.graph.precision == "fp32"
-        model = _in_fp16(path) if convert else str(path)
+        model: str | bytes = str(path)
+        if self.target.precision == "fp16" and self.graph.precision == "fp32":
+            require("onnxscript", "onnxruntime")
+            from samesight.runners.onnx_half import in_fp16
+
+            model = in_fp16(path)
         session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
         if self.target.device != "cpu" and _CUDA not in session.get_providers():
             raise SamesightError(
@@ -59,15 +62,3 @@ class OnnxRuntime(OnnxBased):
         return dict(
             zip((output.name for output in session.get_outputs()), session.run(None, inputs), strict=True)
         )
-
-
-def _in_fp16(path: Path) -> bytes:
-    import onnx
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxscript import ir
-
-    with quiet():
-        model = ir.from_proto(convert_float_to_float16(onnx.load(path), keep_io_types=True))
-    # The casts were put last, where a branch that reads one cannot see it.
-    model.graph.sort()
-    return bytes(ir.to_proto(model).SerializeToString())

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from samesight.errors import SamesightError, require
@@ -40,23 +40,41 @@ def autocast(target: Target) -> Any:
 
 @contextmanager
 def configured(target: Target) -> Iterator[None]:
-    """The target's threads, and true fp32: cuDNN's default, TF32, keeps only as many bits as fp16."""
+    """The target's threads and device, with no gradients."""
     import torch
 
-    threads = torch.get_num_threads()
-    backends: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul] if target.device != "cpu" else []
-    allowed = [backend.allow_tf32 for backend in backends]
-    torch.set_num_threads(target.threads)
-    for backend in backends:
-        backend.allow_tf32 = False
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(target.threads)
+        stack.enter_context(torch.no_grad())
+        if target.device != "cpu":
+            # Triton compiles for the current device, and a module's own `.cuda()` goes there.
+            stack.enter_context(torch.cuda.device(target.device))
+            stack.enter_context(without_tf32())
+        yield
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """True fp32: cuDNN's default, TF32, keeps only as many bits as fp16.
+
+    torch has two sets of switches. Writing the old ones sets both, and reading them raises once the caller
+    has used the new ones.
+    """
+    import torch
+
+    cudnn: Any = torch.backends.cudnn
+    matmul: Any = torch.backends.cuda.matmul
+    before = {switch: switch.fp32_precision for switch in (cudnn.conv, cudnn.rnn, matmul)}
+    cudnn.allow_tf32 = matmul.allow_tf32 = False
     try:
-        with torch.no_grad():
-            yield
+        yield
     finally:
-        torch.set_num_threads(threads)
-        for backend, value in zip(backends, allowed, strict=True):
-            backend.allow_tf32 = value
+        cudnn.allow_tf32, matmul.allow_tf32 = (before[switch] == "tf32" for switch in (cudnn.conv, matmul))
+        for switch, precision in before.items():
+            switch.fp32_precision = precision
 
 
 def as_arrays(outputs: Mapping[str, Any]) -> dict[str, Array]:
-    return {name: as_array(tensor) for name, tensor in outputs.items()}
+    """Copies, since a module may write its next answer into the same tensor."""
+    return {name: as_array(tensor.to("cpu", copy=True)) for name, tensor in outputs.items()}

@@ -76,6 +76,6 @@ def test_a_change_to_the_detector_is_seen(images):
 
 def test_the_compiled_runner_says_which_runners_can_take_one(images):
     with pytest.raises(
-        SamesightError, match="torchvision's detectors.*Try --on torch or onnxruntime or openvino"
+        SamesightError, match=r"torchvision's detectors.*Try --on torch or onnxruntime or openvino"
     ):
         samesight.run(seeded("small_faster_rcnn"), images, on="compiled", device="cpu")

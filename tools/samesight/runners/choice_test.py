@@ -1,0 +1,122 @@
+import sys
+
+import pytest
+
+import samesight
+from samesight.cli import main
+from samesight.errors import SamesightError
+from samesight.models.types import OnnxGraph, TorchGraph
+from samesight.runners import hardware, open_vino
+from samesight.runners.base import Target
+from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
+from samesight.testing.toy_images import write_images
+from samesight.testing.toy_onnx import channel_classifier
+
+MODULE, DETECTOR = TorchGraph(None), TorchGraph(None, needs_torchscript=True)
+FILE = OnnxGraph(None, ())
+
+
+@pytest.fixture(autouse=True)
+def plain_machine(monkeypatch):
+    monkeypatch.setattr(hardware, "gpu_names", list)
+    monkeypatch.setattr(hardware, "cpu_flags", lambda: {"avx2"})
+
+
+@pytest.fixture
+def uninstall(monkeypatch):
+    open_vino.import_openvino.cache_clear()
+    return lambda *modules: [monkeypatch.setitem(sys.modules, module, None) for module in modules]
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """As far as choosing can tell, there is one, with its toolkit."""
+    monkeypatch.setattr(hardware, "gpu_names", lambda: ["Test card"])
+    monkeypatch.setattr("torch.utils.cpp_extension.CUDA_HOME", "cuda")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+
+
+def test_a_name_gives_fp32_unless_it_says_otherwise():
+    assert named_target("onnxruntime", None, 3) == Target("onnxruntime", "fp32", "cpu", 3)
+    assert named_target(" Torch:BFloat16", "CPU", 1) == Target("torch", "bf16", "cpu", 1)
+
+
+@pytest.mark.parametrize(
+    ("on", "device", "threads", "complaint"),
+    [
+        ("onnx", None, None, "unknown runner 'onnx'. Choose from torch, compiled, onnxruntime, openvino"),
+        ("torch:int8", None, None, "unknown precision 'int8'"),
+        ("onnxruntime:bf16", None, None, "Use openvino:bf16 or compiled:bf16"),
+        ("torch", "tpu", None, "unknown device 'tpu'"),
+        ("torch", "cuda", None, "--device cuda is missing"),
+        ("torch", None, 0, "--threads is 0"),
+    ],
+)
+def test_what_cannot_be_run_is_refused(on, device, threads, complaint):
+    with pytest.raises(SamesightError, match=complaint):
+        named_target(on, device, threads)
+
+
+@pytest.mark.parametrize("command", ["run", "check", "bench"])
+def test_a_missing_runner_is_an_error_though_another_is_there(tmp_path, uninstall, capsys, command):
+    model, [image, *_] = channel_classifier(tmp_path / "m.onnx"), write_images(tmp_path)
+    uninstall("openvino")
+    assert main([command, str(model), str(image), "--on", "openvino"]) == 2
+    out, err = capsys.readouterr()
+    assert (out, len(err.splitlines())) == ("", 1)
+    assert "[openvino]" in err
+
+
+def test_an_onnx_file_on_torch_is_pointed_to_its_runners(tmp_path):
+    with pytest.raises(SamesightError, match=r"only torch modules\. Try --on onnxruntime or openvino\."):
+        samesight.run(channel_classifier(tmp_path / "m.onnx"), write_images(tmp_path), on="torch")
+
+
+@pytest.mark.parametrize(
+    ("graph", "missing", "chosen"),
+    [
+        (MODULE, [], "openvino:fp32"),
+        (MODULE, ["openvino"], "onnxruntime:fp32"),
+        (MODULE, ["openvino", "onnxruntime"], "compiled:fp32"),
+        (MODULE, ["onnxscript"], "compiled:fp32"),
+        (FILE, ["onnxscript"], "openvino:fp32"),
+        (DETECTOR, ["openvino", "onnxruntime"], "torch:fp32"),
+    ],
+)
+def test_the_default_is_the_fastest_that_is_there_and_is_never_emulated(uninstall, graph, missing, chosen):
+    uninstall(*missing)
+    assert str(fastest_target(graph, None, None)) == chosen
+
+
+def test_native_bf16_is_the_default_unless_the_run_must_be_exact(monkeypatch):
+    monkeypatch.setattr(hardware, "cpu_flags", lambda: {"avx512_bf16"})
+    assert fastest_target(MODULE, None, None).precision == "bf16"
+    assert fastest_target(MODULE, None, None, exact=True).precision == "fp32"
+
+
+def test_a_gpu_is_preferred_and_the_reference_runs_there_too(gpu):
+    target = fastest_target(MODULE, None, 2)
+    assert target == Target("compiled", "fp16", "cuda:0", 2)
+    assert reference_target(MODULE, target) == Target("torch", "fp32", "cuda:0", 2)
+
+
+def test_a_runner_that_cannot_use_the_gpu_says_so_and_fails_if_it_was_asked_for(gpu, caplog):
+    with caplog.at_level("INFO", "samesight"):
+        assert named_target("openvino", None, None).device == "cpu"
+    assert "OpenVINO does not run on CUDA" in caplog.text
+    with pytest.raises(SamesightError, match="OpenVINO does not run on CUDA"):
+        named_target("openvino", "cuda", None)
+
+
+@pytest.mark.parametrize(
+    ("runner", "threads", "images", "streams"),
+    [("openvino", 2, 3, 1), ("openvino", 2, 100, 2), ("openvino", 16, 100, 4), ("torch", 16, 100, 1)],
+)
+def test_streams_are_used_where_there_are_enough_images(runner, threads, images, streams):
+    assert with_streams(Target(runner, "fp32", "cpu", threads), None, images).streams == streams
+
+
+@pytest.mark.parametrize(("runner", "streams"), [("openvino", 3), ("openvino", 0), ("torch", 2)])
+def test_streams_that_cannot_be_had_are_refused(runner, streams):
+    with pytest.raises(SamesightError, match="--streams"):
+        with_streams(Target(runner, "fp32", "cpu", 2), streams, 100)

@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+from samesight.runners.torch_support import without_tf32
+
+CUDNN, MATMUL = torch.backends.cudnn, torch.backends.cuda.matmul
+
+
+@pytest.fixture(params=["allow_tf32", "fp32_precision"])
+def style(request):
+    """The caller has asked for TF32 products, by the old switch or the new one."""
+    setattr(MATMUL, request.param, True if request.param == "allow_tf32" else "tf32")
+    yield request.param
+    MATMUL.allow_tf32 = False
+
+
+def test_tf32_is_off_within_and_as_the_caller_left_it_after(style):
+    with without_tf32():
+        assert "tf32" not in (CUDNN.conv.fp32_precision, MATMUL.fp32_precision)
+        # Inductor reads these, which raise if the two styles disagree.
+        assert (CUDNN.allow_tf32, MATMUL.allow_tf32) == (False, False)
+    assert (CUDNN.conv.fp32_precision, MATMUL.fp32_precision, CUDNN.allow_tf32) == ("tf32", "tf32", True)
+    assert getattr(MATMUL, style) in (True, "tf32")
