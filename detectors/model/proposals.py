@@ -69,9 +69,9 @@ class ProposalGenerator(nn.Module):
 
     def _anchors(self, level: int, pixels: Tensor, shapes: Tensor, width: int) -> Tensor:
         config = self.config
-        x, y = (
-            (place + config.anchor_offset) * STRIDES[level] for place in (pixels % width, pixels // width)
-        )
+        # The ONNX exporter has no remainder by a dynamic size.
+        rows = pixels // width
+        x, y = ((place + config.anchor_offset) * STRIDES[level] for place in (pixels - rows * width, rows))
         sides = [
             (math.sqrt(size**2 / ratio), math.sqrt(size**2 / ratio) * ratio)
             for size in config.anchor_sizes[level]
