@@ -1,0 +1,104 @@
+"""The detector as an ONNX file of standard operators, for any batch and image size."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from detectors.config.schema import PAD_TO
+from detectors.model.layers import Conv, Linear, layers_of
+from detectors.model.rcnn import RCNN, Outputs, skeleton
+from detectors.operators.interface import Operators
+from detectors.preprocessing import Inputs
+from samesight.errors import SamesightError, explained, require
+from samesight.files import StrPath, check_writable
+from samesight.runners.cache import drafted
+from samesight.runners.quiet import quiet
+
+CONFIG_KEY = "samesight.detectors.config"
+"""In the file's metadata: the config as JSON, without the path of its weights."""
+
+
+def export_onnx(model: RCNN, path: StrPath) -> None:
+    """Write the model in float32, whole or not at all.
+
+    The file takes `images` and `sizes` from `preprocess`, and gives the outputs that `postprocess` takes.
+    """
+    if not isinstance(model, RCNN):
+        raise SamesightError(f"export_onnx takes a model from `load_model`, not {type(model).__name__}.")
+    path = Path(path)
+    check_writable(path)
+    require("onnxscript", "onnxruntime")
+    with quiet(), explained("cannot export the detector", "Set SAMESIGHT_DEBUG=1 for the whole error."):
+        contents = _serialised(_converted(model), model)
+    with explained(f"cannot write {path}", "Free some space, or choose another folder."):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with drafted(path) as draft:
+            draft.write_bytes(contents)
+
+
+class _Traced(nn.Module):
+    def __init__(self, model: RCNN, operators: Operators) -> None:
+        super().__init__()
+        self.model, self._operators = skeleton(model.config), operators
+        for name, layer in layers_of(model).items():
+            self.model.set_submodule(name, _folded(layer))
+
+    def forward(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
+        return [output for output in self.model(images, sizes, self._operators) if output is not None]
+
+
+def _folded(layer: Conv) -> Conv:
+    """The same layer on the CPU, with nothing left to compute from its weights."""
+    shape = (layer.channels, layer.outputs, layer.size)
+    with torch.device("meta"):
+        plain = (
+            Linear(*shape, relu=layer.relu)
+            if isinstance(layer, Linear)
+            else Conv(*shape, stride=layer.stride, relu=layer.relu, coarse_residual=layer.coarse_residual)
+        )
+    weight, bias = (tensor.cpu().contiguous() for tensor in layer.folded())
+    plain.load_state_dict({"weight": weight.view_as(plain.weight), "bias": bias}, assign=True)
+    return plain
+
+
+def _converted(model: RCNN) -> Any:
+    from detectors.operators import onnx
+
+    # The tracer takes a side of 1 for a constant, so p6 gets more. The graph that it gives has no such limit.
+    rows, columns = (PAD_TO * torch.export.Dim(name, min=3) for name in ("rows", "columns"))
+    batch = torch.export.Dim.DYNAMIC
+    images = torch.zeros(2, 25 * PAD_TO, 42 * PAD_TO, 3, dtype=torch.uint8)
+    exported = torch.export.export(
+        _Traced(model, onnx.OPERATORS).eval(),
+        (images, torch.tensor([images.shape[1:3]] * 2)),
+        dynamic_shapes=({0: batch, 1: rows, 2: columns}, {0: batch}),
+    )
+    program = torch.onnx.export(
+        exported,
+        input_names=Inputs._fields,
+        output_names=Outputs._fields if model.config.mask_on else Outputs._fields[:-1],
+        opset_version=onnx.OPSET,
+        custom_translation_table=dict(onnx.TRANSLATIONS),
+        verbose=False,
+    )
+    assert program is not None
+    return program.model_proto
+
+
+def _serialised(proto: Any, model: RCNN) -> bytes:
+    graph = proto.graph
+    # The exporter's notes hold this machine's paths, and its shapes the tracer's symbols.
+    del graph.value_info[:]
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    for value in (*graph.input, *graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    _, height, width, _ = graph.input[0].type.tensor_type.shape.dim
+    height.dim_param, width.dim_param = "height", "width"
+    config = {key: value for key, value in asdict(model.config).items() if key != "weights"}
+    proto.metadata_props.add(key=CONFIG_KEY, value=json.dumps(config))
+    return bytes(proto.SerializeToString())
