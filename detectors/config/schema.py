@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from detectors.config.limits import MOST_ANCHORS, POOLER_RULES, RULES, BadField, settle
+
 Weights4 = tuple[float, float, float, float]
 
 STRIDES = (4, 8, 16, 32, 64)
@@ -18,6 +20,9 @@ class Pooler:
     """Samples along each side of a bin; 0 is one for each pixel that it covers."""
     aligned: bool = True
     """True for ROIAlignV2, and false for ROIAlign."""
+
+    def __post_init__(self) -> None:
+        settle(self, POOLER_RULES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,3 +79,19 @@ class Config:
     """The checkpoint that the config names: a path or a URL."""
     class_names: tuple[str, ...] = field(default=(), compare=False)
     """Empty where they are not known."""
+
+    def __post_init__(self) -> None:
+        settle(self, RULES)
+        for name in ("box_pooler", "mask_pooler"):
+            if not isinstance(getattr(self, name), Pooler):
+                raise BadField(name, getattr(self, name), "a detectors.config.schema.Pooler")
+        levels = zip(self.anchor_sizes, self.anchor_ratios, strict=True)
+        counts = [len(sizes) * len(ratios) for sizes, ratios in levels]
+        if len(set(counts)) > 1 or counts[0] > MOST_ANCHORS:
+            wanted = f"such that sizes times ratios is one number on all levels, up to {MOST_ANCHORS}, not {counts}"
+            raise BadField("anchor_sizes", self.anchor_sizes, wanted)
+        if not self.box_fcs + self.box_convs:
+            raise BadField("box_fcs", 0, "1 or more where the box head has no convolution")
+        if len(self.class_names) not in (0, self.num_classes):
+            wanted = f"empty or one name for each of the {self.num_classes} classes"
+            raise BadField("class_names", self.class_names, wanted)

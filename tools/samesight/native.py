@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 LIBRARY = "libkernels.so"
+_SOURCE_SUFFIXES = (".cc", ".h", ".inc")
 # tools/bazel/kernels.bzl has the same, and native_test.py holds the two together.
 FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math", "-fopenmp")
 
@@ -27,16 +28,13 @@ def load_library(folder: Path) -> ctypes.CDLL:
     from samesight.runners import cache
 
     library = folder / LIBRARY
-    with explained(
-        f"cannot build the kernels in {folder}", "Install g++, or name a compiler with OpenMP in CXX."
-    ):
-        if not library.exists():
-            sources = [
-                path.read_bytes() for path in sorted(folder.iterdir()) if path.suffix in (".cc", ".h", ".inc")
-            ]
-            library = cache.folder_for(sources, FLAGS, platform.machine()) / LIBRARY
+    if not library.exists():
+        sources = [path.read_bytes() for path in sorted(folder.iterdir()) if path.suffix in _SOURCE_SUFFIXES]
+        library = cache.folder_for(sources, FLAGS, platform.machine()) / LIBRARY
+        advice = "Install g++, or name a compiler with OpenMP in CXX."
+        with cache.locked(library.parent), explained(f"cannot build the kernels in {folder}", advice):
             if not library.exists():
-                with cache.locked(library.parent), cache.drafted(library) as draft:
+                with cache.drafted(library) as draft:
                     build_library(folder, draft)
     with explained(f"cannot load {library}", "Install samesight again on this machine."):
         return ctypes.CDLL(str(library))

@@ -22,6 +22,8 @@ def read_config(path: StrPath) -> dict[str, Any]:
         raise SamesightError(
             f'{path} is not valid TOML: {brief(error)}. Write lines like resize = "crop".'
         ) from error
+    if not document:
+        raise SamesightError(f'{path} holds no settings. Write lines like resize = "crop".')
     # A file of labels is found from the file that names it, wherever the command is run.
     return parse_settings(
         {

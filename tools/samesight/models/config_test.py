@@ -32,6 +32,7 @@ def test_a_file_of_labels_is_found_beside_the_toml_file(tmp_path):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
+        ("", " holds no settings"),
         ("resize = crop", r" is not valid TOML: .*line 1"),
         ("[preprocess]\nsize = 3", ": unknown key 'preprocess'"),
         ("size = [480, 640]", r": size is \[480, 640\]: give one number, or WIDTHxHEIGHT"),

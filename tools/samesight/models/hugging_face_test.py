@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import timm
 import torch
 import transformers as hf
 from PIL import Image
@@ -144,6 +145,20 @@ def test_a_stock_processor_becomes_settings_that_give_its_input(tmp_path, name):
         theirs = processor(image, return_tensors="pt")["pixel_values"].numpy()
         gray_level = 1 / model.settings.scale / min(model.settings.std)
         np.testing.assert_allclose(preprocess(image, model.settings)[0], theirs, atol=2.1 * gray_level)
+
+
+def test_a_timm_folder_gives_timms_own_answer(tmp_path, images):
+    torch.manual_seed(0)
+    model = timm.create_model("test_resnet").eval()
+    model.fc.weight.data.normal_(std=5)
+    timm.models.save_for_hf(model, tmp_path, safe_serialization=True)
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
+    results = samesight.run(tmp_path, images, on="torch", device="cpu")
+    assert results.notes == ()
+    for key, path in enumerate(images):
+        with Image.open(path) as image, torch.no_grad():
+            expected = model(transform(image)[None])[0].softmax(0)
+        np.testing.assert_allclose(results.by_image[key].probabilities, expected, atol=2e-3)
 
 
 def test_a_processor_that_the_settings_cannot_follow_is_noted(tmp_path):

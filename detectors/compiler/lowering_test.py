@@ -1,0 +1,73 @@
+"""Each target's lowering, run without the compiler, against the eager model."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from detectors import detect_target, postprocess, preprocess
+from detectors.compiler.calibration import calibrate
+from detectors.compiler.lowering import Lowering
+from detectors.fixtures.instructions import RUNNABLE, limited_to
+from detectors.fixtures.seeded import SMALL, picture, seeded_model
+from samesight import SamesightError, assert_same
+
+IMAGES = [picture(150, 100, 1), picture(70, 130, 2)]
+INPUTS = preprocess(IMAGES, SMALL)
+ERRORS = {"fp32": 1e-5, "fp16": 3e-3, "bf16": 3e-2, "int8": 0.1}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return seeded_model(replace(SMALL, fpn_norm=True, box_convs=1, box_conv_channels=32, mask_norm=True))
+
+
+def lowered(model, precision, convolutions):
+    lowering = Lowering(model.config, detect_target(precision, "cpu", convolutions))
+    return lowering.bind(lowering.pack(model, calibrate(model, [INPUTS]) if precision == "int8" else {}))
+
+
+@pytest.mark.parametrize(
+    ("precision", "convolutions", "instructions"),
+    [(precision, "own", each) for precision in ERRORS for each in RUNNABLE]
+    + [(precision, "torch", RUNNABLE[-1]) for precision in ("fp32", "fp16", "bf16")],
+)
+def test_the_pyramid_is_as_close_as_the_precision_allows(model, precision, convolutions, instructions):
+    images = model.normalise(*INPUTS)
+    with limited_to(instructions):
+        levels = lowered(model, precision, convolutions).backbone(images)
+    for level, expected in zip(levels, model.backbone(images), strict=True):
+        assert ERRORS[precision] / 300 < (level - expected).norm() / expected.norm() < ERRORS[precision]
+
+
+@pytest.mark.parametrize("convolutions", ["own", "torch"])
+def test_the_detections_are_the_eager_models(model, convolutions):
+    both = (model(*INPUTS), lowered(model, "fp32", convolutions)(*INPUTS))
+    assert both[0].count.min() > 3
+    assert_same(
+        *([found.detections() for found in postprocess(x, INPUTS.sizes, IMAGES)] for x in both),
+        precision="fp32",
+    )
+
+
+def test_int8_needs_images_in_which_the_model_finds_something(model):
+    with pytest.raises(SamesightError, match="calibration"):
+        calibrate(model, [])
+    with pytest.raises(SamesightError, match="finds nothing"):
+        calibrate(seeded_model(replace(SMALL, score_threshold=1.0)), [INPUTS])
+
+
+@pytest.mark.parametrize(
+    "arguments", [("fp8",), ("fp32", "cuda:99"), ("fp32", "cpu", "mine"), ("int8", "cpu", "torch")]
+)
+def test_a_target_that_cannot_be_had_is_named(arguments):
+    with pytest.raises(SamesightError, match="int8" if "int8" in arguments else arguments[-1]):
+        detect_target(*arguments)
+
+
+def test_rows_past_the_count_are_zeros():
+    outputs = seeded_model(replace(SMALL, score_threshold=0.9))(*INPUTS)
+    count = int(outputs.count[0])
+    assert 0 < count < SMALL.detections_per_image
+    assert not any(values[0, count:].any() for values in outputs[1:])
+    assert torch.all(outputs.scores[0, :count].diff() <= 0)
