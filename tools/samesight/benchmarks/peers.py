@@ -11,6 +11,7 @@ from PIL import Image
 from samesight.results.ids import ImageId
 from samesight.results.types import RECORDED_FROM, Array, Detections, Results
 from samesight.runners.base import Target
+from samesight.runners.onnx_export import INPUT
 from samesight.runners.open_vino import import_openvino
 from samesight.runners.quiet import quiet
 from samesight.runners.torch_support import as_arrays, autocast, configured, on_device
@@ -52,7 +53,7 @@ def bare_library(target: Target, module: Any, build: Path | None) -> Bare:
         provider = "CPUExecutionProvider" if target.device == "cpu" else "CUDAExecutionProvider"
         session = onnxruntime.InferenceSession(build, settings, [provider])
         return lambda image: dict(
-            zip(("logits", "pred_boxes"), session.run(None, {"image": image}), strict=True)
+            zip(("logits", "pred_boxes"), session.run(None, {INPUT: image}), strict=True)
         )
     with quiet():
         function = (

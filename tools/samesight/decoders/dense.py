@@ -12,6 +12,7 @@ from samesight.results.types import Array, Classes, SegmentationMap
 _MAIN_OUTPUTS = ("logits", "out")
 # More channels than this are features, unless the user says otherwise.
 _MOST_MAP_CLASSES = 200
+_NEAR_TIE = 0.05
 
 
 def _main(outputs: Mapping[str, Array]) -> Array:
@@ -69,7 +70,13 @@ def decode_map(outputs: Mapping[str, Array], placement: Placement, settings: Set
         classes[plane > best] = label
         best = np.maximum(best, plane)
     classes[~np.isfinite(best)] = SegmentationMap.NOT_FINITE
-    return SegmentationMap(classes)
+    return SegmentationMap(classes, _near_ties(logits))
+
+
+def _near_ties(logits: Array) -> float:
+    """The share of places where the best class leads by little, against the usual range of a place's scores."""
+    second, first = np.partition(logits, -2, axis=0)[-2:]
+    return float(np.mean(first - second < _NEAR_TIE * np.median(first - logits.min(axis=0))))
 
 
 def _contenders(logits: Array) -> list[int]:

@@ -55,3 +55,10 @@ def test_pixels_that_are_nan_are_marked():
     logits[0, 1, 0, 0] = np.nan
     classes = read("segmentation", logits).classes
     assert (classes[0, 0], classes[1, 3]) == (-1, 0)
+
+
+def test_a_map_records_how_many_places_were_nearly_tied():
+    logits = np.zeros((1, 3, 2, 4)) + np.array([10.0, 5, 0])[:, None, None]
+    assert read("segmentation", logits).near_ties == 0
+    logits[0, 1, 0, :2] = 9.9
+    assert read("segmentation", logits).near_ties == 0.25
