@@ -30,6 +30,17 @@ class Instances:
     def has(self, name: str) -> bool:
         return name in self.get_fields()
 
+    def get(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def to(self, *arguments: Any, **keywords: Any) -> "Instances":
+        """As `Tensor.to`, for each field that is a tensor."""
+        fields = {
+            name: values.to(*arguments, **keywords) if hasattr(values, "to") else values
+            for name, values in self.get_fields().items()
+        }
+        return Instances(self.image_size, **fields)
+
     def __len__(self) -> int:
         return next(map(len, self.get_fields().values()), 0)
 

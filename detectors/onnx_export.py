@@ -1,7 +1,6 @@
 """The detector as an ONNX file of standard operators, for any batch and image size."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from detectors.config.schema import PAD_TO
+from detectors.config.stored import as_stored
 from detectors.model.layers import Conv, Linear, layers_of
 from detectors.model.rcnn import RCNN, Outputs, skeleton
 from detectors.operators.interface import Operators
 from detectors.preprocessing import Inputs
 from samesight.errors import SamesightError, explained, require
 from samesight.files import StrPath, check_writable
+from samesight.models.onnx_file import DETECTOR_CONFIG
 from samesight.runners.cache import drafted
 from samesight.runners.quiet import quiet
-
-CONFIG_KEY = "samesight.detectors.config"
-"""In the file's metadata: the config as JSON, without the path of its weights."""
 
 
 def export_onnx(model: RCNN, path: StrPath) -> None:
@@ -99,6 +97,5 @@ def _serialised(proto: Any, model: RCNN) -> bytes:
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     _, height, width, _ = graph.input[0].type.tensor_type.shape.dim
     height.dim_param, width.dim_param = "height", "width"
-    config = {key: value for key, value in asdict(model.config).items() if key != "weights"}
-    proto.metadata_props.add(key=CONFIG_KEY, value=json.dumps(config))
+    proto.metadata_props.add(key=DETECTOR_CONFIG, value=json.dumps(as_stored(model.config)))
     return bytes(proto.SerializeToString())

@@ -13,6 +13,8 @@ from torch import Tensor
 from detectors.config.schema import PAD_TO, Config
 from samesight.errors import SamesightError
 from samesight.inputs.images import open_image, upright_rgb
+from samesight.models.geometry import with_nearest_sides
+from samesight.models.settings import Size
 
 MAX_INPUT_PIXELS = 2**25
 """After resizing. The feature maps take about 400 bytes for each."""
@@ -65,10 +67,8 @@ def as_pictures(images: Any) -> list[Picture]:
 def resized_size(height: int, width: int, config: Config) -> tuple[int, int]:
     if not config.min_size:
         return height, width
-    scale = config.min_size / min(height, width)
-    sides = (config.min_size, scale * width) if height < width else (scale * height, config.min_size)
-    shrink = min(config.max_size / max(sides), 1)
-    return max(int(sides[0] * shrink + 0.5), 1), max(int(sides[1] * shrink + 0.5), 1)
+    resized = with_nearest_sides(Size(width, height), config.min_size, config.max_size)
+    return resized.height, resized.width
 
 
 def check_size(height: int, width: int) -> None:

@@ -15,7 +15,7 @@ from detectors.compiler.lowering import Lowering
 from detectors.compiler.target import Target
 from detectors.config.schema import PAD_TO, Config
 from detectors.model.layers import layers_of
-from detectors.model.rcnn import Outputs, skeleton
+from detectors.model.rcnn import Outputs, with_weights
 from detectors.preprocessing import Inputs, check_size
 from samesight.errors import SamesightError
 
@@ -45,8 +45,7 @@ class CompiledModel:
         self.config, self.target = config, target
         self.path: Path | None = None
         """The package that it was saved to or loaded from."""
-        self._model = skeleton(config)
-        self._model.load_state_dict(weights, assign=True)
+        self._model = with_weights(config, weights)
         self._ranges, self._lowering = ranges, Lowering(config, target)
         self._constants = self._lowering.pack(self._model, ranges)
         self.program_path, self.built = (
@@ -138,7 +137,11 @@ class CompiledModel:
 
     def _repack(self) -> None:
         """In place, since a CUDA graph holds the constants' addresses."""
-        layers = layers_of(self._model) if self._stale else {}
+        if not self._stale:
+            return
+        if self.target.device != "cpu":
+            self._run.wait()
+        layers = layers_of(self._model)
         for name in self._stale:
             for constant, values in zip(
                 self._constants[name],

@@ -6,9 +6,9 @@ import tempfile
 import warnings
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -19,7 +19,8 @@ from detectors.compiler import program
 from detectors.compiler.calibration import calibrate
 from detectors.compiler.module import CompiledModel
 from detectors.compiler.target import Target, detect_target
-from detectors.config.schema import Config, Pooler
+from detectors.config.schema import Config
+from detectors.config.stored import as_stored, from_stored
 from detectors.model.rcnn import RCNN
 from detectors.preprocessing import is_one_image, preprocess
 from samesight.errors import SamesightError, explained
@@ -30,6 +31,16 @@ from samesight.runners.cache import drafted
 SUFFIX = ".rcnn"
 _FORMAT = "samesight-rcnn"
 _VERSION = 1
+
+
+class Package(NamedTuple):
+    path: Path
+    config: Config
+    target: Target
+    built_for: dict[str, str]
+    weights: dict[str, Tensor]
+    ranges: dict[str, Tensor]
+    program: Tensor
 
 
 def ranges_for(model: RCNN, target: Target, calibration: Any) -> dict[str, Tensor]:
@@ -74,16 +85,11 @@ def load_compiled(path: StrPath, *, rebuild: bool = True) -> CompiledModel:
     One built for another machine or version is compiled again from its weights, with a warning, or without
     `rebuild` refused.
     """
-    path = Path(path)
-    with explained(
-        f"cannot read the package {path}", "Check the path, or write it again with compile_model."
-    ):
-        manifest, groups = _read(path)
-        config, built, stored = (
-            _config(manifest["config"]),
-            manifest["built_for"],
-            Target(**manifest["target"]),
-        )
+    return started(read_package(Path(path)), rebuild)
+
+
+def started(package: Package, rebuild: bool = True) -> CompiledModel:
+    path, config, stored, built = package.path, package.config, package.target, package.built_for
     has_device = stored.device == "cpu" or int(stored.device.partition(":")[2]) < torch.cuda.device_count()
     if not has_device:
         raise SamesightError(
@@ -100,15 +106,15 @@ def load_compiled(path: StrPath, *, rebuild: bool = True) -> CompiledModel:
             f"{path} was built for {changes}. Its weights run on a program compiled here.", stacklevel=2
         )
         compiled = CompiledModel(
-            config, detect_target(stored.precision, stored.device), groups["weights"], groups["ranges"]
+            config, detect_target(stored.precision, stored.device), package.weights, package.ranges
         )
     else:
         with tempfile.NamedTemporaryFile(suffix=".pt2") as file:
             with explained(
                 f"cannot unpack {path} into {tempfile.gettempdir()}", "Free some space, or set TMPDIR."
             ):
-                Path(file.name).write_bytes(groups["program"]["pt2"].numpy().tobytes())
-            compiled = CompiledModel(config, stored, groups["weights"], groups["ranges"], Path(file.name))
+                Path(file.name).write_bytes(package.program.numpy().tobytes())
+            compiled = CompiledModel(config, stored, package.weights, package.ranges, Path(file.name))
     compiled.path = path
     return compiled
 
@@ -140,7 +146,7 @@ def _save(path: Path, compiled: CompiledModel, groups: Mapping[str, Mapping[str,
     manifest = {
         "format": _FORMAT,
         "version": _VERSION,
-        "config": asdict(replace(compiled.config, weights="")),
+        "config": as_stored(compiled.config),
         "target": asdict(compiled.target),
         "built_for": program.built_for(compiled.target),
         "checksum": _checksum(tensors),
@@ -149,6 +155,24 @@ def _save(path: Path, compiled: CompiledModel, groups: Mapping[str, Mapping[str,
         path.parent.mkdir(parents=True, exist_ok=True)
         with drafted(path) as draft:
             safetensors.torch.save_file(tensors, draft, {"manifest": json.dumps(manifest)})
+
+
+def read_package(path: Path) -> Package:
+    """None of its code is loaded."""
+    with explained(
+        f"cannot read the package {path}", "Check the path, or write it again with compile_model."
+    ):
+        manifest, groups = _read(path)
+        config, target = from_stored(manifest["config"]), Target(**manifest["target"])
+        return Package(
+            path,
+            config,
+            target,
+            manifest["built_for"],
+            groups["weights"],
+            groups["ranges"],
+            groups["program"]["pt2"],
+        )
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
@@ -168,12 +192,3 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
         group, _, name = key.partition("/")
         groups[group][name] = tensor
     return manifest, groups
-
-
-def _config(stored: Mapping[str, Any]) -> Config:
-    def restored(value: Any) -> Any:
-        if isinstance(value, dict):
-            return Pooler(**value)
-        return tuple(map(restored, value)) if isinstance(value, list) else value
-
-    return Config(**{key: restored(value) for key, value in stored.items()})

@@ -107,26 +107,12 @@ def cached(lowering: Lowering, constants: Constants) -> tuple[Path, bool]:
         for key in ("min_size", "max_size", "pixel_format", "weights", "class_names")
     }
     folder = cache.folder_for(replace(lowering.config, **preprocessing), target, built_for(target))
-    path, checksum = folder / "program.pt2", folder / "program.sha256"
-    with cache.locked(folder):
-        # Damaged code would crash the process that loads it.
-        if (
-            path.exists()
-            and checksum.exists()
-            and checksum.read_bytes() == digest(path.read_bytes()).encode()
-        ):
-            return path, False
+
+    def build(draft: Path) -> None:
         Compiled.check(target.device, "fp32")
         _log.info("Compiling for this machine. It can take minutes, and is kept in %s", folder.parent)
-        with cache.drafted(checksum) as draft:
-            with (
-                quiet(),
-                explained("cannot compile the detector", "Set SAMESIGHT_DEBUG=1 for the whole error."),
-            ):
-                compile_to(draft.with_name(path.name), export(lowering, constants))
-            draft.write_text(digest(draft.with_name(path.name).read_bytes()))
-    return path, True
+        with quiet(), explained("cannot compile the detector", "Set SAMESIGHT_DEBUG=1 for the whole error."):
+            compile_to(draft, export(lowering, constants))
 
-
-def digest(contents: bytes) -> str:
-    return hashlib.sha256(contents).hexdigest()
+    path = folder / "program.pt2"
+    return path, cache.ensure(path, build)

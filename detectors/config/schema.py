@@ -1,7 +1,7 @@
 """Everything about a detector that bears on its results."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from detectors.config.limits import MOST_ANCHORS, POOLER_RULES, RULES, BadField, settle
 
@@ -28,6 +28,8 @@ class Pooler:
 @dataclass(frozen=True, kw_only=True)
 class Config:
     """The defaults are those of the model zoo's Faster R-CNN R50-FPN."""
+
+    samesight_format: ClassVar[str] = "detectron2"
 
     min_size: int = 800
     """The shorter side after resizing; 0 leaves images as they are."""

@@ -1,5 +1,6 @@
 """The whole detector."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -31,6 +32,8 @@ class Outputs(NamedTuple):
 
 class RCNN(nn.Module):
     """Faster or Mask R-CNN with FPN, for inference. Its weights are random until some are loaded."""
+
+    samesight_format = "detectron2"
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -66,6 +69,13 @@ class RCNN(nn.Module):
         present = scores != ABSENT
         masks = heads.masks(levels, boxes, classes, present, operators) if self.config.mask_on else None
         return Outputs(present.sum(1, keepdim=True), boxes, scores.masked_fill(~present, 0), classes, masks)
+
+
+def with_weights(config: Config, weights: Mapping[str, Tensor]) -> RCNN:
+    """It shares their memory."""
+    model = skeleton(config)
+    model.load_state_dict(weights, assign=True)
+    return model
 
 
 def skeleton(config: Config) -> RCNN:

@@ -5,7 +5,10 @@ load(":devices.bzl", "ACCELERATORS")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["has_device.sh"])
+exports_files([
+    "has_device.sh",
+    "kernels.bzl",
+])
 
 # --//tools/bazel:gpu asks for the GPU's tests even if no GPU was found. --no//tools/bazel:gpu skips them.
 [

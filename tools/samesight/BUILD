@@ -32,7 +32,7 @@ py_library(
     ],
 )
 
-# What the `all` extra installs.
+# What the `all` extra installs. Detectron2 models also need //detectors.
 py_library(
     name = "all_runners",
     visibility = ["//visibility:public"],

@@ -14,11 +14,11 @@ def format_tests(name = "formats"):
     deps = [":samesight", ":testing", "@pypi//numpy", "@pypi//pillow"]
     device_test(
         name = name + "_test",
-        srcs = ["errors_test.py", "files_test.py"] + native.glob(
+        srcs = ["errors_test.py", "files_test.py", "native_test.py"] + native.glob(
             ["inputs/*_test.py", "results/*_test.py"],
             exclude = [_PUBLIC],
         ),
-        data = native.glob(["testing/version_1/*"]),
+        data = native.glob(["testing/version_1/*"]) + ["//tools/bazel:kernels.bzl"],
         deps = deps + ["@pypi//pycocotools"],
     )
     device_test(

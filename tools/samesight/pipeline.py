@@ -1,6 +1,7 @@
 """The way of an image: file, pixels, input, runner, outputs, result."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -15,7 +16,7 @@ from tqdm import tqdm
 
 from samesight.decoders import choice as decoders
 from samesight.errors import SamesightError, explained
-from samesight.inputs.images import open_image
+from samesight.inputs.images import find_images, open_image
 from samesight.models.geometry import Placement
 from samesight.models.preprocess import preprocess
 from samesight.models.types import Model
@@ -28,6 +29,8 @@ from samesight.verdict.tolerances import coarsest
 _log = logging.getLogger("samesight")
 # A model that fails on this many images before it succeeds on one does not fit them.
 _PATIENCE = 5
+# A range is the extreme of millions of values in each image, so more images change it little.
+_MOST_CALIBRATED = 32
 
 
 class _Prepared(NamedTuple):
@@ -55,8 +58,10 @@ class Pipeline:
         self.preferred_decoder: str | None = None
         any_size = model.settings.resize in ("none", "short-side")
         free_axes = tuple(map(model.settings.layout.index, "hw")) if any_size else ()
-        self.runner = runner_class(target.runner)(model.graph, target, free_axes)
+        self.runner = runner_class(target.runner, model.graph)(model.graph, target, free_axes)
         self.compile_s = 0.0
+        self._calibrated = False
+        self._notes = model.notes
         self._preparing = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -67,6 +72,9 @@ class Pipeline:
 
     def build(self, paths: Iterable[Path]) -> Path | None:
         """Compile for the first image that can be read, which is returned. A model that cannot be built says so."""
+        paths = list(paths)
+        if self.target.precision == "int8" and not self._calibrated:
+            self._calibrate(paths)
         for path in paths:
             with suppress(_Unreadable):
                 self._prepare_runner(self._read(path))
@@ -110,8 +118,34 @@ class Pipeline:
             device=self.target.device,
             precision=coarsest(self.target.precision, self.model.graph.precision),
             timing=Timing(self.compile_s, warmup_s, image_s, self._clock() - started),
-            notes=self.model.notes,
+            notes=self._notes,
         )
+
+    def _calibrate(self, paths: Sequence[Path]) -> None:
+        named = self.model.settings.calibration
+        paths = list(find_images(named).values()) if named else paths
+        spread = paths[:: math.ceil(len(paths) / _MOST_CALIBRATED)]
+        read: list[Path] = []
+
+        def inputs() -> Generator[list[Array], None, None]:
+            for path in spread:
+                try:
+                    yield self._read(path).inputs
+                    read.append(path)
+                except _Unreadable as error:
+                    if path == spread[-1] and not read:
+                        raise SamesightError(f"no image could be read to calibrate int8: {error}") from error
+                    _log.warning("Not calibrating on %s", error)
+
+        _log.info("Calibrating int8 on %d images", len(spread))
+        started = time.perf_counter()
+        self.runner.calibrate(inputs())
+        self.compile_s += time.perf_counter() - started
+        self._calibrated = True
+        if read and not named:
+            self._notes += (
+                f"int8 was calibrated on {len(read)} of these same images. Name others with --calibration.",
+            )
 
     def _clock(self) -> float:
         """Seconds, not counting those spent compiling."""
@@ -153,7 +187,7 @@ class Pipeline:
         except SamesightError as error:
             raise _Unreadable(str(error)) from error
         try:
-            batch, placement = preprocess(image, self.model.settings)
+            batch, placement = preprocess(image, self.model.settings, self.model.integer_pixels)
         except SamesightError as error:
             raise _Unreadable(f"{path}: {error} Leave it out, or use a smaller --size.") from error
         return _Prepared(self.model.graph.feed(batch), placement)

@@ -1,4 +1,4 @@
-"""The one table of runners and model formats. Nothing in it is imported until it is asked for.
+"""The one table of runners, model formats and the decoders of backends. Nothing in it is imported until it is asked for.
 
 Another distribution adds to it with entry points in the groups `samesight.runners` (a name and a `Runner`
 class) and `samesight.formats` (a file suffix and a function from a path and weights to a `Source`).
@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats"]
+Group = Literal["runners", "formats", "decoders"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -22,7 +22,13 @@ _TABLE: dict[Group, dict[str, str]] = {
         "huggingface": "samesight.models.hugging_face:load",
         "function": "samesight.models.torch_module:load",
         ".onnx": "samesight.models.onnx_file:load",
+        "detectron2": "detectors.harness.formats:load_detector",
+        ".yaml": "detectors.harness.formats:load_detector",
+        ".yml": "detectors.harness.formats:load_detector",
+        ".rcnn": "detectors.harness.formats:load_package",
+        "rcnn-onnx": "detectors.harness.formats:load_export",
     },
+    "decoders": {"rcnn": "detectors.harness.decoding:decode"},
 }
 
 

@@ -29,6 +29,7 @@ def main() -> int:
             HF_HUB_OFFLINE="1",
             HOME=str(home),
             HYPOTHESIS_STORAGE_DIRECTORY=str(home / "hypothesis"),
+            OMP_WAIT_POLICY="passive",  # Tests run side by side, and threads that spin would starve each other.
             TMPDIR=short_temporary,
             XDG_CACHE_HOME=str(home / ".cache"),
         )

@@ -10,7 +10,10 @@ from samesight import __version__
 from samesight.models.settings import Settings
 
 _EXIT_STATUS = "Exit status: 0 same, 1 different, 2 could not tell."
-_ON = "torch, compiled, onnxruntime or openvino, with :fp32 (the default), :bf16 or :fp16; without it, the fastest"
+_ON = (
+    "torch, compiled, onnxruntime or openvino, with :fp32 (the default), :bf16, :fp16 or, for a compiled R-CNN, "
+    ":int8; without it, the fastest"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,13 +47,15 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
 
 def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
     parser.add_argument(
-        "model", metavar="MODEL", help="a Hugging Face id or folder, module:function or .onnx file"
+        "model",
+        metavar="MODEL",
+        help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, or .onnx or .rcnn file",
     )
     parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
     parser.add_argument("--streams", type=int, metavar="N", help="how many images openvino runs at once")
     group = parser.add_argument_group("what the model does not say about itself")
     group.add_argument(
-        "--weights", metavar="FILE", help="a state dict or safetensors file for module:function"
+        "--weights", metavar="FILE", help="the checkpoint for module:function or a Detectron2 config"
     )
     group.add_argument("--config", metavar="FILE", help="a TOML file with any of the keys below")
     for entry in fields(Settings):

@@ -23,7 +23,7 @@ from samesight.inputs.photographs import photographs
 from samesight.models.loading import load_model
 from samesight.reports.terminal import duration, table
 from samesight.runners.base import Target
-from samesight.runners.choice import check_fit, fastest_target, named_target, reference_target, with_streams
+from samesight.runners.choice import check_choice, check_fit, chosen_target, reference_target, with_streams
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
@@ -129,11 +129,11 @@ def bench(
     if not 1 <= runs <= _MOST_RUNS:
         raise SamesightError(f"--runs is {runs}. Give a number from 1 to {_MOST_RUNS:,}.")
     paths = find_images(images or photographs())
-    targets = [
-        named_target(choice, device, threads) for choice in ([on] if isinstance(on, str) else on or [])
-    ]
+    choices = [on] if isinstance(on, str) else on or []
+    for choice in choices:
+        check_choice(choice, device, threads)
     loaded = load_model(model, weights, config, settings)
-    targets = targets or [fastest_target(loaded.graph, device, threads)]
+    targets = [chosen_target(choice, loaded.graph, device, threads) for choice in choices or [""]]
     targets = [with_streams(target, streams, len(paths)) for target in targets]
     for target in targets:
         check_fit(loaded, target)

@@ -10,7 +10,7 @@ from samesight.inputs.images import Images, find_images
 from samesight.models.loading import load_converted, load_model
 from samesight.pipeline import Pipeline
 from samesight.results.types import Results
-from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
+from samesight.runners.choice import check_choice, chosen_target, reference_target, with_streams
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
 from samesight.verdict.types import Verdict
@@ -43,11 +43,12 @@ def check(
     if against_set and against is None:
         raise SamesightError("--against-set describes a converted model. Name that with --against.")
     paths = find_images(images)
-    target = named_target(on, device, threads) if on else None
+    if on:
+        check_choice(on, device, threads)
     original = load_model(model, weights, config, settings)
     port = original if against is None else load_converted(against, original, against_set or {})
     # A converted file is judged as it is: more rounding on top would only widen the tolerances.
-    target = target or fastest_target(port.graph, device, threads, exact=against is not None)
+    target = chosen_target(on, port.graph, device, threads, exact=against is not None)
     target = with_streams(target, streams, len(paths))
     with (
         Pipeline(original, reference_target(original.graph, target)) as first,

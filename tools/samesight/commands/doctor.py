@@ -8,14 +8,16 @@ from samesight import __version__, registry
 from samesight.errors import SamesightError, install_hint
 from samesight.reports.terminal import table
 from samesight.runners import hardware
+from samesight.runners.base import PRECISIONS
 from samesight.runners.cache import cache_root
-from samesight.runners.choice import PRECISIONS, runner_class
+from samesight.runners.choice import runner_class
 
 # For each kind of model: the extra that reads it, and the modules that must be there.
 _FORMATS = {
     "Hugging Face": ("huggingface", ("torch", "transformers", "timm")),
     "module:function": ("torch", ("torch",)),
     ".onnx": ("onnxruntime", ("onnx",)),
+    "Detectron2": ("detectors", ("torch", "safetensors", "setuptools")),
 }
 
 
@@ -59,7 +61,7 @@ class Diagnosis:
 
 def doctor() -> Diagnosis:
     """List this machine's devices, and each runner's precisions on each of them."""
-    native = ", ".join(filter(hardware.cpu_has, PRECISIONS))
+    native = ", ".join(filter(hardware.cpu_has, (*PRECISIONS, "int8")))
     devices = {"cpu": f"{hardware.cpu_name()}, {hardware.default_threads()} threads, {native}"}
     devices |= {f"cuda:{index}": name for index, name in enumerate(hardware.gpu_names())}
     runners = [

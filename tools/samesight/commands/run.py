@@ -9,7 +9,7 @@ from samesight.models.loading import load_model
 from samesight.pipeline import Pipeline
 from samesight.results.store import save_results
 from samesight.results.types import Results
-from samesight.runners.choice import fastest_target, named_target, with_streams
+from samesight.runners.choice import check_choice, chosen_target, with_streams
 
 
 def run(
@@ -27,7 +27,8 @@ def run(
 ) -> Results:
     """Run a model on images, and write the results to `out` if it is given.
 
-    model: a Hugging Face id or folder, "module:function", an .onnx file, or a torch module.
+    model: a Hugging Face id or folder, "module:function", an .onnx file, a Detectron2 config or zoo name, an
+    .rcnn package, or a torch module.
     images: files, folders and globs. One that cannot be read or run is named in the results' `failures`.
     on: "RUNNER[:PRECISION]"; by default the fastest that this machine has.
     streams: how many images run at once; by default several where the runner can and there are many.
@@ -36,9 +37,10 @@ def run(
     if out:
         check_writable(Path(out))
     paths = find_images(images)
-    target = named_target(on, device, threads) if on else None
+    if on:
+        check_choice(on, device, threads)
     loaded = load_model(model, weights, config, settings)
-    target = with_streams(target or fastest_target(loaded.graph, device, threads), streams, len(paths))
+    target = with_streams(chosen_target(on, loaded.graph, device, threads), streams, len(paths))
     with Pipeline(loaded, target) as pipeline:
         pipeline.build(paths.values())
         results = pipeline.record(paths)

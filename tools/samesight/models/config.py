@@ -24,14 +24,16 @@ def read_config(path: StrPath) -> dict[str, Any]:
         ) from error
     if not document:
         raise SamesightError(f'{path} holds no settings. Write lines like resize = "crop".')
-    # A file of labels is found from the file that names it, wherever the command is run.
     return parse_settings(
-        {
-            key: path.parent / value if key.lower() == "labels" and isinstance(value, str) else value
-            for key, value in document.items()
-        },
-        str(path),
+        {key: _beside(path, key.lower(), value) for key, value in document.items()}, str(path)
     )
+
+
+def _beside(config: Path, key: str, value: Any) -> Any:
+    """A path is found from the file that names it, wherever the command is run."""
+    if key == "calibration" and isinstance(value, list):
+        return [config.parent / item if isinstance(item, str) else item for item in value]
+    return config.parent / value if key in ("labels", "calibration") and isinstance(value, str) else value
 
 
 def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:

@@ -40,11 +40,8 @@ def place(image: Size, settings: Settings) -> Placement:
     """Each mode rounds as the library that made it known does, since a pixel more moves every box."""
     size = settings.size
     if size is None or settings.resize in ("none", "short-side"):
-        scaled = (
-            _with_short_side(image, min(size), settings.max_size)
-            if size and settings.resize != "none"
-            else image
-        )
+        scale = with_nearest_sides if settings.rounding == "nearest" else _with_short_side
+        scaled = scale(image, min(size), settings.max_size) if size and settings.resize != "none" else image
         resized = Size(*(max(side // settings.multiple, 1) * settings.multiple for side in scaled))
         return Placement(image, resized, resized)
     if settings.resize == "letterbox":
@@ -72,6 +69,14 @@ def _with_short_side(image: Size, wanted: int, longest: int) -> Size:
         return image
     new_short, new_long = max(round(exact), 1), int(exact * long / short)
     return Size(new_short, new_long) if image.width < image.height else Size(new_long, new_short)
+
+
+def with_nearest_sides(image: Size, wanted: int, longest: int) -> Size:
+    """In the order of Detectron2's arithmetic, which decides a side that ends in a half."""
+    scale = wanted / min(image)
+    sides = (scale * image.width, wanted) if image.height < image.width else (wanted, scale * image.height)
+    shrink = min(longest / max(sides), 1)
+    return Size(*(max(int(side * shrink + 0.5), 1) for side in sides))
 
 
 def sample(plane: Array, xs: Array, ys: Array) -> Array:

@@ -16,6 +16,7 @@ from samesight.models.types import Model, Source
 
 _FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_ZOO_NAME = re.compile(r"(.*/)?\w+_[RX]_(50|101|152)_\w+")
 _FEWEST_LEVELS = 32
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
 
@@ -49,7 +50,8 @@ def load_converted(converted: Any, original: Model, settings: Mapping[str, Any])
 
 def _open(model: Any, weights: StrPath | None) -> tuple[str, Source]:
     if not isinstance(model, str | os.PathLike):
-        return type(model).__name__, registry.load("formats", "function")(model, weights)
+        kind = getattr(model, "samesight_format", "function")
+        return type(model).__name__, registry.load("formats", kind)(model, weights)
     name = os.fspath(model)
     return name, registry.load("formats", _format_of(name))(name, weights)
 
@@ -57,6 +59,9 @@ def _open(model: Any, weights: StrPath | None) -> tuple[str, Source]:
 def _format_of(name: str) -> str:
     path, suffix = Path(name), Path(name).suffix.lower()
     suffixes = [key for key in registry.entries("formats") if key.startswith(".")]
+    # People keep a zoo model's outputs in a folder of its name.
+    if _ZOO_NAME.fullmatch(name) and not os.path.exists(path / "config.json"):  # noqa: PTH110
+        return "detectron2"
     if os.path.isdir(name):  # noqa: PTH112 (pathlib raises for a name that is too long)
         return "huggingface"
     if suffix in suffixes:
@@ -64,7 +69,8 @@ def _format_of(name: str) -> str:
     if suffix in _WEIGHT_SUFFIXES:
         raise SamesightError(
             f"{name} holds weights, and loading a model from it would run its code. "
-            f"Name a module:function that builds the model, with --weights {name}, or export it to ONNX."
+            f"Name its Detectron2 config, or a module:function that builds it, with --weights {name}. "
+            "Or export it to ONNX."
         )
     if not os.path.exists(path):  # noqa: PTH110
         if _FUNCTION.fullmatch(name):
@@ -111,4 +117,4 @@ def _settled(
             f"{name} takes whole numbers, and these settings would leave only {levels:.0f} gray levels. "
             "Leave out --scale, --mean and --std."
         )
-    return Model(name, source.graph, settings, source.notes, stated)
+    return Model(name, source.graph, settings, source.notes, stated, source.integer_pixels)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from samesight import registry
 from samesight.decoders import yolo
 from samesight.errors import SamesightError, explained, require
 from samesight.files import StrPath
@@ -16,6 +17,8 @@ from samesight.models.types import Input, OnnxGraph, Source
 
 # Protocol Buffers' own limit. A larger model keeps its weights in a file beside it.
 MAX_ONNX_BYTES = 2**31
+DETECTOR_CONFIG = "samesight.detectors.config"
+"""In the metadata of a file from `detectors.export_onnx`: its config as JSON."""
 _MAX_METADATA = 4_000_000
 _QUANTISING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 
@@ -42,9 +45,14 @@ def load(name: str, weights: StrPath | None) -> Source:
             if value.name not in constants
         ]
     inputs.sort(key=lambda value: value.name == "pixel_mask")
-    _check_inputs(name, inputs)
     _check_outputs(name, model)
     _check_external_data(path, model)
+    graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
+    for entry in model.metadata_props:
+        if entry.key == DETECTOR_CONFIG:
+            source: Source = registry.load("formats", "rcnn-onnx")(graph, entry.value)
+            return source
+    _check_inputs(name, inputs)
     image = inputs[0]
     axes = image.shape[-3:]
     channels_first = axes[0] in (1, 3) or axes[2] not in (1, 3)
@@ -60,7 +68,6 @@ def load(name: str, weights: StrPath | None) -> Source:
     shapes = [_shape(value) for value in model.graph.output]
     with explained(f"{name} has damaged metadata", "Export the model again."):
         settings |= _from_metadata(model, shapes)
-    graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
     guesses: dict[str, Any] = YOLO if fixed and yolo.grid_family(shapes, fixed) else {}
     if not fixed and (width or height):
         guesses = {"size": width or height}

@@ -13,8 +13,8 @@ _LETTERBOX_GRAY = 114
 _FIXED_ONE = 2048
 
 
-def preprocess(image: Image.Image, settings: Settings) -> tuple[Array, Placement]:
-    """A float32 batch of one, in the settings' layout."""
+def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -> tuple[Array, Placement]:
+    """A float32 batch of one, in the settings' layout. With `integers`, pixels that need no arithmetic stay uint8."""
     placement = place(Size(*image.size), settings)
     if placement.resized.width * placement.resized.height > MAX_PIXELS:
         raise SamesightError(
@@ -30,6 +30,9 @@ def preprocess(image: Image.Image, settings: Settings) -> tuple[Array, Placement
     bands = resized.split()[:: -1 if settings.channels == "bgr" else 1]
     width, height = placement.input
     channels_first = settings.layout == "nchw"
+    if integers and (settings.scale, *set(settings.mean), *set(settings.std)) == (1, 0, 1):
+        pixels = np.asarray(Image.merge(resized.mode, bands)).reshape(1, height, width, -1)
+        return (np.ascontiguousarray(np.moveaxis(pixels, 3, 1)) if channels_first else pixels), placement
     batch = np.empty(
         (1, len(bands), height, width) if channels_first else (1, height, width, len(bands)), np.float32
     )

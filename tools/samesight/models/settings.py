@@ -18,6 +18,7 @@ DECODERS = (
     "detr",
     "detr-sigmoid",
     "torchvision",
+    "rcnn",
     "yolov5",
     "yolov8",
     "yolo-end2end",
@@ -90,6 +91,13 @@ def _labels(value: Any) -> Mapping[int, str]:
     return {int(key): str(name) for key, name in value.items()}
 
 
+def _paths(value: Any) -> tuple[str, ...]:
+    listed = value if isinstance(value, list | tuple) else [value]
+    if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
+        raise ValueError("give a file, a folder or a glob, or a list of them")
+    return tuple(map(os.fspath, listed))
+
+
 def _key(default: Any, parse: Callable[[Any], Any], metavar: str, about: str) -> Any:
     return field(
         default_factory=lambda: default, metadata={"parse": parse, "metavar": metavar, "help": about}
@@ -111,6 +119,7 @@ class Settings:
     size: Size | None = _key(None, _size, "N|WxH", "the input's size, or with short-side its shorter side")  # noqa: RUF009
     resize: str = _choice("how an image gets that size", "none", "stretch", "letterbox", "short-side", "crop")
     max_size: int = _key(MAX_SIDE, _whole, "N", "with short-side, the most that the longer side may be")
+    rounding: str = _choice("with short-side, how the longer side is rounded", "down", "nearest")
     multiple: int = _key(1, _whole, "N", "with none or short-side, shrink each side to a multiple of this")
     crop_fraction: float = _key(
         1.0, _number(0.01, 1), "X", "with crop or stretch, the middle part that is kept"
@@ -129,6 +138,7 @@ class Settings:
     )
     max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
+    calibration: tuple[str, ...] = _key((), _paths, "IMAGES", "what int8 is calibrated on; default IMAGES")
 
 
 def parse_settings(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:

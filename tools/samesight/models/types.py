@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from samesight.models.settings import Settings, Size
 from samesight.results.types import Array
@@ -23,7 +24,14 @@ class Graph(Protocol):
         """The coarsest that it is stored in. No runner can be more exact."""
 
     def feed(self, image: Array) -> list[Array]:
-        """All of the graph's inputs, for a preprocessed float32 image."""
+        """All of the graph's inputs, for a preprocessed image: float32, or perhaps uint8 with `integer_pixels`."""
+
+
+def whole_pixels(image: Array, dtype: DTypeLike) -> Array:
+    if image.dtype == dtype:
+        return image
+    limits = np.iinfo(np.dtype(dtype))
+    return np.asarray(image.astype(np.float32).round().clip(limits.min, limits.max), dtype)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class OnnxGraph:
     def feed(self, image: Array) -> list[Array]:
         own, *masks = self.inputs
         if own.dtype.kind in "iu":
-            image = np.clip(image.round(), np.iinfo(own.dtype).min, np.iinfo(own.dtype).max)
+            image = whole_pixels(image, own.dtype)
         batch = image.repeat(self.batch, axis=0) if self.batch > 1 else image
         whole = (self.batch, *image.shape[2:])
         return [
@@ -103,3 +111,4 @@ class Model:
     notes: tuple[str, ...] = ()
     stated: Mapping[str, Any] = field(default_factory=dict)
     """The settings that came from its own files, before any flag."""
+    integer_pixels: bool = False

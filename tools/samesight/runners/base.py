@@ -1,13 +1,16 @@
 """The interface that every runner has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
 from samesight.models.types import Graph
 from samesight.results.types import Array
+
+PRECISIONS = ("fp32", "bf16", "fp16")
+"""Those that need no calibration."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Runner(ABC):
     """The kinds of graph that it runs."""
     limits: ClassVar[str] = "it takes other kinds of model"
     """Why `takes` may say no."""
+    precisions: ClassVar[tuple[str, ...]] = PRECISIONS
     has_streams: ClassVar[bool] = False
     """Whether `run` may be called from `target.streams` threads at once."""
     built: bool = False
@@ -57,6 +61,10 @@ class Runner(ABC):
         """Whether what it needs for this graph, beyond what `check` asks, is installed."""
         return True
 
+    def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
+        """A runner that has int8 is shown the inputs of some images, before anything is prepared."""
+        raise NotImplementedError
+
     @abstractmethod
     def prepare(self, inputs: Sequence[Array]) -> None:
         """Compile or load whatever these inputs need. It is called before each run, and timed apart from it."""
@@ -73,3 +81,20 @@ class Runner(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class BackendGraph(ABC):
+    """A graph of a backend's own kind. It brings its runners, which take the place of those of the same names."""
+
+    @property
+    @abstractmethod
+    def runners(self) -> Mapping[str, type[Runner]]: ...
+
+    @property
+    def built_for(self) -> tuple[str, str] | None:
+        """RUNNER:PRECISION and the device, if the user has compiled it already. That is how it runs by default."""
+        return None
+
+    @abstractmethod
+    def fastest_first(self, device: str) -> Sequence[str]:
+        """Each RUNNER:PRECISION that may be the default on "cpu" or "cuda"."""

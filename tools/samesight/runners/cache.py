@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -47,3 +47,20 @@ def drafted(final: Path) -> Iterator[Path]:
         yield draft
         for written in sorted(Path(scratch).iterdir(), key=lambda path: path == draft):
             written.replace(final.with_name(written.name))
+
+
+def ensure(path: Path, build: Callable[[Path], None]) -> bool:
+    """Have `build` write the file, unless it is there and undamaged. Returns whether it had to."""
+    checksum = path.with_suffix(".sha256")
+    with locked(path.parent):
+        if path.exists() and checksum.exists() and checksum.read_bytes() == _digest(path):
+            return False
+        with drafted(checksum) as draft:
+            build(draft.with_name(path.name))
+            draft.write_bytes(_digest(draft.with_name(path.name)))
+    return True
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()

@@ -8,10 +8,10 @@ from samesight import registry
 from samesight.errors import SamesightError
 from samesight.models.types import Graph, Model
 from samesight.runners import hardware
-from samesight.runners.base import Runner, Target
+from samesight.runners.base import PRECISIONS, BackendGraph, Runner, Target
 
 _log = logging.getLogger("samesight")
-PRECISIONS = ("fp32", "bf16", "fp16")
+_KNOWN = (*PRECISIONS, "int8")
 _ALIASES = {
     "float32": "fp32",
     "f32": "fp32",
@@ -45,7 +45,9 @@ _FASTEST_FIRST = {
 }
 
 
-def runner_class(name: str) -> type[Runner]:
+def runner_class(name: str, graph: Graph | None = None) -> type[Runner]:
+    if isinstance(graph, BackendGraph) and name in graph.runners:
+        return graph.runners[name]
     names = registry.entries("runners")
     if name not in names:
         raise SamesightError(
@@ -55,14 +57,34 @@ def runner_class(name: str) -> type[Runner]:
     return loaded
 
 
-def named_target(on: str, device: str | None, threads: int | None) -> Target:
-    """RUNNER[:PRECISION], on the given device or else on a GPU if the runner can use one."""
+def _parsed(on: str) -> tuple[str, str]:
     name, _, precision = on.strip().lower().partition(":")
     precision = _ALIASES.get(precision, precision) or "fp32"
-    runner = runner_class(name)
-    if precision not in PRECISIONS:
+    if precision not in _KNOWN:
+        raise SamesightError(f"--on {on}: unknown precision {precision!r}. Choose from {', '.join(_KNOWN)}.")
+    return name, precision
+
+
+def check_choice(on: str, device: str | None, threads: int | None) -> None:
+    """Refuse what no model could run on, before one is loaded."""
+    name, precision = _parsed(on)
+    named_target(on if precision in runner_class(name).precisions else name, device, threads)
+
+
+def chosen_target(
+    on: str | None, graph: Graph, device: str | None, threads: int | None, exact: bool = False
+) -> Target:
+    return named_target(on, device, threads, graph) if on else fastest_target(graph, device, threads, exact)
+
+
+def named_target(on: str, device: str | None, threads: int | None, graph: Graph | None = None) -> Target:
+    """RUNNER[:PRECISION], on the given device or else on a GPU if the runner can use one."""
+    name, precision = _parsed(on)
+    runner = runner_class(name, graph)
+    if precision not in runner.precisions:
         raise SamesightError(
-            f"--on {on}: unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}."
+            f"--on {on}: only the compiled runner makes {precision}, and only of Faster and Mask R-CNN. "
+            "Quantise another model yourself, and name its ONNX file with --against."
         )
     *preferred, last = _devices(device)
     for option in preferred:
@@ -77,10 +99,13 @@ def named_target(on: str, device: str | None, threads: int | None) -> Target:
 
 def fastest_target(graph: Graph, device: str | None, threads: int | None, exact: bool = False) -> Target:
     """Never at a precision that the hardware emulates, and with `exact` only at fp32."""
+    if isinstance(graph, BackendGraph) and graph.built_for:
+        return named_target(graph.built_for[0], device or graph.built_for[1], threads, graph)
     for option in _devices(device):
-        for choice in _FASTEST_FIRST[option.partition(":")[0]]:
+        kind = option.partition(":")[0]
+        for choice in graph.fastest_first(kind) if isinstance(graph, BackendGraph) else _FASTEST_FIRST[kind]:
             name, precision = choice.split(":")
-            runner = runner_class(name)
+            runner = runner_class(name, graph)
             if (
                 runner.takes(graph)
                 and runner.can_build(graph)
@@ -88,13 +113,13 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, exact:
                 and _can_run(runner, option, precision)
             ):
                 return Target(name, precision, option, _threads(threads))
-    return named_target(graph.own_runner, device, threads)
+    return named_target(graph.own_runner, device, threads, graph)
 
 
 def reference_target(graph: Graph, candidate: Target) -> Target:
     """fp32 on the graph's own framework, on the candidate's device if it can, so that the speed-up is fair."""
-    usable = _can_run(runner_class(graph.own_runner), candidate.device, "fp32") is not None
-    return named_target(graph.own_runner, candidate.device if usable else "cpu", candidate.threads)
+    usable = _can_run(runner_class(graph.own_runner, graph), candidate.device, "fp32") is not None
+    return named_target(graph.own_runner, candidate.device if usable else "cpu", candidate.threads, graph)
 
 
 def with_streams(target: Target, streams: int | None, images: int) -> Target:
@@ -113,8 +138,10 @@ def with_streams(target: Target, streams: int | None, images: int) -> Target:
 
 
 def check_fit(model: Model, target: Target) -> None:
-    if not runner_class(target.runner).takes(model.graph):
-        able = [name for name in registry.entries("runners") if runner_class(name).takes(model.graph)]
+    if not runner_class(target.runner, model.graph).takes(model.graph):
+        able = [
+            name for name in registry.entries("runners") if runner_class(name, model.graph).takes(model.graph)
+        ]
         raise SamesightError(
             f"the {target.runner} runner cannot run {model.name}: {runner_class(target.runner).limits}. "
             f"Try --on {' or '.join(able)}."

@@ -45,7 +45,8 @@ def test_a_name_gives_fp32_unless_it_says_otherwise():
     ("on", "device", "threads", "complaint"),
     [
         ("onnx", None, None, "unknown runner 'onnx'. Choose from torch, compiled, onnxruntime, openvino"),
-        ("torch:int8", None, None, "unknown precision 'int8'"),
+        ("torch:int4", None, None, "unknown precision 'int4'"),
+        ("torch:int8", None, None, "only the compiled runner makes int8"),
         ("onnxruntime:bf16", None, None, "Use openvino:bf16 or compiled:bf16"),
         ("torch", "tpu", None, "unknown device 'tpu'"),
         ("torch", "cuda", None, "--device cuda is missing"),

@@ -1,0 +1,84 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools/bazel:defs.bzl", "device_test")
+
+_BOTH = [
+    "cpu",
+    "gpu",
+]
+
+py_library(
+    name = "detectors",
+    srcs = glob(
+        ["**/*.py"],
+        exclude = [
+            "**/*_test.py",
+            "fixtures/**",
+        ],
+    ),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//detectors/kernels:binding",
+        "//tools/samesight",
+        "@pypi//safetensors",
+        "@pypi//setuptools",
+        "@pypi//torch",
+    ],
+)
+
+py_library(
+    name = "fixtures",
+    srcs = glob(["fixtures/*.py"]),
+    data = glob(["fixtures/*.json"]),
+    visibility = ["//detectors/benchmarks:__pkg__"],
+    deps = [":detectors"],
+)
+
+_EVERYTHING = [
+    ":fixtures",
+    "//tools/samesight:all_runners",
+]
+
+device_test(
+    name = "loading_test",
+    srcs = [
+        "config/config_test.py",
+        "postprocessing_test.py",
+        "preprocessing_test.py",
+        "testing/helpers_test.py",
+        "weights/weights_test.py",
+    ],
+    deps = _EVERYTHING,
+)
+
+device_test(
+    name = "operators_test",
+    srcs = ["compiler/lowering_test.py"] + glob(["operators/*_test.py"]),
+    devices = _BOTH,
+    deps = [
+        ":fixtures",
+        "@pypi//torchvision",
+    ],
+)
+
+# In one target, so that they share a compilation.
+_BUILDING = [
+    "compiler/compiled_test.py",
+    "harness/harness_test.py",
+    "onnx_export_test.py",
+]
+
+device_test(
+    name = "compiled_test",
+    timeout = "long",
+    srcs = _BUILDING,
+    devices = _BOTH,
+    deps = _EVERYTHING,
+)
+
+device_test(
+    name = "compiled_long_test",
+    timeout = "eternal",
+    srcs = _BUILDING,
+    manual = True,
+    deps = _EVERYTHING,
+)

@@ -1,0 +1,1 @@
+"""The detectors as models of the samesight command. Its table of formats names these modules."""

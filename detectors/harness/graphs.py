@@ -1,0 +1,62 @@
+"""A detector, or its ONNX export, as a graph of the harness."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from detectors.compiler.package import Package
+from detectors.model.rcnn import RCNN
+from detectors.preprocessing import check_size, padded
+from samesight.errors import SamesightError
+from samesight.models.types import Input, OnnxGraph, whole_pixels
+from samesight.results.types import Array
+from samesight.runners.base import BackendGraph, Runner
+
+EXPORT_INPUTS = (
+    Input("images", np.dtype(np.uint8), (None, None, None, 3)),
+    Input("sizes", np.dtype(np.int64), (None, 2)),
+)
+# docs/speed.md has the order on a CPU.
+_FASTEST_FIRST = {
+    "cuda": ("compiled:fp16", "compiled:fp32", "torch:fp16", "torch:fp32"),
+    "cpu": ("compiled:bf16", "compiled:fp32", "openvino:fp32", "onnxruntime:fp32", "torch:fp32"),
+}
+
+
+def _inputs(image: Array) -> list[Array]:
+    if image.shape[3] != 3:
+        raise SamesightError("this detector takes (height, width, 3) images. Leave out --layout.")
+    check_size(*image.shape[1:3])
+    return list(padded([whole_pixels(image[0], np.uint8)]))
+
+
+@dataclass(frozen=True)
+class Detector(BackendGraph):
+    model: RCNN
+    package: Package | None = None
+    own_runner: ClassVar[str] = "torch"
+    precision: ClassVar[str] = "fp32"
+
+    @property
+    def runners(self) -> Mapping[str, type[Runner]]:
+        from detectors.harness.runners import RUNNERS
+
+        return RUNNERS
+
+    @property
+    def built_for(self) -> tuple[str, str] | None:
+        target = self.package and self.package.target
+        return (f"compiled:{target.precision}", target.device) if target else None
+
+    def fastest_first(self, device: str) -> Sequence[str]:
+        return _FASTEST_FIRST[device]
+
+    def feed(self, image: Array) -> list[Array]:
+        return _inputs(image)
+
+
+class Export(OnnxGraph):
+    def feed(self, image: Array) -> list[Array]:
+        return _inputs(image)

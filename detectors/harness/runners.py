@@ -1,0 +1,119 @@
+"""The harness's four runners, for a detector."""
+
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from detectors.compiler.calibration import calibrate
+from detectors.compiler.module import CompiledModel
+from detectors.compiler.package import started
+from detectors.compiler.target import detect_target
+from detectors.harness.exports import cached_export
+from detectors.harness.graphs import Detector
+from samesight.errors import SamesightError
+from samesight.models.types import Graph
+from samesight.results.types import Array
+from samesight.runners.base import PRECISIONS, Runner
+from samesight.runners.compiled import Compiled
+from samesight.runners.onnx_based import OnnxBased
+from samesight.runners.onnx_runtime import OnnxRuntime
+from samesight.runners.open_vino import OpenVino
+from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
+
+
+class _InTorch(Runner):
+    graphs = (Detector,)
+    graph: Detector
+    _model: Any = None
+
+    def close(self) -> None:
+        self._model = None
+
+    def _outputs(self, inputs: Sequence[Array], device: str) -> dict[str, Array]:
+        with configured(self.target):
+            outputs = self._model(*(torch.from_numpy(values).to(device) for values in inputs))
+        return as_arrays({name: values for name, values in outputs._asdict().items() if values is not None})
+
+
+class _Eager(_InTorch):
+    @classmethod
+    def check(cls, device: str, precision: str) -> bool:
+        return check_torch(device, precision, "detectors")
+
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        if self._model is None:
+            self._model = on_device(self.graph.model, self.target.device)
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        with autocast(self.target):
+            return self._outputs(inputs, self.target.device)
+
+
+class _Compiled(_InTorch):
+    precisions = (*PRECISIONS, "int8")
+    _ranges: dict[str, Tensor] | None = None
+
+    @classmethod
+    def check(cls, device: str, precision: str) -> bool:
+        if precision == "int8" and device != "cpu":
+            raise SamesightError("int8 runs on the CPU only. On a GPU, use compiled:fp16.")
+        return Compiled.check(device, precision)
+
+    def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
+        if not self._is_packaged():
+            tensors = ((torch.from_numpy(images), torch.from_numpy(sizes)) for images, sizes in batches)
+            with configured(self.target):
+                self._ranges = calibrate(self.graph.model, tensors)
+
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        if self._model is not None:
+            return
+        model, package = self.graph.model, self.graph.package
+        with configured(self.target):
+            if package and self._is_packaged():
+                self._model = started(package)
+            else:
+                target = detect_target(self.target.precision, self.target.device)
+                self._model = CompiledModel(model.config, target, model.state_dict(), self._ranges or {})
+        self.built = self._model.built
+
+    def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        # The compiled model copies its inputs to the device by itself.
+        return self._outputs(inputs, "cpu")
+
+    def _is_packaged(self) -> bool:
+        return self.graph.built_for == (str(self.target), self.target.device)
+
+
+class _Exporting(OnnxBased):
+    @classmethod
+    def takes(cls, graph: Graph) -> bool:
+        return isinstance(graph, Detector)
+
+    @classmethod
+    def can_build(cls, graph: Graph) -> bool:
+        return find_spec("onnxscript") is not None
+
+    def prepare(self, inputs: Sequence[Array]) -> None:
+        if isinstance(self.graph, Detector):
+            self.graph, self.built = cached_export(self.graph.model)
+        super().prepare(inputs)
+
+
+class _OnnxRuntime(_Exporting, OnnxRuntime):
+    pass
+
+
+class _OpenVino(_Exporting, OpenVino):
+    pass
+
+
+RUNNERS: dict[str, type[Runner]] = {
+    "torch": _Eager,
+    "compiled": _Compiled,
+    "onnxruntime": _OnnxRuntime,
+    "openvino": _OpenVino,
+}
