@@ -25,6 +25,12 @@ py_library(
     ],
 )
 
+alias(
+    name = "benchmark",
+    actual = "//detectors/benchmarks:speed",
+    tags = ["manual"],
+)
+
 py_library(
     name = "fixtures",
     srcs = glob(["fixtures/*.py"]),
@@ -52,7 +58,10 @@ device_test(
 
 device_test(
     name = "operators_test",
-    srcs = ["compiler/lowering_test.py"] + glob(["operators/*_test.py"]),
+    srcs = [
+        "compiler/lowering_test.py",
+        "model/semantics_test.py",
+    ] + glob(["operators/*_test.py"]),
     devices = _BOTH,
     deps = [
         ":fixtures",

@@ -80,7 +80,8 @@ def postprocess(outputs: Any, sizes: Any, originals: Any, *, rle: bool = False) 
         resized, targets = torch.as_tensor(sizes).tolist(), _original_sizes(originals)
     if not len(found.count) == len(resized) == len(targets):
         raise SamesightError(
-            f"outputs for {len(found.count)} images came with {len(resized)} sizes and {len(targets)} originals. Give one of each for every image."
+            f"outputs for {len(found.count)} images came with {len(resized)} sizes and {len(targets)} originals. "
+            "Give one of each for every image."
         )
     return [_of_image(found, index, resized[index], size, rle) for index, size in enumerate(targets)]
 

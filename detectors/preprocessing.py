@@ -14,6 +14,7 @@ from detectors.config.schema import PAD_TO, Config
 from samesight.errors import SamesightError
 from samesight.inputs.images import open_image, upright_rgb
 from samesight.models.geometry import with_nearest_sides
+from samesight.models.preprocess import resized_across_first
 from samesight.models.settings import Size
 
 MAX_INPUT_PIXELS = 2**25
@@ -74,14 +75,15 @@ def resized_size(height: int, width: int, config: Config) -> tuple[int, int]:
 def check_size(height: int, width: int) -> None:
     if height * width > MAX_INPUT_PIXELS:
         raise SamesightError(
-            f"an input of {width}x{height} is over the limit of {MAX_INPUT_PIXELS:,} pixels. Use a smaller size, or tiles."
+            f"an input of {width}x{height} is over the limit of {MAX_INPUT_PIXELS:,} pixels. "
+            "Use a smaller size, or tiles."
         )
 
 
 def _resized(picture: Picture, config: Config) -> NDArray[np.uint8]:
     height, width = resized_size(*picture.size, config)
     check_size(height, width)
-    pixels = picture.pixels.resize((width, height), Image.Resampling.BILINEAR)
+    pixels = resized_across_first(picture.pixels, Size(width, height), Image.Resampling.BILINEAR)
     swapped = picture.order != config.pixel_format
     return np.frombuffer(pixels.tobytes("raw", "BGR" if swapped else "RGB"), np.uint8).reshape(
         height, width, 3

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import safetensors
@@ -136,6 +138,38 @@ def test_a_package_from_elsewhere_says_so_and_still_opens(model, package, tmp_pa
         load_compiled(path, rebuild=False)
     with pytest.warns(UserWarning, match=message):
         assert_close(load_compiled(path)(*INPUTS), model(*INPUTS))
+
+
+def test_a_package_of_format_version_1_opens(model, package, tmp_path):
+    tensors = {f"weights/{name}": x for name, x in model.state_dict().items()}
+    tensors["program/pt2"] = torch.zeros(1, dtype=torch.uint8)
+    manifest = json.loads((Path(__file__).parents[1] / "fixtures/manifest_version_1.json").read_text())
+    manifest["checksum"] = zlib.crc32(b"".join(tensors[name].numpy().tobytes() for name in sorted(tensors)))
+    safetensors.torch.save_file(tensors, tmp_path / "old.rcnn", {"manifest": json.dumps(manifest)})
+    with pytest.warns(UserWarning, match="another version"):
+        compiled = load_compiled(tmp_path / "old.rcnn")
+    assert compiled.config == SMALL
+    assert_close(compiled(*INPUTS), model(*INPUTS))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_gpu_replays_it_without_making_the_host_wait(model, tmp_path, precision):
+    path = compile_model(model, detect_target(precision, "cuda"), tmp_path, "small").path
+    compiled, found, expected = load_compiled(path, rebuild=False), {}, {}
+    for seed in range(20):
+        image = picture(*[(150, 100), (70, 260)][seed % 2], seed)
+        inputs = preprocess(image, SMALL)
+        torch.cuda.set_sync_debug_mode("error" if seed > 1 else "default")
+        try:
+            outputs = compiled(*inputs)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        found[seed] = postprocess(outputs, inputs.sizes, image)[0].detections()
+        expected[seed] = postprocess(model(*inputs), inputs.sizes, image)[0].detections()
+    assert_same(expected, found, precision=precision)
+    compiled.set_constant_with_tensor("roi_heads.box_predictor.cls_score.bias", torch.tensor([0] * 5 + [99]))
+    assert not compiled(*inputs).count.any()
 
 
 def test_a_damaged_or_foreign_package_is_refused(package, tmp_path):

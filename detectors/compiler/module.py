@@ -81,7 +81,8 @@ class CompiledModel:
             buffer = buffers[name]
             if buffer.shape != shape or (dtype.is_floating_point and not buffer.is_floating_point()):
                 raise SamesightError(
-                    f"the buffer for {name} is {buffer.dtype} {list(buffer.shape)}, and must be {dtype} {list(shape)}. `empty_outputs` makes them."
+                    f"the buffer for {name} is {buffer.dtype} {list(buffer.shape)}, "
+                    f"and must be {dtype} {list(shape)}. `empty_outputs` makes them."
                 )
         for buffer, values in zip(buffers.values(), self(images, sizes), strict=False):
             buffer.copy_(values)
@@ -184,7 +185,8 @@ def _checked(images: Tensor, sizes: Tensor) -> Inputs:
         or shape[2] % PAD_TO
     ):
         raise SamesightError(
-            f"images is {images.dtype} {shape}, and must be uint8 [B, H, W, 3] with H and W multiples of {PAD_TO}. `preprocess` makes it."
+            f"images is {images.dtype} {shape}, and must be uint8 [B, H, W, 3] "
+            f"with H and W multiples of {PAD_TO}. `preprocess` makes it."
         )
     check_size(*shape[1:3])
     if sizes.shape != (len(images), 2) or sizes.is_floating_point():

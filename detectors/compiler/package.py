@@ -182,7 +182,8 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
             raise SamesightError(f"{path} is not a compiled model. Name a {SUFFIX} file from compile_model.")
         if manifest["version"] > _VERSION:
             raise SamesightError(
-                f"{path} has format version {manifest['version']}, and this samesight reads up to {_VERSION}. Upgrade samesight."
+                f"{path} has format version {manifest['version']}, and this samesight reads up to {_VERSION}. "
+                "Upgrade samesight."
             )
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (it is no dict)
     if _checksum(tensors) != manifest["checksum"]:

@@ -52,7 +52,8 @@ class _Loader(yaml.SafeLoader):
             raise SamesightError(_TOO_MANY)
         if isinstance(node, yaml.ScalarNode) and len(node.value) > LONGEST_VALUE:
             raise SamesightError(
-                f"line {node.start_mark.line + 1} has a value over the limit of {LONGEST_VALUE:,} characters. Shorten it."
+                f"line {node.start_mark.line + 1} has a value over the limit of {LONGEST_VALUE:,} characters. "
+                "Shorten it."
             )
         if isinstance(node, yaml.MappingNode) and not is_alias:
             _warn_of_repeats(node)

@@ -1,1 +1,1 @@
-"""Faster and Mask R-CNN as plain modules. Their tensors have Detectron2's names, so its checkpoints load as they are."""
+"""Faster and Mask R-CNN as plain modules. Their tensors have the names that Detectron2's checkpoints use."""

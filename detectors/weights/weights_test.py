@@ -72,7 +72,8 @@ def test_code_in_a_checkpoint_is_never_run(tmp_path):
     with pytest.raises(SamesightError, match=r"a\.pkl: .*never run"):
         load_model(SMALL, tmp_path / "a.pkl")
     torch.save({"model": WEIGHTS, "extra": mark}, tmp_path / "b.pth")
-    assert_has_the_weights(load_model(SMALL, tmp_path / "b.pth"))
+    with pytest.raises(SamesightError, match=r"b\.pth: .*never run"):
+        load_model(SMALL, tmp_path / "b.pth")
     assert not mark.path.exists()
 
 

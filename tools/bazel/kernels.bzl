@@ -13,13 +13,15 @@ def kernels(name, srcs, hdrs):
       srcs: C++ files.
       hdrs: What they include.
     """
-    cc_library(name = name, srcs = srcs, textual_hdrs = hdrs, copts = COPTS, linkopts = ["-fopenmp"], alwayslink = True)
+
+    # `//...` would compile each library a second time, without -fPIC.
+    common = dict(srcs = srcs, textual_hdrs = hdrs, tags = ["manual"])
+    cc_library(name = name, copts = COPTS, linkopts = ["-fopenmp"], alwayslink = True, **common)
     cc_binary(name = "lib{}.so".format(name), linkshared = True, deps = [name])
     cc_library(
         name = name + "_sanitized",
         testonly = True,
-        srcs = srcs,
-        textual_hdrs = hdrs,
         copts = COPTS + _SANITIZERS + ["-O1"],
         linkopts = ["-fopenmp"] + _SANITIZERS,
+        **common
     )

@@ -1,4 +1,4 @@
-"""The one table of runners, model formats and the decoders of backends. Nothing in it is imported until it is asked for.
+"""The one table of runners, model formats and backends' decoders. Nothing in it is imported until it is asked for.
 
 Another distribution adds to it with entry points in the groups `samesight.runners` (a name and a `Runner`
 class) and `samesight.formats` (a file suffix and a function from a path and weights to a `Source`).

@@ -44,11 +44,18 @@ def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -
     return batch, placement
 
 
+def resized_across_first(image: Image.Image, size: Size, method: Image.Resampling) -> Image.Image:
+    """Pillow rounds between its two passes, and from version 13 it chooses their order. Models know the old one."""
+    if size.width * image.height <= MAX_PIXELS:
+        image = image.resize((size.width, image.height), method)
+    return image.resize(size, method)
+
+
 def _resized(image: Image.Image, size: Size, name: str) -> Image.Image:
     if image.size == size:
         return image
     if name != "opencv-linear":
-        return image.resize(size, Image.Resampling[name.upper()])
+        return resized_across_first(image, size, Image.Resampling[name.upper()])
     return Image.fromarray(_opencv_linear(np.asarray(image), size))
 
 

@@ -1,0 +1,50 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools/bazel:defs.bzl", "benchmark", "device_test")
+
+py_library(
+    name = "benchmarks",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
+    deps = [
+        "//detectors:fixtures",
+        "//tools/bootstrap",
+        "//tools/samesight:all_runners",
+        "//tools/testkit:inputs",
+    ],
+)
+
+# Programs and not tests: `speed` and `parity` install Detectron2 from the network, and each prints figures.
+[
+    benchmark(
+        name = name,
+        srcs = [name + ".py"],
+        needs = needs,
+        tags = ["manual"],
+        visibility = ["//detectors:__pkg__"],
+        deps = [":benchmarks"],
+    )
+    for name, needs in {
+        "accuracy": [
+            "detr",
+            "public_data",
+        ],
+        "gpu": [],
+        "parity": [],
+        "speed": [
+            "detr",
+            "public_data",
+        ],
+    }.items()
+]
+
+device_test(
+    name = "accuracy_test",
+    srcs = ["accuracy_test.py"],
+    needs = [
+        "detr",
+        "public_data",
+    ],
+    deps = [":benchmarks"],
+)

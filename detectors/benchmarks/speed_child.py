@@ -1,0 +1,95 @@
+"""One contender of speed.py. For each line that names an image, it prints its time, memory and detections.
+
+It runs in Detectron2's environment too, so each contender imports its own libraries.
+"""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+Detect = Callable[[str], tuple[Any, Any, Any, Any]]
+"""From a file to boxes, scores, classes and run-length masks."""
+
+
+def _detectron2(config: str, weights: str) -> Detect:
+    from detectron2.config import get_cfg
+    from detectron2.data.detection_utils import read_image
+    from detectron2.engine import DefaultPredictor
+    from detectron2.evaluation.coco_evaluation import instances_to_coco_json
+
+    cfg = get_cfg()
+    cfg.merge_from_file(config)
+    cfg.merge_from_list(["MODEL.DEVICE", "cpu", "MODEL.WEIGHTS", weights])
+    predictor = DefaultPredictor(cfg)
+
+    def detect(path: str) -> tuple[Any, Any, Any, Any]:
+        found = predictor(read_image(path, "BGR"))["instances"]
+        masks = [row["segmentation"] for row in instances_to_coco_json(found, 0)]
+        return found.pred_boxes.tensor, found.scores, found.pred_classes, masks
+
+    return detect
+
+
+def _fields(found: Any) -> tuple[Any, Any, Any, Any]:
+    return found.pred_boxes, found.scores, found.pred_classes, found.pred_masks_rle
+
+
+def _compiled(config: str, weights: str, precision: str, calibration: str) -> Detect:
+    from detectors import Predictor
+
+    images = json.loads(calibration)
+    predictor = Predictor(config, weights, precision=precision, device="cpu", calibration=images, rle=True)
+    return lambda path: _fields(predictor(path))
+
+
+def _openvino(config: str, export: str, precision: str) -> Detect:
+    from detectors import load_config, postprocess, preprocess
+    from detectors.preprocessing import as_picture
+    from samesight.runners.open_vino import import_openvino
+
+    options = {
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+    }
+    compiled, settings = import_openvino().compile_model(export, "CPU", options), load_config(config)
+
+    def detect(path: str) -> tuple[Any, Any, Any, Any]:
+        picture = as_picture(path)
+        inputs = preprocess(picture, settings)
+        outputs = compiled([values.numpy() for values in inputs]).to_tuple()
+        return _fields(postprocess(outputs, inputs.sizes, picture, rle=True)[0])
+
+    return detect
+
+
+def _peak_bytes() -> int:
+    """`ru_maxrss` would start from the parent's."""
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kilobytes)
+
+
+def main() -> None:
+    kind, threads, *arguments = sys.argv[1:]
+    torch.set_num_threads(int(threads))
+    makers: dict[str, Callable[..., Detect]] = {
+        "detectron2": _detectron2,
+        "compiled": _compiled,
+        "openvino": _openvino,
+    }
+    detect = makers[kind](*arguments)
+    for line in sys.stdin:
+        started = time.perf_counter()
+        *tensors, masks = detect(json.loads(line))
+        seconds = time.perf_counter() - started
+        found = [*(values.tolist() for values in tensors), masks]
+        print(json.dumps({"seconds": seconds, "peak": _peak_bytes(), "found": found}), flush=True)
+
+
+if __name__ == "__main__":
+    main()
