@@ -7,6 +7,7 @@ import torch
 
 from detectors import export_onnx, postprocess, preprocess
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
+from detectors.harness.exports import cached_export
 from detectors.operators.onnx import OPSET
 from detectors.testing import (
     assert_instances_allclose,
@@ -25,10 +26,8 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def path(model, tmp_path_factory):
-    path = tmp_path_factory.mktemp("export") / "new/small.onnx"
-    export_onnx(model, path)
-    return path
+def path(model):
+    return cached_export(model)[0].path
 
 
 def run(source, inputs):

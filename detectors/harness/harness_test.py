@@ -1,6 +1,7 @@
 """The samesight command on a small Mask R-CNN."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,9 +9,10 @@ import torch
 from PIL import Image
 
 import samesight
-from detectors import compile_model, detect_target, export_onnx, postprocess, preprocess
+from detectors import compile_model, detect_target, postprocess, preprocess
 from detectors.config.files import save_config
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
+from detectors.harness.exports import cached_export
 from samesight import SamesightError
 from samesight.cli import main
 from samesight.models.loading import load_model
@@ -86,7 +88,7 @@ def test_int8_is_calibrated_on_the_images_that_are_named(command, folder, monkey
 
 
 def test_an_export_is_a_port_and_a_model(command, model, folder):
-    export_onnx(model, folder / "port.onnx")
+    shutil.copy(cached_export(model)[0].path, folder / "port.onnx")
     assert command("check", "--against", "port.onnx", "--device", "cpu")[0] == 0
     assert (
         command("check", "--against", "port.onnx", "--against-set", "channels=rgb", "--device", "cpu")[0] == 1

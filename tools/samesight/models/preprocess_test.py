@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from PIL import Image
 from scipy.ndimage import zoom
 
 from samesight.errors import SamesightError
-from samesight.models.preprocess import preprocess
+from samesight.models.preprocess import preprocess, resized_across_first
 from samesight.models.settings import Settings, Size
 
 ORANGE = Image.new("RGB", (4, 2), (255, 102, 0))
@@ -55,3 +57,10 @@ def test_opencvs_filter_is_bilinear_without_smoothing_within_a_gray_level(width,
 def test_a_sliver_that_would_be_resized_beyond_memory_is_refused():
     with pytest.raises(SamesightError, match="over the limit"):
         preprocess(Image.new("RGB", (9000, 1)), Settings(size=Size(224, 224), resize="crop"))
+
+
+def test_a_tall_image_is_resized_across_first_on_every_pillow():
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (205, 75, 3), np.uint8))
+    resized = resized_across_first(image, Size(59, 160), Image.Resampling.BILINEAR)
+    # What Pillow 12 gives in one call.
+    assert hashlib.md5(resized.tobytes()).hexdigest().startswith("f4fc9a2f")
