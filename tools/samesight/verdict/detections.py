@@ -19,7 +19,13 @@ from samesight.verdict.words import class_name, count_of
 # Boxes given as fractions of the image are judged as if it were this many pixels wide.
 _NOMINAL_WIDTH = 640
 _SIZE_GROUPS = ("small objects", "medium objects", "large objects")
-_SHAPE_GROUPS = ("images of unknown shape", "portrait images", "landscape images", "square images")
+_SHAPE_GROUPS = (
+    "images of unknown shape",
+    "portrait images",
+    "landscape images",
+    "square images",
+    "images that their boxes show to be portraits",
+)
 
 _SENTENCES = {
     "missing": "{name} ({before:.3f}) is missing",
@@ -115,14 +121,16 @@ def _conclude(
 
 
 def _shapes(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo], reference: Side) -> Indices:
-    """Each image's index in `_SHAPE_GROUPS`, from its recorded size or else from a mask."""
+    """Each image's index in `_SHAPE_GROUPS`, from its recorded size, a mask, or how far its boxes reach."""
     known = {
         int(image): mask["size"]
         for image, mask in zip(reference.image, reference.masks, strict=True)
         if isinstance(mask, dict)
     }
     known |= {image: [infos[key].height, infos[key].width] for image, key in enumerate(keys) if key in infos}
-    shapes = np.zeros(len(keys), np.int64)
+    reach = np.zeros((len(keys), 2))
+    np.maximum.at(reach, reference.image[reference.finite], reference.boxes[reference.finite, 2:])
+    shapes = np.where(reach[:, 1] > reach[:, 0], 4, 0)
     for image, (height, width) in known.items():
         shapes[image] = 1 if height > width else 2 if height < width else 3
     return shapes

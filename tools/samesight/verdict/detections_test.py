@@ -175,3 +175,12 @@ def test_any_numbers_get_a_verdict_that_accounts_for_each_confident_row(first, s
         assert len(named) == len(set(named))
         assert set(np.flatnonzero(results.by_image[99].scores >= 0.5)) <= set(named)
     assert compare(first, first).status != "different"
+
+
+def test_boxes_show_which_images_are_portraits_where_no_size_is_given():
+    def bare(results):
+        stretch = faults.in_portraits(faults.boxes(lambda boxes: boxes * [0.5, 1, 0.5, 1]))
+        return dict(stretch(faults.boxes(lambda boxes: boxes * [1.5, 1, 1.5, 1])(results)).by_image)
+
+    shifted = faults.in_portraits(faults.boxes(lambda boxes: boxes + 1))(detect(noise=1))
+    assert any("to be portraits" in reason for reason in compare(bare(detect()), bare(shifted)).reasons)

@@ -102,12 +102,13 @@ class Evidence:
 
     def _lost_classes(self) -> Iterator[str]:
         for difference, side, other in (("missing", "candidate", 1), ("extra", "reference", 0)):
-            rows = self._lost & self._outcomes.among(difference, "other_class")
+            rows = self._outcomes.among(difference, "other_class")
             rows &= ~np.isin(self._outcomes.label, self._pairs.sides[other].classes)
             labels, counts = np.unique(self._outcomes.label[rows], return_counts=True)
-            for label, count in zip(labels[counts > 1], counts[counts > 1], strict=True):
+            lost = (counts > 1) & np.isin(labels, self._outcomes.label[rows & self._lost])
+            for label, count in zip(labels[lost], counts[lost], strict=True):
                 name = self._groupings[0].name(int(label))
-                yield f"The {side} never finds {name}, which the other side finds {count} times with confidence."
+                yield f"The {side} never finds {name}, which the other side finds {count} times."
 
     def _ties(self) -> Iterator[str]:
         ties = self._outcomes.among("nms_tie", "nms_overlap", "class_tie")
