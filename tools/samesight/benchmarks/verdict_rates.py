@@ -20,7 +20,7 @@ from testkit.inputs import declared_folder, model_folder
 _MOST_WRONG = 0.02
 
 
-def _families(public_data: Path, kept: Path, subsets: int) -> Iterator[tuple[str, Iterator[Rate]]]:
+def _families(public_data: Path, kept: Path, subsets: int) -> Iterator[tuple[str, int, Iterator[Rate]]]:
     images, annotations = public_data / "data/coco", public_data / "data/coco_instances.json"
     plain: dict[str, Gate] = {"allclose": gates.allclose}
 
@@ -32,18 +32,20 @@ def _families(public_data: Path, kept: Path, subsets: int) -> Iterator[tuple[str
         ("DETR", detr, faults.IN_DETECTIONS),
     ):
         peers = plain | {"1% mAP": gates.MapGate(annotations, contiguous=recorded is rcnn)}
-        yield name, error_rates(recorded, faults.HARMLESS, changes, peers, subsets)
+        yield name, subsets, error_rates(recorded, faults.HARMLESS, changes, peers, subsets)
 
     resnet = model_folder("resnet")
     recorded = recordings.record(resnet, images, kept / "classes", {})
-    yield "ResNet-50's classes", error_rates(recorded, {}, faults.IN_CLASSES, plain, subsets)
+    yield "ResNet-50's classes", subsets, error_rates(recorded, {}, faults.IN_CLASSES, plain, subsets)
     for name, model, decoder, changes in (
         ("ResNet-50's activation map", resnet_heads.ActivationMap, "segmentation", faults.IN_MAPS),
         ("ResNet-50's features", resnet_heads.Features, "tensors", faults.IN_TENSORS),
     ):
         settings = resnet_heads.SETTINGS | {"decoder": decoder}
         recorded = recordings.record(model(resnet), images, kept / decoder, settings)
-        yield name, error_rates(recorded, {}, changes, plain, subsets)
+        # Judging maps takes ten times as long.
+        count = -(-subsets // 10) if decoder == "segmentation" else subsets
+        yield name, count, error_rates(recorded, {}, changes, plain, count)
 
 
 def _table(rates: list[Rate]) -> str:
@@ -66,10 +68,10 @@ def main() -> int:
         parser.error("name the folder with data/ and rcnn/ in --public-data")
     worst = 0.0
     with tempfile.TemporaryDirectory() as scratch:
-        for name, measured in _families(options.public_data, options.keep or Path(scratch), options.subsets):
+        for name, count, measured in _families(options.public_data, options.keep or Path(scratch), options.subsets):
             rates = list(measured)
             print(
-                f"{name}: wrong in {options.subsets} subsets of {IMAGES} images\n{_table(rates)}\n",
+                f"{name}: wrong in {count} subsets of {IMAGES} images\n{_table(rates)}\n",
                 flush=True,
             )
             worst = max(worst, *(rate.wrong["samesight"] for rate in rates))
