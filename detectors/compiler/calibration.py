@@ -29,7 +29,7 @@ def calibrate(model: RCNN, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str
         )
 
     for name, layer in layers_of(model).items():
-        if is_quantised(layer):
+        if is_quantised(name, layer):
             lowering.layers[name].register_forward_pre_hook(partial(observe, name))
     lowered = lowering.bind(lowering.pack(model, {}))
     counts = [int(lowered(*batch).count.sum()) for batch in batches]

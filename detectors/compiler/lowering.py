@@ -22,11 +22,12 @@ from detectors.operators import convolution
 # Below this, Winograd's transforms cost more than the products that they save.
 _LEAST_WINOGRAD_CHANNELS = 32
 _PIXEL_CHANNELS = 3
+_NEVER_QUANTISED = ("backbone.bottom_up.stem", "backbone.bottom_up.res2", "backbone.fpn_")
 
 
-def is_quantised(layer: Conv) -> bool:
-    """At int8. The layers that read pixels or give answers are little of the work, and would be much of the error."""
-    return not layer.exact and layer.channels != _PIXEL_CHANNELS
+def is_quantised(name: str, layer: Conv) -> bool:
+    """At int8. Those left out would be most of the error, and are thin, or quick by Winograd's method."""
+    return not layer.exact and not name.startswith(_NEVER_QUANTISED)
 
 
 class Lowered(nn.Module):
@@ -44,17 +45,19 @@ class Lowered(nn.Module):
 
 
 class OwnConv(Lowered):
-    def __init__(self, layer: Conv, target: Target) -> None:
+    def __init__(self, layer: Conv, target: Target, quantises: bool) -> None:
         super().__init__(layer, target)
-        self.quantises = target.precision == "int8" and is_quantised(layer)
+        self.quantises = quantises
         shape = (layer.channels, layer.size, layer.stride, layer.padding)
         if self.quantises:
             method = Method.BYTES
         elif convolution.suits_winograd(*shape) and layer.channels >= _LEAST_WINOGRAD_CHANNELS:
             # At bf16 too: a quarter of the products in float32 is less work than all of them at twice the rate.
             method = Method.WINOGRAD
+        elif target.precision == "bf16" and not layer.exact and layer.channels != _PIXEL_CHANNELS:
+            method = Method.BFLOAT16
         else:
-            method = Method.BFLOAT16 if target.precision == "bf16" and is_quantised(layer) else Method.FLOAT
+            method = Method.FLOAT
         if binding.instructions() < convolution.NEEDS.get(method, 0):
             method = Method.FLOAT
         self.filter = [int(method), layer.outputs, *shape]
@@ -111,9 +114,11 @@ class Lowering:
     def __init__(self, config: Config, target: Target) -> None:
         self.config, self.target = config, target
         self.model = skeleton(config)
-        kind = OwnConv if target.convolutions == "own" else TorchConv
         self.layers: dict[str, Lowered] = {
-            name: kind(layer, target) for name, layer in layers_of(self.model).items()
+            name: OwnConv(layer, target, target.precision == "int8" and is_quantised(name, layer))
+            if target.convolutions == "own"
+            else TorchConv(layer, target)
+            for name, layer in layers_of(self.model).items()
         }
         for name, lowered in self.layers.items():
             self.model.set_submodule(name, lowered)

@@ -9,7 +9,7 @@ from samesight.errors import SamesightError
 from samesight.runners import hardware
 
 # The type of the feature maps. int8 layers quantise their input as they read it.
-FEATURE_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.bfloat16}
+FEATURE_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 _MATRIX_UNITS = {"bf16": "amx_bf16", "fp16": "amx_fp16"}
 
 

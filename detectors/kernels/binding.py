@@ -40,7 +40,7 @@ class Convolution(Structure):
     _fields_ = (
         ("filter", Filter),
         *_fields(c_int64, "batch height width input_type output_type"),
-        *_fields(c_void_p, "input weights bias gain zero scale residual"),
+        *_fields(c_void_p, "input weights bias gain scale totals residual"),
         *_fields(c_int64, "residual_shift relu"),
         ("output", c_void_p),
     )

@@ -27,6 +27,7 @@ class Direct {
     for (int64_t row = 0; row < task.rows; ++row) {
       pixels[row] = pixel;
       offsets[row] = outputs_.Locate(pixel);
+      if (c_.gain) ChooseLevels(pixel, offsets[row]);
       if (++pixel.x == outputs_.width) pixel = At(task.first_row + row + 1);
     }
     std::fill(windows + task.rows * row_step_, windows + padded_rows * row_step_, 0.f);
@@ -35,7 +36,7 @@ class Direct {
       const int64_t words = std::min(chunk_, words_ - first);
       const bool last = first + words == words_;
       for (int64_t row = 0; row < task.rows; ++row) {
-        Gather(pixels[row], first * kPerWord, (first + words) * kPerWord, reinterpret_cast<Packed*>(windows + row * row_step_));
+        Gather(pixels[row], offsets[row], first * kPerWord, (first + words) * kPerWord, reinterpret_cast<Packed*>(windows + row * row_step_));
       }
       for (int64_t strip = task.first_strip; strip < task.end_strip; ++strip) {
         const float* next = strip + 1 < task.end_strip ? Weights(strip + 1, first) : Weights(task.first_strip, last ? 0 : first + words);
@@ -65,40 +66,74 @@ class Direct {
     return static_cast<const float*>(c_.weights) + (strip * words_ + word) * kStrip;
   }
 
-  // Elements `begin` to `end` of a pixel's window. Each of its lines is padding, a run of the input, and padding.
-  DETECTORS_INLINE void Gather(Pixel pixel, int64_t begin, int64_t end, Packed* window) const {
+  // Each line of a pixel's window is padding, a run of the input, and padding. This visits the runs' parts between
+  // the window's elements `begin` and `end`, with their place in the window and their length.
+  template <typename Visit>
+  DETECTORS_INLINE void ForRuns(Pixel pixel, int64_t begin, int64_t end, Visit&& visit) const {
     const Filter& filter = c_.filter;
     const int64_t line = filter.size * filter.channels;
     const int64_t top = pixel.y * filter.stride - filter.padding, left = pixel.x * filter.stride - filter.padding;
     const int64_t skipped = std::max<int64_t>(-left, 0) * filter.channels;
     const int64_t reached = std::min(filter.size, c_.width - left) * filter.channels;
-    int64_t done = begin;
     for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + filter.size, c_.height); ++y) {
       const int64_t start = (y - top) * line, from = std::max(start + skipped, begin), to = std::min(start + reached, end);
-      if (from >= to) continue;
       const int64_t offset = ((pixel.image * c_.height + y) * c_.width + left) * filter.channels + from - start;
-      Pad(done, from, window + (done - begin));
-      Convert(static_cast<const Element<kType>*>(c_.input) + offset, from, to - from, window + (from - begin));
-      done = to;
+      if (from < to) visit(static_cast<const Element<kType>*>(c_.input) + offset, from, to - from);
     }
-    Pad(done, end, window + (done - begin));
   }
 
-  DETECTORS_INLINE void Pad(int64_t begin, int64_t end, Packed* to) const {
-    if (begin == end) return;
-    std::fill(to, to + (end - begin), Packed{});
-    for (int64_t at = begin; c_.zero && at < std::min(end, Depth(c_.filter)); ++at) to[at - begin] = static_cast<Packed>(c_.zero[at]);
+  // Most windows span a small part of the layer's range, and one that exceeds it must not be clipped.
+  struct Range {
+    const float* gain;
+    Floats low{}, high{};
+
+    DETECTORS_INLINE void operator()(const Element<kType>* run, int64_t place, int64_t count) {
+      for (int64_t at = 0; at < count; at += kLanes) {
+        const Floats values = Load<kType>(run + at, count - at) * Load<Type::kFloat32>(gain + place + at, count - at);
+        low = values < low ? values : low, high = values > high ? values : high;
+      }
+    }
+  };
+
+  DETECTORS_INLINE void ChooseLevels(Pixel pixel, Offsets& levels) const {
+    Range range{c_.gain};
+    ForRuns(pixel, 0, Depth(c_.filter), range);
+    float low = 0, high = 1e-30f;
+    for (int lane = 0; lane < kLanes; ++lane) low = std::min(low, range.low[lane]), high = std::max(high, range.high[lane]);
+    levels.step = (high - low) / 255;
+    levels.zero = std::isfinite(low) ? int(0.5f - low / levels.step) : 0;
+  }
+
+  struct Gatherer {
+    const Direct& direct;
+    const Offsets& levels;
+    Packed* window;
+    int64_t begin, done;
+
+    DETECTORS_INLINE void PadTo(int64_t place) { std::fill(window + (done - begin), window + (place - begin), Packed(levels.zero)); }
+
+    DETECTORS_INLINE void operator()(const Element<kType>* run, int64_t place, int64_t count) {
+      PadTo(place);
+      direct.Convert(run, place, count, levels, window + (place - begin));
+      done = place + count;
+    }
+  };
+
+  DETECTORS_INLINE void Gather(Pixel pixel, const Offsets& levels, int64_t begin, int64_t end, Packed* window) const {
+    Gatherer gatherer{*this, levels, window, begin, begin};
+    ForRuns(pixel, begin, end, gatherer);
+    gatherer.PadTo(end);
   }
 
   // It may write a vector past `count`, where the next run goes or the row has room to spare.
-  DETECTORS_INLINE void Convert(const Element<kType>* from, int64_t place, int64_t count, Packed* to) const {
-    const float *gain = c_.gain, *zero = c_.zero;
+  DETECTORS_INLINE void Convert(const Element<kType>* from, int64_t place, int64_t count, const Offsets& levels, Packed* to) const {
+    const float *gain = c_.gain, stretch = gain ? 1 / levels.step : 1, zero = levels.zero;
     for (int64_t next = 0; next < count; next += kLanes) {
       // A last part overlaps the vector before it, which is quicker than a partial load.
       const int64_t at = std::max<int64_t>(std::min(next, count - kLanes), 0), left = count - at;
       Floats values = Load<kType>(from + at, left);
       if (gain) {
-        values = values * Load<Type::kFloat32>(gain + place + at, left) + Load<Type::kFloat32>(zero + place + at, left);
+        values = values * Load<Type::kFloat32>(gain + place + at, left) * stretch + zero;
         values = values > 0 ? values : 0;
         const Ints whole = __builtin_convertvector((values < 255 ? values : 255) + 0.5f, Ints);
         if constexpr (kMethod == Method::kBytes) Write(ToBytes(whole), to + at);

@@ -29,9 +29,10 @@ struct Convolution {
   const void* input;    // NHWC.
   const void* weights;  // From detectors_pack.
   const float* bias;    // [outputs].
-  // With kBytes, or to imitate it with kFloat, else null. The input becomes round(x * gain + zero), within
-  // [0, 255], and each sum is multiplied by its scale. gain and zero: [size, size, channels]. scale: [outputs].
-  const float *gain, *zero, *scale;
+  // With kBytes, or to imitate it with kFloat, else null. Each window of x * gain is rounded to 256 levels over
+  // its own range, and each sum is multiplied by its scale. gain: [size, size, channels]. scale and the totals of
+  // each output's weights: [outputs].
+  const float *gain, *scale, *totals;
   // Null, or added before the ReLU: NHWC in the output's type, its height and width divided by 2^residual_shift.
   const void* residual;
   int64_t residual_shift, relu;

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -58,18 +59,21 @@ void CheckConvolution(std::mt19937& random, Method method, Instructions instruct
   const auto input = Wholes(random, c.batch * c.height * c.width * f.channels, 0), weights = Wholes(random, f.outputs * depth, -3);
   const auto bias = Wholes(random, f.outputs, -3), residual = Wholes(random, c.batch * height * width * f.outputs, -3);
   const auto halves = AsBfloat16(input);
-  const std::vector<float> gain(depth, 1), zero(depth, 0), scale(f.outputs, 1);
+  const std::vector<float> gain(depth, 1), scale(f.outputs, 1), totals(f.outputs, 0);
   std::vector<float> packed(detectors_packed_bytes(&f) / 4), output(residual.size(), NAN);
   detectors_pack(&f, weights.data(), packed.data(), 2);
   c.input_type = pick(0, 1) ? Type::kBfloat16 : Type::kFloat32;
   c.input = c.input_type == Type::kFloat32 ? static_cast<const void*>(input.data()) : halves.data();
   c.weights = packed.data(), c.bias = bias.data(), c.residual = residual.data(), c.output = output.data();
-  if (method == Method::kBytes) c.gain = gain.data(), c.zero = zero.data(), c.scale = scale.data();
+  if (method == Method::kBytes) c.gain = gain.data(), c.scale = scale.data(), c.totals = totals.data();
+  // Each input is off by half a level at most.
+  const auto largest = [](const std::vector<float>& values) { return values.empty() ? 0 : *std::max_element(values.begin(), values.end()); };
+  const double rounding = c.gain ? 1e-3 + depth * std::max(largest(weights), 3.f) * largest(input) / 510 : 0;
   ASSERT_TRUE(detectors_convolve(&c, instructions, pick(1, 5)));
   for (int64_t i = 0; i < static_cast<int64_t>(output.size()); ++i) {
     const int64_t pixel = i / f.outputs;
     const float expected = Expected(c, input, weights, pixel / width / height, pixel / width % height, pixel % width, i % f.outputs);
-    ASSERT_NEAR(output[i], expected + residual[i], winograd ? 0.01 : 0) << "method " << static_cast<int>(method);
+    ASSERT_NEAR(output[i], expected + residual[i], winograd ? 0.01 : rounding) << "method " << static_cast<int>(method);
   }
 }
 

@@ -7,6 +7,8 @@ struct Pixel {
 // Where a pixel's outputs and residuals start, in elements.
 struct Offsets {
   int64_t output, residual;
+  // Of a quantised window: what one level is worth, and the level that stands for 0.
+  float step = 1, zero = 0;
 };
 
 class Outputs {
@@ -42,18 +44,20 @@ class Outputs {
  private:
   template <Type kType>
   void FinishAs(const float* sums, const Offsets* pixels, int64_t count, int64_t strip) const {
-    const bool whole = c_.filter.method == Method::kBytes;
+    const bool whole = c_.filter.method == Method::kBytes, quantised = c_.gain;
     const Floats least = Floats{} + (c_.relu ? 0 : -INFINITY);
     for (int64_t column = 0, columns = Columns(strip); column < columns; column += kLanes) {
       const int64_t first = strip * kStrip + column, left = columns - column;
       const Floats bias = Load<Type::kFloat32>(c_.bias + first, left);
-      const Floats scale = c_.scale ? Load<Type::kFloat32>(c_.scale + first, left) : Floats{} + 1;
+      const Floats scale = quantised ? Load<Type::kFloat32>(c_.scale + first, left) : Floats{};
+      const Floats totals = quantised ? Load<Type::kFloat32>(c_.totals + first, left) : Floats{};
       const auto* residual = static_cast<const Element<kType>*>(c_.residual);
       auto* output = static_cast<Element<kType>*>(c_.output) + first;
       for (int64_t row = 0; row < count; ++row) {
         Floats values = Read<Floats>(sums + row * kStrip + column);
         if (whole) values = __builtin_convertvector(Ints(values), Floats);
-        values = values * scale + bias;
+        if (quantised) values = (values - totals * pixels[row].zero) * (scale * pixels[row].step);
+        values += bias;
         if (residual) values += Load<kType>(residual + pixels[row].residual + first, left);
         // In this order NaN stays NaN, and an overflow is not hidden.
         Store<kType>(values < least ? least : values, output + pixels[row].output, left);

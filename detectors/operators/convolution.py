@@ -61,7 +61,7 @@ def _convolve(
     relu: bool,
     output_type: int,
 ) -> Tensor:
-    """quantisation: kernels.h's gain, zero and scale, end to end."""
+    """quantisation: kernels.h's gain, scale and totals, end to end."""
     method, outputs, channels, size = filter[:4]
     shape, dtype, depth = _output_shape(x, filter), _DTYPES[output_type], size * size * channels
     require(x.shape[3:] == (channels,) and min(shape[1:]) > 0, f"an input of {x.shape} does not fit {filter}")
@@ -71,7 +71,7 @@ def _convolve(
     for tensor, count in (
         (weights, packed_bytes(filter)),
         (bias, 4 * outputs),
-        (quantisation, 4 * (2 * depth + outputs)),
+        (quantisation, 4 * (depth + 2 * outputs)),
     ):
         require(
             tensor is None or (tensor.nbytes == count and tensor.is_contiguous()),
@@ -86,7 +86,8 @@ def _convolve(
         )
     x, output = x.contiguous(), memory.empty(shape, dtype)
     tables = [
-        None if quantisation is None else quantisation.data_ptr() + 4 * depth * part for part in range(3)
+        None if quantisation is None else quantisation.data_ptr() + 4 * start
+        for start in (0, depth, depth + outputs)
     ]
     convolution = binding.Convolution(
         Filter(*filter),

@@ -64,6 +64,7 @@ def test_int8_is_within_two_percent_with_channels_of_many_sizes(instructions, me
     x = torch.randn(2, channels, 9, 11).clamp(min=least) * torch.logspace(-1, 1, channels)[:, None, None]
     weight, bias = torch.randn(70, channels, size, size), torch.randn(70)
     ranges = torch.stack([x.amin((0, 2, 3)), x.amax((0, 2, 3)), x.mean((0, 2, 3))])
+    x[1] *= 5  # Louder than anything that it was calibrated on.
     whole, own_bias, tables = quantised(weight, bias, ranges)
     with limited_to(instructions):
         result = run(method, x, whole, own_bias, tables=tables)

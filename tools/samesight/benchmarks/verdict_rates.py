@@ -68,7 +68,9 @@ def main() -> int:
         parser.error("name the folder with data/ and rcnn/ in --public-data")
     worst = 0.0
     with tempfile.TemporaryDirectory() as scratch:
-        for name, count, measured in _families(options.public_data, options.keep or Path(scratch), options.subsets):
+        for name, count, measured in _families(
+            options.public_data, options.keep or Path(scratch), options.subsets
+        ):
             rates = list(measured)
             print(
                 f"{name}: wrong in {count} subsets of {IMAGES} images\n{_table(rates)}\n",
