@@ -9,9 +9,9 @@ py_library(
     ),
     deps = [
         "//detectors:fixtures",
-        "//tools/bootstrap",
         "//tools/samesight:all_runners",
         "//tools/testkit:inputs",
+        "//tools/testkit:peers",
     ],
 )
 

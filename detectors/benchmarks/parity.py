@@ -18,7 +18,6 @@ import torch
 from torch import Tensor
 
 from detectors.benchmarks import stages
-from detectors.benchmarks.peer import in_detectron2
 from detectors.compiler import program
 from detectors.compiler.lowering import Lowering
 from detectors.compiler.target import Target, detect_target
@@ -34,6 +33,7 @@ from detectors.preprocessing import preprocess
 from detectors.testing import get_sample_coco_image
 from detectors.weights.downloads import ZOO_URL
 from samesight.errors import SamesightError
+from testkit.peers import in_peer
 from samesight.reports.terminal import table
 from samesight.runners.quiet import quiet
 from samesight.runners.torch_support import without_tf32
@@ -144,7 +144,7 @@ def main() -> int:
             folder, config = root / name.partition("/")[2], load_config(name, _SMALLER)
             _write_case(folder, config, photographs, name)
             cases.append((folder, config, targets))
-        command, environment = in_detectron2("parity_child.py")
+        command, environment = in_peer("detectron2", Path(__file__).with_name("parity_child.py"))
         subprocess.run([*command, root], env=environment, check=True)
         if options.record:
             _record(root)

@@ -18,13 +18,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from detectors.benchmarks.peer import in_detectron2
 from detectors.benchmarks.stage_times import stage_table
 from detectors.benchmarks.trained import Trained, add_public_data, trained
 from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.loading import load_model
+from testkit.peers import in_peer
 from samesight.reports.terminal import duration, table
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, Results
@@ -47,7 +47,7 @@ class _Contender:
     def __init__(self, name: str, arguments: Sequence[object], stack: ExitStack) -> None:
         kind, _, self.precision = name.partition(":")
         command, environment = (
-            in_detectron2("speed_child.py")
+            in_peer("detectron2", Path(__file__).with_name("speed_child.py"))
             if kind == _PEER
             else ([sys.executable, "-m", "detectors.benchmarks.speed_child"], _our_environment())
         )

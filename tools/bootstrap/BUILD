@@ -7,7 +7,7 @@ py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
-    visibility = ["//detectors/benchmarks:__pkg__"],
+    visibility = ["//tools/testkit:__pkg__"],
     deps = [
         "//tools:import_root",
         "@pypi//packaging",

@@ -119,5 +119,5 @@ def model_tests(name = "model_tests"):
         ],
         data = ["benchmarks/yolo_parity_child.py"],
         tags = ["manual"],
-        deps = [":all_runners"],
+        deps = [":all_runners", "//npu_ops/kernels:arrays"],
     )

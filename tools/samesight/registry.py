@@ -1,4 +1,4 @@
-"""The one table of runners, model formats and backends' decoders. Nothing in it is imported until it is asked for.
+"""The one table of runners, model formats and what else backends bring. Each is imported when it is asked for.
 
 Another distribution adds to it with entry points in the groups `samesight.runners` (a name and a `Runner`
 class) and `samesight.formats` (a file suffix and a function from a path and weights to a `Source`).
@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders"]
+Group = Literal["runners", "formats", "decoders", "geometry"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -29,6 +29,7 @@ _TABLE: dict[Group, dict[str, str]] = {
         "rcnn-onnx": "detectors.harness.formats:load_export",
     },
     "decoders": {"rcnn": "detectors.harness.decoding:decode"},
+    "geometry": {"rotated_iou": "npu_ops.kernels.arrays:iou"},
 }
 
 

@@ -17,6 +17,15 @@ py_library(
 )
 
 py_library(
+    name = "peers",
+    srcs = ["peers.py"],
+    deps = [
+        ":inputs",
+        "//tools/bootstrap",
+    ],
+)
+
+py_library(
     name = "testkit",
     srcs = [
         "fixtures.py",

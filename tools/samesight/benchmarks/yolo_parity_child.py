@@ -24,6 +24,9 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
     "11-seg-nms": ("yolo11n-seg", {"imgsz": 256, "nms": True}),
     "26-end2end": ("yolo26n", {"imgsz": 256, "nms": False}),
     "26-seg-end2end": ("yolo26n-seg", {"imgsz": 256, "nms": False}),
+    "11-obb": ("yolo11n-obb", {"imgsz": _WIDE}),
+    "11-obb-nms": ("yolo11n-obb", {"imgsz": 256, "nms": True}),
+    "26-obb-end2end": ("yolo26n-obb", {"imgsz": 256, "nms": False}),
 }
 _IMAGES = sorted(Path("images").glob("*.png"))
 _RECORDED_FROM = 0.05
@@ -56,7 +59,7 @@ def _seeded(architecture: str) -> Any:
 
     branches = [*head.cv3, *(getattr(head, "one2one_cv3", None) or [])]
     hooks = [branch[-1].register_forward_hook(spread_scores) for branch in branches]
-    pixels = np.stack([Image.open(path).resize((256, 256)) for path in _IMAGES])
+    pixels = np.stack([np.asarray(Image.open(path).resize((256, 256))) for path in _IMAGES])
     with torch.no_grad():
         network.train()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
     for hook in hooks:
@@ -68,14 +71,14 @@ def _seeded(architecture: str) -> Any:
 
 
 def _predict(export: str, name: str, **options: Any) -> None:
-    task = "segment" if "seg" in export else "detect"
+    task = "segment" if "seg" in export else "obb" if "obb" in export else "detect"
     yolo, arrays = ultralytics.YOLO(export, task=task), {}
     for path in _IMAGES:
         # With `rect`, a dynamic file is padded only to a multiple of its stride. samesight pads it as a static one.
         [found] = yolo.predict(
             path, conf=_RECORDED_FROM, rect=False, retina_masks=True, device="cpu", **options
         )
-        arrays[f"{path.stem}.boxes"] = found.boxes.data.numpy()
+        arrays[f"{path.stem}.boxes"] = (found.obb if task == "obb" else found.boxes).data.numpy()
         if found.masks is not None:
             arrays[f"{path.stem}.masks"] = found.masks.data.numpy().astype(bool)
     np.savez_compressed(f"{name}.npz", **arrays)

@@ -38,6 +38,7 @@ _DECODERS = {
     "yolov5": _Decoder(yolo.fits, yolo.decode_v5),
     "yolov8": _Decoder(yolo.fits, yolo.decode_v8),
     "yolo-end2end": _Decoder(yolo.fits_end_to_end, yolo.decode_end_to_end),
+    "yolo-obb": _Decoder(yolo.fits, yolo.decode_rotated),
     "classes": _Decoder(dense.fits_classes, dense.decode_classes),
     "segmentation": _Decoder(dense.fits_map, dense.decode_map),
     "tensors": _Decoder(bool, lambda outputs, *_: Tensors({name: x.copy() for name, x in outputs.items()})),
@@ -49,7 +50,7 @@ def choose(outputs: Outputs, placement: Placement, settings: Settings, preferred
     layout = yolo.grid_family([values.shape for values in outputs.values()], placement.input)
     layout = layout or ("yolo-end2end" if yolo.looks_end_to_end(outputs) else None)
     # Any table fits YOLO's raw layouts, so a port with another head is known by its shape.
-    if layout and preferred and preferred.startswith("yolo"):
+    if layout and preferred in ("yolov5", "yolov8", "yolo-end2end"):
         return layout
     if preferred and _DECODERS[preferred].fits(outputs):
         return preferred

@@ -3,6 +3,8 @@
 v5:          (1, anchors, 4 + 1 + classes + M)   centre and size, objectness, class scores
 v8 and 11:   (1, 4 + classes + M, anchors)       centre and size, class scores
 end-to-end:  (1, rows, 6 + M)                    corners, score, class
+OBB:         (1, 4 + classes + 1, anchors)       centre and size, class scores, angle
+  or:        (1, rows, 7)                        centre and size, score, class, angle
 
 With masks there is a second output of M prototypes, (1, M, height, width), which each row's last M numbers mix.
 """
@@ -24,6 +26,7 @@ _V5_ANCHORS_PER_CELL = 3
 # The defaults of their makers' own prediction code.
 _V5_NMS_IOU, _V8_NMS_IOU = 0.45, 0.7
 _MOST_BEFORE_NMS = 30_000
+_ROTATED_BOX = [0, 1, 2, 3, -1]
 
 
 def grid_family(shapes: Sequence[tuple[int | None, ...]], size: Size) -> str | None:
@@ -80,11 +83,7 @@ def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Sett
 
 def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
-    # Some converters put the anchors first. They show it by their number.
-    anchors_first = grid_family([(1, len(table), 5)], placement.input) and not grid_family(
-        [(1, 5, table.shape[1])], placement.input
-    )
-    table = table if anchors_first else table.T
+    table = table if _has_anchors_first(table, placement.input) else table.T
     scores = _class_scores(table, 4, prototypes)
     return _suppress(
         table, scores, prototypes, placement, settings.nms_iou or _V8_NMS_IOU, settings.max_detections
@@ -95,6 +94,27 @@ def decode_end_to_end(outputs: Mapping[str, Array], placement: Placement, settin
     table, prototypes = _split(outputs)
     kept = table[best_first(table[:, 4], settings.max_detections)]
     return _detections(kept, kept[:, :4], kept[:, 4], class_ids(kept[:, 5]), prototypes, placement)
+
+
+def decode_rotated(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
+    table = _split(outputs)[0]
+    anchors_first = _has_anchors_first(table, placement.input)
+    if table.shape[1] == 7 and not anchors_first:
+        kept = table[best_first(table[:, 4], settings.max_detections)]
+        scores, classes = kept[:, 4], class_ids(kept[:, 5])
+    else:
+        table = table if anchors_first else table.T
+        class_scores = _class_scores(table[:, :-1], 4, None)
+        rows = best_first(class_scores.max(axis=1), _MOST_BEFORE_NMS)
+        overlap, most = settings.nms_iou or _V8_NMS_IOU, settings.max_detections
+        rows = rows[nms(table[rows][:, _ROTATED_BOX], class_scores[rows].argmax(axis=1), overlap, most)]
+        kept, scores, classes = table[rows], class_scores[rows].max(axis=1), class_scores[rows].argmax(axis=1)
+    return Detections(placement.rotated_to_image(kept[:, _ROTATED_BOX].astype(np.float64)), scores, classes)
+
+
+def _has_anchors_first(table: Array, size: Size) -> bool:
+    """Some converters put them so. They show it by their number."""
+    return bool(grid_family([(1, len(table), 5)], size)) and not grid_family([(1, 5, table.shape[1])], size)
 
 
 def _count(prototypes: Array | None) -> int:

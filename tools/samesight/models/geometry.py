@@ -25,6 +25,14 @@ class Placement:
             np.where(np.isfinite(mapped), mapped.clip(0, np.tile(self.image, 2)), mapped) if clip else mapped
         )
 
+    def rotated_to_image(self, boxes: Array) -> Array:
+        """boxes: (N, 5) in the input's pixels. A stretch shears a box, and the result follows its width."""
+        scale, cos, sin = np.divide(self.image, self.resized), np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
+        along = np.hypot(cos * scale[0], sin * scale[1])
+        turn = np.arctan2(cos * sin * (scale[1] - scale[0]), cos**2 * scale[0] + sin**2 * scale[1])
+        sides = boxes[:, 2] * along, boxes[:, 3] * scale.prod() / along
+        return np.column_stack([(boxes[:, :2] - self.corner) * scale, *sides, boxes[:, 4] + turn])
+
     def pixel_centres(self, plane: Array) -> tuple[Array, Array]:
         """Where the image's columns and rows lie in a (height, width) plane that spans the whole input."""
         xs, ys = (

@@ -138,8 +138,10 @@ def _from_metadata(model: Any, shapes: list[tuple[int | None, ...]]) -> dict[str
         return settings | {"decoder": "yolov5"} if len(shapes[0]) == 3 else {"labels": settings["labels"]}
     if task == "classify":
         return settings | {"decoder": "classes", "resize": "crop", "filter": "bilinear"}
+    if task == "obb":
+        return settings | {"decoder": "yolo-obb"}
     if task not in ("detect", "segment") or metadata.get("head") == "RTDETRDecoder":
-        # Reading only the boxes would leave angles or keypoints unchecked.
+        # Reading only the boxes would leave keypoints unchecked.
         return settings | {"decoder": "tensors"}
     final = metadata.get("end2end") == "True" or ast.literal_eval(metadata.get("args", "{}")).get("nms")
     return settings | {"decoder": "yolo-end2end" if final or shapes[0][-1:] == (6,) else "yolov8"}

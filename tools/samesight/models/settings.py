@@ -22,6 +22,7 @@ DECODERS = (
     "yolov5",
     "yolov8",
     "yolo-end2end",
+    "yolo-obb",
     "segmentation",
     "tensors",
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from samesight.reports import pictures
 from samesight.reports.document import count_outcomes, to_json
+from samesight.results.boxes import are_rotated, bounds, points
 from samesight.results.ids import ImageId, image_id
 from samesight.results.types import Array, Classes, Detections, SegmentationMap
 from samesight.verdict.types import Finding, Outcome, Verdict
@@ -101,7 +102,7 @@ class Cards:
             for side, row in rows.items():
                 entry[side] = {
                     "name": self.name(int(sides[side].classes[row])),
-                    "box": [round(edge, 4) for edge in sides[side].boxes[row].tolist()],
+                    **_outline(sides[side].boxes[row : row + 1]),
                     "score": round(float(sides[side].scores[row]), 3),
                     "mask": masks.get(side) if room >= 0 else None,
                 }
@@ -118,6 +119,12 @@ class Cards:
             if found and size in (None, found[1]):
                 return {"photo": found[0], "size": found[1]}
         return {"size": size} if size else {}
+
+
+def _outline(box: Array) -> dict[str, Any]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        corners = {"corners": points(box)[0].round(4).tolist()} if are_rotated(box) else {}
+        return {"box": bounds(box)[0].round(4).tolist(), **corners}
 
 
 def _words(finding: Finding) -> dict[str, Any]:

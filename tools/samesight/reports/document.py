@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from samesight.results.boxes import as_bboxes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, Result, Results
 from samesight.verdict.types import Finding, Outcome, Verdict
@@ -81,6 +82,5 @@ def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
 def _detection(result: Result | None, row: int | None) -> dict[str, Any] | None:
     if row is None or not isinstance(result, Detections):
         return None
-    left, top, right, bottom = result.boxes[row].tolist()
-    box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
+    box = [round(value, 4) for value in as_bboxes(result.boxes[row]).tolist()]
     return {"category_id": int(result.classes[row]), "bbox": box, "score": float(result.scores[row])}

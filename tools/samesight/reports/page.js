@@ -171,16 +171,20 @@ function drawMask(own, other) {
   ];
 }
 
-function drawDetection(side, box, mask, caption, [width, height]) {
+function drawDetection(side, { box, corners }, mask, caption, [width, height]) {
   if (box.includes(null)) return null;
   const [left, right] = [box[0], box[2]].sort((a, b) => a - b);
   const [top, bottom] = [box[1], box[3]].sort((a, b) => a - b);
   const letter = Math.max(width, height) / 44;
-  const x = Math.max(0, Math.min(left, width - caption.length * letter * 0.65));
+  // A rotated box does not reach the corners of its bounds, so its caption goes to its highest or lowest point.
+  const tip = corners?.find((corner) => corner[1] === (side === "reference" ? top : bottom))?.[0];
+  const x = Math.max(0, Math.min(tip ?? left, width - caption.length * letter * 0.65));
   const y = side === "reference" ? Math.max(top - letter / 3, letter) : Math.min(bottom + letter, height - letter / 3);
   return make("g", { class: side },
     mask,
-    make("rect", { class: "box", x: left, y: top, width: right - left, height: bottom - top }),
+    corners
+      ? make("polygon", { class: "box", points: corners.join(" ") })
+      : make("rect", { class: "box", x: left, y: top, width: right - left, height: bottom - top }),
     make("text", { x, y, "font-size": letter }, caption));
 }
 
@@ -188,11 +192,11 @@ function drawFinding(finding, size) {
   const sides = SIDES.filter((side) => finding[side]);
   const paths = sides.map((side) => finding[side].mask && maskPath(finding[side].mask));
   return make("g", { class: `finding ${finding.outcome}` }, sides.map((side, index) => {
-    const { name, score, box } = finding[side];
+    const { name, score } = finding[side];
     const mask = paths[index] && drawMask(paths[index], paths[1 - index]);
     const repeated = side !== sides[0] && name === finding[sides[0]].name;
     const caption = repeated ? fixed(score) : `${name} ${fixed(score)}`;
-    return drawDetection(side, box, mask, repeated && finding.outcome === "agrees" ? "" : caption, size);
+    return drawDetection(side, finding[side], mask, repeated && finding.outcome === "agrees" ? "" : caption, size);
   }));
 }
 

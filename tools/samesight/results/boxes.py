@@ -1,17 +1,30 @@
-"""Arithmetic on upright boxes, as (..., 4) arrays of x0 y0 x1 y1."""
+"""Arithmetic on boxes: upright ones as (..., 4) of x0 y0 x1 y1, and rotated ones as (..., 5) of cx cy w h angle.
+
+An angle is in radians, and turns the width from the x axis towards the y axis, which on a screen is clockwise.
+"""
+
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from samesight import registry
 from samesight.results.types import Array
+
+_CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
+
+
+def are_rotated(boxes: Array) -> bool:
+    return boxes.shape[-1] == 5
 
 
 def sizes(boxes: Array) -> Array:
     """(..., 2) width and height."""
-    return np.subtract(boxes[..., 2:], boxes[..., :2])
+    return boxes[..., 2:4] if are_rotated(boxes) else np.subtract(boxes[..., 2:], boxes[..., :2])
 
 
 def centres(boxes: Array) -> Array:
-    return np.add(boxes[..., 2:], boxes[..., :2]) / 2
+    return boxes[..., :2] if are_rotated(boxes) else np.add(boxes[..., 2:], boxes[..., :2]) / 2
 
 
 def from_centres(boxes: Array) -> Array:
@@ -19,8 +32,45 @@ def from_centres(boxes: Array) -> Array:
     return np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2], axis=-1)
 
 
+def points(boxes: Array) -> Array:
+    """(N, K, 2): the two corners that give an upright box, or all four of a rotated one."""
+    if not are_rotated(boxes):
+        return boxes.reshape(-1, 2, 2)
+    u, v = np.moveaxis(_CORNERS * boxes[:, None, 2:4], 2, 0)
+    cos, sin = np.cos(boxes[:, 4:]), np.sin(boxes[:, 4:])
+    return np.asarray(boxes[:, None, :2] + np.stack([u * cos - v * sin, u * sin + v * cos], 2))
+
+
+def bounds(boxes: Array) -> Array:
+    """The upright box around each of (N, ...) boxes."""
+    corners = points(boxes)
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)]) if are_rotated(boxes) else boxes
+
+
+def as_bboxes(boxes: Array) -> Array:
+    """As COCO's `bbox`: x, y, width and height, or a rotated box as it is."""
+    with np.errstate(invalid="ignore"):
+        return boxes if are_rotated(boxes) else np.concatenate([boxes[..., :2], sizes(boxes)], axis=-1)
+
+
+def written_like(boxes: Array, others: Array) -> Array:
+    """A rotated box is the same after a quarter turn with its sides swapped. Each gets the angle nearest the other's."""
+    if not are_rotated(boxes):
+        return boxes
+    turns = np.rint((boxes[:, 4:] - others[:, 4:]) / (np.pi / 2))
+    sides = np.where(turns % 2 == 1, boxes[:, [3, 2]], boxes[:, 2:4])
+    return np.hstack([boxes[:, :2], sides, boxes[:, 4:] - turns * (np.pi / 2)])
+
+
+@cache
+def _rotated_iou() -> Any:
+    return registry.load("geometry", "rotated_iou")
+
+
 def iou(first: Array, second: Array) -> Array:
     """Intersection over union, with broadcasting. It is 0 for a box with no area."""
+    if are_rotated(first):
+        return np.asarray(_rotated_iou()(first, second))
     width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
     height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
     shared = np.maximum(width, 0) * np.maximum(height, 0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from samesight.errors import SamesightError, located
+from samesight.results.boxes import are_rotated, as_bboxes
 from samesight.results.ids import ImageId, image_ids
 from samesight.results.masks import as_masks, bounding_box
 from samesight.results.types import Detections, ImageInfo, Result, Results
@@ -42,8 +43,7 @@ def to_coco(by_image: Mapping[ImageId, Result]) -> list[dict[str, Any]]:
     rows = []
     for key, found in by_image.items():
         assert isinstance(found, Detections)
-        with np.errstate(invalid="ignore"):
-            boxes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).round(4).tolist()
+        boxes = as_bboxes(found.boxes).round(6 if are_rotated(found.boxes) else 4).tolist()
         for index, box in enumerate(boxes):
             row = {"image_id": key, "category_id": int(found.classes[index]), "bbox": box}
             row["score"] = round(float(found.scores[index]), 8)
@@ -86,6 +86,8 @@ def _rows(rows: list[Any], scored: bool, name: str) -> list[_Row]:
     for number, row in enumerate(rows, 1):
         try:
             parsed.append(_row(row, scored))
+            if len(parsed[-1][0]) != len(parsed[0][0]):
+                raise ValueError(f"bbox has {len(parsed[-1][0])} numbers, and row 1's has {len(parsed[0][0])}")
         except KeyError as error:
             raise SamesightError(
                 f"{name}, row {number} has no {error}. A row needs image_id, category_id, bbox and score."
@@ -115,8 +117,8 @@ def _box(row: Mapping[str, Any]) -> list[float]:
         if mask is not None:
             return bounding_box(mask)
     box = row["bbox"]
-    if isinstance(box, str | dict) or not hasattr(box, "__len__") or len(box) != 4:
-        raise ValueError("bbox must be four numbers: x, y, width, height")
+    if isinstance(box, str | dict) or not hasattr(box, "__len__") or len(box) not in (4, 5):
+        raise ValueError("bbox must be four numbers: x, y, width, height; or five: cx, cy, width, height, angle")
     return [_number(value, "bbox") for value in box]
 
 
@@ -137,9 +139,10 @@ def _whole(value: Any, what: str) -> int:
 
 
 def _detections(rows: list[_Row], where: str) -> Detections:
-    boxes = np.array([row[0] for row in rows]).reshape(-1, 4)
-    with np.errstate(invalid="ignore", over="ignore"):
-        boxes[:, 2:] += boxes[:, :2]
+    boxes = np.array([row[0] for row in rows]) if rows else np.empty((0, 4))
+    if not are_rotated(boxes):
+        with np.errstate(invalid="ignore", over="ignore"):
+            boxes[:, 2:] += boxes[:, :2]
     masks = [row[3] for row in rows]
     try:
         return Detections(

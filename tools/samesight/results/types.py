@@ -31,7 +31,8 @@ def as_array(values: Any, dtype: type | None = None) -> Array:
 class Detections:
     """What a detector found in one image.
 
-    boxes: (N, 4) x0 y0 x1 y1, in the original image's pixels. scores: (N,). classes: (N,) integers.
+    boxes: (N, 4) x0 y0 x1 y1, in the original image's pixels; or for rotated boxes (N, 5) cx cy w h and a clockwise
+    angle in radians. scores: (N,). classes: (N,) integers.
     masks: one for each box, as (height, width) arrays that are inside above 0.5, or as COCO segmentations.
     """
 
@@ -59,8 +60,10 @@ class Detections:
                 self.masks = as_masks([as_array(mask) if hasattr(mask, "shape") else mask for mask in masks])
         count = self.scores.size
         shapes = (self.boxes.shape, self.scores.shape, self.classes.shape)
-        if shapes != ((count, 4), (count,), (count,)):
-            raise SamesightError(f"boxes, scores and classes must be (N, 4), (N,) and (N,), not {shapes}.")
+        if shapes not in [((count, width), (count,), (count,)) for width in (4, 5)]:
+            raise SamesightError(
+                f"boxes, scores and classes must be (N, 4), (N,) and (N,), or rotated boxes (N, 5), not {shapes}."
+            )
         if self.masks is not None and len(self.masks) != count:
             raise SamesightError(f"{count} boxes came with {len(self.masks)} masks. Give one for each.")
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from samesight.errors import SamesightError
 from samesight.results.boxes import sizes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, ImageInfo, Indices
@@ -52,10 +53,13 @@ def weigh_detections(
     infos: Mapping[ImageId, ImageInfo],
 ) -> Weighing:
     keys = list(images)
+    widths = {found.boxes.shape[1] for pair in images.values() for found in pair if len(found)} or {4}
+    if len(widths) > 1:
+        raise SamesightError("some boxes are upright and some are rotated. Give five numbers for all, or four.")
     reference, candidate = (
-        Side([pair[index] for pair in images.values()], not boxes_only) for index in (0, 1)
+        Side([pair[index] for pair in images.values()], not boxes_only, *widths) for index in (0, 1)
     )
-    fractions = reference.finite.any() and np.abs(reference.boxes[reference.finite]).max() <= 1.5
+    fractions = reference.finite.any() and np.abs(reference.boxes[reference.finite, :4]).max() <= 1.5
     rules = Rules(tolerances_for(precision), min_score, 1 / _NOMINAL_WIDTH if fractions else 1.0)
     pairs = Pairs(reference, candidate, rules)
     suppression = Suppression(pairs, rules)

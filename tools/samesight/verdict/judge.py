@@ -6,6 +6,7 @@ from typing import Any
 from samesight.errors import SamesightError
 from samesight.results.ids import ImageId
 from samesight.results.types import Classes, Detections, Results, SegmentationMap
+from samesight.verdict.angles import in_radians
 from samesight.verdict.classes import weigh_classes
 from samesight.verdict.detections import weigh_detections
 from samesight.verdict.maps import weigh_maps
@@ -30,6 +31,7 @@ def judge(
 ) -> Verdict:
     check_min_score(min_score)
     precision = coarsest(precision) if precision else coarsest(reference.precision, candidate.precision)
+    reference, candidate = in_radians(reference, candidate)
     images, skipped = _line_up(reference, candidate)
     if any(
         type(first) is not type(second) or first.kind != reference.kind for first, second in images.values()

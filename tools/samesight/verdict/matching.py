@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from samesight.errors import SamesightError
-from samesight.results.boxes import iou
+from samesight.results.boxes import bounds, iou
 from samesight.results.types import Array, Floats, Indices
 
 MAX_OVERLAPS = 10_000_000
@@ -20,7 +20,7 @@ _OTHER_CLASS_IOU = 0.5
 
 
 class Candidates(NamedTuple):
-    """One side's detections in one image. boxes: (N, 4) corners, finite."""
+    """One side's detections in one image. The boxes are finite."""
 
     boxes: Floats
     scores: Floats
@@ -31,10 +31,11 @@ def overlaps(first: Floats, second: Floats, least: float) -> tuple[Indices, Indi
     """Rows of `first` and of `second` whose IoU is at least `least` (above 0), and that IoU."""
     found: list[tuple[Array, Array, Array]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     count = 0
-    order = np.argsort(first[:, 0])
+    own, other = bounds(first), bounds(second)
+    order = np.argsort(own[:, 0])
     for start in range(0, len(first), _BLOCK):
         rows = order[start : start + _BLOCK]
-        near = np.flatnonzero((second[:, 2] > first[rows, 0].min()) & (second[:, 0] < first[rows, 2].max()))
+        near = np.flatnonzero((other[:, 2] > own[rows, 0].min()) & (other[:, 0] < own[rows, 2].max()))
         block = iou(first[rows, None], second[None, near])
         row, column = np.nonzero(block >= least)
         found.append((rows[row], near[column], block[row, column]))

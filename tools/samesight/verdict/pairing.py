@@ -9,7 +9,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from samesight.results import masks
-from samesight.results.boxes import centres, sizes
+from samesight.results.boxes import are_rotated, bounds, centres, points, sizes, written_like
 from samesight.results.types import Array, Detections, Floats, Indices
 from samesight.verdict.matching import Candidates, match
 from samesight.verdict.statistics import logit
@@ -22,8 +22,8 @@ _LARGEST = 1e30
 class Side:
     """One side's detections in all images, as flat arrays."""
 
-    def __init__(self, images: Sequence[Detections], with_masks: bool) -> None:
-        self.boxes: Floats = np.concatenate([found.boxes for found in images])
+    def __init__(self, images: Sequence[Detections], with_masks: bool, box_width: int) -> None:
+        self.boxes: Floats = np.concatenate([found.boxes.reshape(-1, box_width) for found in images])
         self.scores: Floats = np.concatenate([found.scores for found in images])
         self.classes: Indices = np.concatenate([found.classes for found in images])
         self.masks = [
@@ -55,6 +55,7 @@ class Rules:
 
     def box_slack(self, boxes: Floats) -> Floats:
         """(N, 2): how far each box's edges may move in x and in y."""
+        boxes = bounds(boxes)
         reach = np.maximum(np.abs(boxes[:, :2]), np.abs(boxes[:, 2:]))
         return np.asarray(
             self.tolerances.box_pixels * self.pixel
@@ -65,6 +66,8 @@ class Rules:
     def widened(self, boxes: Floats) -> Floats:
         """Boxes grown by their slack, so that rounding cannot end the overlap of tiny or flat ones."""
         slack = self.box_slack(boxes)
+        if are_rotated(boxes):
+            return np.hstack([boxes[:, :2], np.abs(sizes(boxes)) + slack.sum(axis=1, keepdims=True), boxes[:, 4:]])
         low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
         return np.hstack([low - slack, high + slack])
 
@@ -102,13 +105,13 @@ class Pairs:
         counted = np.maximum(reference.scores[paired[0]], candidate.scores[paired[1]]) >= rules.min_score
         first, second = self.rows = paired[:, counted]
         self.image = reference.image[first]
-        self.boxes = (reference.boxes[first], candidate.boxes[second])
+        self.boxes = (reference.boxes[first], written_like(candidate.boxes[second], reference.boxes[first]))
         self.scores = (reference.scores[first], candidate.scores[second])
         self.classes = (reference.classes[first], candidate.classes[second])
         self.slack = rules.box_slack(self.boxes[0])
-        moves = np.abs(self.boxes[1] - self.boxes[0])
-        self.box_move: Floats = moves.max(axis=1)
-        self.box_error: Floats = (moves / np.tile(self.slack, 2)).max(axis=1)
+        moves = np.abs(points(self.boxes[1]) - points(self.boxes[0]))
+        self.box_move: Floats = moves.max(axis=(1, 2))
+        self.box_error: Floats = (moves / self.slack[:, None]).max(axis=(1, 2))
         changes = np.full((len(first), len(MaskChange._fields)), np.nan)
         if reference.has_masks and candidate.has_masks:
             for index, (one, other) in enumerate(self.rows.T.tolist()):
@@ -153,13 +156,13 @@ def _mask_change(first: masks.Mask | None, second: masks.Mask | None, tolerances
     changed, union = sum(areas) - 2 * shared, sum(areas) - shared
     if not changed:
         return MaskChange(0, 1, 0, 0, 0)
-    bounds = coco_mask.toBbox(both)
-    perimeter = 2 * bounds[:, 2:].sum(axis=1).max()
+    around = coco_mask.toBbox(both)
+    perimeter = 2 * around[:, 2:].sum(axis=1).max()
     traced = len(extents) < 2
     # A single pixel whose probability is at the threshold flips at any precision.
     edge = max(changed - 2, 0) / perimeter - traced * POLYGON_PIXELS
     error = min(max(edge, 0) / tolerances.mask_pixels, changed / union / tolerances.mask_of_area)
     if len(extents) == 1 or not all(areas):
         return MaskChange(error, shared / union)
-    x, y = np.diff(bounds[:, :2] + bounds[:, 2:] / 2, axis=0)[0]
+    x, y = np.diff(around[:, :2] + around[:, 2:] / 2, axis=0)[0]
     return MaskChange(error, shared / union, (areas[1] - areas[0]) / perimeter, x, y)

@@ -90,6 +90,8 @@ class Tolerances:
     # A common offset below these is never a fault, however consistent. Half a pixel must be one.
     bias_pixels: float = 0.2
     bias_of_size: float = 0.005
+    # An angle near a right angle has steps of 0.45 degrees in bf16.
+    bias_degrees: float = 0.5
     bias_logit: float = 0.08
     # A score cut short, not rounded, to bf16 or to two decimals loses up to this much.
     bias_score: float = 0.01

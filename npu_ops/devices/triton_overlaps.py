@@ -1,0 +1,55 @@
+"""Rotated IoU on CUDA, by the method of kernels/geometry.h and in doubles too."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _clamp(value):
+    return tl.minimum(tl.maximum(value, -1.0), 1.0)
+
+
+@triton.jit
+def _edge_integral(x0, y0, x1, y1):
+    start, end, slope = _clamp(x0), _clamp(x1), (y1 - y0) / (x1 - x0)
+    y_start, y_end = y0 + (start - x0) * slope, y0 + (end - x0) * slope
+    low, high = tl.minimum(y_start, y_end), tl.maximum(y_start, y_end)
+    bottom, top = _clamp(low), _clamp(high)
+    above, below = tl.maximum(high - tl.maximum(low, 1.0), 0.0), tl.maximum(tl.minimum(high, -1.0) - low, 0.0)
+    mean = tl.where(bottom == top, top, ((top - bottom) * (top + bottom) / 2 + above - below) / (high - low))
+    return tl.where(start == end, 0.0, (end - start) * mean)
+
+
+@triton.jit
+def _box(row):
+    x, y, width, height = tl.load(row), tl.load(row + 1), tl.load(row + 2), tl.load(row + 3)
+    return x, y, width, height, tl.load(row + 4), tl.load(row + 5), tl.load(row + 6)
+
+
+@triton.jit
+def overlap_pairs(
+    first, second, found, pairs, columns, ALIGNED: tl.constexpr, OF_FIRST: tl.constexpr, BLOCK: tl.constexpr
+):
+    """A box is seven doubles: its five, and the angle's cosine and sine. One without area has a width of 0."""
+    pair = tl.minimum(tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK), pairs - 1)
+    ax, ay, width, height, angle, cos, sin = _box(first + 7 * (pair if ALIGNED else pair // columns))
+    bx, by, other_width, other_height, other_angle, other_cos, other_sin = _box(second + 7 * (pair % columns))
+    along = tl.where(angle == other_angle, 1.0, cos * other_cos + sin * other_sin)
+    aside = tl.where(angle == other_angle, 0.0, cos * other_sin - sin * other_cos)
+    across, down = 1 / width, 1 / height
+    x, y = ((bx - ax) * cos + (by - ay) * sin) * across * 2, ((by - ay) * cos - (bx - ax) * sin) * down * 2
+    wx, wy = other_width * along * across, other_width * aside * down
+    hx, hy = -other_height * aside * across, other_height * along * down
+    integral = (
+        _edge_integral(x - wx - hx, y - wy - hy, x - wx + hx, y - wy + hy)
+        + _edge_integral(x - wx + hx, y - wy + hy, x + wx + hx, y + wy + hy)
+        + _edge_integral(x + wx + hx, y + wy + hy, x + wx - hx, y + wy - hy)
+        + _edge_integral(x + wx - hx, y + wy - hy, x - wx - hx, y - wy - hy)
+    )
+    area = wx * hy - wy * hx
+    meet = (width > 0) & (other_width > 0) & (tl.abs(y) < 1 + tl.abs(wy) + tl.abs(hy))
+    meet &= tl.abs(x * wy - y * wx) <= tl.abs(wx) + tl.abs(wy) + area
+    meet &= tl.abs(x * hy - y * hx) <= tl.abs(hx) + tl.abs(hy) + area
+    shared = tl.minimum(tl.minimum(integral / 4, 1.0), area)
+    overlap = shared if OF_FIRST else shared / (1 + area - shared)
+    tl.store(found + pair, tl.where(meet & (overlap > 0), tl.minimum(overlap, 1.0), 0.0))

@@ -1,0 +1,1 @@
+"""The CPU's kernels: C++ over pointers and shapes, and their binding."""
