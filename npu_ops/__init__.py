@@ -31,7 +31,11 @@ def __getattr__(name: str) -> Any:
     from samesight.errors import require
 
     require("torch", "torch")
-    return import_module(f"npu_ops.{name}") if name in _MODULES else getattr(import_module("npu_ops.detection"), name)
+    return (
+        import_module(f"npu_ops.{name}")
+        if name in _MODULES
+        else getattr(import_module("npu_ops.detection"), name)
+    )
 
 
 def __dir__() -> list[str]:

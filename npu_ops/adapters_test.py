@@ -18,7 +18,10 @@ def test_each_call_gives_what_the_real_library_gave(peer):
 def test_the_layers_take_their_libraries_arguments():
     features, rois = samples.noise(2, 3, 9, 9), samples.rois(4, 2, spread=18, sides=(2, 12))
     expected = npu_ops.roi_align_rotated(features, rois, 0.5, 2, 3, 3)
-    for layer in (npu_ops.mmcv.RoIAlignRotated(3, 0.5, 2), npu_ops.mmcv.RoIAlignRotated(out_size=[3, 3], spatial_scale=0.5, sample_num=2)):
+    for layer in (
+        npu_ops.mmcv.RoIAlignRotated(3, 0.5, 2),
+        npu_ops.mmcv.RoIAlignRotated(out_size=[3, 3], spatial_scale=0.5, sample_num=2),
+    ):
         assert torch.equal(layer(features, rois), expected)
         assert "output_size=(3, 3)" in repr(layer)
     layer = npu_ops.detectron2.ROIAlignRotated((3, 3), 0.5, 2)

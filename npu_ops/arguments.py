@@ -19,6 +19,10 @@ def described(value: Any) -> str:
     return f"{value.dtype} {list(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
 
 
+def described_by(layer: object, *names: str) -> str:
+    return ", ".join(f"{name}={getattr(layer, name)}" for name in names)
+
+
 def as_rows(name: str, value: Any, fields: str = BOX, *, batched: bool = False) -> Tensor:
     """A tensor of floats with one number for each field in its last axis."""
     count = len(fields.split(","))

@@ -16,7 +16,10 @@ def boxes_to_polygons(boxes: Tensor, clockwise: bool = True) -> Tensor:
     boxes = as_rows("boxes", boxes, batched=True)
     x, y, width, height, angle = boxes.to(working_type(boxes.dtype)).unbind(-1)
     cos, sin = angle.cos(), angle.sin() * (1 if clockwise else -1)
-    u, v = torch.stack([-width, width, width, -width]) / 2, torch.stack([-height, -height, height, height]) / 2
+    u, v = (
+        torch.stack([-width, width, width, -width]) / 2,
+        torch.stack([-height, -height, height, height]) / 2,
+    )
     return torch.stack([x + u * cos - v * sin, y + u * sin + v * cos], -1).movedim(0, -2).to(boxes.dtype)
 
 
@@ -34,7 +37,9 @@ def polygons_to_boxes(polygons: Tensor, convention: str = "le90", clockwise: boo
     cos, sin = angles.cos(), angles.sin()
     u = x[..., None, :] * cos[..., None] + y[..., None, :] * sin[..., None]
     v = y[..., None, :] * cos[..., None] - x[..., None, :] * sin[..., None]
-    (mid_u, width), (mid_v, height) = (((t.amax(-1) + t.amin(-1)) / 2, t.amax(-1) - t.amin(-1)) for t in (u, v))
+    (mid_u, width), (mid_v, height) = (
+        ((t.amax(-1) + t.amin(-1)) / 2, t.amax(-1) - t.amin(-1)) for t in (u, v)
+    )
     centre = (origin[..., :1] + mid_u * cos - mid_v * sin, origin[..., 1:] + mid_u * sin + mid_v * cos)
     boxes = torch.stack([*centre, width, height, angles if clockwise else -angles], -1)
     least = (width * height).argmin(-1)[..., None, None].expand(*width.shape[:-1], 1, 5)
@@ -67,7 +72,9 @@ def convert_boxes(
         angle = torch.where(swap, angle - right, angle)
     elif convention:
         swap = width < height
-        angle = _wrapped(torch.where(swap, angle + right, angle), _LONG_EDGE_STARTS[convention] * right, 2 * right)
+        angle = _wrapped(
+            torch.where(swap, angle + right, angle), _LONG_EDGE_STARTS[convention] * right, 2 * right
+        )
     else:
         return boxes.to(given.dtype)
     sides = torch.where(swap, height, width), torch.where(swap, width, height)

@@ -27,7 +27,9 @@ def test_a_convention_keeps_the_box_and_holds_its_range(convention, degrees, sid
     assert_same_boxes(convert_boxes(found, from_degrees=to_degrees), box)
     (low, high), angle = (end if to_degrees else math.radians(end) for end in RANGES[convention]), found[0, 4]
     assert low < angle <= high if convention == "oc" else low <= angle < high and found[0, 2] >= found[0, 3]
-    assert torch.equal(convert_boxes(found, convention, from_degrees=to_degrees, to_degrees=to_degrees), found)
+    assert torch.equal(
+        convert_boxes(found, convention, from_degrees=to_degrees, to_degrees=to_degrees), found
+    )
 
 
 def test_known_values():
@@ -44,11 +46,15 @@ def test_corners_in_any_order_give_their_box(clockwise, order):
     boxes = samples.boxes(60)
     polygons = boxes_to_polygons(boxes.view(3, 20, 5), clockwise)[..., order, :]
     for given_as in (polygons, polygons.flatten(2)):
-        assert_same_boxes(polygons_to_boxes(given_as, "le135", clockwise).view(60, 5), boxes, clockwise=clockwise)
+        assert_same_boxes(
+            polygons_to_boxes(given_as, "le135", clockwise).view(60, 5), boxes, clockwise=clockwise
+        )
 
 
 def test_other_quadrilaterals_get_their_least_box():
-    assert polygons_to_boxes(torch.tensor([0, 0, 10, 0, 7, 2, 2, 2])).tolist() == pytest.approx([5, 1, 10, 2, 0], abs=1e-6)
+    assert polygons_to_boxes(torch.tensor([0, 0, 10, 0, 7, 2, 2, 2])).tolist() == pytest.approx(
+        [5, 1, 10, 2, 0], abs=1e-6
+    )
     assert polygons_to_boxes(torch.ones(8)).tolist() == [1, 1, 0, 0, 0]
     assert polygons_to_boxes(torch.ones(0, 4, 2)).shape == (0, 5)
     with pytest.raises(ValueError, match="le135"):

@@ -7,9 +7,15 @@ from torch import Tensor, nn
 
 from npu_ops import iou, nms, roi_align
 from npu_ops.adapting import OutputSize, pooled_size, their_threshold
-from npu_ops.arguments import BOX, as_rows, finest_type, turned, working_type
+from npu_ops.arguments import BOX, as_rows, described_by, finest_type, turned, working_type
 
-__all__ = ["ROIAlignRotated", "batched_nms_rotated", "nms_rotated", "pairwise_iou_rotated", "roi_align_rotated"]
+__all__ = [
+    "ROIAlignRotated",
+    "batched_nms_rotated",
+    "nms_rotated",
+    "pairwise_iou_rotated",
+    "roi_align_rotated",
+]
 
 _DEGREE = math.pi / 180
 
@@ -39,7 +45,9 @@ def roi_align_rotated(
 ) -> Tensor:
     rois = as_rows("rois", roi, f"batch index, {BOX}")
     rois = turned(rois.to(working_type(rois.dtype)), _DEGREE)
-    return roi_align.roi_align_rotated(input, rois, spatial_scale, max(sampling_ratio, 0), *pooled_size(output_size))
+    return roi_align.roi_align_rotated(
+        input, rois, spatial_scale, max(sampling_ratio, 0), *pooled_size(output_size)
+    )
 
 
 class ROIAlignRotated(nn.Module):
@@ -51,4 +59,4 @@ class ROIAlignRotated(nn.Module):
         return roi_align_rotated(input, rois, self.output_size, self.spatial_scale, self.sampling_ratio)
 
     def extra_repr(self) -> str:
-        return f"output_size={self.output_size}, spatial_scale={self.spatial_scale}, sampling_ratio={self.sampling_ratio}"
+        return described_by(self, "output_size", "spatial_scale", "sampling_ratio")

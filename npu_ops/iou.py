@@ -18,7 +18,9 @@ def _overlaps_shape(a: Tensor, b: Tensor, of_first: bool, aligned: bool) -> Tens
     a, b = as_rows("a", a), as_rows("b", b)
     check_one_device(a=a, b=b)
     if aligned and a.shape[0] != b.shape[0]:
-        raise BadArgument(f"aligned boxes come in pairs, and these are {a.shape[0]} and {b.shape[0]}. Give as many.")
+        raise BadArgument(
+            f"aligned boxes come in pairs, and these are {a.shape[0]} and {b.shape[0]}. Give as many."
+        )
     shape = (a.shape[0],) if aligned else (a.shape[0], b.shape[0])
     return a.new_empty(shape, dtype=torch.promote_types(a.dtype, b.dtype))
 
@@ -40,7 +42,7 @@ def _gradients(grad: Tensor, a: Tensor, b: Tensor, of_first: bool, aligned: bool
     else:
         by_first, by_second = torch.zeros_like(first), torch.zeros_like(second)
         overlaps = _overlaps(first, second, of_first, False)
-        for pairs in ((overlaps > 0) & (grad != 0)).nonzero().split(_BLOCK_PAIRS):  # type: ignore[no-untyped-call]
+        for pairs in ((overlaps > 0) & (grad != 0)).nonzero().split(_BLOCK_PAIRS):
             rows, columns = pairs.unbind(1)
             own, other = gradients(first[rows], second[columns], overlaps[rows, columns], of_first)
             by_first.index_add_(0, rows, own * grad[rows, columns, None])
@@ -71,7 +73,9 @@ torch.library.register_autograd(
 torch.library.register_autograd(_GRADIENTS, _refuse)
 
 
-def box_iou_rotated(a: Tensor, b: Tensor, mode: str = "iou", aligned: bool = False, clockwise: bool = True) -> Tensor:
+def box_iou_rotated(
+    a: Tensor, b: Tensor, mode: str = "iou", aligned: bool = False, clockwise: bool = True
+) -> Tensor:
     """(n, m) overlaps of (n, 5) and (m, 5) boxes, or (n,) of each aligned pair. It is 0 for a box without area.
 
     mode: "iou", or "iof" for the shared area over that of the box from `a`.
@@ -79,7 +83,9 @@ def box_iou_rotated(a: Tensor, b: Tensor, mode: str = "iou", aligned: bool = Fal
     if mode not in ("iou", "iof"):
         raise BadArgument(f"mode is {mode!r}. Give 'iou' or 'iof'.")
     way = 1 if clockwise else -1
-    found: Tensor = _OVERLAPS(turned(as_rows("a", a), way), turned(as_rows("b", b), way), mode == "iof", bool(aligned))
+    found: Tensor = _OVERLAPS(
+        turned(as_rows("a", a), way), turned(as_rows("b", b), way), mode == "iof", bool(aligned)
+    )
     return found
 
 

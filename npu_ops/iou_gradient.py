@@ -28,8 +28,12 @@ def gradients(first: Tensor, second: Tensor, overlap: Tensor, of_first: bool) ->
 def _of_shared_area(boxes: Tensor, others: Tensor) -> Tensor:
     centre, half_width, half_height = pose(others, boxes)
     _, _, width, height, angle = boxes.unbind(1)
-    (right, right_moment), (left, left_moment) = (_inside(centre + way * half_width, half_height) for way in (1, -1))
-    (bottom, bottom_moment), (top, top_moment) = (_inside(centre + way * half_height, half_width) for way in (1, -1))
+    (right, right_moment), (left, left_moment) = (
+        _inside(centre + way * half_width, half_height) for way in (1, -1)
+    )
+    (bottom, bottom_moment), (top, top_moment) = (
+        _inside(centre + way * half_height, half_width) for way in (1, -1)
+    )
     along, aside = height * (right - left), width * (bottom - top)
     cos, sin = angle.cos(), angle.sin()
     turning = width**2 * (bottom_moment - top_moment) - height**2 * (right_moment - left_moment)

@@ -22,17 +22,24 @@ def hard_pair(seed, decades, dtype):
     first = np.array([x, y, width, height, angle], dtype)
     x, y, width, height, angle = first.tolist()
     u, v = (side * chance.choice([0, 0, 0.5, 1, chance.uniform(-1, 1)]) for side in (width, height))
-    width, height = (side * chance.choice([1, 1, 1, 2, chance.uniform(0.1, 3), 1e-12]) for side in (width, height))
+    width, height = (
+        side * chance.choice([1, 1, 1, 2, chance.uniform(0.1, 3), 1e-12]) for side in (width, height)
+    )
     x, y = x + u * math.cos(angle) - v * math.sin(angle), y + u * math.sin(angle) + v * math.cos(angle)
     angle += chance.choice([0, 0, math.pi, min(width / height, height / width), chance.uniform(-1, 1)])
-    second = np.array([x, y, height, width, angle + math.pi / 2] if chance.random() < 0.2 else [x, y, width, height, angle], dtype)
+    second = np.array(
+        [x, y, height, width, angle + math.pi / 2] if chance.random() < 0.2 else [x, y, width, height, angle],
+        dtype,
+    )
     second = np.where([chance.random() < 0.1 for _ in second], np.nextafter(second, dtype(9)), second)
     return (first, second)[:: chance.choice([1, -1])]
 
 
 @golden_data_cache
 def expected(first, second, mode):
-    return torch.tensor([reference_iou(*pair, mode) for pair in zip(first.tolist(), second.tolist(), strict=True)])
+    return torch.tensor(
+        [reference_iou(*pair, mode) for pair in zip(first.tolist(), second.tolist(), strict=True)]
+    )
 
 
 def assert_exact(path, first, second, mode):
@@ -49,7 +56,9 @@ def hard_pairs(count, decades, dtype):
 
 @pytest.mark.parametrize("path", KERNELS)
 @pytest.mark.parametrize("mode", ["iou", "iof"])
-@pytest.mark.parametrize(("decades", "dtype"), [(3, np.float32), (30, np.float32), (20, np.float64), (280, np.float64)])
+@pytest.mark.parametrize(
+    ("decades", "dtype"), [(3, np.float32), (30, np.float32), (20, np.float64), (280, np.float64)]
+)
 @pytest.mark.parametrize("count", [200, pytest.param(10_000, marks=pytest.mark.manual)])
 def test_the_cpu_is_exact_on_any_sliver(path, mode, decades, dtype, count):
     assert_exact(path, *hard_pairs(count, decades, dtype), mode)
@@ -65,7 +74,9 @@ def test_doubles_are_exact_on_sides_within_a_billion_of_each_other(path, mode):
 
 
 @settings(max_examples=150)
-@given(st.sampled_from([32, 64]).flatmap(lambda bits: st.lists(st.floats(width=bits), min_size=7, max_size=7)))
+@given(
+    st.sampled_from([32, 64]).flatmap(lambda bits: st.lists(st.floats(width=bits), min_size=7, max_size=7))
+)
 def test_any_numbers_at_all(values):
     first = torch.tensor([[*values[:2], *map(abs, values[2:4]), values[4]]], dtype=torch.float64)
     others = first.repeat(4, 1)
@@ -83,7 +94,9 @@ def test_every_pair_of_two_lists(path, mode):
     wanted = expected(first.repeat_interleave(70, 0), second.repeat(5, 1), mode).view(5, 70)
     flip = torch.tensor([1, 1, 1, 1, -1])
     with taking(path) as device:
-        found = box_iou_rotated((first * flip).to(device), (second * flip).to(device), mode, clockwise=False).cpu()
+        found = box_iou_rotated(
+            (first * flip).to(device), (second * flip).to(device), mode, clockwise=False
+        ).cpu()
     torch.testing.assert_close(found, wanted, atol=1e-4, rtol=0)
     assert torch.equal(found > 0, wanted > 0)
 
@@ -108,15 +121,23 @@ def test_each_type_and_empty_lists(dtype, device):
     found = box_iou_rotated(boxes, boxes)
     assert found.dtype == (dtype if dtype.is_floating_point else torch.float32)
     assert found.flatten().tolist() == pytest.approx([1, 1 / 3, 1 / 3, 1], abs=2e-3)
-    assert (box_iou_rotated(boxes[:0], boxes).shape, box_iou_rotated(boxes, boxes[:0]).shape) == ((0, 2), (2, 0))
+    assert (box_iou_rotated(boxes[:0], boxes).shape, box_iou_rotated(boxes, boxes[:0]).shape) == (
+        (0, 2),
+        (2, 0),
+    )
 
 
-@pytest.mark.parametrize(("mode", "aligned", "clockwise"), [("iou", True, True), ("iof", True, False), ("iou", False, False), ("iof", False, True)])
+@pytest.mark.parametrize(
+    ("mode", "aligned", "clockwise"),
+    [("iou", True, True), ("iof", True, False), ("iou", False, False), ("iof", False, True)],
+)
 def test_gradcheck(mode, aligned, clockwise, device):
     first, second = (samples.boxes(6, seed, spread=40, dtype=torch.float64).to(device) for seed in (1, 2))
     second[0, 4], second[1, 4] = first[0, 4], first[1, 4] + math.pi / 2
     inputs = (first.requires_grad_(), second.requires_grad_())
-    assert torch.autograd.gradcheck(lambda a, b: box_iou_rotated(a, b, mode, aligned, clockwise), inputs, nondet_tol=1e-12)
+    assert torch.autograd.gradcheck(
+        lambda a, b: box_iou_rotated(a, b, mode, aligned, clockwise), inputs, nondet_tol=1e-12
+    )
 
 
 def test_equal_apart_and_flat_boxes_have_no_gradient():

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from npu_ops import iou, nms, roi_align
 from npu_ops.adapting import OutputSize, pooled_size, their_threshold
-from npu_ops.arguments import BadArgument
+from npu_ops.arguments import BadArgument, described_by
 from npu_ops.iou import diff_iou_rotated_2d
 
 __all__ = ["RoIAlignRotated", "box_iou_rotated", "diff_iou_rotated_2d", "nms_rotated", "roi_align_rotated"]
@@ -59,9 +59,14 @@ class RoIAlignRotated(nn.Module):
 
     def forward(self, input: Tensor, rois: Tensor) -> Tensor:
         return roi_align_rotated(
-            input, rois, self.output_size, self.spatial_scale, self.sampling_ratio, self.aligned, self.clockwise
+            input,
+            rois,
+            self.output_size,
+            self.spatial_scale,
+            self.sampling_ratio,
+            self.aligned,
+            self.clockwise,
         )
 
     def extra_repr(self) -> str:
-        names = ("output_size", "spatial_scale", "sampling_ratio", "aligned", "clockwise")
-        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+        return described_by(self, "output_size", "spatial_scale", "sampling_ratio", "aligned", "clockwise")

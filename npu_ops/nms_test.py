@@ -17,7 +17,9 @@ PATHS = EVERY[len(KERNELS) - 1 :]
 def kept(path, boxes, scores, threshold, labels=None):
     with taking(path) as device:
         boxes, scores = (torch.as_tensor(values).to(device) for values in (boxes, scores))
-        return nms_rotated(boxes, scores, threshold, labels if labels is None else labels.to(device))[1].tolist()
+        return nms_rotated(boxes, scores, threshold, labels if labels is None else labels.to(device))[
+            1
+        ].tolist()
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -27,12 +29,19 @@ def test_it_keeps_what_the_reference_keeps(path, threshold, classes, monkeypatch
     boxes, tied = samples.boxes(40, spread=60), samples.noise(40).round()
     boxes[7], boxes[8, 2], boxes[9, 0] = boxes[6], 0, math.nan
     labels = torch.arange(40) % classes * 10**12 if classes else None
-    assert kept(path, boxes, tied, threshold, labels) == golden_data_cache(reference_nms)(boxes, tied, threshold, labels)
+    assert kept(path, boxes, tied, threshold, labels) == golden_data_cache(reference_nms)(
+        boxes, tied, threshold, labels
+    )
 
 
 @pytest.mark.parametrize("path", FAST[len(KERNELS) - 1 :])
 @settings(max_examples=25)
-@given(seed=st.integers(0, 2**31), count=st.integers(0, 600), threshold=st.floats(0, 1, width=32), spread=st.sampled_from([0, 50, 900]))
+@given(
+    seed=st.integers(0, 2**31),
+    count=st.integers(0, 600),
+    threshold=st.floats(0, 1, width=32),
+    spread=st.sampled_from([0, 50, 900]),
+)
 def test_a_box_falls_just_when_a_better_kept_one_overlaps_it(path, seed, count, threshold, spread):
     boxes, scores = samples.boxes(count, seed, spread=spread), samples.noise(count, seed=seed)
     boxes[::50, 2:4] *= 30
@@ -52,7 +61,9 @@ def test_ties_chains_and_scores_that_are_nan(path):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
 def test_dets_are_the_boxes_as_given_with_their_scores_and_gradients(dtype, device):
-    boxes = torch.tensor([[0, 0, 30, 4, 0.75], [4, -4, 30, 4, 0.75]], dtype=dtype, device=device, requires_grad=True)
+    boxes = torch.tensor(
+        [[0, 0, 30, 4, 0.75], [4, -4, 30, 4, 0.75]], dtype=dtype, device=device, requires_grad=True
+    )
     scores = torch.tensor([0.25, 0.5], dtype=dtype, device=device)
     assert nms_rotated(boxes, scores, 0.3)[1].tolist() == [1, 0]
     dets, indices = nms_rotated(boxes, scores, 0.3, clockwise=False)

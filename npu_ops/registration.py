@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-_LIBRARY = torch.library.Library("npu_ops", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("npu_ops", "FRAGMENT")
 
 
 def operator(name: str, compute: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
@@ -14,7 +14,7 @@ def operator(name: str, compute: Callable[..., Any], shapes: Callable[..., Any])
     `torch.library.custom_op` would import the compiler at the first call, which takes seconds.
     """
     schema = torch.library.infer_schema(compute, mutates_args=(), op_name=name)
-    _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
-    _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
     torch.library.register_fake(f"npu_ops::{name}", shapes, lib=_LIBRARY)
     return getattr(torch.ops.npu_ops, name).default

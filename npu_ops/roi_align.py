@@ -7,7 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from npu_ops.arguments import BOX, FLOATS, BadArgument, as_rows, check_one_device, described, working_type
+from npu_ops.arguments import (
+    BOX,
+    FLOATS,
+    BadArgument,
+    as_rows,
+    check_one_device,
+    described,
+    described_by,
+    working_type,
+)
 from npu_ops.devices import Sampling, backend
 from npu_ops.devices.plain_roi_align import traceable_roi_align
 from npu_ops.registration import operator
@@ -42,7 +51,9 @@ def _check(shape: Sequence[int], rois: Tensor, sampling: Sampling) -> None:
 
 def _is_empty(shape: Sequence[int], rois: Tensor) -> bool:
     if max(shape[2:]) > MOST_SIDE:
-        raise BadArgument(f"features is {list(shape)}, with a side over the limit of {MOST_SIDE:,}. Use tiles.")
+        raise BadArgument(
+            f"features is {list(shape)}, with a side over the limit of {MOST_SIDE:,}. Use tiles."
+        )
     return not (math.prod(shape) and len(rois))
 
 
@@ -69,7 +80,9 @@ def _pool(
     shape, dtype = _pooled_shape(features, rois, *sampling).shape, working_type(features.dtype)
     if _is_empty(features.shape, rois):
         return features.new_zeros(shape)
-    return backend(rois.device.type).roi_align(features.to(dtype), rois.to(dtype), sampling).to(features.dtype)
+    return (
+        backend(rois.device.type).roi_align(features.to(dtype), rois.to(dtype), sampling).to(features.dtype)
+    )
 
 
 def _spread_shape(grad: Tensor, rois: Tensor, shape: list[int], *arguments: Any) -> Tensor:
@@ -98,7 +111,11 @@ def _spread(
     if _is_empty(shape, rois):
         return grad.new_zeros(shape)
     dtype = working_type(grad.dtype)
-    return backend(rois.device.type).roi_align_backward(grad.to(dtype), rois.to(dtype), shape, sampling).to(grad.dtype)
+    return (
+        backend(rois.device.type)
+        .roi_align_backward(grad.to(dtype), rois.to(dtype), shape, sampling)
+        .to(grad.dtype)
+    )
 
 
 _POOL = operator("roi_align_rotated", _pool, _pooled_shape)
@@ -117,7 +134,9 @@ torch.library.register_autograd(
     setup_context=_remember,
 )
 torch.library.register_autograd(
-    _SPREAD, lambda ctx, grad: (_POOL(grad, *ctx.saved_tensors, *ctx.sampling), *[None] * 8), setup_context=_remember
+    _SPREAD,
+    lambda ctx, grad: (_POOL(grad, *ctx.saved_tensors, *ctx.sampling), *[None] * 8),
+    setup_context=_remember,
 )
 
 
@@ -140,7 +159,9 @@ def roi_align_rotated(
     if not isinstance(features, Tensor):
         raise BadArgument(f"features is {described(features)}. Give a tensor.")
     rois = as_rows("rois", rois, _ROI)
-    sampling = Sampling(spatial_scale, sampling_ratio, pooled_height, pooled_width, bool(aligned), bool(clockwise))
+    sampling = Sampling(
+        spatial_scale, sampling_ratio, pooled_height, pooled_width, bool(aligned), bool(clockwise)
+    )
     if torch.onnx.is_in_onnx_export():
         _check(features.shape, rois, sampling)
         return traceable_roi_align(features.float(), rois.float(), sampling).to(features.dtype)
@@ -165,7 +186,14 @@ class RoIAlignRotatedFunction(torch.autograd.Function):
     ) -> Tensor:
         sampling = Sampling(spatial_scale, sampling_ratio, pooled_height, pooled_width, aligned, clockwise)
         pooled = roi_align_rotated(features, rois, *sampling)
-        ctx.spatial_scale, ctx.sampling_ratio, ctx.pooled_height, ctx.pooled_width, ctx.aligned, ctx.clockwise = sampling
+        (
+            ctx.spatial_scale,
+            ctx.sampling_ratio,
+            ctx.pooled_height,
+            ctx.pooled_width,
+            ctx.aligned,
+            ctx.clockwise,
+        ) = sampling
         ctx.feature_size = features.shape
         ctx.save_for_backward(features, rois)
         return pooled
@@ -200,4 +228,4 @@ class RoIAlignRotated(nn.Module):
         return roi_align_rotated(features, rois, *[getattr(self, name) for name in Sampling._fields])
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in Sampling._fields)
+        return described_by(self, *Sampling._fields)

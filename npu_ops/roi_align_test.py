@@ -45,7 +45,8 @@ def assert_right(path, features, rois, arguments, tolerance=1e-4):
 
 @pytest.mark.parametrize("path", [*FAST, NPU])
 @pytest.mark.parametrize(
-    "case", [case if case % 25 == 3 else pytest.param(case, marks=pytest.mark.manual) for case in range(len(GRID))]
+    "case",
+    [case if case % 25 == 3 else pytest.param(case, marks=pytest.mark.manual) for case in range(len(GRID))],
 )
 def test_it_is_the_reference_on_real_shapes(path, case):
     shape, (ratio, side, aligned, clockwise) = GRID[case]
@@ -57,9 +58,16 @@ def test_it_is_the_reference_on_real_shapes(path, case):
 @settings(max_examples=12)
 @given(
     seed=st.integers(0, 2**31),
-    shape=st.tuples(st.integers(1, 2), st.sampled_from([1, 16, 35]), st.integers(1, 9), st.sampled_from([1, 5, 18])),
+    shape=st.tuples(
+        st.integers(1, 2), st.sampled_from([1, 16, 35]), st.integers(1, 9), st.sampled_from([1, 5, 18])
+    ),
     arguments=st.tuples(
-        st.sampled_from([0.25, 1.0]), st.integers(0, 2), st.integers(1, 5), st.integers(1, 5), st.booleans(), st.booleans()
+        st.sampled_from([0.25, 1.0]),
+        st.integers(0, 2),
+        st.integers(1, 5),
+        st.integers(1, 5),
+        st.booleans(),
+        st.booleans(),
     ),
 )
 def test_it_is_the_reference_on_odd_shapes(path, seed, shape, arguments):
@@ -71,7 +79,9 @@ def test_the_width_turns_towards_minus_y_unless_clockwise():
     rows = torch.arange(9.0)[:, None].expand(1, 1, 9, 9)
     roi = torch.tensor([[0, 4.5, 4.5, 4, 2, math.pi / 2]])
     assert roi_align_rotated(rows, roi, 1, 1, 1, 2).flatten().tolist() == pytest.approx([5, 3])
-    assert roi_align_rotated(rows, roi, 1, 1, 1, 2, False, True).flatten().tolist() == pytest.approx([3.5, 5.5])
+    assert roi_align_rotated(rows, roi, 1, 1, 1, 2, False, True).flatten().tolist() == pytest.approx(
+        [3.5, 5.5]
+    )
 
 
 @pytest.mark.parametrize("path", EVERY)
@@ -80,7 +90,13 @@ def test_strange_boxes_are_the_reference_too(path, ratio, aligned):
     sound = [0, 4, 3, 5, 4, 0.3]
     rois = [[index, *sound[1:]] for index in (-1, -0.5, 1.9, 2, 1e30)]
     rois += [[*sound[:at], bad, *sound[at + 1 :]] for at in range(6) for bad in (math.nan, -math.inf)]
-    rois += [[1, 4, 3, 0, 0, 1], [1, 4, 3, -5, 4, 1], [1, 4, 3, 0.2, 0.3, 1], [0, 1e30, -1e30, 3, 3, 1], [0, 9, 2, 41, 53, 2]]
+    rois += [
+        [1, 4, 3, 0, 0, 1],
+        [1, 4, 3, -5, 4, 1],
+        [1, 4, 3, 0.2, 0.3, 1],
+        [0, 1e30, -1e30, 3, 3, 1],
+        [0, 9, 2, 41, 53, 2],
+    ]
     assert_right(path, samples.noise(2, 3, 6, 7), torch.tensor(rois), (1.0, ratio, 2, 3, aligned, False))
 
 
@@ -89,7 +105,9 @@ def test_an_enormous_box_takes_only_the_samples_on_the_map(path):
     sides = torch.tensor([1e3, 1e5, 1e9, 1e20, 3e38])
     rois = torch.stack([0 * sides, 0 * sides + 2, 0 * sides + 3, sides, sides, 0 * sides], 1)
     with taking(path) as device:
-        pooled, spread = both_ways(torch.ones(1, 1, 5, 7), rois, torch.ones(5, 1, 1, 1), (1.0, 0, 1, 1, False, False), device)
+        pooled, spread = both_ways(
+            torch.ones(1, 1, 5, 7), rois, torch.ones(5, 1, 1, 1), (1.0, 0, 1, 1, False, False), device
+        )
     # Samples are a pixel apart, and 6 by 8 of them are within [-1, size].
     torch.testing.assert_close(pooled.flatten()[:2], 48 / sides[:2] ** 2, atol=0, rtol=1e-4)
     assert pooled.flatten()[2:].abs().max() < 1e-12
@@ -97,7 +115,9 @@ def test_an_enormous_box_takes_only_the_samples_on_the_map(path):
 
 
 @pytest.mark.parametrize("path", [*FAST, "triton"])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float16, 4e-3), (torch.bfloat16, 3e-2)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float16, 4e-3), (torch.bfloat16, 3e-2)]
+)
 def test_each_type(path, dtype, tolerance):
     assert_right(path, FEATURES.to(dtype), ROIS[:3], ARGUMENTS, tolerance)
 
@@ -119,15 +139,27 @@ def test_each_layout(path, features):
 @pytest.mark.parametrize("shape", [(2, 3, 4, 5), (0, 3, 4, 5), (2, 0, 4, 5), (2, 3, 0, 5)])
 @pytest.mark.parametrize("count", [0, 6])
 def test_empty_inputs(shape, count, device):
-    pooled, spread = both_ways(torch.zeros(shape), ROIS[:count], torch.zeros(count, shape[1], 3, 6), ARGUMENTS, device)
-    assert (pooled.shape, spread.shape, pooled.any(), spread.any()) == ((count, shape[1], 3, 6), shape, False, False)
+    pooled, spread = both_ways(
+        torch.zeros(shape), ROIS[:count], torch.zeros(count, shape[1], 3, 6), ARGUMENTS, device
+    )
+    assert (pooled.shape, spread.shape, pooled.any(), spread.any()) == (
+        (count, shape[1], 3, 6),
+        shape,
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("path", KERNELS)
 def test_any_number_of_threads_gives_the_same_bits(path):
     # Enough samples for several runs of boxes.
     features, rois = samples.noise(2, 20, 30, 30), samples.rois(900, 2, spread=30, sides=(2, 30))
-    grad, arguments, found, before = samples.noise(900, 20, 7, 7), (1.0, 8, 7, 7, True, False), [], torch.get_num_threads()
+    grad, arguments, found, before = (
+        samples.noise(900, 20, 7, 7),
+        (1.0, 8, 7, 7, True, False),
+        [],
+        torch.get_num_threads(),
+    )
     try:
         for threads in (1, 2, 7):
             torch.set_num_threads(threads)
@@ -137,7 +169,9 @@ def test_any_number_of_threads_gives_the_same_bits(path):
         torch.set_num_threads(before)
     assert all(map(torch.equal, found[0] * 2, found[1] + found[2]))
     pooled, spread = found[0]
-    assert float((pooled.double() * grad).sum()) == pytest.approx(float((spread.double() * features).sum()), rel=1e-4)
+    assert float((pooled.double() * grad).sum()) == pytest.approx(
+        float((spread.double() * features).sum()), rel=1e-4
+    )
 
 
 def test_gradcheck(device):
@@ -156,10 +190,16 @@ def test_the_module_and_the_function_class_are_the_operator():
     RoIAlignRotatedFunction.apply(features, ROIS, *ARGUMENTS[:4]).backward(grad)
     names = ("spatial_scale", "sampling_ratio", "pooled_height", "pooled_width", "aligned", "clockwise")
     context = SimpleNamespace(
-        saved_tensors=(FEATURES, ROIS), feature_size=FEATURES.shape, **dict(zip(names, ARGUMENTS, strict=True))
+        saved_tensors=(FEATURES, ROIS),
+        feature_size=FEATURES.shape,
+        **dict(zip(names, ARGUMENTS, strict=True)),
     )
     direct, *others = RoIAlignRotatedFunction.backward(context, grad)
-    assert (torch.equal(direct, spread), torch.equal(features.grad, spread), others) == (True, True, [None] * 7)
+    assert (torch.equal(direct, spread), torch.equal(features.grad, spread), others) == (
+        True,
+        True,
+        [None] * 7,
+    )
 
 
 def test_a_pooled_size_of_zero_is_refused_before_anything_is_read():
@@ -192,4 +232,6 @@ def test_wrong_arguments_are_named(arguments, message):
 
 def test_a_gradient_of_another_shape_never_reaches_the_kernel():
     with pytest.raises(ValueError, match="the gradient is"):
-        torch.ops.npu_ops.roi_align_rotated_backward(torch.ones(6, 19, 3, 5), ROIS, FEATURES.shape, *ARGUMENTS)
+        torch.ops.npu_ops.roi_align_rotated_backward(
+            torch.ones(6, 19, 3, 5), ROIS, FEATURES.shape, *ARGUMENTS
+        )

@@ -39,10 +39,16 @@ def test_opcheck(device, dtype):
     (features, rois, boxes, scores), operators = inputs(device, dtype), torch.ops.npu_ops
     sampling, grad = (0.5, 0, 2, 3, True, False), features.new_ones(7, 5, 2, 3).requires_grad_()
     for operator, arguments in (
-        (operators.roi_align_rotated, (features.transpose(2, 3).detach().requires_grad_(), rois.detach(), *sampling)),
+        (
+            operators.roi_align_rotated,
+            (features.transpose(2, 3).detach().requires_grad_(), rois.detach(), *sampling),
+        ),
         (operators.roi_align_rotated_backward, (grad, rois.detach(), [2, 5, 12, 14], *sampling)),
         (operators.box_iou_rotated, (boxes, rois[:, 1:].detach(), False, False)),
-        (operators.box_iou_rotated_backward, (scores.detach(), boxes.detach(), rois[:, 1:].detach(), True, True)),
+        (
+            operators.box_iou_rotated_backward,
+            (scores.detach(), boxes.detach(), rois[:, 1:].detach(), True, True),
+        ),
         (operators.nms_rotated, (boxes.detach(), scores.detach(), 0.2, None)),
     ):
         assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
@@ -75,9 +81,14 @@ def test_autocast_rounds_no_box(device):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("dynamo", "ratio", "aligned"), [(True, 0, True), (False, 0, False), (False, 2, True)])
+@pytest.mark.parametrize(
+    ("dynamo", "ratio", "aligned"), [(True, 0, True), (False, 0, False), (False, 2, True)]
+)
 def test_roi_align_exports_to_standard_onnx_for_any_size(tmp_path, dynamo, ratio, aligned):
-    layer, path = npu_ops.RoIAlignRotated(0.5, ratio, 2, 3, aligned, clockwise=True).eval(), tmp_path / "pool.onnx"
+    layer, path = (
+        npu_ops.RoIAlignRotated(0.5, ratio, 2, 3, aligned, clockwise=True).eval(),
+        tmp_path / "pool.onnx",
+    )
     axes = {"features": {0: "batch", 2: "height", 3: "width"}, "rois": {0: "count"}}
     options = {"dynamic_shapes": axes} if dynamo else {"dynamic_axes": axes}
     torch.onnx.export(layer, (FEATURES, ROIS), path, input_names=list(axes), dynamo=dynamo, **options)

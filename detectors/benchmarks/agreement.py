@@ -67,7 +67,8 @@ def _agree(first: Detections, second: Detections) -> bool:
         and np.allclose(second.boxes[columns], first.boxes[rows], rtol=0.1, atol=5)
         and np.allclose(second.scores[columns], first.scores[rows], rtol=0, atol=0.1)
         and all(
-            _differing(first, row, second, column) < 0.01 for row, column in zip(rows, columns, strict=True)
+            _differing(first, int(row), second, int(column)) < 0.01
+            for row, column in zip(rows, columns, strict=True)
         )
     )
 

@@ -33,10 +33,10 @@ from detectors.preprocessing import preprocess
 from detectors.testing import get_sample_coco_image
 from detectors.weights.downloads import ZOO_URL
 from samesight.errors import SamesightError
-from testkit.peers import in_peer
 from samesight.reports.terminal import table
 from samesight.runners.quiet import quiet
 from samesight.runners.torch_support import without_tf32
+from testkit.peers import in_peer
 
 _ARCHITECTURES = [
     f"{family}_rcnn_R_{depth}_FPN_3x"

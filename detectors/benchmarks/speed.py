@@ -24,13 +24,13 @@ from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.loading import load_model
-from testkit.peers import in_peer
 from samesight.reports.terminal import duration, table
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, Results
 from samesight.runners import hardware
 from samesight.verdict.judge import judge
 from testkit.inputs import model_folder
+from testkit.peers import in_peer
 
 _PEER = "detectron2"
 # A library's threads spin for up to 0.2 s after their work, which would slow the next contender.

@@ -63,7 +63,7 @@ class OwnConv(Lowered):
         self.filter = [int(method), layer.outputs, *shape]
 
     def pack(self, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> list[Tensor]:
-        tables = []
+        tables: list[Tensor] = []
         if self.quantises:
             assert ranges is not None
             weight, bias, *tables = quantised(weight, bias, ranges)

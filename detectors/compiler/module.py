@@ -84,8 +84,9 @@ class CompiledModel:
                     f"the buffer for {name} is {buffer.dtype} {list(buffer.shape)}, "
                     f"and must be {dtype} {list(shape)}. `empty_outputs` makes them."
                 )
-        for buffer, values in zip(buffers.values(), self(images, sizes), strict=False):
-            buffer.copy_(values)
+        found = self(images, sizes)
+        for name, buffer in buffers.items():
+            buffer.copy_(getattr(found, name))
         return buffers
 
     def constant_names(self) -> list[str]:

@@ -132,7 +132,7 @@ def _change(key: str, then: str, now: str) -> str:
 def _checksum(tensors: Mapping[str, Tensor]) -> int:
     checksum = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].numpy(), checksum)
+        checksum = zlib.crc32(tensors[name].numpy().data, checksum)
     return checksum
 
 

@@ -38,7 +38,7 @@ class _Loader(yaml.SafeLoader):
         self._depth = self._count = 0
         self._sizes: dict[yaml.Node | None, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         is_alias, before = self.check_event(yaml.AliasEvent), self._count
         self._depth += 1
         if self._depth > MOST_DEPTH:

@@ -156,4 +156,4 @@ class RoiHeads(nn.Module):
                 pool(levels, own_boxes, images, self.config.mask_pooler, operators), own_classes
             )
             masks = found.new_zeros(present.numel(), *found.shape[1:]).index_put((taken,), found)
-        return masks.unflatten(0, present.shape).masked_fill(~present[..., None, None], 0)
+        return torch.unflatten(masks, 0, present.shape).masked_fill(~present[..., None, None], 0)

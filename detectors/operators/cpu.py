@@ -8,7 +8,7 @@ from detectors.operators import memory
 from detectors.operators.interface import Operators
 
 # `torch.library.custom_op` would import the compiler at its first call, which takes seconds.
-LIBRARY = torch.library.Library("detectors", "FRAGMENT")  # type: ignore[no-untyped-call]
+LIBRARY = torch.library.Library("detectors", "FRAGMENT")
 LIBRARY.define("nms(Tensor boxes, Tensor scores, float threshold, int limit) -> Tensor")
 LIBRARY.define(
     "roi_align(Tensor[] levels, Tensor boxes, Tensor places, float[] scales, int size, int sampling_ratio, "

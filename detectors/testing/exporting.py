@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
+import torch.onnx.utils
 
 from detectors.testing.skipping import min_torch_version
 
@@ -23,10 +23,10 @@ def register_custom_op_onnx_export(
 ) -> None:
     """Teach TorchScript's exporter an operator such as "::grid_sampler", unless torch is `min_version` or later."""
     if not min_torch_version(min_version):
-        torch.onnx.register_custom_op_symbolic(opname, symbolic_fn, opset_version)
+        torch.onnx.utils.register_custom_op_symbolic(opname, symbolic_fn, opset_version)
 
 
 def unregister_custom_op_onnx_export(opname: str, opset_version: int, min_version: str) -> None:
     """Undo `register_custom_op_onnx_export`."""
     if not min_torch_version(min_version):
-        torch.onnx.unregister_custom_op_symbolic(opname, opset_version)
+        torch.onnx.utils.unregister_custom_op_symbolic(opname, opset_version)

@@ -16,7 +16,7 @@ def reload_script_model(module: Any) -> Any:
     """For a scripted or traced module."""
     saved = io.BytesIO()
     torch.jit.save(module, saved)
-    return torch.jit.load(io.BytesIO(saved.getvalue()))  # type: ignore[no-untyped-call]
+    return torch.jit.load(io.BytesIO(saved.getvalue()))
 
 
 def reload_exported_model(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:

@@ -28,10 +28,19 @@ def main() -> int:
         digests[peer] = list(map(digest, results))
         for call, theirs in zip(calls, results, strict=True):
             name = f"{peer} {call[0]}{'' if call[2] is None else ', backward'}"
-            worst[name] = max(worst[name], difference(perform(import_module(f"npu_ops.{peer}"), call)[0], theirs))
+            worst[name] = max(
+                worst[name], difference(perform(import_module(f"npu_ops.{peer}"), call)[0], theirs)
+            )
     if record:
         RECORDED.resolve().write_text(json.dumps(digests) + "\n")
-    print(table([[name, f"{error:.1e}", "ok" if error <= _TOLERANCE else "FAILED"] for name, error in worst.items()]))
+    print(
+        table(
+            [
+                [name, f"{error:.1e}", "ok" if error <= _TOLERANCE else "FAILED"]
+                for name, error in worst.items()
+            ]
+        )
+    )
     return int(max(worst.values()) > _TOLERANCE)
 
 

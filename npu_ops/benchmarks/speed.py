@@ -55,12 +55,15 @@ def _kilobytes(field: str) -> int:
 
 def _spread_out(count: int) -> list[str]:
     """As many boxes to an area as the crowd has. It needs a fresh process, for the peak."""
-    boxes, scores = samples.boxes(count, spread=1024 * (count / 10_000) ** 0.5, sides=(16, 128)), samples.noise(count)
+    boxes, scores = (
+        samples.boxes(count, spread=1024 * (count / 10_000) ** 0.5, sides=(16, 128)),
+        samples.noise(count),
+    )
     mmcv.nms_rotated(boxes[:9], scores[:9], 0.3)
     before = _kilobytes("VmRSS")
     kept, seconds = perform(mmcv, ("nms_rotated", (boxes, scores, 0.3), None), 5)
     grown = (_kilobytes("VmHWM") - before) / 1024
-    for rows in torch.arange(count)[:: count // 100].split(10):  # type: ignore[no-untyped-call]
+    for rows in torch.arange(count)[:: count // 100].split(10):
         beaten = (mmcv.box_iou_rotated(boxes[rows], boxes[kept]) >= 0.3) & (scores[kept] > scores[rows, None])
         assert torch.equal(beaten.any(1), ~torch.isin(rows, kept))
     return [f"{count:,}", f"{len(kept):,}", duration(median(seconds)), f"{grown:.0f} MB"]
@@ -76,7 +79,9 @@ def _on_gpu() -> bool:
         result, seconds = perform(mmcv, (function, moved, None if grad is None else grad.cuda()), _OUR_RUNS)
         error = difference(result.cpu(), perform(mmcv, (function, arguments, grad))[0])
         share = (result.nbytes + (moved[0] if grad is None else grad).nbytes) / median(seconds) / copying
-        rows.append([name, duration(median(seconds)), f"{share:.0%}" if "RoIAlign" in name else "", f"{error:.1e}"])
+        rows.append(
+            [name, duration(median(seconds)), f"{share:.0%}" if "RoIAlign" in name else "", f"{error:.1e}"]
+        )
         worst = max(worst, error)
     print(table(rows))
     return worst <= _TOLERANCE

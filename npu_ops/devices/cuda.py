@@ -35,7 +35,14 @@ def _sample(features: Tensor, pooled: Tensor, rois: Tensor, sampling: Sampling, 
     with torch.cuda.device_of(rois):
         sample_bins[len(rois), triton.cdiv(channels, _CHANNELS), triton.cdiv(bins, tile)](
             *(features, pooled, rois, batch, channels, height, width),
-            *(sampling.pooled_height, sampling.pooled_width, sampling.sampling_ratio, backward, tile, _CHANNELS),
+            *(
+                sampling.pooled_height,
+                sampling.pooled_width,
+                sampling.sampling_ratio,
+                backward,
+                tile,
+                _CHANNELS,
+            ),
         )
 
 

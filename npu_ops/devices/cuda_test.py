@@ -15,7 +15,10 @@ def compiled(kernel, types, constants):
     return triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
 
 
-@pytest.mark.parametrize(("floats", "ratio", "backward"), [("fp32", 2, False), ("fp32", 0, True), ("fp64", 0, False), ("fp64", 1, True)])
+@pytest.mark.parametrize(
+    ("floats", "ratio", "backward"),
+    [("fp32", 2, False), ("fp32", 0, True), ("fp64", 0, False), ("fp64", 1, True)],
+)
 def test_roi_align_compiles_for_an_h100(floats, ratio, backward):
     assert compiled(sample_bins, [f"*{floats}"] * 3 + ["i32"] * 4, [7, 7, ratio, backward, 64, 32])
 

@@ -41,7 +41,7 @@ def _axis(side: Tensor, bins: int, ratio: int, middle: Tensor, reach: Tensor) ->
 
 def usable(rois: Tensor, batch: Any) -> Tensor:
     """Whether each row is a box in an image."""
-    return (rois * 0 == 0).all(1) & (rois[:, 0] >= 0) & (rois[:, 0] < batch)
+    return (rois * 0 == 0).all(1) & (rois[:, 0] >= 0) & rois[:, 0].lt(batch)
 
 
 class _Samples:
@@ -59,7 +59,11 @@ class _Samples:
             width, sampling.pooled_width, ratio, dx * cos - dy * sin, half_x * cos.abs() + half_y * sin.abs()
         )
         self.down = _axis(
-            height, sampling.pooled_height, ratio, dx * sin + dy * cos, half_x * sin.abs() + half_y * cos.abs()
+            height,
+            sampling.pooled_height,
+            ratio,
+            dx * sin + dy * cos,
+            half_x * sin.abs() + half_y * cos.abs(),
         )
         counts = self.across.length * self.down.length * present
         self.ends = counts.cumsum(0)
@@ -72,12 +76,25 @@ class _Samples:
         place = samples - self.starts[box]
         row = place // across.length
         i, j = across.first + (place - row * across.length), down.first + row
-        u, v, cos, sin = across.start + i * across.step, down.start + j * down.step, self.cos[box], self.sin[box]
+        u, v, cos, sin = (
+            across.start + i * across.step,
+            down.start + j * down.step,
+            self.cos[box],
+            self.sin[box],
+        )
         x, y = self.x[box] + u * cos + v * sin, self.y[box] - u * sin + v * cos
-        bins = box * sampling.pooled_height + (j.long() // down.per_bin.long()).clamp(max=sampling.pooled_height - 1)
-        bins = bins * sampling.pooled_width + (i.long() // across.per_bin.long()).clamp(max=sampling.pooled_width - 1)
+        bins = box * sampling.pooled_height + (j.long() // down.per_bin.long()).clamp(
+            max=sampling.pooled_height - 1
+        )
+        bins = bins * sampling.pooled_width + (i.long() // across.per_bin.long()).clamp(
+            max=sampling.pooled_width - 1
+        )
         inside = ((x >= -1) & (x <= self.width) & (y >= -1) & (y <= self.height)).nonzero()[:, 0]
-        bins, image, share = bins[inside], self.image[box][inside], (1 / across.per_bin / down.per_bin)[inside]
+        bins, image, share = (
+            bins[inside],
+            self.image[box][inside],
+            (1 / across.per_bin / down.per_bin)[inside],
+        )
         columns = _neighbours(x[inside], self.width)
         for pixel_y, weight_y in _neighbours(y[inside], self.height):
             for pixel_x, weight_x in columns:
@@ -131,7 +148,11 @@ def traceable_roi_align(features: Tensor, rois: Tensor, sampling: Sampling) -> T
     places = torch.arange(total + 1, device=rois.device)
     box = torch.zeros_like(places).scatter_add(0, found.ends, torch.ones_like(found.ends)).cumsum(0)
     taps, source = list(found.taps(places[:-1], box[:-1])), _as_rows(features)
-    values = sum((source[pixels] * weights for _, pixels, weights in taps[1:]), source[taps[0][1]] * taps[0][2])
+    values = sum(
+        (source[pixels] * weights for _, pixels, weights in taps[1:]), source[taps[0][1]] * taps[0][2]
+    )
     count, height, width = rois.shape[0], sampling.pooled_height, sampling.pooled_width
     pooled = features.new_zeros(count * height * width, features.shape[1])
-    return _as_planes(pooled.scatter_add(0, taps[0][0][:, None].expand_as(values), values), count, height, width)
+    return _as_planes(
+        pooled.scatter_add(0, taps[0][0][:, None].expand_as(values), values), count, height, width
+    )

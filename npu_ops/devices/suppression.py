@@ -16,7 +16,7 @@ def survivors(
         return exceeds & (groups[stronger, None] == groups[weaker])
 
     kept = torch.zeros(len(boxes), dtype=torch.bool, device=boxes.device)
-    for rows in torch.arange(len(boxes), device=boxes.device).split(_BLOCK):  # type: ignore[no-untyped-call]
+    for rows in torch.arange(len(boxes), device=boxes.device).split(_BLOCK):
         earlier = (kept & (groups == groups[rows[0]])).nonzero()[:, 0]
         free = torch.ones_like(rows, dtype=torch.bool)
         for start in range(0, len(earlier), _BLOCK):

@@ -5,12 +5,12 @@ import triton.language as tl
 
 
 @triton.jit
-def _clamp(value):
+def _clamp(value: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(value, -1.0), 1.0)
 
 
 @triton.jit
-def _edge_integral(x0, y0, x1, y1):
+def _edge_integral(x0: tl.tensor, y0: tl.tensor, x1: tl.tensor, y1: tl.tensor) -> tl.tensor:
     start, end, slope = _clamp(x0), _clamp(x1), (y1 - y0) / (x1 - x0)
     y_start, y_end = y0 + (start - x0) * slope, y0 + (end - x0) * slope
     low, high = tl.minimum(y_start, y_end), tl.maximum(y_start, y_end)
@@ -21,15 +21,22 @@ def _edge_integral(x0, y0, x1, y1):
 
 
 @triton.jit
-def _box(row):
+def _box(row: tl.tensor) -> tuple[tl.tensor, ...]:
     x, y, width, height = tl.load(row), tl.load(row + 1), tl.load(row + 2), tl.load(row + 3)
     return x, y, width, height, tl.load(row + 4), tl.load(row + 5), tl.load(row + 6)
 
 
 @triton.jit
 def overlap_pairs(
-    first, second, found, pairs, columns, ALIGNED: tl.constexpr, OF_FIRST: tl.constexpr, BLOCK: tl.constexpr
-):
+    first: tl.tensor,
+    second: tl.tensor,
+    found: tl.tensor,
+    pairs: tl.tensor,
+    columns: tl.tensor,
+    ALIGNED: tl.constexpr,
+    OF_FIRST: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     """A box is seven doubles: its five, and the angle's cosine and sine. One without area has a width of 0."""
     pair = tl.minimum(tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK), pairs - 1)
     ax, ay, width, height, angle, cos, sin = _box(first + 7 * (pair if ALIGNED else pair // columns))

@@ -5,6 +5,7 @@ from ctypes import POINTER, Structure, c_bool, c_double, c_int32, c_int64, c_voi
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from samesight.native import load_library
 
@@ -55,12 +56,14 @@ class Suppressing(Structure):
 @cache
 def library() -> ctypes.CDLL:
     loaded = load_library(Path(__file__).parent)
-    for function, result, arguments in (
-        (loaded.npu_ops_roi_align, c_bool, [POINTER(Pooling), c_void_p, c_void_p]),
-        (loaded.npu_ops_roi_align_backward, c_bool, [POINTER(Pooling), c_void_p, c_void_p]),
-        (loaded.npu_ops_overlaps, c_int64, [POINTER(Overlapping), c_void_p]),
-        (loaded.npu_ops_nms, c_bool, [POINTER(Suppressing), c_void_p]),
-    ):
+    signatures: dict[str, tuple[Any, ...]] = {
+        "roi_align": (c_bool, POINTER(Pooling), c_void_p, c_void_p),
+        "roi_align_backward": (c_bool, POINTER(Pooling), c_void_p, c_void_p),
+        "overlaps": (c_int64, POINTER(Overlapping), c_void_p),
+        "nms": (c_bool, POINTER(Suppressing), c_void_p),
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(loaded, f"npu_ops_{name}")
         function.restype, function.argtypes = result, [*arguments, Execution]
     return loaded
 

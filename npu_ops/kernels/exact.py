@@ -16,7 +16,10 @@ def overlap(first: Sequence[float], second: Sequence[float], of_first: bool) -> 
     bits = max(exponents) - min(exponents) + _SPARE_BITS
 
     def turn(angle: float) -> list[Fraction]:
-        return [Fraction(*map(int, libmp.to_rational(x))) for x in libmp.mpf_cos_sin(libmp.from_float(angle), bits)]
+        return [
+            Fraction(*map(int, libmp.to_rational(x)))
+            for x in libmp.mpf_cos_sin(libmp.from_float(angle), bits)
+        ]
 
     (x, y, width, height), (cos, sin) = map(Fraction, first[:4]), turn(first[4])
     (other_x, other_y, *sides), (other_cos, other_sin) = map(Fraction, second[:4]), turn(second[4])

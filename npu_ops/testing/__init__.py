@@ -8,4 +8,10 @@ from npu_ops.testing.references import (
     reference_roi_align_backward,
 )
 
-__all__ = ["golden_data_cache", "reference_iou", "reference_nms", "reference_roi_align", "reference_roi_align_backward"]
+__all__ = [
+    "golden_data_cache",
+    "reference_iou",
+    "reference_nms",
+    "reference_roi_align",
+    "reference_roi_align_backward",
+]

@@ -33,7 +33,9 @@ def golden_data_cache(function: Any = None) -> Any:
     def cached(*arguments: Any, **keywords: Any) -> Any:
         bound = signature.bind(*arguments, **keywords)
         bound.apply_defaults()
-        facts = {name: type(x).__qualname__ if name == "self" else _fact(x) for name, x in bound.arguments.items()}
+        facts = {
+            name: type(x).__qualname__ if name == "self" else _fact(x) for name, x in bound.arguments.items()
+        }
         path = cache.folder_for(source, facts) / "golden.pickle"
 
         def compute(draft: Path) -> None:

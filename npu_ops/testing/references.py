@@ -11,7 +11,14 @@ from torch import Tensor
 
 
 def _taps(
-    shape: Sequence[int], rois: Tensor, scale: float, ratio: int, rows: int, columns: int, aligned: bool, clockwise: bool
+    shape: Sequence[int],
+    rois: Tensor,
+    scale: float,
+    ratio: int,
+    rows: int,
+    columns: int,
+    aligned: bool,
+    clockwise: bool,
 ) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...], float]]:
     """Each place of the output, a place of the features, and the weight between them."""
     batch, _, height, width = shape
@@ -23,8 +30,14 @@ def _taps(
         theta = -roi[5] if clockwise else roi[5]
         down, across = ratio or math.ceil(h / rows), ratio or math.ceil(w / columns)
         for row, column, j, i in itertools.product(range(rows), range(columns), range(down), range(across)):
-            u, v = ((column + (i + 0.5) / across) / columns - 0.5) * w, ((row + (j + 0.5) / down) / rows - 0.5) * h
-            x, y = cx + u * math.cos(theta) + v * math.sin(theta), cy - u * math.sin(theta) + v * math.cos(theta)
+            u, v = (
+                ((column + (i + 0.5) / across) / columns - 0.5) * w,
+                ((row + (j + 0.5) / down) / rows - 0.5) * h,
+            )
+            x, y = (
+                cx + u * math.cos(theta) + v * math.sin(theta),
+                cy - u * math.sin(theta) + v * math.cos(theta),
+            )
             if not (-1 <= x <= width and -1 <= y <= height):
                 continue
             x, y = min(max(x, 0), width - 1), min(max(y, 0), height - 1)
@@ -53,7 +66,10 @@ def reference_roi_align_backward(grad: Tensor, rois: Tensor, shape: Sequence[int
 
 def _corners(box: Sequence[float]) -> list[Any]:
     centre, turn = mpmath.mpc(*box[:2]), mpmath.expj(box[4])
-    return [centre + turn * mpmath.mpc(u * box[2], v * box[3]) / 2 for u, v in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+    return [
+        centre + turn * mpmath.mpc(u * box[2], v * box[3]) / 2
+        for u, v in ((-1, -1), (1, -1), (1, 1), (-1, 1))
+    ]
 
 
 def _cross(one: Any, other: Any) -> Any:
@@ -85,7 +101,9 @@ def reference_iou(a: Sequence[float], b: Sequence[float], mode: str = "iou") -> 
         return float(shared / (own if mode == "iof" else own + other - shared))
 
 
-def reference_nms(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None = None) -> list[int]:
+def reference_nms(
+    boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None = None
+) -> list[int]:
     """The kept indices, best first."""
     rows, kept = boxes.tolist(), list[int]()
     for index in sorted(range(len(rows)), key=lambda index: -float(scores[index])):

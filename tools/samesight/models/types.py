@@ -30,7 +30,7 @@ class Graph(Protocol):
 def whole_pixels(image: Array, dtype: DTypeLike) -> Array:
     if image.dtype == dtype:
         return image
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(np.dtype(dtype).name)
     return np.asarray(image.astype(np.float32).round().clip(limits.min, limits.max), dtype)
 
 

@@ -15,7 +15,7 @@ _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
 def are_rotated(boxes: Array) -> bool:
-    return boxes.shape[-1] == 5
+    return bool(boxes.shape[-1] == 5)
 
 
 def sizes(boxes: Array) -> Array:
@@ -54,7 +54,7 @@ def as_bboxes(boxes: Array) -> Array:
 
 
 def written_like(boxes: Array, others: Array) -> Array:
-    """A rotated box is the same after a quarter turn with its sides swapped. Each gets the angle nearest the other's."""
+    """A quarter turn that swaps its sides leaves a rotated box the same. Each gets the angle nearest the other's."""
     if not are_rotated(boxes):
         return boxes
     turns = np.rint((boxes[:, 4:] - others[:, 4:]) / (np.pi / 2))

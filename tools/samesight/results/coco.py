@@ -87,7 +87,9 @@ def _rows(rows: list[Any], scored: bool, name: str) -> list[_Row]:
         try:
             parsed.append(_row(row, scored))
             if len(parsed[-1][0]) != len(parsed[0][0]):
-                raise ValueError(f"bbox has {len(parsed[-1][0])} numbers, and row 1's has {len(parsed[0][0])}")
+                raise ValueError(
+                    f"bbox has {len(parsed[-1][0])} numbers, and row 1's has {len(parsed[0][0])}"
+                )
         except KeyError as error:
             raise SamesightError(
                 f"{name}, row {number} has no {error}. A row needs image_id, category_id, bbox and score."
@@ -118,7 +120,9 @@ def _box(row: Mapping[str, Any]) -> list[float]:
             return bounding_box(mask)
     box = row["bbox"]
     if isinstance(box, str | dict) or not hasattr(box, "__len__") or len(box) not in (4, 5):
-        raise ValueError("bbox must be four numbers: x, y, width, height; or five: cx, cy, width, height, angle")
+        raise ValueError(
+            "bbox must be four numbers: x, y, width, height; or five: cx, cy, width, height, angle"
+        )
     return [_number(value, "bbox") for value in box]
 
 

@@ -34,7 +34,7 @@ def export(module: Any, image: torch.Tensor, free_axes: Sequence[int]) -> torch.
 
 def _export(module: Any, image: torch.Tensor, free_axes: Sequence[int]) -> torch.export.ExportedProgram:
     # Otherwise the trace would assume that no feature map ever shrinks to one pixel.
-    with torch.no_grad(), shapes_config.patch(backed_size_oblivious=True):
+    with torch.no_grad(), shapes_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         # What the trace assumed about sizes is then in the graph, where `conditions_of` finds it.
         program = torch.export.export(
             module,

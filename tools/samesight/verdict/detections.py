@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from samesight.errors import SamesightError
-from samesight.results.boxes import sizes
+from samesight.results.boxes import bounds, sizes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, ImageInfo, Indices
 from samesight.verdict.outcomes import HARMLESS, NONE, Outcomes, decide
@@ -55,7 +55,9 @@ def weigh_detections(
     keys = list(images)
     widths = {found.boxes.shape[1] for pair in images.values() for found in pair if len(found)} or {4}
     if len(widths) > 1:
-        raise SamesightError("some boxes are upright and some are rotated. Give five numbers for all, or four.")
+        raise SamesightError(
+            "some boxes are upright and some are rotated. Give five numbers for all, or four."
+        )
     reference, candidate = (
         Side([pair[index] for pair in images.values()], not boxes_only, *widths) for index in (0, 1)
     )
@@ -133,7 +135,7 @@ def _shapes(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo], referen
     }
     known |= {image: [infos[key].height, infos[key].width] for image, key in enumerate(keys) if key in infos}
     reach = np.zeros((len(keys), 2))
-    np.maximum.at(reach, reference.image[reference.finite], reference.boxes[reference.finite, 2:])
+    np.maximum.at(reach, reference.image[reference.finite], bounds(reference.boxes[reference.finite])[:, 2:])
     shapes = np.where(reach[:, 1] > reach[:, 0], 4, 0)
     for image, (height, width) in known.items():
         shapes[image] = 1 if height > width else 2 if height < width else 3

@@ -67,7 +67,9 @@ class Rules:
         """Boxes grown by their slack, so that rounding cannot end the overlap of tiny or flat ones."""
         slack = self.box_slack(boxes)
         if are_rotated(boxes):
-            return np.hstack([boxes[:, :2], np.abs(sizes(boxes)) + slack.sum(axis=1, keepdims=True), boxes[:, 4:]])
+            return np.hstack(
+                [boxes[:, :2], np.abs(sizes(boxes)) + slack.sum(axis=1, keepdims=True), boxes[:, 4:]]
+            )
         low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
         return np.hstack([low - slack, high + slack])
 

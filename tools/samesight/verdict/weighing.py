@@ -192,7 +192,10 @@ class Evidence:
             yield _Offset(relative, units, tolerances.bias_of_size, "boxes are {:.1%} {}", growths)
             yield _Offset(pairs.mask_shift[:, axis], slack, max(floor, 0.25), "masks are {:.3g} px {}", ways)
         if are_rotated(pairs.boxes[0]):
-            turn, units = np.degrees(pairs.boxes[1][:, 4] - pairs.boxes[0][:, 4]), pairs.slack.max(1) / extent.max(1)
+            turn, units = (
+                np.degrees(pairs.boxes[1][:, 4] - pairs.boxes[0][:, 4]),
+                pairs.slack.max(1) / extent.max(1),
+            )
             ways = ("clockwise", "anticlockwise")
             yield _Offset(turn, units, tolerances.bias_degrees, "boxes are turned {:.3g} degrees {}", ways)
         yield _Offset(pairs.mask_growth, ones, floor, "masks' edges are {:.3g} px further {}", ("out", "in"))
