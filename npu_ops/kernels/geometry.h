@@ -9,7 +9,7 @@
 
 namespace npu_ops {
 
-// These compile to one instruction, unlike the standard ones, and are vectorised.
+// These compile to one instruction, unlike `fmin` and `fmax`, and give `b` for NaN.
 inline double Min(double a, double b) { return a < b ? a : b; }
 inline double Max(double a, double b) { return a > b ? a : b; }
 inline double Clamp(double value) { return Min(Max(value, -1), 1); }
