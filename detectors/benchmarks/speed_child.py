@@ -22,7 +22,9 @@ def _detectron2(config: str, weights: str) -> Detect:
     from detectron2.data.detection_utils import read_image
     from detectron2.engine import DefaultPredictor
     from detectron2.evaluation.coco_evaluation import instances_to_coco_json
+    from detectron2.utils.file_io import PathManager
 
+    PathManager.set_logging(False)
     cfg = get_cfg()
     cfg.merge_from_file(config)
     cfg.merge_from_list(["MODEL.DEVICE", "cpu", "MODEL.WEIGHTS", weights])

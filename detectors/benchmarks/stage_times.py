@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from detectors.compiler.lowering import Lowering
+from detectors.compiler.lowering import Lowering, OwnConv
 from detectors.compiler.package import ranges_for
 from detectors.compiler.target import detect_target
 from detectors.kernels.binding import Method
@@ -31,11 +31,17 @@ _PEAK_SIDE = 1536
 
 
 def peak_gflops() -> float:
-    """The best rate of a large matrix product, in whichever of torch's libraries is faster."""
+    """The best rate of a large float32 matrix product, by torch's two libraries or our own kernel."""
     matrix = torch.rand(_PEAK_SIDE, _PEAK_SIDE)
     blocked = matrix.to_mkldnn()
-    products = (partial(torch.mm, matrix, matrix), partial(torch._C._nn.mkldnn_linear, blocked, blocked))
-    return 2 * _PEAK_SIDE**3 / min(min(repeat(each, number=1, repeat=20)) for each in products) / 1e9
+    layer = OwnConv(Conv(_PEAK_SIDE, _PEAK_SIDE), detect_target("fp32", "cpu"), quantises=False)
+    layer.constants = layer.pack(matrix[..., None, None], matrix[0], None)
+    products: list[Callable[[], object]] = [
+        partial(torch.mm, matrix, matrix),
+        partial(torch._C._nn.mkldnn_linear, blocked, blocked),
+        partial(layer, matrix[..., None, None]),
+    ]
+    return 2 * _PEAK_SIDE**3 / min(min(repeat(each, number=1, repeat=40)) for each in products) / 1e9
 
 
 class _Meter:
