@@ -36,9 +36,17 @@ def load(name: str, weights: StrPath | None) -> Source:
     with explained(f"cannot load {name} from Hugging Face", "Check the id or folder."), _quiet(transformers):
         _refuse_own_code(name, transformers)
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if config.model_type == "timm_wrapper" and config.model_args:
+            # timm saves it there too, and transformers would then pass it twice.
+            config.model_args.pop("num_classes", None)
         auto_class, decoder, outputs = _task(config)
         module, loading = getattr(transformers, auto_class).from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, weights_only=True, output_loading_info=True
+            name,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            weights_only=True,
+            output_loading_info=True,
         )
         if outputs and loading["missing_keys"]:
             missing = sorted(loading["missing_keys"])

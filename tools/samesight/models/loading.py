@@ -78,7 +78,8 @@ def _format_of(name: str) -> str:
         if _HUB_ID.fullmatch(name):
             return "huggingface"
     raise SamesightError(
-        f"{name} is not a model. Name a Hugging Face id or folder, a module:function, or a {', '.join(suffixes)} file."
+        f"{name} is not a model. Name a Hugging Face id or folder, a module:function, "
+        f"or a file of one of these kinds: {', '.join(suffixes)}."
     )
 
 
