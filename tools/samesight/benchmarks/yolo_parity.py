@@ -22,7 +22,8 @@ from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs
 from samesight.reports.terminal import table
 from samesight.results import masks
-from samesight.results.types import Detections
+from samesight.results.boxes import bounds
+from samesight.results.types import Array, Detections
 
 # Their other dependencies are in the lock, or are needed only for training and plots.
 _PACKAGES = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")
@@ -70,11 +71,14 @@ def _install() -> Path:
 
 def _write_images(folder: Path) -> None:
     """As PNG, so that both sides decode the same pixels. Some are turned upright, and one must be enlarged."""
-    folder.mkdir()
+    (folder / "images").mkdir()
+    (folder / "even").mkdir()
     for index, path in enumerate(list(find_images(photographs()).values())[:_IMAGES]):
         image = Image.fromarray(samesight.load_image(path))
         image = image.transpose(Image.Transpose.TRANSPOSE) if index % 2 else image
-        (image if index else image.resize((151, 97))).save(folder / f"{index}.png")
+        (image if index else image.resize((151, 97))).save(folder / f"images/{index}.png")
+        # Where a letterbox rounds a side, Ultralytics stretches a rotated box as if it were upright.
+        image.resize((256, 512) if index % 2 else (512, 256)).save(folder / f"even/{index}.png")
 
 
 def _export_and_predict(folder: Path) -> None:
@@ -89,15 +93,22 @@ def _export_and_predict(folder: Path) -> None:
     subprocess.run([sys.executable, "-P", program], cwd=folder, env=environment, check=True)
 
 
+def _with_corners(rows: Array) -> Array:
+    """Score and class after each box's bounds, which are the same however a rotated box is written."""
+    return np.hstack([bounds(rows[:, :-2]), rows[:, -2:]])
+
+
 def measure(export: Path, images: Path) -> Parity:
     """Beside the export lie the other side's predictions, as .npz, and its class names, as .json."""
-    results = samesight.run(export, images, on="onnxruntime", device="cpu")
+    settings: dict[str, Any] = {"nms_iou": 1} if export.stem.endswith("unsuppressed") else {}
+    results = samesight.run(export, images, on="onnxruntime", device="cpu", **settings)
     theirs: Any = np.load(export.with_suffix(".npz"))
     counts, errors, overlaps = np.zeros(2, int), [], []
     for key, found in results.by_image.items():
         assert isinstance(found, Detections)
         ours, expected = np.column_stack([found.boxes, found.scores, found.classes]), theirs[f"{key}.boxes"]
         planes = [masks.decode(mask) for mask in found.masks or [] if isinstance(mask, dict)]
+        ours, expected = _with_corners(ours), _with_corners(expected)
         differences = np.abs(ours[:, None] - expected[None])
         rows, columns = linear_sum_assignment(differences.sum(axis=2))
         # Ultralytics drops a detection whose mask is empty. samesight keeps it, as its box still counts.
@@ -126,9 +137,12 @@ def measure(export: Path, images: Path) -> Parity:
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        _write_images(folder / "images")
+        _write_images(folder)
         _export_and_predict(folder)
-        found = {export.stem: measure(export, folder / "images") for export in sorted(folder.glob("*.onnx"))}
+        found = {
+            export.stem: measure(export, folder / ("even" if "obb" in export.stem else "images"))
+            for export in sorted(folder.glob("*.onnx"))
+        }
     head = ["export", "theirs", "ours", "other class", "worst box", "worst score", "mask IoU", "names", ""]
     rows = [
         [

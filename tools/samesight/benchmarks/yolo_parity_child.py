@@ -24,7 +24,8 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
     "11-seg-nms": ("yolo11n-seg", {"imgsz": 256, "nms": True}),
     "26-end2end": ("yolo26n", {"imgsz": 256, "nms": False}),
     "26-seg-end2end": ("yolo26n-seg", {"imgsz": 256, "nms": False}),
-    "11-obb": ("yolo11n-obb", {"imgsz": _WIDE}),
+    # Ultralytics approximates the NMS of rotated boxes, so the two are compared before it.
+    "11-obb-unsuppressed": ("yolo11n-obb", {"imgsz": _WIDE}),
     "11-obb-nms": ("yolo11n-obb", {"imgsz": 256, "nms": True}),
     "26-obb-end2end": ("yolo26n-obb", {"imgsz": 256, "nms": False}),
 }
@@ -73,7 +74,7 @@ def _seeded(architecture: str) -> Any:
 def _predict(export: str, name: str, **options: Any) -> None:
     task = "segment" if "seg" in export else "obb" if "obb" in export else "detect"
     yolo, arrays = ultralytics.YOLO(export, task=task), {}
-    for path in _IMAGES:
+    for path in Path("even").glob("*.png") if task == "obb" else _IMAGES:
         # With `rect`, a dynamic file is padded only to a multiple of its stride. samesight pads it as a static one.
         [found] = yolo.predict(
             path, conf=_RECORDED_FROM, rect=False, retina_masks=True, device="cpu", **options
@@ -117,7 +118,8 @@ def main() -> None:
             format="onnx", simplify=False, device="cpu", **options, **threshold
         )
         Path(written).rename(f"{name}.onnx")
-        _predict(f"{name}.onnx", name, **({"imgsz": _WIDE} if options.get("dynamic") else {}))
+        size = {"imgsz": _WIDE} if options.get("dynamic") else {}
+        _predict(f"{name}.onnx", name, **size, **({"iou": 1.0} if name.endswith("unsuppressed") else {}))
     _in_v5_layout("v8.onnx", "v5-layout")
     _predict("v8.onnx", "v5-layout", iou=0.45)
 
