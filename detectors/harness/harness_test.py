@@ -59,7 +59,7 @@ def test_the_harness_sees_what_the_library_sees(model, folder):
         assert found.masks == expected.pred_masks_rle
 
 
-@pytest.mark.parametrize("on", ["compiled", "onnxruntime", "openvino"])
+@pytest.mark.parametrize("on", ["compiled", "onnxruntime", "onnxruntime:fp16", "openvino"])
 def test_each_runner_gives_the_same(command, on):
     status, said = command("check", "--on", on, "--device", "cpu")
     assert (status, "SAME" in said) == (0, True), said

@@ -13,9 +13,11 @@ _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 def in_fp16(path: Path) -> bytes:
     proto = onnx.load(path)
-    # ONNX Runtime's converter puts a branch's casts outside it. Branches come with a detector's own NMS, whose
-    # boxes fp16 could not hold anyway.
-    if any(entry.type == entry.GRAPH for node in proto.graph.node for entry in node.attribute):
+    # ONNX Runtime's converter puts a branch's casts outside it, and fp16 cannot hold the boxes of a detector's own NMS.
+    if any(
+        node.op_type == "NonMaxSuppression" or any(entry.type == entry.GRAPH for entry in node.attribute)
+        for node in proto.graph.node
+    ):
         model = ir.serde.deserialize_model(proto)
         _halve_products(model.graph)
     else:
