@@ -3,7 +3,7 @@
 
 const OUTCOMES = ["agrees", "borderline", "differs"];
 const SIDES = ["reference", "candidate"];
-const SVG_TAGS = new Set(["svg", "g", "rect", "path", "image", "text", "title", "clipPath"]);
+const SVG_TAGS = new Set(["svg", "g", "rect", "polygon", "path", "image", "text", "title", "clipPath"]);
 const IMAGES_AT_ONCE = 25;
 const MOST_CAPTIONS = 8;
 const MOST_REASONS = 4;

@@ -182,3 +182,13 @@ def test_a_phone_need_not_scroll_sideways(show, photograph):
     tab = show(detections_verdict(photograph, cat="long" * 40), detections_verdict(), bench=BENCH)
     tab.set_viewport_size({"width": 360, "height": 700})
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_rotated_box_is_drawn_turned(show):
+    sides = (Detections([[50, 50, 80, 10, angle]], [0.9], [0]) for angle in (np.pi / 2, 0))
+    tab = show(one_image_verdict(*sides, Finding(Outcome.DIFFERS, "moved", "It turned.", 0, 0, 0)))
+    drawn = [
+        tab.locator(f"article .{side} .box").evaluate("x => x.getBBox().height")
+        for side in ("reference", "candidate")
+    ]
+    assert drawn == pytest.approx([80, 10])
