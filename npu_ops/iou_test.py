@@ -86,6 +86,14 @@ def test_any_numbers_at_all(values):
         assert box_iou_rotated(first, others, mode)[0].tolist() == pytest.approx(wanted, abs=1e-5)
 
 
+@pytest.mark.parametrize("scale", [2.0**-990, 2.0**990])
+def test_boxes_of_any_one_scale_need_no_fractions(scale, monkeypatch):
+    monkeypatch.setattr("npu_ops.kernels.exact.overlap", None)
+    boxes = samples.boxes(30, dtype=torch.float64)
+    scaled = boxes * torch.tensor([scale] * 4 + [1], dtype=torch.float64)
+    torch.testing.assert_close(box_iou_rotated(scaled, scaled), box_iou_rotated(boxes, boxes))
+
+
 @pytest.mark.parametrize("path", EVERY)
 @pytest.mark.parametrize("mode", ["iou", "iof"])
 def test_every_pair_of_two_lists(path, mode):

@@ -100,17 +100,22 @@ inline double Overlap(const Box& first, const Box& second, bool of_first) {
 // Among boxes whose sides are all within this factor, doubles are good to about 1e-6.
 constexpr double kSafeRatio = 1e9;
 
+// Whether nothing overflows among boxes with sides in this range.
+inline bool IsInRange(double thinnest, double longest) {
+  return thinnest > 1e-305 && longest < 1e305 && longest / thinnest < 1e75;
+}
+
 // Whether rounding may have moved `Overlap` by over 1e-5. It takes an edge that runs through the first box, which
 // is so thin or small that the edge's place is lost.
 inline bool IsDoubtful(const Box& first, const Box& second, bool of_first) {
   const double thinnest = Min(first.width, first.height), longest = Max(first.width, first.height);
   const double other_thinnest = Min(second.width, second.height), other_longest = Max(second.width, second.height);
-  constexpr double kNegligible = 1e7, kRange = 1e75, kRounding = 2e-15;
+  constexpr double kNegligible = 1e7, kRounding = 2e-15;
   if (!of_first && (Max(thinnest / other_thinnest, other_thinnest / thinnest) > kNegligible ||
                     Max(longest / other_longest, other_longest / longest) > kNegligible)) {
     return false;
   }
-  if (Min(thinnest, other_thinnest) < 1 / kRange || Max(longest, other_longest) > kRange) return true;
+  if (!IsInRange(Min(thinnest, other_thinnest), Max(longest, other_longest))) return true;
   const Pose p(second, first);
   const double dx = std::fabs(first.x - second.x), dy = std::fabs(first.y - second.y);
   const double turned = first.angle == second.angle ? 0 : longest + other_longest;

@@ -31,7 +31,7 @@ struct Prepared {
 
 bool AreSafe(const Prepared& first, const Prepared& second) {
   const double thinnest = Min(first.thinnest, second.thinnest), longest = Max(first.longest, second.longest);
-  return longest <= kSafeRatio * thinnest && thinnest > 1e-75 && longest < 1e75;
+  return IsInRange(thinnest, longest) && longest / thinnest <= kSafeRatio;
 }
 
 struct Measure {
