@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 
 from samesight.models.types import TorchGraph
@@ -61,6 +62,29 @@ def _by_torchscript(module: Any, image: Array, free: Sequence[int]) -> Trace:
         )
 
     def write(path: Path) -> None:
-        path.write_bytes(file.getbuffer())
+        model = onnx.load_from_string(file.getvalue())
+        _compute_empty_branches(model.graph)
+        path.write_bytes(model.SerializeToString())
 
     return Trace(hashlib.sha256(file.getbuffer()).hexdigest(), shape_conditions(image.shape, free), write)
+
+
+def _compute_empty_branches(graph: onnx.GraphProto) -> None:
+    """torchvision's NMS returns an empty constant for no boxes, which OpenVINO reads as one uninitialised index."""
+    for node in (node for node in graph.node if node.op_type == "If"):
+        branch = onnx.helper.get_node_attr_value(node, "then_branch")
+        if [inner.op_type for inner in branch.node] != ["Constant"]:
+            continue
+        constant, name = branch.node[0].attribute[0].t, branch.node[0].output[0]
+        if (list(constant.dims), constant.data_type) == ([0], onnx.TensorProto.INT64):
+            del branch.node[:]
+            # In this branch the condition holds, so its negation has nothing to index.
+            branch.node.extend(
+                [
+                    onnx.helper.make_node("Constant", [], [f"{name}/flat"], value_ints=[-1]),
+                    onnx.helper.make_node("Reshape", [node.input[0], f"{name}/flat"], [f"{name}/holds"]),
+                    onnx.helper.make_node("Not", [f"{name}/holds"], [f"{name}/fails"]),
+                    onnx.helper.make_node("NonZero", [f"{name}/fails"], [f"{name}/places"]),
+                    onnx.helper.make_node("Reshape", [f"{name}/places", f"{name}/flat"], [name]),
+                ]
+            )
