@@ -37,13 +37,17 @@ def polygons_to_boxes(polygons: Tensor, convention: str = "le90", clockwise: boo
     cos, sin = angles.cos(), angles.sin()
     u = x[..., None, :] * cos[..., None] + y[..., None, :] * sin[..., None]
     v = y[..., None, :] * cos[..., None] - x[..., None, :] * sin[..., None]
-    (mid_u, width), (mid_v, height) = (
-        ((t.amax(-1) + t.amin(-1)) / 2, t.amax(-1) - t.amin(-1)) for t in (u, v)
-    )
+    (mid_u, width), (mid_v, height) = _span(u), _span(v)
     centre = (origin[..., :1] + mid_u * cos - mid_v * sin, origin[..., 1:] + mid_u * sin + mid_v * cos)
     boxes = torch.stack([*centre, width, height, angles if clockwise else -angles], -1)
     least = (width * height).argmin(-1)[..., None, None].expand(*width.shape[:-1], 1, 5)
     return convert_boxes(boxes.gather(-2, least).squeeze(-2), convention).to(polygons.dtype)
+
+
+def _span(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Its middle and length. Compiled, `amax` can miss its own recomputed value, and give a gradient of NaN."""
+    low, high = values.min(-1).values, values.max(-1).values
+    return (low + high) / 2, high - low
 
 
 def convert_boxes(
