@@ -65,6 +65,7 @@ device_test(
     devices = _BOTH,
     deps = [
         ":fixtures",
+        "//tools/testkit:gpu_code",
         "@pypi//torchvision",
     ],
 )

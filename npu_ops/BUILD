@@ -71,6 +71,7 @@ _TESTS = glob(
         manual = manual,
         deps = [
             ":fixtures",
+            "//tools/testkit:gpu_code",
             "@pypi//onnx",
             "@pypi//onnxruntime",
             "@pypi//onnxscript",

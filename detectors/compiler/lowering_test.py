@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 
 from detectors import detect_target, postprocess, preprocess
 from detectors.compiler.calibration import calibrate
 from detectors.compiler.lowering import Lowering
 from detectors.fixtures.instructions import RUNNABLE, limited_to
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
+from detectors.operators.cpu import OPERATORS
 from samesight import SamesightError, assert_same
 
 IMAGES = [picture(150, 100, 1), picture(70, 130, 2)]
@@ -48,6 +50,14 @@ def test_the_detections_are_the_eager_models(model, convolutions):
         *([found.detections() for found in postprocess(x, INPUTS.sizes, IMAGES)] for x in both),
         precision="fp32",
     )
+
+
+def test_as_a_gpu_runs_it_no_shape_depends_on_the_data(model):
+    fixed, module = OPERATORS._replace(fixed_shapes=True), lowered(model, "fp32", "torch")
+    torch.testing.assert_close(module(*INPUTS, fixed), model(*INPUTS), atol=1e-3, rtol=0)
+    # Without symbols, a fake tensor refuses to be read or to take a shape from its values.
+    with FakeTensorMode(allow_non_fake_inputs=True) as fake:
+        assert module(*map(fake.from_tensor, INPUTS), fixed).masks.shape == (2, 20, 28, 28)
 
 
 def test_int8_needs_images_in_which_the_model_finds_something(model):

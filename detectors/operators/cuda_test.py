@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 from detectors.fixtures import references
 from detectors.fixtures.interpreter import interpreted_operators
 from detectors.operators.interface import operators_for
+from detectors.operators.triton_nms import find_rivals, keep_survivors
+from detectors.operators.triton_roi_align import pool_bins
+from testkit.gpu_code import compiled
 
 SEEDS = st.integers(0, 2**31)
 SCALES = [1 / 4, 1 / 8, 1 / 16, 1 / 32]
@@ -131,3 +134,10 @@ def test_tensors_that_do_not_fit_are_refused(operators, device):
         pooled(operators, device, pyramid(1, 4) + pyramid(1, 8), boxes, places, 2, 0, True)
     with pytest.raises(ValueError, match=r"\(N, 2\)"):
         pooled(operators, device, pyramid(1, 4), boxes, places[:0], 2, 0, True)
+
+
+def test_the_kernels_compile_for_an_h100():
+    assert compiled(find_rivals, ["*fp32", "*fp32", "*i64", "*i64"], [1000, 16, 0.7])
+    assert compiled(keep_survivors, ["*fp32", "*i64", "*i64", "*fp32"], [1000, 16, 16, 100])
+    pointers = ["*fp16"] * 4 + ["*fp32", "*i64", "*fp16"]
+    assert compiled(pool_bins, pointers + ["i32"] * 9, [*SCALES, 4, 256, 7, 0, True, 256])

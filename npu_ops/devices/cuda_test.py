@@ -1,18 +1,10 @@
 """Triton needs no GPU to compile for one. The operators' own tests run the kernels."""
 
 import pytest
-import triton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 from npu_ops.devices.triton_overlaps import overlap_pairs
 from npu_ops.devices.triton_roi_align import sample_bins
-
-
-def compiled(kernel, types, constants):
-    signature = dict(zip(kernel.arg_names, [*types, *["constexpr"] * len(constants)], strict=True))
-    source = ASTSource(kernel, signature, dict(zip(kernel.arg_names[len(types) :], constants, strict=True)))
-    return triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
+from testkit.gpu_code import compiled
 
 
 @pytest.mark.parametrize(

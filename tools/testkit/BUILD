@@ -17,6 +17,15 @@ py_library(
 )
 
 py_library(
+    name = "gpu_code",
+    srcs = ["gpu_code.py"],
+    deps = [
+        ":inputs",
+        "@pypi//triton",
+    ],
+)
+
+py_library(
     name = "peers",
     srcs = ["peers.py"],
     deps = [
