@@ -53,7 +53,7 @@ def load(name: str, weights: StrPath | None) -> Source:
             raise SamesightError(
                 f"{name} lacks {len(missing)} weights, such as {missing[0]}. Save the whole model."
             )
-        settings, notes = _preprocessing(name, transformers)
+        settings, notes = _preprocessing(name, config, transformers)
     settings |= {"decoder": decoder, "labels": dict(config.id2label or {}) if outputs else {}}
     versions = [
         found.version for library in ("transformers", "timm") for found in distributions(name=library)
@@ -101,9 +101,10 @@ def _task(config: Any) -> tuple[str, str, tuple[str, ...]]:
     return "AutoModel", "tensors", ()
 
 
-def _preprocessing(name: str, transformers: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+def _preprocessing(name: str, config: Any, transformers: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The model's processor as settings, so that flags can change them and a converted file can share them."""
-    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
+    in_config = config.model_type == "timm_wrapper"
+    if Path(name).is_dir() and not in_config and not any(Path(name).glob("*processor_config.json")):
         return {}, (
             f"{name} has no preprocessor_config.json, so its preprocessing is from flags and defaults.",
         )
