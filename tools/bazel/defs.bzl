@@ -23,7 +23,7 @@ def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = F
       devices: Any of "cpu", "gpu", "edgetpu" and "npu". Bazel skips the target of an absent device.
       needs: Any of "detr", "resnet", "public_data" and "chromium". Bazel skips a target that lacks one.
       manual: Whether this is a long check: left out of `//...`, and running only tests marked `manual`.
-      **kwargs: For the test rule.
+      **kwargs: For the test rule. For C++, `main` names a library with another `main` function.
     """
     _check_names("devices", devices, ["cpu"] + ACCELERATORS)
     if not srcs:
@@ -78,7 +78,8 @@ def _gtest(name, srcs, deps, device, attrs):
         "SAMESIGHT_TEST_DEVICE": device,
         "SAMESIGHT_TEST_DEVICE_PROBE": "$(rootpath {})".format(probe),
     }
-    cc_test(name = name, srcs = srcs, deps = deps + [Label("//tools/testkit:gtest_main")], **attrs)
+    main = attrs.pop("main", Label("//tools/testkit:gtest_main"))
+    cc_test(name = name, srcs = srcs, deps = deps + [main], **attrs)
 
 def _with_needs(needs, kwargs):
     _check_names("needs", needs, _NEEDS.keys())

@@ -3,7 +3,7 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 COPTS = ["-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math", "-fopenmp"]
-_SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 def kernels(name, srcs, hdrs):
     """Makes `NAME`, `libNAME.so`, and for tests `NAME_sanitized`, with ASan and UBSan.
@@ -21,7 +21,7 @@ def kernels(name, srcs, hdrs):
     cc_library(
         name = name + "_sanitized",
         testonly = True,
-        copts = COPTS + _SANITIZERS + ["-O1"],
-        linkopts = ["-fopenmp"] + _SANITIZERS,
+        copts = COPTS + SANITIZERS + ["-O1"],
+        linkopts = ["-fopenmp"] + SANITIZERS,
         **common
     )

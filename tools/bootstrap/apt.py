@@ -2,10 +2,11 @@
 
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from bootstrap.steps import SetupError, announce, output_of
+from bootstrap.steps import Command, SetupError, announce, output_of
 
 _DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
@@ -30,6 +31,27 @@ def debian_source(release: str) -> str | None:
 
 def unpack(packages: Sequence[str], destination: Path, *, source: str | None = None) -> None:
     """Unpacks `packages` from `source`, or from the machine's sources. apt checks their signatures."""
+    with _downloaded(["download"], packages, source) as folder:
+        for archive in folder.glob("*.deb"):
+            _extract(["dpkg", "--extract", archive, destination], archive, destination)
+
+
+def unpack_sources(packages: Sequence[str], destination: Path, *, source: str) -> None:
+    """Unpacks each package's sources, as their makers released them, into a folder of its name."""
+    with _downloaded(["source", "--download-only"], packages, source.replace("deb", "deb-src", 1)) as folder:
+        for archive in folder.glob("*.orig.tar.*z"):
+            home = destination / archive.name.partition("_")[0]
+            home.mkdir()
+            _extract(["tar", "-xf", archive, "-C", home, "--strip-components=1"], archive, home)
+
+
+def _extract(command: Command, archive: Path, destination: Path) -> None:
+    if output_of(command) is None:
+        raise SetupError(f"Could not unpack {archive.name}. Is the disk of {destination} full?")
+
+
+@contextmanager
+def _downloaded(verb: Sequence[str], packages: Sequence[str], source: str | None) -> Iterator[Path]:
     announce(f"Downloading {', '.join(packages)} with apt")
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
@@ -43,9 +65,7 @@ def unpack(packages: Sequence[str], destination: Path, *, source: str | None = N
         apt = ["apt-get", *(f"-o{key}={value}" for key, value in settings.items())]
         # An unrelated source or hook can fail the update. The download shows whether it mattered.
         update = subprocess.run([*apt, "update"], capture_output=True, text=True)
-        download = subprocess.run([*apt, "download", *packages], cwd=scratch, capture_output=True, text=True)
+        download = subprocess.run([*apt, *verb, *packages], cwd=scratch, capture_output=True, text=True)
         if download.returncode != 0:
             raise SetupError(f"apt could not download them:\n{update.stderr}{download.stderr}".rstrip())
-        for archive in scratch.glob("*.deb"):
-            if output_of(["dpkg", "--extract", archive, destination]) is None:
-                raise SetupError(f"Could not unpack {archive.name}. Is the disk of {destination} full?")
+        yield scratch

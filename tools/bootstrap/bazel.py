@@ -25,7 +25,16 @@ _MODULES = {
 # Bazel's built-in module names these, but nothing that we build loads from them.
 _UNUSED_MODULES = ("apple_support", "buildozer", "protobuf", "zlib")
 
-_GOOGLETEST_BUILD = CHECKOUT / "third_party/googletest.BUILD"
+# Our own repositories, and where Debian's copy of each is unpacked. third_party has a BUILD file for some.
+_LIBRARIES = {
+    "abseil": "abseil",
+    "google_benchmark": "benchmark",
+    "googletest": "usr/src/googletest",
+    "stb": "usr/include/stb",
+}
+_BUILD_FILES = sorted((CHECKOUT / "third_party").glob("*.BUILD"))
+# Their names in WORKSPACE mode, here, and in a module that depends on this one.
+_NAME_PREFIXES = ("", "_main~third_party~", "samesight~~third_party~")
 _SYSTEM_TRUST_STORE = Path("/etc/ssl/certs/java/cacerts")
 
 
@@ -55,7 +64,7 @@ def _debian_rules() -> Path | None:
     source = apt.debian_source(_DEBIAN_RELEASE)
     if source is None:
         return None
-    recipe = Path(__file__).read_text() + _GOOGLETEST_BUILD.read_text()
+    recipe = "".join(path.read_text() for path in (Path(__file__), *_BUILD_FILES))
     try:
         return cached_folder("rules", recipe, lambda folder: _unpack_rules(source, folder))
     except SetupError as error:
@@ -64,7 +73,10 @@ def _debian_rules() -> Path | None:
 
 
 def _unpack_rules(source: str, folder: Path) -> None:
-    apt.unpack([*(package for package, _ in _MODULES.values()), "googletest"], folder, source=source)
+    apt.unpack(
+        [*(package for package, _ in _MODULES.values()), "googletest", "libstb-dev"], folder, source=source
+    )
+    apt.unpack_sources(["abseil", "benchmark"], folder, source=source)
     (folder / "registry").mkdir()
     flags = [f"--registry={(folder / 'registry').as_uri()}"]
     for name, (_, path) in _MODULES.items():
@@ -76,11 +88,14 @@ def _unpack_rules(source: str, folder: Path) -> None:
         (folder / name / "MODULE.bazel").write_text(f'module(name = "{name}")\n')
         flags.append(f"--override_module={name}={folder / name}")
 
-    googletest = folder / "usr/src/googletest"
-    (googletest / "REPO.bazel").touch()
-    shutil.copyfile(_GOOGLETEST_BUILD, googletest / "BUILD.bazel")
-    flags += [
-        f"--override_repository={name}={googletest}"
-        for name in ("googletest", "_main~third_party~googletest")
-    ]
+    # As third_party/repositories.bzl patches it.
+    for build in (folder / "abseil").glob("absl/*/*.b*z*l"):
+        build.write_text(
+            build.read_text().replace("@rules_cc//cc/compiler:emscripten", "@platforms//cpu:wasm32")
+        )
+    for build in _BUILD_FILES:
+        shutil.copyfile(build, folder / _LIBRARIES[build.stem] / "BUILD.bazel")
+    for name, path in _LIBRARIES.items():
+        (folder / path / "REPO.bazel").touch()
+        flags += [f"--override_repository={prefix}{name}={folder / path}" for prefix in _NAME_PREFIXES]
     (folder / "bazelrc").write_text("".join(f"common {flag}\n" for flag in flags))

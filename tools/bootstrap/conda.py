@@ -47,13 +47,13 @@ def _install_rattler(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         run_step(
             "Installing py-rattler, a conda client",
-            [*_find_pip(Path(scratch)), "install", "--quiet", "--target", folder, "--requirement", _LOCK],
+            [*find_pip(Path(scratch)), "install", "--quiet", "--target", folder, "--requirement", _LOCK],
             advice="Check that pip can reach its index, then run this again.",
             env={"PIP_ROOT_USER_ACTION": "ignore", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"},
         )
 
 
-def _find_pip(scratch: Path) -> Command:
+def find_pip(scratch: Path) -> Command:
     """A command that runs pip. Debian and Ubuntu ship Python without it, but a wheel of pip runs as it is."""
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]

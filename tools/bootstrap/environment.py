@@ -9,28 +9,28 @@ from bootstrap.cache import cached_folder
 from bootstrap.conda import conda_prefix
 from bootstrap.steps import CHECKOUT, output_of, run_step
 
-_LOCK = CHECKOUT / "third_party/requirements.lock"
-_PYTHON = "3.11"  # The version that the lock was resolved for.
+LOCK = CHECKOUT / "third_party/requirements.lock"
+PYTHON = "3.11"  # The version that the lock was resolved for.
 
 # Triton and torch.compile build extension modules, so they need Python's headers.
 _PRINT_PATH_IF_SUITABLE = f"""
 import ensurepip, os, sys, sysconfig, venv
-assert sysconfig.get_python_version() == "{_PYTHON}"
+assert sysconfig.get_python_version() == "{PYTHON}"
 assert os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h"))
 print(os.path.realpath(sys.executable))
 """
 
 
 def locked_environment() -> Path:
-    pins = re.sub(r"^\s*#.*\n", "", _LOCK.read_text(), flags=re.MULTILINE)
-    return cached_folder("python", _PYTHON + pins, _build, must_hold="bin/python")
+    pins = re.sub(r"^\s*#.*\n", "", LOCK.read_text(), flags=re.MULTILINE)
+    return cached_folder("python", PYTHON + pins, _build, must_hold="bin/python")
 
 
 def _base_interpreter() -> Path:
-    for candidate in (sys.executable, f"python{_PYTHON}"):
+    for candidate in (sys.executable, f"python{PYTHON}"):
         if path := output_of([candidate, "-I", "-c", _PRINT_PATH_IF_SUITABLE]):
             return Path(path)
-    return conda_prefix("interpreter", [f"python={_PYTHON}"]) / "bin/python"
+    return conda_prefix("interpreter", [f"python={PYTHON}"]) / "bin/python"
 
 
 def _build(folder: Path) -> None:
@@ -42,7 +42,7 @@ def _build(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as downloads:
         run_step(
             "Installing the locked Python packages (3 GB to download, once)",
-            [python, "-I", "-m", "pip", "install", "--no-deps", "--no-compile", "--requirement", _LOCK],
+            [python, "-I", "-m", "pip", "install", "--no-deps", "--no-compile", "--requirement", LOCK],
             advice=f"{check_disk} and that pip can reach its index, then run this again.",
             env={"TMPDIR": downloads, "PIP_USER": "0"},
         )

@@ -11,6 +11,7 @@ _HOMES = {
     "bench": "commands.bench",
     "check": "commands.check",
     "compare": "commands.compare",
+    "convert": "commands.convert",
     "demo": "commands.demo",
     "doctor": "commands.doctor",
     "run": "commands.run",
@@ -39,6 +40,7 @@ __all__ = [
     "bench",
     "check",
     "compare",
+    "convert",
     "demo",
     "doctor",
     "load_image",
@@ -52,6 +54,7 @@ if TYPE_CHECKING:
     from samesight.commands.bench import bench
     from samesight.commands.check import check
     from samesight.commands.compare import assert_same, compare
+    from samesight.commands.convert import convert
     from samesight.commands.demo import demo
     from samesight.commands.doctor import doctor
     from samesight.commands.run import run

@@ -71,14 +71,14 @@ def check_writable(path: Path) -> None:
             raise SamesightError(f"cannot write {path}: {folder} is not a writable folder. Choose another.")
 
 
-def write_files(contents: Mapping[Path, str]) -> None:
+def write_files(contents: Mapping[Path, str | bytes]) -> None:
     """Write every file, or leave all as they were: none is replaced until all are on the disk."""
     drafts: dict[Path, Path] = {}
     try:
         for path, text in contents.items():
             check_writable(path)
             # A file name that is not valid Unicode reaches the text as lone surrogates.
-            data = text.encode("utf-8", "backslashreplace")
+            data = text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text
             if is_gzipped(path):
                 data = gzip.compress(data, compresslevel=6, mtime=0)
             if is_stream(path):

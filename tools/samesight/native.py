@@ -17,7 +17,7 @@ FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fn
 
 
 def build_library(folder: Path, library: Path) -> None:
-    """folder: PACKAGE/kernels, whose sources include each other by that path."""
+    """folder: PACKAGE/NAME, whose sources include each other by that path."""
     sources = sorted(path for path in folder.glob("*.cc") if not path.stem.endswith("_test"))
     command = [os.environ.get("CXX", "g++"), *FLAGS, "-fPIC", "-shared", f"-I{folder.parents[1]}"]
     subprocess.run([*command, *sources, "-o", library], check=True)

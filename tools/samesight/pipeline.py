@@ -48,6 +48,13 @@ class _Unreadable(SamesightError):
     """A fault of one image, and not of the model."""
 
 
+def for_calibration(model: Model, paths: Sequence[Path]) -> Sequence[Path]:
+    """Some of the images that the settings name, or else of these."""
+    named = model.settings.calibration
+    paths = list(find_images(named).values()) if named else paths
+    return paths[:: math.ceil(len(paths) / _MOST_CALIBRATED)]
+
+
 class Pipeline:
     """A model on a runner."""
 
@@ -73,7 +80,7 @@ class Pipeline:
     def build(self, paths: Iterable[Path]) -> Path | None:
         """Compile for the first image that can be read, which is returned. A model that cannot be built says so."""
         paths = list(paths)
-        if self.target.precision == "int8" and not self._calibrated:
+        if self.target.precision == "int8" != self.model.graph.precision and not self._calibrated:
             self._calibrate(paths)
         for path in paths:
             with suppress(_Unreadable):
@@ -122,9 +129,7 @@ class Pipeline:
         )
 
     def _calibrate(self, paths: Sequence[Path]) -> None:
-        named = self.model.settings.calibration
-        paths = list(find_images(named).values()) if named else paths
-        spread = paths[:: math.ceil(len(paths) / _MOST_CALIBRATED)]
+        spread = for_calibration(self.model, paths)
         read: list[Path] = []
 
         def inputs() -> Generator[list[Array], None, None]:
@@ -142,7 +147,7 @@ class Pipeline:
         self.runner.calibrate(inputs())
         self.compile_s += time.perf_counter() - started
         self._calibrated = True
-        if read and not named:
+        if read and not self.model.settings.calibration:
             self._notes += (
                 f"int8 was calibrated on {len(read)} of these same images. Name others with --calibration.",
             )
@@ -213,6 +218,8 @@ class Pipeline:
             if self.decoder is None:
                 self.decoder = decoders.choose(outputs, placement, settings, self.preferred_decoder)
                 _log.info("Reading the outputs of %s with --decoder %s", self.model.name, self.decoder)
+            if self.model.adapter:
+                outputs = dict(self.model.adapter(outputs, self.decoder, placement.input, settings))
             result = decoders.decode(self.decoder, outputs, placement, settings)
         # A stream that compiled meanwhile has set the clock back.
         return _Seen(

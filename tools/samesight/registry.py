@@ -4,12 +4,13 @@ Another distribution adds to it with entry points in the groups `samesight.runne
 class) and `samesight.formats` (a file suffix and a function from a path and weights to a `Source`).
 """
 
+import pkgutil
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders", "geometry"]
+Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -17,6 +18,8 @@ _TABLE: dict[Group, dict[str, str]] = {
         "compiled": "samesight.runners.compiled:Compiled",
         "onnxruntime": "samesight.runners.onnx_runtime:OnnxRuntime",
         "openvino": "samesight.runners.open_vino:OpenVino",
+        "litert": "edgetpu.harness.runners:LiteRt",
+        "edgetpu": "edgetpu.harness.runners:EdgeTpu",
     },
     "formats": {
         "huggingface": "samesight.models.hugging_face:load",
@@ -27,9 +30,12 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".yml": "detectors.harness.formats:load_detector",
         ".rcnn": "detectors.harness.formats:load_package",
         "rcnn-onnx": "detectors.harness.formats:load_export",
+        ".tflite": "edgetpu.harness.formats:load",
     },
     "decoders": {"rcnn": "detectors.harness.decoding:decode"},
     "geometry": {"rotated_iou": "npu_ops.kernels.arrays:iou"},
+    "writers": {".tflite": "edgetpu.conversion.writer:write"},
+    "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 
 
@@ -41,5 +47,7 @@ def entries(group: Group) -> dict[str, EntryPoint]:
 
 
 def load(group: Group, name: str) -> Any:
+    # Looking through the installed distributions takes milliseconds, and some of ours are asked for at each image.
+    own = _TABLE[group].get(name)
     with explained(f"cannot load {name!r} from samesight.{group}", "Reinstall the package that brings it."):
-        return entries(group)[name].load()
+        return pkgutil.resolve_name(own) if own else entries(group)[name].load()

@@ -59,11 +59,18 @@ py_library(
 )
 
 cc_library(
+    name = "test_device",
+    hdrs = ["test_device.h"],
+)
+
+cc_library(
     name = "gtest_main",
     testonly = True,
     srcs = ["gtest_main.cc"],
-    hdrs = ["test_device.h"],
-    deps = ["@googletest//:gtest"],
+    deps = [
+        ":test_device",
+        "//third_party:gtest",
+    ],
 )
 
 device_test(

@@ -11,8 +11,8 @@ from samesight.models.settings import Settings
 
 _EXIT_STATUS = "Exit status: 0 same, 1 different, 2 could not tell."
 _ON = (
-    "torch, compiled, onnxruntime or openvino, with :fp32 (the default), :bf16, :fp16 or, for a compiled R-CNN, "
-    ":int8; without it, the fastest"
+    "torch, compiled, onnxruntime, openvino, tensorrt, litert or edgetpu, with :fp32 (the default), :bf16, :fp16 "
+    "or :int8; without it, the fastest"
 )
 
 
@@ -49,13 +49,14 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, or .onnx or .rcnn file",
+        help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, or a model's file",
     )
     parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
-    parser.add_argument("--streams", type=int, metavar="N", help="how many images openvino runs at once")
     group = parser.add_argument_group("what the model does not say about itself")
     group.add_argument(
-        "--weights", metavar="FILE", help="the checkpoint for module:function or a Detectron2 config"
+        "--weights",
+        metavar="FILE",
+        help="the checkpoint for module:function, a Detectron2 config or a .prototxt",
     )
     group.add_argument("--config", metavar="FILE", help="a TOML file with any of the keys below")
     for entry in fields(Settings):
@@ -63,9 +64,17 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
         group.add_argument(flag, metavar=entry.metadata["metavar"], help=entry.metadata["help"])
 
 
+def _streams(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--streams", type=int, metavar="N", help="how many images openvino or litert runs at once"
+    )
+
+
 def _runner(parser: argparse.ArgumentParser, **on: Any) -> None:
     parser.add_argument("--on", metavar="RUNNER[:PRECISION]", help=_ON, **on)
-    parser.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU, if the runner can use one")
+    parser.add_argument(
+        "--device", help="cpu, cuda, cuda:N, usb:N or pci:N; by default a GPU, if one will do"
+    )
     parser.add_argument("--threads", type=int, metavar="N", help="CPU threads; by default one for each core")
 
 
@@ -131,16 +140,30 @@ def _compare(parser: argparse.ArgumentParser) -> None:
 
 def _bench(parser: argparse.ArgumentParser) -> None:
     _model(parser, images="*")
+    _streams(parser)
     _runner(parser, action="extend", nargs="+")
     parser.add_argument("--runs", type=int, metavar="N", help="the least number of timed runs (20)")
 
 
+def _convert(parser: argparse.ArgumentParser) -> None:
+    _model(parser, images="*")
+    parser.add_argument("--out", metavar="FILE", required=True, help="an .onnx, .engine or .tflite file")
+    parser.add_argument(
+        "--precision", metavar="NAME", help="fp32 (the default), fp16, bf16, or int8 calibrated on IMAGES"
+    )
+    parser.add_argument("--device", help="cuda:N, the GPU that an engine is built for")
+    parser.add_argument(
+        "--batch-size", type=int, metavar="N", help="the largest batch that an engine takes (1)"
+    )
+
+
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
-    "run": ("run a model and record what it sees", _model, _runner, _run),
+    "run": ("run a model and record what it sees", _model, _streams, _runner, _run),
     "check": (
         "run a model in fp32 and as it will ship, and compare",
         _model,
+        _streams,
         _runner,
         _check,
         _verdict,
@@ -148,5 +171,6 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
     ),
     "compare": ("compare two result files", _compare, _verdict, _reports),
     "bench": ("time runners, and check each one's results", _bench, _min_score, _reports),
+    "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),
 }

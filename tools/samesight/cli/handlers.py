@@ -147,6 +147,12 @@ def _demo(options: Options) -> int:
     return 0 if verdicts.as_expected else 1
 
 
+def _convert(options: Options) -> int:
+    out = _outputs(options, "out")["out"]
+    _say("\n".join([*samesight.convert(**options, out=out), f"Wrote {out}."]), [out])
+    return 0
+
+
 def _doctor(options: Options) -> int:
     _say(samesight.doctor())
     return 0
@@ -158,5 +164,6 @@ HANDLERS: dict[str, Callable[[Options], int]] = {
     "check": _check,
     "compare": _compare,
     "bench": _bench,
+    "convert": _convert,
     "doctor": _doctor,
 }

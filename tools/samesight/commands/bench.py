@@ -58,6 +58,8 @@ class Benchmark:
     runs: int
     rows: Sequence[Row]
     """The reference comes first."""
+    notes: Sequence[str] = ()
+    """On the model, such as which of its operators stay on the CPU."""
 
     @property
     def exit_status(self) -> int:
@@ -71,7 +73,13 @@ class Benchmark:
             for row in self.rows
         ]
         head = {"format": "samesight-bench", "version": 1}
-        return head | {"model": self.model, "threads": self.threads, "runs": self.runs, "rows": rows}
+        return head | {
+            "model": self.model,
+            "threads": self.threads,
+            "runs": self.runs,
+            "rows": rows,
+            "notes": list(self.notes),
+        }
 
     def __str__(self) -> str:
         head = [
@@ -102,7 +110,7 @@ class Benchmark:
             f"\n{row.verdict}" for row in self.rows if row.verdict is not None and not row.verdict.same
         ]
         title = f"{self.model}, file to result, {self.runs} runs on {self.threads} threads"
-        return "\n".join([title, "", table([head, *cells]), *details])
+        return "\n".join([title, "", table([head, *cells]), *self.notes, *details])
 
 
 def bench(
@@ -133,7 +141,11 @@ def bench(
     for choice in choices:
         check_choice(choice, device, threads)
     loaded = load_model(model, weights, config, settings)
-    targets = [chosen_target(choice, loaded.graph, device, threads) for choice in choices or [""]]
+    try:
+        targets = [chosen_target(choice, loaded.graph, device, threads) for choice in choices or [""]]
+    except SamesightError as error:
+        # They come from the file alone, and are of use to someone who is away from the device.
+        raise SamesightError(" ".join([str(error), *loaded.notes])) from error
     targets = [with_streams(target, streams, len(paths)) for target in targets]
     for target in targets:
         check_fit(loaded, target)
@@ -147,7 +159,7 @@ def bench(
         rows.append(
             _row(target, measured, timed(judge(reference.results, measured.results, min_score=min_score)))
         )
-    return Benchmark(loaded.name, first.threads, job.rounds * len(paths), rows)
+    return Benchmark(loaded.name, first.threads, job.rounds * len(paths), rows, loaded.notes)
 
 
 def _measure(job: Job) -> Measured:

@@ -7,7 +7,7 @@ from typing import Any
 from samesight.errors import SamesightError
 from samesight.files import StrPath
 from samesight.inputs.images import Images, find_images
-from samesight.models.loading import load_converted, load_model
+from samesight.models.loading import load_model, load_pair
 from samesight.pipeline import Pipeline
 from samesight.results.types import Results
 from samesight.runners.choice import check_choice, chosen_target, reference_target, with_streams
@@ -46,7 +46,9 @@ def check(
     if on:
         check_choice(on, device, threads)
     original = load_model(model, weights, config, settings)
-    port = original if against is None else load_converted(against, original, against_set or {})
+    original, port = (
+        (original, original) if against is None else load_pair(original, against, against_set or {})
+    )
     # A converted file is judged as it is: more rounding on top would only widen the tolerances.
     target = chosen_target(on, port.graph, device, threads, exact=against is not None)
     target = with_streams(target, streams, len(paths))

@@ -1,7 +1,9 @@
 """`samesight doctor`: what this machine can run, and what to install for the rest."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from importlib.util import find_spec
+from itertools import product
 from typing import NamedTuple
 
 from samesight import __version__, registry
@@ -18,7 +20,9 @@ _FORMATS = {
     "module:function": ("torch", ("torch",)),
     ".onnx": ("onnxruntime", ("onnx",)),
     "Detectron2": ("detectors", ("torch", "safetensors", "setuptools")),
+    ".tflite": ("edgetpu", ("ai_edge_litert",)),
 }
+_PRECISIONS = (*PRECISIONS, "int8")
 
 
 class Support(NamedTuple):
@@ -28,6 +32,7 @@ class Support(NamedTuple):
     state: str
     """One of "native", "emulated" and "missing"."""
     advice: str = ""
+    """Empty where the runner has no such precision on any machine."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,19 @@ class Diagnosis:
     runners: list[Support]
     formats: dict[str, str]
     """For each kind of model, what to install, or "" if nothing."""
+    others: dict[str, str] = field(default_factory=dict)
+    """The state of the backends' own kinds of device, such as Edge TPUs."""
 
     def __str__(self) -> str:
         devices = [[name, about] for name, about in self.devices.items()]
         if len(devices) == 1:
             devices.append(["cuda", "missing: install NVIDIA's driver, on a machine with one of their GPUs"])
+        devices += [[name, about] for name, about in self.others.items()]
         rows: dict[tuple[str, str], list[str]] = {}
         for support in self.runners:
-            rows.setdefault((support.runner, support.device), []).append(support.state)
+            rows.setdefault((support.runner, support.device), []).append(
+                "-" if support.state == "missing" and not support.advice else support.state
+            )
         advice = dict.fromkeys(
             f"{support.runner}: {support.advice}" for support in self.runners if support.advice
         )
@@ -52,7 +62,7 @@ class Diagnosis:
         parts = [
             f"samesight {__version__}, with its cache in {cache_root()}",
             table([["device", ""], *devices]),
-            table([["runner", "device", *PRECISIONS], *([*key, *states] for key, states in rows.items())]),
+            table([["runner", "device", *_PRECISIONS], *([*key, *states] for key, states in rows.items())]),
             "\n".join(advice),
             table([["models", ""], *formats]),
         ]
@@ -61,29 +71,37 @@ class Diagnosis:
 
 def doctor() -> Diagnosis:
     """List this machine's devices, and each runner's precisions on each of them."""
-    native = ", ".join(filter(hardware.cpu_has, (*PRECISIONS, "int8")))
+    native = ", ".join(filter(hardware.cpu_has, _PRECISIONS))
     devices = {"cpu": f"{hardware.cpu_name()}, {hardware.default_threads()} threads, {native}"}
     devices |= {f"cuda:{index}": name for index, name in enumerate(hardware.gpu_names())}
+    others: dict[str, str] = {}
+    for name in registry.entries("devices"):
+        try:
+            others |= registry.load("devices", name)()
+        except SamesightError as error:
+            others[name] = f"missing: {error}"
     runners = [
-        _support(runner, device, precision)
-        for runner in registry.entries("runners")
-        for device in devices
-        for precision in PRECISIONS
+        support for runner in registry.entries("runners") for support in _supports(runner, list(devices))
     ]
     formats = {
         name: "" if all(map(find_spec, modules)) else install_hint(extra)
         for name, (extra, modules) in _FORMATS.items()
     }
-    return Diagnosis(devices, runners, formats)
+    return Diagnosis(devices, runners, formats, others)
 
 
-def _support(runner: str, device: str, precision: str) -> Support:
+def _supports(name: str, devices: list[str]) -> Iterator[Support]:
     try:
-        return Support(
-            runner,
-            device,
-            precision,
-            "native" if runner_class(runner).check(device, precision) else "emulated",
-        )
+        runner = runner_class(name)
+        own = runner.own_device(None)
     except SamesightError as error:
-        return Support(runner, device, precision, "missing", str(error))
+        yield from (Support(name, "none", precision, "missing", str(error)) for precision in _PRECISIONS)
+        return
+    for device, precision in product([own] if own else devices, _PRECISIONS):
+        state, advice = "missing", ""
+        try:
+            if precision in runner.precisions:
+                state = "native" if runner.check(device, precision) else "emulated"
+        except SamesightError as error:
+            advice = str(error)
+        yield Support(name, device, precision, state, advice)

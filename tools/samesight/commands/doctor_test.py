@@ -11,7 +11,7 @@ def states(runner):
     return {
         support.precision: support.state
         for support in samesight.doctor().runners
-        if (support.runner, support.device) == (runner, "cpu")
+        if (support.runner, support.device) == (runner, "cpu") and support.precision != "int8"
     }
 
 

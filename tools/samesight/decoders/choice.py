@@ -1,13 +1,12 @@
 """Finding the decoder that a model's outputs need."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from samesight import registry
-from samesight.decoders import dense, instances, queries, yolo
+from samesight.decoders import dense, instances, queries, ssd, yolo
 from samesight.errors import SamesightError
 from samesight.models.geometry import Placement
 from samesight.models.settings import Settings
@@ -21,18 +20,14 @@ class _Decoder(NamedTuple):
     decode: Callable[[Outputs, Placement, Settings], Result]
 
 
-@cache
-def _from_backend(name: str) -> Any:
-    return registry.load("decoders", name)
-
-
 def _fits_rcnn(outputs: Outputs) -> bool:
     return outputs.keys() - {"masks"} == {"count", "boxes", "scores", "classes"}
 
 
 _DECODERS = {
-    "rcnn": _Decoder(_fits_rcnn, lambda *given: _from_backend("rcnn")(*given)),
+    "rcnn": _Decoder(_fits_rcnn, lambda *given: registry.load("decoders", "rcnn")(*given)),
     "torchvision": _Decoder(instances.fits, instances.decode),
+    "ssd": _Decoder(ssd.fits, ssd.decode),
     "detr": _Decoder(queries.fits, queries.decode_softmax),
     "detr-sigmoid": _Decoder(queries.fits, queries.decode_sigmoid),
     "yolov5": _Decoder(yolo.fits, yolo.decode_v5),

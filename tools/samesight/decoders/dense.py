@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from samesight.decoders.scores import sigmoid, softmax
+from samesight.decoders.scores import is_quantised, sigmoid, softmax
 from samesight.models.geometry import Placement, sample
 from samesight.models.settings import Settings
 from samesight.results.types import Array, Classes, SegmentationMap
@@ -30,7 +30,9 @@ def decode_classes(outputs: Mapping[str, Array], placement: Placement, settings:
     values = _main(outputs).ravel().astype(np.float64)
     if len(values) == 1:
         return Classes(sigmoid(values))
-    ends_in_softmax = values.min() >= 0 and values.max() <= 1 and abs(values.sum() - 1) < 0.02
+    # A quantised softmax loses its many small terms, and so sums to less.
+    whole = abs(values.sum() - 1) < 0.02 or (values.any() and is_quantised(values))
+    ends_in_softmax = values.min() >= 0 and values.max() <= 1 and whole
     return Classes(values if ends_in_softmax else softmax(values))
 
 

@@ -4,6 +4,9 @@ import numpy as np
 
 from samesight.results.types import RECORDED_FROM, Array, Indices
 
+PROBABILITY_STEP = 1 / 256
+"""Of the output of an 8-bit softmax or sigmoid."""
+
 
 def softmax(logits: Array) -> Array:
     shifted = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
@@ -12,6 +15,10 @@ def softmax(logits: Array) -> Array:
 
 def sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64))))
+
+
+def is_quantised(probabilities: Array) -> bool:
+    return bool(np.all(probabilities < 1) and np.all(probabilities % PROBABILITY_STEP == 0))
 
 
 def best_first(scores: Array, most: int | None = None) -> Indices:

@@ -83,7 +83,7 @@ def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Sett
 
 def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
-    table = table if _has_anchors_first(table, placement.input) else table.T
+    table = table if _has_anchors_first(table.shape, placement.input) else table.T
     scores = _class_scores(table, 4, prototypes)
     return _suppress(
         table, scores, prototypes, placement, settings.nms_iou or _V8_NMS_IOU, settings.max_detections
@@ -98,23 +98,33 @@ def decode_end_to_end(outputs: Mapping[str, Array], placement: Placement, settin
 
 def decode_rotated(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table = _split(outputs)[0]
-    anchors_first = _has_anchors_first(table, placement.input)
+    anchors_first = _has_anchors_first(table.shape, placement.input)
     if table.shape[1] == 7 and not anchors_first:
         kept = table[best_first(table[:, 4], settings.max_detections)]
         scores, classes = kept[:, 4], class_ids(kept[:, 5])
     else:
         table = table if anchors_first else table.T
         class_scores = _class_scores(table[:, :-1], 4, None)
-        rows = best_first(class_scores.max(axis=1), _MOST_BEFORE_NMS)
-        overlap, most = settings.nms_iou or _V8_NMS_IOU, settings.max_detections
-        rows = rows[nms(table[rows][:, _ROTATED_BOX], class_scores[rows].argmax(axis=1), overlap, most)]
-        kept, scores, classes = table[rows], class_scores[rows].max(axis=1), class_scores[rows].argmax(axis=1)
+        overlap = settings.nms_iou or _V8_NMS_IOU
+        rows, scores, classes = _survivors(
+            table[:, _ROTATED_BOX], class_scores, overlap, settings.max_detections
+        )
+        kept = table[rows]
     return Detections(placement.rotated_to_image(kept[:, _ROTATED_BOX].astype(np.float64)), scores, classes)
 
 
-def _has_anchors_first(table: Array, size: Size) -> bool:
+def box_units(decoder: str, shape: Sequence[int], size: Size) -> Array:
+    """Factors for a table of this shape, (1, _, _), that turn boxes in fractions of the input into pixels."""
+    by_rows = decoder in ("yolov5", "yolo-end2end") or (decoder == "yolo-obb" and shape[2] == 7)
+    axis = 2 if by_rows or _has_anchors_first(shape[1:], size) else 1
+    units = np.ones(shape[axis], np.float32)
+    units[:4] = np.tile(size, 2)[: len(units)]
+    return units if axis == 2 else units[:, None]
+
+
+def _has_anchors_first(shape: Sequence[int], size: Size) -> bool:
     """Some converters put them so. They show it by their number."""
-    return bool(grid_family([(1, len(table), 5)], size)) and not grid_family([(1, 5, table.shape[1])], size)
+    return bool(grid_family([(1, shape[0], 5)], size)) and not grid_family([(1, 5, shape[1])], size)
 
 
 def _count(prototypes: Array | None) -> int:
@@ -138,13 +148,18 @@ def _suppress(
     overlap: float,
     most: int,
 ) -> Detections:
+    boxes = from_centres(table[:, :4])
+    rows, scores, classes = _survivors(boxes, class_scores, overlap, most)
+    return _detections(table[rows], boxes[rows], scores, classes, prototypes, placement)
+
+
+def _survivors(boxes: Array, class_scores: Array, overlap: float, most: int) -> tuple[Indices, Array, Array]:
+    """The rows that NMS keeps, with the score and the id of each one's best class."""
     scores = class_scores.max(axis=1)
     rows = best_first(scores, _MOST_BEFORE_NMS)
-    boxes, classes = from_centres(table[rows, :4]), class_scores[rows].argmax(axis=1)
-    kept = nms(boxes, classes, overlap, most)
-    return _detections(
-        table[rows[kept]], boxes[kept], scores[rows[kept]], classes[kept], prototypes, placement
-    )
+    classes = class_scores[rows].argmax(axis=1)
+    kept = nms(boxes[rows], classes, overlap, most)
+    return rows[kept], scores[rows[kept]], classes[kept]
 
 
 def nms(boxes: Array, classes: Array, threshold: float, most: int) -> Indices:

@@ -14,6 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from samesight.errors import SamesightError, explained
 from samesight.files import StrPath
+from samesight.models.settings import Size
 from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
 
 MAX_PIXELS = 150_000_000
@@ -69,6 +70,11 @@ def _images_under(root: Path) -> list[Path]:
 
 def open_image(path: StrPath) -> Image.Image:
     """An RGB Pillow image with its EXIF rotation applied. Alpha is dropped, as in training pipelines."""
+    return open_reduced(path, None)[0]
+
+
+def open_reduced(path: StrPath, side: int | None) -> tuple[Image.Image, Size]:
+    """The image, and its full size. A JPEG is decoded at a half, quarter or eighth where that leaves `side` pixels."""
     too_large = SamesightError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
     with explained(f"cannot read the image {path}", "Replace it or leave it out."), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
@@ -83,8 +89,13 @@ def open_image(path: StrPath) -> Image.Image:
         with opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
+            full = Size(*opened.size)
+            if side:
+                opened.draft(None, (side, side))
             opened.load()
-            return upright_rgb(opened)
+            stored = opened.size
+            upright = upright_rgb(opened)
+            return upright, full if upright.size == stored else Size(*full[::-1])
 
 
 def load_image(path: StrPath) -> NDArray[np.uint8]:

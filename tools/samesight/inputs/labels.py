@@ -23,8 +23,11 @@ _PBTXT_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|#.*|[{
 
 def load_labels(path: StrPath) -> dict[int, str]:
     """Class names by id, from plain or numbered lines, JSON, YAML or a TensorFlow label map."""
-    path = Path(path)
-    text = re.sub(r"\r\n?", "\n", read_text(path, MAX_LABELS_BYTES))
+    return parse_labels(read_text(Path(path), MAX_LABELS_BYTES), Path(path))
+
+
+def parse_labels(text: str, path: Path) -> dict[int, str]:
+    text = re.sub(r"\r\n?", "\n", text)
     suffix = path.suffix.lower()
     try:
         if "\0" in text:

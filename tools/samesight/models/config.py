@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from samesight.errors import SamesightError, brief
 from samesight.files import MEGABYTE, StrPath, read_text
 from samesight.models.settings import Settings, parse_settings
@@ -65,3 +67,14 @@ def check_settings(settings: Settings) -> None:
             f"pixels are divided by --scale, and {settings.scale:g} looks like a factor. "
             f"Give --scale {1 / settings.scale:.4g}."
         )
+
+
+def input_range(settings: Settings) -> tuple[float, float]:
+    """The lowest and the highest value that a pixel can become."""
+    ends = (np.array([[0], [255]]) / settings.scale - settings.mean) / settings.std
+    return float(ends.min()), float(ends.max())
+
+
+def spanning(settings: Settings, low: float, high: float) -> Settings:
+    """The settings with which black becomes `low`, and white `high`."""
+    return replace(settings, scale=255.0, mean=(-low / (high - low),), std=(1 / (high - low),))

@@ -10,7 +10,7 @@ from typing import Any
 from samesight import registry
 from samesight.errors import SamesightError
 from samesight.files import StrPath
-from samesight.models.config import check_settings, overridden, read_config
+from samesight.models.config import check_settings, input_range, overridden, read_config, spanning
 from samesight.models.settings import Settings, parse_settings
 from samesight.models.types import Model, Source
 
@@ -18,6 +18,9 @@ _FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _ZOO_NAME = re.compile(r"(.*/)?\w+_[RX]_(50|101|152)_\w+")
 _FEWEST_LEVELS = 32
+_SCALING = {"scale", "mean", "std"}
+# A range that was calibrated on photographs falls a little short of black and white, or beyond them by a step.
+_RANGE_SLACK, _LEAST_SHARED = 0.02, 0.8
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
 
 
@@ -26,7 +29,46 @@ def load_model(
 ) -> Model:
     changes = (read_config(config) if config else {}) | parse_settings(settings)
     name, source = _open(model, weights)
-    return _settled(name, source, Settings(), {}, changes)
+    loaded = _settled(name, source, Settings(), {}, changes)
+    if loaded.input_range and not loaded.scaling_known:
+        return replace(loaded, settings=spanning(loaded.settings, *loaded.input_range))
+    return _fitting_its_range(loaded)
+
+
+def load_pair(original: Model, converted: Any, settings: Mapping[str, Any]) -> tuple[Model, Model]:
+    """The original and its port. Where neither says how pixels are scaled, a quantised input's range shows it."""
+    port = load_converted(converted, original, settings)
+    told = original.scaling_known or original.input_range
+    if told or port.input_range is None:
+        return original, _fitting_its_range(port)
+    wanted = input_range(port.settings) if port.scaling_known else port.input_range
+    if wanted[0] > -_RANGE_SLACK and wanted[1] < 1 + _RANGE_SLACK:
+        return original, _fitting_its_range(port)
+    note = f"Nothing says how {original.name} scales pixels, so it got them from {_span(wanted)}, as {port.name} does."
+    if port.scaling_known:
+        scaled = replace(original.settings, **{key: getattr(port.settings, key) for key in _SCALING})
+    else:
+        scaled = spanning(original.settings, *wanted)
+        port = replace(port, settings=spanning(port.settings, *wanted))
+    return replace(original, settings=scaled, notes=(*original.notes, note)), port
+
+
+def _fitting_its_range(model: Model) -> Model:
+    if model.input_range is None:
+        return model
+    (low, high), (darkest, brightest) = model.input_range, input_range(model.settings)
+    shared = min(high, brightest) - max(low, darkest)
+    if shared > _LEAST_SHARED * max(high - low, brightest - darkest):
+        return model
+    note = (
+        f"The input of {model.name} is quantised for values from {_span((low, high))}, "
+        f"and gets them from {_span((darkest, brightest))}. Check --scale, --mean and --std, or its calibration."
+    )
+    return replace(model, notes=(*model.notes, note))
+
+
+def _span(ends: tuple[float, float]) -> str:
+    return " to ".join(f"{end:.3g}" for end in ends)
 
 
 def load_converted(converted: Any, original: Model, settings: Mapping[str, Any]) -> Model:
@@ -118,4 +160,6 @@ def _settled(
             f"{name} takes whole numbers, and these settings would leave only {levels:.0f} gray levels. "
             "Leave out --scale, --mean and --std."
         )
-    return Model(name, source.graph, settings, source.notes, stated, source.integer_pixels)
+    scaling_known = bool((stated.keys() | changes.keys()) & _SCALING)
+    traits = (source.integer_pixels, source.adapter, source.input_range, scaling_known)
+    return Model(name, source.graph, settings, source.notes, stated, *traits)

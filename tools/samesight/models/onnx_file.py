@@ -1,6 +1,5 @@
 """Models in `.onnx` files, with what their shapes and metadata say about them."""
 
-import ast
 import os
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from samesight import registry
 from samesight.decoders import yolo
 from samesight.errors import SamesightError, explained, require
 from samesight.files import StrPath
+from samesight.models import embedded
 from samesight.models.config import YOLO
 from samesight.models.settings import Size
 from samesight.models.types import Input, OnnxGraph, Source
@@ -19,6 +19,8 @@ from samesight.models.types import Input, OnnxGraph, Source
 MAX_ONNX_BYTES = 2**31
 DETECTOR_CONFIG = "samesight.detectors.config"
 """In the metadata of a file from `detectors.export_onnx`: its config as JSON."""
+OWN_SETTINGS = "samesight.settings"
+"""In the metadata of a file from `samesight convert`."""
 _MAX_METADATA = 4_000_000
 _QUANTISING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 
@@ -125,23 +127,7 @@ def _precision(onnx: Any, model: Any) -> str:
 
 
 def _from_metadata(model: Any, shapes: list[tuple[int | None, ...]]) -> dict[str, Any]:
-    """Ultralytics writes Python literals: `names` and `stride` since YOLOv5, and the rest since v8."""
     metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
-    if "names" not in metadata or "stride" not in metadata:
-        return {}
-    settings: dict[str, Any] = {**YOLO, "labels": ast.literal_eval(metadata["names"])}
-    if "imgsz" in metadata:
-        height, width = ast.literal_eval(metadata["imgsz"])
-        settings["size"] = f"{width}x{height}"
-    task = metadata.get("task")
-    if task is None:
-        return settings | {"decoder": "yolov5"} if len(shapes[0]) == 3 else {"labels": settings["labels"]}
-    if task == "classify":
-        return settings | {"decoder": "classes", "resize": "crop", "filter": "bilinear"}
-    if task == "obb":
-        return settings | {"decoder": "yolo-obb"}
-    if task not in ("detect", "segment") or metadata.get("head") == "RTDETRDecoder":
-        # Reading only the boxes would leave keypoints unchecked.
-        return settings | {"decoder": "tensors"}
-    final = metadata.get("end2end") == "True" or ast.literal_eval(metadata.get("args", "{}")).get("nms")
-    return settings | {"decoder": "yolo-end2end" if final or shapes[0][-1:] == (6,) else "yolov8"}
+    if OWN_SETTINGS in metadata:
+        return embedded.from_own(metadata[OWN_SETTINGS])
+    return embedded.from_ultralytics(metadata, shapes)

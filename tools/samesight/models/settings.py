@@ -19,6 +19,7 @@ DECODERS = (
     "detr-sigmoid",
     "torchvision",
     "rcnn",
+    "ssd",
     "yolov5",
     "yolov8",
     "yolo-end2end",

@@ -1,6 +1,6 @@
 """A model, and the graphs that it can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -10,6 +10,9 @@ from numpy.typing import DTypeLike
 
 from samesight.models.settings import Settings, Size
 from samesight.results.types import Array
+
+Adapter = Callable[[Mapping[str, Array], str, Size, Settings], Mapping[str, Array]]
+"""Undoes a format's habits: from the outputs, the decoder's name and the input's size to what that decoder reads."""
 
 
 class Graph(Protocol):
@@ -101,6 +104,9 @@ class Source:
     """How models of its kind are resized, for when nothing else says."""
     integer_pixels: bool = False
     """Whether the input is rounded to whole numbers."""
+    input_range: tuple[float, float] | None = None
+    """The real values that the lowest and the highest code of an 8-bit input stand for."""
+    adapter: Adapter | None = None
 
 
 @dataclass(frozen=True)
@@ -112,3 +118,7 @@ class Model:
     stated: Mapping[str, Any] = field(default_factory=dict)
     """The settings that came from its own files, before any flag."""
     integer_pixels: bool = False
+    adapter: Adapter | None = None
+    input_range: tuple[float, float] | None = None
+    scaling_known: bool = True
+    """Whether a file or a flag says how pixels are scaled."""

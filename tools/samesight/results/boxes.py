@@ -3,9 +3,6 @@
 An angle is in radians, and turns the width from the x axis towards the y axis, which on a screen is clockwise.
 """
 
-from functools import cache
-from typing import Any
-
 import numpy as np
 
 from samesight import registry
@@ -62,15 +59,10 @@ def written_like(boxes: Array, others: Array) -> Array:
     return np.hstack([boxes[:, :2], sides, boxes[:, 4:] - turns * (np.pi / 2)])
 
 
-@cache
-def _rotated_iou() -> Any:
-    return registry.load("geometry", "rotated_iou")
-
-
 def iou(first: Array, second: Array) -> Array:
     """Intersection over union, with broadcasting. It is 0 for a box with no area."""
     if are_rotated(first):
-        return np.asarray(_rotated_iou()(first, second))
+        return np.asarray(registry.load("geometry", "rotated_iou")(first, second))
     width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
     height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
     shared = np.maximum(width, 0) * np.maximum(height, 0)

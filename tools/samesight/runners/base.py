@@ -15,7 +15,7 @@ PRECISIONS = ("fp32", "bf16", "fp16")
 
 @dataclass(frozen=True)
 class Target:
-    """A runner by name, with the precision, device ("cpu" or "cuda:N") and CPU threads that it is to use."""
+    """A runner by name, with its precision, device ("cpu", "cuda:N", "usb:N" or "pci:N") and CPU threads."""
 
     runner: str
     precision: str
@@ -55,6 +55,16 @@ class Runner(ABC):
     @classmethod
     def takes(cls, graph: Graph) -> bool:
         return isinstance(graph, cls.graphs)
+
+    @classmethod
+    def runs_as_stored(cls, graph: Graph) -> bool:
+        """Whether it can only run this graph in the graph's own precision."""
+        return False
+
+    @classmethod
+    def own_device(cls, wanted: str | None) -> str | None:
+        """A runner for another kind of device than CPUs and GPUs names one, or raises `SamesightError`."""
+        return None
 
     @classmethod
     def can_build(cls, graph: Graph) -> bool:

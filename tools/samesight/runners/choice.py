@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from samesight import registry
@@ -57,12 +58,17 @@ def runner_class(name: str, graph: Graph | None = None) -> type[Runner]:
     return loaded
 
 
-def _parsed(on: str) -> tuple[str, str]:
-    name, _, precision = on.strip().lower().partition(":")
-    precision = _ALIASES.get(precision, precision) or "fp32"
+def known_precision(text: str, argument: str) -> str:
+    precision = text.strip().lower()
+    precision = _ALIASES.get(precision, precision)
     if precision not in _KNOWN:
-        raise SamesightError(f"--on {on}: unknown precision {precision!r}. Choose from {', '.join(_KNOWN)}.")
-    return name, precision
+        raise SamesightError(f"{argument}: unknown precision {precision!r}. Choose from {', '.join(_KNOWN)}.")
+    return precision
+
+
+def _parsed(on: str) -> tuple[str, str | None]:
+    name, _, precision = on.strip().lower().partition(":")
+    return name, known_precision(precision, f"--on {on}") if precision else None
 
 
 def check_choice(on: str, device: str | None, threads: int | None) -> None:
@@ -79,14 +85,22 @@ def chosen_target(
 
 def named_target(on: str, device: str | None, threads: int | None, graph: Graph | None = None) -> Target:
     """RUNNER[:PRECISION], on the given device or else on a GPU if the runner can use one."""
-    name, precision = _parsed(on)
+    name, asked = _parsed(on)
     runner = runner_class(name, graph)
-    if precision not in runner.precisions:
+    precision = asked or runner.precisions[0]
+    if graph is not None and runner.runs_as_stored(graph):
+        precision = graph.precision
+        if asked not in (None, precision):
+            raise SamesightError(
+                f"--on {on}: this file is in {precision}, and runs as it is. Make another with `samesight convert`."
+            )
+    elif precision not in runner.precisions:
         raise SamesightError(
-            f"--on {on}: only the compiled runner makes {precision}, and only of Faster and Mask R-CNN. "
-            "Quantise another model yourself, and name its ONNX file with --against."
+            f"--on {on}: the {name} runner does not make {precision} of this model. "
+            "Quantise it with `samesight convert`, and name that file with --against."
         )
-    *preferred, last = _devices(device)
+    own = runner.own_device(device)
+    *preferred, last = [own] if own else _devices(device)
     for option in preferred:
         try:
             runner.check(option, precision)
@@ -101,7 +115,8 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, exact:
     """Never at a precision that the hardware emulates, and with `exact` only at fp32."""
     if isinstance(graph, BackendGraph) and graph.built_for:
         return named_target(graph.built_for[0], device or graph.built_for[1], threads, graph)
-    for option in _devices(device):
+    as_stored = runner_class(graph.own_runner, graph).runs_as_stored(graph)
+    for option in () if as_stored else _devices(device):
         kind = option.partition(":")[0]
         for choice in graph.fastest_first(kind) if isinstance(graph, BackendGraph) else _FASTEST_FIRST[kind]:
             name, precision = choice.split(":")
@@ -118,8 +133,11 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, exact:
 
 def reference_target(graph: Graph, candidate: Target) -> Target:
     """fp32 on the graph's own framework, on the candidate's device if it can, so that the speed-up is fair."""
-    usable = _can_run(runner_class(graph.own_runner, graph), candidate.device, "fp32") is not None
-    return named_target(graph.own_runner, candidate.device if usable else "cpu", candidate.threads, graph)
+    own, device = runner_class(graph.own_runner, graph), candidate.device
+    if graph.own_runner != candidate.runner:
+        usable = device.startswith("cuda") and _can_run(own, device, "fp32") is not None
+        device = device if usable else own.own_device(None) or "cpu"
+    return named_target(graph.own_runner, device, candidate.threads, graph)
 
 
 def with_streams(target: Target, streams: int | None, images: int) -> Target:
@@ -139,9 +157,11 @@ def with_streams(target: Target, streams: int | None, images: int) -> Target:
 
 def check_fit(model: Model, target: Target) -> None:
     if not runner_class(target.runner, model.graph).takes(model.graph):
-        able = [
-            name for name in registry.entries("runners") if runner_class(name, model.graph).takes(model.graph)
-        ]
+        able = []
+        for name in registry.entries("runners"):
+            # A Bazel target has only the backends that it depends on.
+            with suppress(SamesightError):
+                able += [name] if runner_class(name, model.graph).takes(model.graph) else []
         raise SamesightError(
             f"the {target.runner} runner cannot run {model.name}: {runner_class(target.runner).limits}. "
             f"Try --on {' or '.join(able)}."
@@ -161,7 +181,9 @@ def _devices(device: str | None) -> list[str]:
         return ["cuda:0", "cpu"] if hardware.gpu_names() else ["cpu"]
     found = re.fullmatch(r"cpu|(?:cuda|gpu)(?::(\d{1,4}))?", str(device).strip().lower())
     if not found:
-        raise SamesightError(f"unknown device {device!r}. Give cpu, cuda or cuda:N.")
+        raise SamesightError(
+            f"unknown device {device!r}. Give cpu, cuda or cuda:N, or usb:N or pci:N with --on edgetpu."
+        )
     if found[0] == "cpu":
         return ["cpu"]
     index, count = int(found[1] or 0), len(hardware.gpu_names())

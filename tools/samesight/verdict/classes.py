@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from samesight.decoders.scores import PROBABILITY_STEP, is_quantised
 from samesight.results.ids import ImageId
 from samesight.results.types import Classes, Floats
 from samesight.verdict import statistics
@@ -20,6 +21,8 @@ def weigh_classes(
     # Rounding errors are in proportion to the logits, whose range is the model's and not one image's.
     ranges = [_logit_range(reference.probabilities) for reference, _ in images.values()]
     tolerance = tolerances.class_floor + tolerances.class_of_range * max(ranges)
+    if precision == "int8":
+        images = {key: _within_steps(*pair) for key, pair in images.items()}
     findings = {key: [_finding(*pair, tolerance, labels)] for key, pair in images.items()}
     measured = [finding.errors for [finding] in findings.values() if finding.errors]
     errors = np.array([error["log_probability"] for error in measured]) / tolerance
@@ -34,6 +37,17 @@ def weigh_classes(
     return weighing
 
 
+def _within_steps(reference: Classes, candidate: Classes) -> tuple[Classes, Classes]:
+    """A quantised probability stands for any within half a step, and a zero is no sign of a fault. Take the nearest."""
+    sides = [reference.probabilities, candidate.probabilities]
+    for own in (0, 1) if len(sides[0]) == len(sides[1]) and np.isfinite(sides).all() else ():
+        if is_quantised(sides[own]):
+            sides[own] = sides[1 - own].clip(
+                sides[own] - PROBABILITY_STEP / 2, sides[own] + PROBABILITY_STEP / 2
+            )
+    return Classes(sides[0]), Classes(sides[1])
+
+
 def _logs(probabilities: Floats) -> Floats:
     # A lone probability is one of two classes.
     both = np.append(probabilities, 1 - probabilities) if len(probabilities) == 1 else probabilities
@@ -41,7 +55,9 @@ def _logs(probabilities: Floats) -> Floats:
 
 
 def _logit_range(probabilities: Floats) -> float:
-    logs = _logs(probabilities)
+    logs = _logs(
+        np.maximum(probabilities, PROBABILITY_STEP / 2) if is_quantised(probabilities) else probabilities
+    )
     return float(logs.max() - np.median(logs)) if len(logs) and np.isfinite(logs).all() else 0.0
 
 

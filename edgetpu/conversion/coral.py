@@ -1,0 +1,134 @@
+"""What Coral's compiler, which dates from 2021, asks of a model."""
+
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from edgetpu.models.structure import counted, operator_name
+
+# Those that Coral's documentation says the Edge TPU runs. Some have limits of their own on shapes and options.
+MAPPED = frozenset(
+    {
+        *("ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "EXPAND_DIMS"),
+        *(
+            "FULLY_CONNECTED",
+            "L2_NORMALIZATION",
+            "LOGISTIC",
+            "MAXIMUM",
+            "MAX_POOL_2D",
+            "MEAN",
+            "MINIMUM",
+            "MUL",
+        ),
+        *("PACK", "PAD", "PRELU", "QUANTIZE", "REDUCE_MAX", "REDUCE_MIN", "RELU", "RELU6", "RELU_N1_TO_1"),
+        *(
+            "RESHAPE",
+            "RESIZE_BILINEAR",
+            "RESIZE_NEAREST_NEIGHBOR",
+            "RSQRT",
+            "SLICE",
+            "SOFTMAX",
+            "SPACE_TO_DEPTH",
+        ),
+        *("SPLIT", "SQUARED_DIFFERENCE", "SQUEEZE", "STRIDED_SLICE", "SUB", "SUM", "TANH", "TRANSPOSE"),
+        *("TRANSPOSE_CONV", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    }
+)
+# It refuses a whole model for one of these at a later version.
+_NEWEST_VERSIONS = {"CONV_2D": 5, "FULLY_CONNECTED": 9, "QUANTIZE": 2, "TRANSPOSE_CONV": 3}
+_RECTIFIERS = (schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.RELU6)
+
+
+def unpacked(content: bytes) -> Any:
+    """As objects, with the weights that were stored after the FlatBuffer in their buffers."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    for buffer in model.buffers:
+        if buffer.offset > 1:
+            buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+        buffer.offset = buffer.size = 0
+    return model
+
+
+def for_coral(content: bytes) -> bytes:
+    """The same function, with its weights inside the FlatBuffer, and with PAD where that does PADV2's work."""
+    model = unpacked(content)
+    graph = model.subgraphs[0]
+    names = _operators(model)
+    rectified = {
+        operator.outputs[0]
+        for name, operator in zip(names, graph.operators, strict=True)
+        if name in ("RELU", "RELU6")
+        or getattr(operator.builtinOptions, "fusedActivationFunction", 0) in _RECTIFIERS
+    }
+    readers: dict[int, set[str]] = {tensor: {"output"} for tensor in graph.outputs}
+    for name, operator in zip(names, graph.operators, strict=True):
+        for tensor in operator.inputs:
+            readers.setdefault(tensor, set()).add(name)
+    for name, operator in zip(names, graph.operators, strict=True):
+        # Max pooling is padded with the lowest float. After a ReLU, zero never wins either.
+        pooled = name == "PADV2" and readers.get(operator.outputs[0]) == {"MAX_POOL_2D"}
+        if pooled and operator.inputs[0] in rectified and _is_negative(model, operator.inputs[2]):
+            operator.opcodeIndex, operator.inputs = (
+                _code_of(model, schema.BuiltinOperator.PAD),
+                operator.inputs[:2],
+            )
+            operator.builtinOptionsType, operator.builtinOptions = schema.BuiltinOptions.NONE, None
+    builder = _AligningBuilder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def obstacles(content: bytes) -> list[str]:
+    """Sentences on what the compiler would refuse, or leave on the CPU."""
+    model = unpacked(content)
+    graph, names = model.subgraphs[0], _operators(model)
+    too_new, left = [], []
+    for name, operator in zip(names, graph.operators, strict=True):
+        code = model.operatorCodes[operator.opcodeIndex]
+        if (
+            code.version > _NEWEST_VERSIONS.get(name, code.version)
+            or code.builtinCode > schema.BuiltinOperator.HASHTABLE_SIZE
+        ):
+            too_new.append(name)
+        types = {graph.tensors[index].type for index in (*operator.inputs, *operator.outputs) if index >= 0}
+        if name not in MAPPED or schema.TensorType.FLOAT32 in types:
+            left.append(name)
+    notes = [f"Coral's compiler is too old for {counted(too_new)}. Replace those layers."] if too_new else []
+    if left:
+        notes.append(
+            f"The Edge TPU does not run {counted(left)}. "
+            f"From the first of them on, of {len(names)} operators, the model stays on the CPU."
+        )
+    return notes
+
+
+class _AligningBuilder(flatbuffers.Builder):  # type: ignore[misc]
+    """The schema aligns weights to 16 bytes, which the generated Python code forgets."""
+
+    def CreateNumpyVector(self, x: Any) -> Any:
+        self.Prep(16, x.nbytes)
+        return super().CreateNumpyVector(x)
+
+
+def _operators(model: Any) -> list[str]:
+    codes = (model.operatorCodes[operator.opcodeIndex] for operator in model.subgraphs[0].operators)
+    return [operator_name(code.builtinCode, code.deprecatedBuiltinCode, code.customCode) for code in codes]
+
+
+def _is_negative(model: Any, tensor: int) -> bool:
+    described = model.subgraphs[0].tensors[tensor]
+    data = model.buffers[described.buffer].data
+    return (
+        described.type == schema.TensorType.FLOAT32
+        and data is not None
+        and bool(data.view(np.float32)[0] < 0)
+    )
+
+
+def _code_of(model: Any, builtin: int) -> int:
+    known = [code.builtinCode for code in model.operatorCodes]
+    if builtin not in known:
+        model.operatorCodes.append(schema.OperatorCodeT(builtin, None, 1, builtin))
+    return [*known, builtin].index(builtin)

@@ -1,0 +1,41 @@
+"""A float .tflite model in int8 throughout."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from edgetpu.conversion.coral import for_coral, unpacked
+from samesight.errors import explained, require
+from samesight.results.types import Array
+from samesight.runners.hardware import default_threads
+from samesight.runners.quiet import quiet
+
+
+def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float, float], name: str) -> bytes:
+    """input_range: the real values of the darkest and the brightest pixel."""
+    with quiet():
+        library = require("ai_edge_quantizer.quantizer", "litert-torch")
+    from ai_edge_quantizer import qtyping, recipe
+
+    with quiet(), explained(f"cannot quantise {name}", "Convert it again with `samesight convert`."):
+        content = for_coral(content)
+        model = unpacked(content)
+        signature = model.signatureDefs[0]
+        quantiser = library.Quantizer(bytearray(content), recipe.static_wi8_ai8())
+        # The compiler predates per-channel weights in this operator.
+        connected = qtyping.TFLOperationName.FULLY_CONNECTED
+        quantiser.add_static_config(".*", connected, 8, 8, qtyping.QuantGranularity.TENSORWISE)
+        ranges: dict[str, Any] = {}
+        # Given all at once, it would take a moving average, in which the first image counts most.
+        for sample in samples:
+            data = {signature.signatureKey.decode(): [{signature.inputs[0].name.decode(): sample}]}
+            for tensor, seen in quantiser.calibrate(data, num_threads=default_threads()).items():
+                known = ranges.setdefault(tensor, seen)
+                known |= {key: widen(known[key], seen[key]) for key, widen in _WIDEN.items() if key in seen}
+        image = ranges[model.subgraphs[0].tensors[signature.inputs[0].tensorIndex].name.decode()]
+        image |= {key: np.full_like(image[key], end) for key, end in zip(_WIDEN, input_range, strict=True)}
+        return for_coral(bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model))
+
+
+_WIDEN = {"min": np.minimum, "max": np.maximum}

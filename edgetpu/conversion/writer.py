@@ -1,0 +1,49 @@
+"""`samesight convert` to .tflite."""
+
+import io
+import logging
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from edgetpu.harness.formats import TfliteGraph
+from edgetpu.models.metadata import OWN_MEMBER
+from samesight.commands.convert import Conversion, Written
+from samesight.errors import SamesightError, require
+from samesight.models import embedded
+from samesight.models.config import input_range
+from samesight.models.types import TorchGraph
+
+_log = logging.getLogger("samesight")
+
+
+def write(job: Conversion) -> Written:
+    model = job.model
+    if job.precision not in ("fp32", "int8"):
+        raise SamesightError(f"--precision is {job.precision}. A .tflite model is written in fp32 or int8.")
+    require("ai_edge_litert.schema_py_generated", "litert-torch")
+    from edgetpu.conversion.coral import obstacles
+    from edgetpu.conversion.quantising import quantised
+
+    if isinstance(model.graph, TorchGraph):
+        from edgetpu.conversion.exporting import FromPixels, exported
+
+        module = FromPixels(model.graph.module, model.settings)
+        _log.info("Converting %s with litert-torch", model.name)
+        content, model = exported(module, model.name), replace(model, settings=module.settings)
+    elif isinstance(model.graph, TfliteGraph) and model.graph.precision != job.precision == "int8":
+        content = Path(model.graph.path).read_bytes()
+    else:
+        raise SamesightError(
+            f"{model.name} cannot become a .tflite model. Name a PyTorch model, "
+            "or a float .tflite file with --precision int8."
+        )
+    notes = []
+    if job.precision == "int8":
+        samples = (inputs[0] for inputs in replace(job, model=model).calibration_inputs())
+        content = quantised(content, samples, input_range(model.settings), model.name)
+        notes = obstacles(content)
+    file = io.BytesIO(content)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(OWN_MEMBER), embedded.own_text(model.settings))
+    return Written(file.getvalue(), notes)

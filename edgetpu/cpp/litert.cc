@@ -1,0 +1,27 @@
+#include "edgetpu/cpp/litert.h"
+
+#include <mutex>
+
+#include "edgetpu/cpp/shared_library.h"
+
+namespace coral::litert {
+
+StatusOr<const Api*> Load() {
+  static std::mutex mutex;
+  static Api api;
+  static bool bound = false;
+  const std::lock_guard lock(mutex);
+  if (bound) return &api;
+  SharedLibrary library("libLiteRt.so");
+#define CORAL_BIND(name, ...) library.Bind("LiteRt" #name, api.name);
+  CORAL_LITERT_FUNCTIONS(CORAL_BIND)
+#undef CORAL_BIND
+  if (!library.error().empty()) {
+    return Status(library.loaded() ? StatusCode::kMismatch : StatusCode::kUnavailable, "cannot use libLiteRt.so: ",
+                  library.error(), ". Install ai-edge-litert 2.2 to 2.4, and put its folder in LD_LIBRARY_PATH.");
+  }
+  bound = true;
+  return &api;
+}
+
+}  // namespace coral::litert

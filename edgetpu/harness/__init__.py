@@ -1,0 +1,1 @@
+""".tflite files as models, and the engines as runners, of the `samesight` command."""

@@ -1,0 +1,101 @@
+"""`tflite-runtime`'s interpreter, for people whose libedgetpu was built for it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from edgetpu.errors import ArgumentError, EngineError
+from edgetpu.runtimes.binding import is_for_edgetpu
+from edgetpu.runtimes.devices import Claim
+from edgetpu.runtimes.session import TensorInfo
+from edgetpu.runtimes.trial import try_in_child
+from samesight.errors import brief, require
+from samesight.results.types import Array
+
+_sound_libraries: set[str] = set()
+
+
+def open_interpreter(path: str, device: str, threads: int | str) -> Any:
+    runtime = require("tflite_runtime.interpreter", "tflite-runtime")
+    with _reported(f"{path}: tflite-runtime cannot open it on {device}"):
+        delegates = [] if device == "cpu" else [runtime.load_delegate(_library(), {"device": device})]
+        interpreter = runtime.Interpreter(path, experimental_delegates=delegates, num_threads=int(threads))
+        interpreter.allocate_tensors()
+    return interpreter
+
+
+class LegacySession:
+    def __init__(self, path: str, device: str, threads: int) -> None:
+        self._path, self.device = path, "cpu"
+        compiled = is_for_edgetpu(path)
+        if device and compiled == (device == "cpu"):
+            state = "compiled" if compiled else "not compiled"
+            raise ArgumentError(
+                f"{path} cannot run on {device!r}: it is {state} for the Edge TPU. Name no device."
+            )
+        if compiled:
+            self._claim = _tried_device(path, device)
+            self.device = self._claim.name
+        self._interpreter = open_interpreter(path, self.device, threads)
+        self._inputs, self._outputs = (
+            self._interpreter.get_input_details(),
+            self._interpreter.get_output_details(),
+        )
+        # As LiteRT does, go by the first signature's names.
+        signature = next(iter(self._interpreter._get_full_signature_list().values()), {})
+        self.inputs = _described(self._inputs, signature.get("inputs", {}))
+        self.outputs = _described(self._outputs, signature.get("outputs", {}))
+
+    def run(self, inputs: Sequence[Array]) -> Array:
+        with _reported(f"{self._path}: it fails when it is run"):
+            for details, values in zip(self._inputs, inputs, strict=True):
+                self._interpreter.set_tensor(details["index"], values.reshape(details["shape"]))
+            self._interpreter.invoke()
+        parts = []
+        for details, tensor in zip(self._outputs, self.outputs, strict=True):
+            values = self._interpreter.get_tensor(details["index"]).ravel().astype(np.float32)
+            parts.append((values - tensor.zero_point) * np.float32(tensor.scale) if tensor.scale else values)
+        return np.concatenate(parts)
+
+    def reset(self) -> None:
+        self._interpreter.reset_all_variables()
+
+
+def _library() -> str:
+    return os.environ.get("EDGETPU_LIBRARY") or "libedgetpu.so.1"
+
+
+def _tried_device(path: str, wanted: str) -> Claim:
+    """A pair that does not match crashes as it opens a model, so the first one is opened in a child process."""
+    try:
+        claim = Claim(wanted)
+    except EngineError as error:
+        raise EngineError(f"{path} needs an Edge TPU: {error}") from error
+    if _library() not in _sound_libraries:
+        try_in_child(open_interpreter, path, claim.name, "1")
+        _sound_libraries.add(_library())
+    return claim
+
+
+def _described(tensors: Sequence[dict[str, Any]], indices: dict[str, int]) -> list[TensorInfo]:
+    names = {index: name for name, index in indices.items()}
+    return [
+        TensorInfo(
+            names.get(details["index"], details["name"]),
+            np.dtype(details["dtype"]),
+            tuple(details["shape"].tolist()),
+            *details["quantization"],
+        )
+        for details in tensors
+    ]
+
+
+@contextmanager
+def _reported(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, OSError) as error:
+        raise EngineError(f"{what} ({brief(error)}). Check the model and the device.") from error

@@ -1,0 +1,63 @@
+"""Settings that an exporter has stored inside a model's file."""
+
+import ast
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from samesight.errors import SamesightError
+from samesight.models.config import YOLO
+from samesight.models.settings import Settings
+
+_FORMAT, _VERSION = "samesight-settings", 1
+
+
+def own_text(settings: Settings) -> str:
+    """What `samesight convert` stores."""
+    keys = {
+        entry.name: getattr(settings, entry.name) for entry in fields(settings) if entry.name != "calibration"
+    }
+    keys |= {"size": settings.size and str(settings.size), "labels": dict(settings.labels) or None}
+    return json.dumps({"format": _FORMAT, "version": _VERSION, "settings": keys})
+
+
+def from_own(text: str) -> dict[str, Any]:
+    document = json.loads(text)
+    if document["version"] > _VERSION:
+        raise SamesightError(f"the model's settings are of version {document['version']}. Upgrade samesight.")
+    return _without_paths(dict(document["settings"]))
+
+
+def from_ultralytics(metadata: Mapping[str, Any], shapes: Sequence[tuple[int | None, ...]]) -> dict[str, Any]:
+    """It writes `names` and `stride` since YOLOv5, and the rest since v8. In ONNX the values are Python literals."""
+    if "names" not in metadata or "stride" not in metadata:
+        return {}
+
+    def value(key: str, default: Any = None) -> Any:
+        found = metadata.get(key, default)
+        return ast.literal_eval(found) if isinstance(found, str) else found
+
+    settings = _without_paths({**YOLO, "labels": value("names")})
+    if "imgsz" in metadata:
+        height, width = value("imgsz")
+        settings["size"] = f"{width}x{height}"
+    task = metadata.get("task")
+    if task is None:
+        return settings | {"decoder": "yolov5"} if len(shapes[0]) == 3 else {"labels": settings["labels"]}
+    if task == "classify":
+        return settings | {"decoder": "classes", "resize": "crop", "filter": "bilinear"}
+    if task == "obb":
+        return settings | {"decoder": "yolo-obb"}
+    if task not in ("detect", "segment") or metadata.get("head") == "RTDETRDecoder":
+        # Reading only the boxes would leave keypoints unchecked.
+        return settings | {"decoder": "tensors"}
+    final = value("end2end") or value("args", {}).get("nms")
+    return settings | {"decoder": "yolo-end2end" if final or shapes[0][-1:] == (6,) else "yolov8"}
+
+
+def _without_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    """A model's file does not get to name other files to read."""
+    if isinstance(settings.get("labels"), str) or "calibration" in settings:
+        raise ValueError("it names another file")
+    return settings

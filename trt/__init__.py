@@ -1,0 +1,1 @@
+"""A TensorRT predictor for ONNX, Caffe and UFF models."""
