@@ -45,7 +45,8 @@ Code EdgeTpuDelegate::Register(const litert::Api& api, Handle environment) {
   if (const Code failure = api.CreateAccelerator(&accelerator)) return failure;
   api.SetAcceleratorGetName(accelerator, [](Handle, const char** name) { return Answer(name, +"EdgeTpu"); });
   api.SetAcceleratorGetVersion(accelerator, [](Handle, litert::Version* to) { return Answer(to, {{1, 0, 0}}); });
-  api.SetAcceleratorGetHardwareSupport(accelerator, [](Handle, int* kinds) { return Answer(kinds, litert::kNpu); });
+  // Asking for an NPU would start a search for vendors' plugins, so it is applied as one more for the CPU.
+  api.SetAcceleratorGetHardwareSupport(accelerator, [](Handle, int* kinds) { return Answer(kinds, litert::kCpu); });
   api.SetDelegateFunction(accelerator, [](Handle, Handle, Handle, Handle, Handle* wrapper) {
     return (*litert::Load())->WrapDelegate(&compiling->guard_, [](void*) {}, wrapper);
   });

@@ -14,7 +14,7 @@ using Handle = void*;
 // 0 for success.
 using Code = int;
 
-inline constexpr int kCpu = 1, kNpu = 4, kPerTensor = 1, kMaxRank = 8;
+inline constexpr int kCpu = 1, kPerTensor = 1, kMaxRank = 8;
 
 struct Layout {
   unsigned rank : 7;

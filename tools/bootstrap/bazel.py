@@ -89,7 +89,7 @@ def _unpack_rules(source: str, folder: Path) -> None:
         flags.append(f"--override_module={name}={folder / name}")
 
     # As third_party/repositories.bzl patches it.
-    for build in (folder / "abseil").glob("absl/*/*.b*z*l"):
+    for build in (folder / "abseil").rglob("BUILD.bazel"):
         build.write_text(
             build.read_text().replace("@rules_cc//cc/compiler:emscripten", "@platforms//cpu:wasm32")
         )
