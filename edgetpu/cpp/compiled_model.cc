@@ -99,7 +99,14 @@ Status CompiledModel::Describe() {
   }
   // The file gives no shape for the outputs of SSD's last operator.
   std::vector<litert::Layout> layouts(outputs);
-  CORAL_CALL(GetCompiledModelOutputTensorLayouts, compiled_.get(), 0, outputs, layouts.data(), true);
+  if (api_.GetCompiledModelOutputTensorLayouts(compiled_.get(), 0, outputs, layouts.data(), true)) {
+    const std::string errors = TakeErrors();
+    // As in TFLite, a model with an unknown custom operator can be opened and looked at, and fails when it is run.
+    if (errors.find("unresolved custom op") == std::string::npos) {
+      return Status(StatusCode::kBadModel, "LiteRT cannot prepare it", errors, ". Convert it again, with fixed shapes.");
+    }
+    layouts.clear();
+  }
   for (size_t index = 0; index < inputs; ++index) {
     CORAL_CALL(GetSignatureInputName, signature, index, &name);
     CORAL_CALL(GetSignatureInputTensorByIndex, signature, index, &tensor);
@@ -108,7 +115,7 @@ Status CompiledModel::Describe() {
   for (size_t index = 0; index < outputs; ++index) {
     CORAL_CALL(GetSignatureOutputName, signature, index, &name);
     CORAL_CALL(GetSignatureOutputTensorByIndex, signature, index, &tensor);
-    CORAL_RETURN_IF_ERROR(AddTensor(outputs_, name, tensor, &layouts[index]));
+    CORAL_RETURN_IF_ERROR(AddTensor(outputs_, name, tensor, layouts.empty() ? nullptr : &layouts[index]));
   }
   return {};
 }
@@ -154,6 +161,7 @@ std::string CompiledModel::TakeErrors() {
   std::string text = std::string(messages).substr(0, kLongestQuote);
   std::free(messages);
   api_.CompiledModelClearErrors(compiled_.get());
+  text.erase(std::min(text.find("See instructions"), text.size()));
   std::replace(text.begin(), text.end(), '\n', ' ');
   text.erase(text.find_last_not_of(" .") + 1);
   return text.empty() ? "" : " (" + text + ")";

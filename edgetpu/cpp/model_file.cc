@@ -53,11 +53,14 @@ class Verifier {
     model.String(Model::kDescription);
     model.Vector(Model::kMetadataBuffer, 4);
     for (const FlatTable& buffer : model.Tables(Model::kBuffers)) CheckBuffer(buffer);
+    // Buffer 0 stands for none, and need not be there.
+    if (buffer_sizes_.empty()) buffer_sizes_.push_back(0);
+    bytes_.Require(model.Has(Model::kBuffers));
     for (const FlatTable& code : model.Tables(Model::kOperatorCodes)) CheckCode(code);
     for (const FlatTable& subgraph : model.Tables(Model::kSubgraphs)) CheckSubgraph(subgraph);
     for (const FlatTable& entry : model.Tables(Model::kMetadata)) CheckNamedIndex(entry, buffer_sizes_.size());
     for (const FlatTable& signature : model.Tables(Model::kSignatures)) CheckSignature(signature);
-    return !bytes_.damaged() && !tensor_counts_.empty() && !buffer_sizes_.empty();
+    return !bytes_.damaged() && !tensor_counts_.empty();
   }
 
  private:

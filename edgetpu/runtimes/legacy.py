@@ -29,7 +29,7 @@ def open_interpreter(path: str, device: str, threads: int | str) -> Any:
 
 class LegacySession:
     def __init__(self, path: str, device: str, threads: int) -> None:
-        self._path, self.device = path, "cpu"
+        self._path, self._threads, self.device = path, threads, "cpu"
         compiled = is_for_edgetpu(path)
         if device and compiled == (device == "cpu"):
             state = "compiled" if compiled else "not compiled"
@@ -61,6 +61,9 @@ class LegacySession:
         return np.concatenate(parts)
 
     def reset(self) -> None:
+        # Its own reset leaves resource variables as they are.
+        if any(operator["op_name"] == "VAR_HANDLE" for operator in self._interpreter._get_ops_details()):
+            self._interpreter = open_interpreter(self._path, self.device, self._threads)
         self._interpreter.reset_all_variables()
 
 

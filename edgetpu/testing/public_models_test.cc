@@ -52,7 +52,7 @@ TEST_F(PublicData, DeepLab) {
 TEST_F(PublicData, LstmKeepsItsStateUntilReset) {
   MODEL(model, "keras_lstm_mnist_ptq");
   BasicEngine engine(model);
-  const std::vector<uint8_t> input = GetRandomInput(engine.get_input_tensor_shape());
+  const std::vector<uint8_t> input(28 * 28, 10);
   const Outputs first = *engine.RunInference(input);
   EXPECT_NE(*engine.RunInference(input), first) << engine.status();
   EXPECT_TRUE(engine.ResetState().ok());

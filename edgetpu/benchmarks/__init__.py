@@ -1,0 +1,1 @@
+"""Programs that measure the engines, and check them against other libraries."""

@@ -1,0 +1,65 @@
+"""The twin of //edgetpu:conversion, which needs litert-torch."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+import samesight
+from edgetpu import BasicEngine
+from edgetpu.conversion.coral import for_coral, obstacles, unpacked
+from edgetpu.fixtures import models
+from edgetpu.fixtures.building import Network
+from edgetpu.models.structure import read_structure
+
+
+def pooling(activation):
+    net = Network()
+    active = net.apply(activation, [net.input([1, 4, 4, 1])], net.tensor([1, 4, 4, 1]))
+    inputs = [active, net.constant([[0, 0], [1, 1], [1, 1], [0, 0]], "int32"), net.constant(-np.inf)]
+    padded = net.apply("PADV2", inputs, net.tensor([1, 6, 6, 1]))
+    window = schema.Pool2DOptionsT(schema.Padding.VALID, 2, 2, 3, 3)
+    return net.finish(net.apply("MAX_POOL_2D", [padded], net.tensor([1, 2, 2, 1]), window))
+
+
+@pytest.mark.parametrize(("activation", "padding"), [("RELU", "PAD"), ("TANH", "PADV2")])
+def test_padding_changes_only_where_the_result_does_not(saved, activation, padding):
+    before, after = saved(pooling(activation), "before.tflite"), saved(for_coral(pooling(activation)))
+    assert read_structure(str(after)).operators[1] == padding
+    for seed in range(5):
+        values = np.random.default_rng(seed).normal(-1, 1, 16)
+        assert np.array_equal(BasicEngine(before).run(values), BasicEngine(after).run(values))
+
+
+def test_weights_after_the_flatbuffer_move_into_it(saved):
+    net = Network()
+    total = net.apply("ADD", [net.input([2]), net.constant([0, 0])], net.tensor([2]))
+    net.model.buffers[1] = schema.BufferT(offset=2048, size=8)
+    content = net.finish(total).ljust(2048, b"\0") + np.float32([3, 4]).tobytes()
+    for form in (content, for_coral(content)):
+        assert BasicEngine(saved(form)).run_inference([1, 1])[1].tolist() == [4, 5]
+    assert schema.Model.GetRootAs(for_coral(content)).Buffers(1).DataLength() == 8
+    assert for_coral(content).index(unpacked(content).buffers[1].data.tobytes()) % 16 == 0
+
+
+def test_what_the_edge_tpu_does_not_run_is_named():
+    assert obstacles(models.colours("int8")) == []
+    assert "does not run ARG_MAX" in obstacles(models.segmenter(argmax=True))[0]
+    assert "does not run AVERAGE_POOL_2D, RESHAPE" in obstacles(models.colours("float32"))[0]
+    net = Network()
+    result = net.apply("GELU", [net.input([1], "int8", (1, 0))], net.tensor([1], "int8", (1, 0)))
+    assert "too old for GELU" in obstacles(net.finish(result))[0]
+
+
+@pytest.mark.parametrize(
+    ("out", "options", "message"),
+    [
+        ("port.tflite", {"precision": "int8"}, "Name some"),
+        ("port.tflite", {"precision": "fp16"}, "fp32 or int8"),
+        ("port.tflite", {}, "cannot become"),
+        ("port.bin", {}, r"End its name in .*\.tflite"),
+    ],
+)
+def test_convert_refuses_before_the_work(saved, tmp_path, out, options, message):
+    with pytest.raises(samesight.SamesightError, match=message):
+        samesight.convert(saved(models.colours("float32")), out=tmp_path / out, **options)
+    assert not (tmp_path / out).exists()
