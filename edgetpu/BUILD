@@ -86,7 +86,7 @@ benchmark(
 )
 
 benchmark(
-    name = "conversion",
+    name = "from_pytorch",
     srcs = ["benchmarks/conversion.py"],
     needs = [
         "public_data",

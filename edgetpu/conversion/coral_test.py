@@ -1,4 +1,4 @@
-"""The twin of //edgetpu:conversion, which needs litert-torch."""
+"""The twin of //edgetpu:from_pytorch, which needs litert-torch."""
 
 import numpy as np
 import pytest
