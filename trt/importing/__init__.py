@@ -1,0 +1,1 @@
+"""What the Caffe and UFF importers share."""
