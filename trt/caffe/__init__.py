@@ -1,0 +1,1 @@
+"""Caffe models, read into ONNX."""
