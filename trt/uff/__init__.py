@@ -1,0 +1,1 @@
+"""UFF models, read into ONNX."""
