@@ -73,6 +73,10 @@ def _node(value: Value, names: Mapping[Value, str]) -> onnx.NodeProto:
     name = names[value]
     results = [f"{name}:values", name] if value.operator == "TopK" else [name]
     sources = [names[source] for source in value.inputs]
+    if value.operator == "Loop":
+        # It carries one tensor. Its other inputs are what the body reads from outside, by name.
+        body = value.attributes["body"](name, *sources[3:])
+        return helper.make_node("Loop", sources[:3], results, name, body=body)
     return helper.make_node(value.operator, sources, results, name, **value.attributes)
 
 

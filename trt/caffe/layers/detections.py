@@ -4,6 +4,7 @@ import numpy as np
 
 from samesight.errors import SamesightError
 from trt.caffe.layers.call import Call
+from trt.caffe.layers.suppression import survivors
 from trt.caffe.prototxt import Block
 from trt.importing.arithmetic import as_float, elementwise, take_along, top_indices
 from trt.importing.layout import concatenate, cut_axis, pad, reshape, transpose
@@ -40,9 +41,15 @@ def detection_output(call: Call) -> Value:
         candidates = node("Add", [firsts, integers(classes[:, None])], candidates.shape)
     boxes = _take_rows(reshape(boxes, (batch, -1, 4)), reshape(candidates, (batch, -1)))
 
-    kept = _survivors(boxes, scores, settings)
+    eligible = as_float(elementwise("Greater", scores, settings.number("confidence_threshold", _LOWEST)))
+    kept = survivors(
+        reshape(boxes, (*scores.shape, 4)),
+        reshape(eligible, (batch, len(classes), 1, -1)),
+        suppression.number("nms_threshold", 0.3),
+    )
     labels = constant(np.repeat(classes, scores.shape[2]))
-    return _best_rows(labels, reshape(scores, kept.shape), boxes, kept, settings.integer("keep_top_k", -1))
+    scores, kept = reshape(scores, (batch, -1)), reshape(kept, (batch, -1))
+    return _best_rows(labels, scores, boxes, kept, settings.integer("keep_top_k", -1))
 
 
 def _decode(offsets: Value, corners: Array, variances: Array, settings: Block) -> Value:
@@ -58,27 +65,6 @@ def _decode(offsets: Value, corners: Array, variances: Array, settings: Block) -
     centres = elementwise("Add", shifts, constant(corners[..., :2] + sizes / 2))
     halves = elementwise("Mul", elementwise("Exp", cut_axis(offsets, 3, 2, 4)), constant(sizes / 2))
     return concatenate([elementwise("Sub", centres, halves), elementwise("Add", centres, halves)], 3)
-
-
-def _survivors(boxes: Value, scores: Value, settings: Block) -> Value:
-    """(batch, classes * candidates): 1 for a box that is kept, else 0. Each class is suppressed as its own image."""
-    batch, _, count = scores.shape
-    scores = reshape(scores, (-1, 1, count))
-    overlap = settings.block("nms_param").number("nms_threshold", 0.3)
-    if not 0 <= overlap <= 1:
-        raise SamesightError(f"nms_threshold is {overlap}. Give one from 0 to 1.")
-    limits = [
-        integers([count]),
-        constant([overlap]),
-        constant([settings.number("confidence_threshold", _LOWEST)]),
-    ]
-    # How many are chosen depends on the data, so `chosen` and `ones` have no shape here.
-    chosen = node("NonMaxSuppression", [reshape(boxes, (-1, count, 4)), scores, *limits], ())
-    ones = as_float(
-        node("GreaterOrEqual", [node("Gather", [chosen, integers(0)], (), axis=1), integers(0)], ())
-    )
-    zeros = node("Expand", [constant(0), node("Shape", [scores], (3,))], scores.shape)
-    return reshape(node("ScatterND", [zeros, chosen, ones], scores.shape), (batch, -1))
 
 
 def _best_rows(labels: Value, scores: Value, boxes: Value, kept: Value, keep_top_k: int) -> Value:
