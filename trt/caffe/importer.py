@@ -75,6 +75,7 @@ def _convert_layer(layer: Layer, bottoms: list[Value], weights: Weights) -> list
         raise SamesightError("it has no bottom. Give it one.")
     block_name, convert = LAYERS[layer.type]
     settings = layer.definition.block(block_name)
+    # Asking for any field opens the block to the search for unread ones.
     settings.ignore("engine")
     result = convert(Call(layer, settings, bottoms, weights))
     # Caffe pays no heed to the block of another type.

@@ -69,8 +69,8 @@ class Network:
 
 
 def read_network(path: Path) -> Network:
-    content = read_model_file(path, LARGEST_PROTOTXT) if path.suffix != ".caffemodel" else b"\0"
-    if not is_text(content):
+    # The suffix comes first, or large weights in this place would only be called too large.
+    if path.suffix == ".caffemodel" or not is_text(content := read_model_file(path, LARGEST_PROTOTXT)):
         raise SamesightError(
             f"{path} is not UTF-8 text. Give the .prototxt as the graph and the .caffemodel as the weights."
         )

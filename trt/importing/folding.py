@@ -28,6 +28,7 @@ def _absorb_source(value: Value) -> None:
         filters = filters * scale.reshape(-1, *[1] * (filters.ndim - 1))
     value.inputs = (source.inputs[0], constant(filters), constant(bias * scale + shift), *source.inputs[3:])
     value.operator, value.attributes, value.label = source.operator, source.attributes, source.label
+    # Frees the earlier copy of the weights.
     source.inputs = ()
 
 

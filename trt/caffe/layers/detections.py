@@ -6,7 +6,7 @@ from samesight.errors import SamesightError
 from trt.caffe.layers.call import Call
 from trt.caffe.layers.suppression import survivors
 from trt.caffe.prototxt import Block
-from trt.importing.arithmetic import as_float, elementwise, take_along, top_indices
+from trt.importing.arithmetic import as_float, clip, elementwise, take_along, top_indices
 from trt.importing.layout import concatenate, cut_axis, pad, reshape, transpose
 from trt.importing.values import Array, Value, constant, integers, node
 
@@ -30,6 +30,9 @@ def detection_output(call: Call) -> Value:
     boxes_per_prior = 1 if settings.flag("share_location", True) else class_count
     scores = transpose(reshape(confidences, (batch, prior_count, class_count)), (0, 2, 1))
     boxes = _decode(reshape(offsets, (batch, prior_count, boxes_per_prior, 4)), corners, variances, settings)
+    # OpenCV's addition, which its face detector uses.
+    if settings.flag("clip", False):
+        boxes = clip(boxes, 0, 1)
     classes = np.setdiff1d(np.arange(class_count), settings.integer("background_label_id", 0))
 
     scores = node("Gather", [scores, integers(classes)], (batch, len(classes), prior_count), axis=1)

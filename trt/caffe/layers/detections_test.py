@@ -71,6 +71,12 @@ def test_detection_output(tmp_path, code, shared, encoded, background, top_k, ke
         np.testing.assert_allclose(result[image, 0], expected, atol=1e-5)
 
 
+def test_opencvs_clip(tmp_path):
+    model = detector(tmp_path, (1, 1), 2, 1, "clip: 1")
+    rows = run(model, noise(1, 1, 1, 1), np.zeros((1, 4)), np.ones((1, 2)))["y"]
+    assert rows.tolist() == [[[[0, 1, 1, 0, 0, 1, 1]]]]
+
+
 def test_every_other_box_of_a_long_chain_survives(tmp_path):
     model = detector(tmp_path, (1, 41), 2, 1, "keep_top_k: 30 nms_param { nms_threshold: 0.5 }")
     scores = np.linspace(1, 0.5, 41).repeat(2)
