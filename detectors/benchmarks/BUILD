@@ -7,6 +7,7 @@ py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
+    visibility = ["//trt:__pkg__"],
     deps = [
         "//detectors:fixtures",
         "//tools/samesight:all_runners",

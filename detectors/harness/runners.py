@@ -1,7 +1,9 @@
-"""The harness's four runners, for a detector."""
+"""The harness's runners, for a detector."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from detectors.compiler.package import started
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.harness.graphs import Detector
+from samesight import registry
 from samesight.errors import SamesightError
 from samesight.models.types import Graph
 from samesight.results.types import Array
@@ -97,10 +100,10 @@ class _Exporting(OnnxBased):
     def can_build(cls, graph: Graph) -> bool:
         return find_spec("onnxscript") is not None
 
-    def prepare(self, inputs: Sequence[Array]) -> None:
+    def file_for(self, inputs: Sequence[Array]) -> Path:
         if isinstance(self.graph, Detector):
             self.graph, self.built = cached_export(self.graph.model)
-        super().prepare(inputs)
+        return super().file_for(inputs)
 
 
 class _OnnxRuntime(_Exporting, OnnxRuntime):
@@ -117,3 +120,6 @@ RUNNERS: dict[str, type[Runner]] = {
     "onnxruntime": _OnnxRuntime,
     "openvino": _OpenVino,
 }
+# It is another backend's, which a Bazel target may lack.
+with suppress(SamesightError):
+    RUNNERS["tensorrt"] = type("_TensorRt", (_Exporting, registry.load("runners", "tensorrt")), {})

@@ -63,6 +63,11 @@ def _upright(image: ImageLike, size: Size) -> tuple[Image.Image, Size]:
 def _bilinear(pixels: Array, size: Size) -> Array:
     """TFLite's, as the C++ kit has it."""
     resized = np.empty((size.height, size.width, pixels.shape[2]), np.uint8)
-    arrays = np.ascontiguousarray(pixels), np.int32(pixels.shape), resized, np.int32(resized.shape)
-    library().coral_resize(*(np.asarray(array).ctypes.data for array in arrays))
+    arrays = (
+        np.ascontiguousarray(pixels),
+        np.array(pixels.shape, np.intc),
+        resized,
+        np.array(resized.shape, np.intc),
+    )
+    library().coral_resize(*(array.ctypes.data for array in arrays))
     return resized

@@ -25,7 +25,7 @@ def _difference(model: Path) -> float:
     engine = BasicEngine(model)
     shape = engine.inputs[0].shape
     image = Image.open(model.with_name("cat.bmp")).convert("RGB" if len(shape) == 4 else "L")
-    tensor = np.asarray(image.resize(shape[2:0:-1]))[None]
+    tensor = np.asarray(image.resize((shape[2], shape[1])))[None]
     gaps = np.abs(engine.run_inference(tensor)[1] - in_tflite_runtime(model, tensor, 1)[0])
     if len(engine.outputs) == 4:
         # The best detection's box, class and score. The rest are nearly tied.

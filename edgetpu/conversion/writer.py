@@ -21,6 +21,8 @@ def write(job: Conversion) -> Written:
     model = job.model
     if job.precision not in ("fp32", "int8"):
         raise SamesightError(f"--precision is {job.precision}. A .tflite model is written in fp32 or int8.")
+    if model.settings.mean_file:
+        raise SamesightError("a .tflite model takes no --mean-file. Give --mean in its place.")
     require("ai_edge_litert.schema_py_generated", "litert-torch")
     from edgetpu.conversion.coral import obstacles
     from edgetpu.conversion.quantising import quantised

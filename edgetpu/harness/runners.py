@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from queue import SimpleQueue
+from typing import ClassVar
 
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.harness.formats import TfliteGraph
@@ -18,7 +19,7 @@ class LiteRt(Runner):
     graphs = (TfliteGraph,)
     graph: TfliteGraph
     limits = "it takes .tflite files that are not compiled for the Edge TPU, which `samesight convert` makes"
-    precisions: tuple[str, ...] = ("fp32", "fp16", "int8")  # type: ignore[misc]
+    precisions: ClassVar[tuple[str, ...]] = ("fp32", "fp16", "int8")
     has_streams = True
     _idle: SimpleQueue[BasicEngine] | None = None
 

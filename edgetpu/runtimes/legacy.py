@@ -45,7 +45,7 @@ class LegacySession:
             self._interpreter.get_output_details(),
         )
         # As LiteRT does, go by the first signature's names.
-        signature = next(iter(self._interpreter._get_full_signature_list().values()), {})
+        signature: dict[str, Any] = next(iter(self._interpreter._get_full_signature_list().values()), {})
         self.inputs = _described(self._inputs, signature.get("inputs", {}))
         self.outputs = _described(self._outputs, signature.get("outputs", {}))
 

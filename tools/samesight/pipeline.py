@@ -63,9 +63,7 @@ class Pipeline:
         self.model, self.target = model, target
         self.decoder = None if model.settings.decoder == "auto" else model.settings.decoder
         self.preferred_decoder: str | None = None
-        any_size = model.settings.resize in ("none", "short-side")
-        free_axes = tuple(map(model.settings.layout.index, "hw")) if any_size else ()
-        self.runner = runner_class(target.runner, model.graph)(model.graph, target, free_axes)
+        self.runner = runner_class(target.runner, model.graph)(model.graph, target, model.settings.free_axes)
         self.compile_s = 0.0
         self._calibrated = False
         self._notes = model.notes

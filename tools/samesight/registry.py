@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices"]
+Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -18,6 +18,7 @@ _TABLE: dict[Group, dict[str, str]] = {
         "compiled": "samesight.runners.compiled:Compiled",
         "onnxruntime": "samesight.runners.onnx_runtime:OnnxRuntime",
         "openvino": "samesight.runners.open_vino:OpenVino",
+        "tensorrt": "trt.harness.runners:TensorRt",
         "litert": "edgetpu.harness.runners:LiteRt",
         "edgetpu": "edgetpu.harness.runners:EdgeTpu",
     },
@@ -31,10 +32,21 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".rcnn": "detectors.harness.formats:load_package",
         "rcnn-onnx": "detectors.harness.formats:load_export",
         ".tflite": "edgetpu.harness.formats:load",
+        ".prototxt": "trt.harness.formats:load_imported",
+        ".uff": "trt.harness.formats:load_imported",
+        ".engine": "trt.harness.formats:load_engine",
+        ".plan": "trt.harness.formats:load_engine",
+        ".trt": "trt.harness.formats:load_engine",
     },
     "decoders": {"rcnn": "detectors.harness.decoding:decode"},
     "geometry": {"rotated_iou": "npu_ops.kernels.arrays:iou"},
-    "writers": {".tflite": "edgetpu.conversion.writer:write"},
+    "writers": {
+        ".onnx": "trt.harness.writers:write_onnx",
+        ".engine": "trt.harness.writers:write_engine",
+        ".plan": "trt.harness.writers:write_engine",
+        ".tflite": "edgetpu.conversion.writer:write",
+    },
+    "inputs": {"mean": "trt.caffe.mean:read_mean"},
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 

@@ -79,4 +79,9 @@ def convert(
         Conversion(loaded, precision, paths, device, batch_size)
     )
     write_files({out: written.content})
-    return [*loaded.notes, *written.notes]
+    kept_apart = (
+        ["The mean file is not part of it. Give --mean-file when you run it."]
+        if loaded.settings.mean_file
+        else []
+    )
+    return [*loaded.notes, *kept_apart, *written.notes]

@@ -20,6 +20,7 @@ _FORMATS = {
     "module:function": ("torch", ("torch",)),
     ".onnx": ("onnxruntime", ("onnx",)),
     "Detectron2": ("detectors", ("torch", "safetensors", "setuptools")),
+    "Caffe, UFF": ("trt", ("onnx", "onnx_ir")),
     ".tflite": ("edgetpu", ("ai_edge_litert",)),
 }
 _PRECISIONS = (*PRECISIONS, "int8")

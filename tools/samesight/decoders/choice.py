@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samesight import registry
-from samesight.decoders import dense, instances, queries, ssd, yolo
+from samesight.decoders import counted, dense, instances, queries, ssd, yolo
 from samesight.errors import SamesightError
 from samesight.models.geometry import Placement
 from samesight.models.settings import Settings
@@ -28,6 +28,8 @@ _DECODERS = {
     "rcnn": _Decoder(_fits_rcnn, lambda *given: registry.load("decoders", "rcnn")(*given)),
     "torchvision": _Decoder(instances.fits, instances.decode),
     "ssd": _Decoder(ssd.fits, ssd.decode),
+    "efficient-nms": _Decoder(counted.fits_efficient_nms, counted.decode_efficient_nms),
+    "caffe-ssd": _Decoder(counted.fits_caffe, counted.decode_caffe),
     "detr": _Decoder(queries.fits, queries.decode_softmax),
     "detr-sigmoid": _Decoder(queries.fits, queries.decode_sigmoid),
     "yolov5": _Decoder(yolo.fits, yolo.decode_v5),
@@ -49,6 +51,8 @@ def choose(outputs: Outputs, placement: Placement, settings: Settings, preferred
         return layout
     if preferred and _DECODERS[preferred].fits(outputs):
         return preferred
+    if counted.fits_efficient_nms(outputs):
+        return "efficient-nms"
     if instances.fits(outputs):
         return "torchvision"
     if queries.fits(outputs):

@@ -27,7 +27,8 @@ def read_config(path: StrPath) -> dict[str, Any]:
     if not document:
         raise SamesightError(f'{path} holds no settings. Write lines like resize = "crop".')
     return parse_settings(
-        {key: _beside(path, key.lower(), value) for key, value in document.items()}, str(path)
+        {key: _beside(path, key.lower().replace("-", "_"), value) for key, value in document.items()},
+        str(path),
     )
 
 
@@ -35,13 +36,19 @@ def _beside(config: Path, key: str, value: Any) -> Any:
     """A path is found from the file that names it, wherever the command is run."""
     if key == "calibration" and isinstance(value, list):
         return [config.parent / item if isinstance(item, str) else item for item in value]
-    return config.parent / value if key in ("labels", "calibration") and isinstance(value, str) else value
+    return (
+        config.parent / value
+        if key in ("labels", "calibration", "mean_file") and isinstance(value, str)
+        else value
+    )
 
 
 def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """The settings with these keys changed, and with what follows from them where they leave it open."""
     if changes.get("decoder", "").startswith("yolo") and settings.resize == "none":
         settings = replace(settings, **parse_settings(YOLO))
+    if "mean_file" in changes:
+        settings = replace(settings, scale=1.0)
     if settings.resize == "crop" and changes.get("resize") == "stretch":
         settings = replace(settings, crop_fraction=1.0)
     if "size" in changes and "resize" not in changes:

@@ -13,10 +13,11 @@ from samesight.models.settings import Settings
 _FORMAT, _VERSION = "samesight-settings", 1
 
 
-def own_text(settings: Settings) -> str:
-    """What `samesight convert` stores."""
+def own_text(settings: Settings, with_scaling: bool = True) -> str:
+    """What `samesight convert` stores. A scaling that nobody named is left out, so as not to pass for the model's."""
+    left_out = {"calibration", "mean_file", *(() if with_scaling else ("scale", "mean", "std"))}
     keys = {
-        entry.name: getattr(settings, entry.name) for entry in fields(settings) if entry.name != "calibration"
+        entry.name: getattr(settings, entry.name) for entry in fields(settings) if entry.name not in left_out
     }
     keys |= {"size": settings.size and str(settings.size), "labels": dict(settings.labels) or None}
     return json.dumps({"format": _FORMAT, "version": _VERSION, "settings": keys})
@@ -58,6 +59,7 @@ def from_ultralytics(metadata: Mapping[str, Any], shapes: Sequence[tuple[int | N
 
 def _without_paths(settings: dict[str, Any]) -> dict[str, Any]:
     """A model's file does not get to name other files to read."""
-    if isinstance(settings.get("labels"), str) or "calibration" in settings:
+    spelled = {key.strip().lower().replace("-", "_"): value for key, value in settings.items()}
+    if isinstance(spelled.get("labels"), str) or spelled.keys() & {"calibration", "mean_file"}:
         raise ValueError("it names another file")
     return settings

@@ -11,6 +11,7 @@ from samesight import registry
 from samesight.errors import SamesightError
 from samesight.files import StrPath
 from samesight.models.config import check_settings, input_range, overridden, read_config, spanning
+from samesight.models.mean_image import mean_image
 from samesight.models.settings import Settings, parse_settings
 from samesight.models.types import Model, Source
 
@@ -18,7 +19,7 @@ _FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _ZOO_NAME = re.compile(r"(.*/)?\w+_[RX]_(50|101|152)_\w+")
 _FEWEST_LEVELS = 32
-_SCALING = {"scale", "mean", "std"}
+_SCALING = {"scale", "mean", "std", "mean_file"}
 # A range that was calibrated on photographs falls a little short of black and white, or beyond them by a step.
 _RANGE_SLACK, _LEAST_SHARED = 0.02, 0.8
 _WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
@@ -108,6 +109,8 @@ def _format_of(name: str) -> str:
         return "huggingface"
     if suffix in suffixes:
         return suffix
+    if suffix == ".caffemodel":
+        raise SamesightError(f"{name} holds weights. Name its .prototxt, with --weights {name}.")
     if suffix in _WEIGHT_SUFFIXES:
         raise SamesightError(
             f"{name} holds weights, and loading a model from it would run its code. "
@@ -129,6 +132,8 @@ def _settled(
     name: str, source: Source, base: Settings, known: Mapping[str, Any], changes: Mapping[str, Any]
 ) -> Model:
     """known: what `base` has taken in already. A port that only repeats it must not undo the flags that followed."""
+    if source.at_size and changes.get("size", source.fixed_size) != source.fixed_size:
+        source = source.at_size(changes["size"])
     stated = parse_settings(source.settings, name)
     guesses = parse_settings(source.guesses) if base.resize == "none" else {}
     settings = overridden(
@@ -161,5 +166,10 @@ def _settled(
             "Leave out --scale, --mean and --std."
         )
     scaling_known = bool((stated.keys() | changes.keys()) & _SCALING)
+    if settings.mean_file and source.fixed_size:
+        mean_image(settings.mean_file, source.fixed_size, 1 if settings.channels == "gray" else 3)
+    advice = (
+        (source.scaling_advice,) if source.scaling_advice and not scaling_known and base == Settings() else ()
+    )
     traits = (source.integer_pixels, source.adapter, source.input_range, scaling_known)
-    return Model(name, source.graph, settings, source.notes, stated, *traits)
+    return Model(name, source.graph, settings, source.notes + advice, stated, *traits)

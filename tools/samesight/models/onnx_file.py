@@ -1,6 +1,8 @@
 """Models in `.onnx` files, with what their shapes and metadata say about them."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +38,16 @@ def load(name: str, weights: StrPath | None) -> Source:
         model = onnx.load(path, format="protobuf", load_external_data=False)
         if not model.graph.output:
             raise ValueError("it holds no graph")
-        constants = {tensor.name for tensor in model.graph.initializer}
+    _check_external_data(path, model)
+    return describe(name, path, model)
+
+
+def describe(name: str, path: Path, model: Any) -> Source:
+    """model: what the file at `path` holds."""
+    import onnx
+
+    constants = {tensor.name for tensor in model.graph.initializer}
+    with explained(f"cannot read {name} as ONNX", "Export the model again."):
         inputs = [
             Input(
                 value.name,
@@ -46,14 +57,21 @@ def load(name: str, weights: StrPath | None) -> Source:
             for value in model.graph.input
             if value.name not in constants
         ]
-    inputs.sort(key=lambda value: value.name == "pixel_mask")
     _check_outputs(name, model)
-    _check_external_data(path, model)
+    metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
     graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
-    for entry in model.metadata_props:
-        if entry.key == DETECTOR_CONFIG:
-            source: Source = registry.load("formats", "rcnn-onnx")(graph, entry.value)
-            return source
+    return source_of(name, graph, metadata, [_shape(value) for value in model.graph.output])
+
+
+def source_of(
+    name: str, graph: OnnxGraph, metadata: Mapping[str, Any], shapes: list[tuple[int | None, ...]]
+) -> Source:
+    """What a graph's inputs, metadata and output shapes say about it."""
+    inputs = sorted(graph.inputs, key=lambda value: value.name == "pixel_mask")
+    graph = replace(graph, inputs=tuple(inputs))
+    if DETECTOR_CONFIG in metadata:
+        source: Source = registry.load("formats", "rcnn-onnx")(graph, metadata[DETECTOR_CONFIG])
+        return source
     _check_inputs(name, inputs)
     image = inputs[0]
     axes = image.shape[-3:]
@@ -67,9 +85,9 @@ def load(name: str, weights: StrPath | None) -> Source:
     settings: dict[str, Any] = {"layout": "nchw" if channels_first else "nhwc"}
     if image.dtype.kind in "iu":
         settings |= {"scale": 1, "mean": 128 if image.dtype == np.int8 else 0, "std": 1}
-    shapes = [_shape(value) for value in model.graph.output]
     with explained(f"{name} has damaged metadata", "Export the model again."):
-        settings |= _from_metadata(model, shapes)
+        own = metadata.get(OWN_SETTINGS)
+        settings |= embedded.from_own(own) if own else embedded.from_ultralytics(metadata, shapes)
     guesses: dict[str, Any] = YOLO if fixed and yolo.grid_family(shapes, fixed) else {}
     if not fixed and (width or height):
         guesses = {"size": width or height}
@@ -124,10 +142,3 @@ def _precision(onnx: Any, model: Any) -> str:
     if onnx.TensorProto.BFLOAT16 in types:
         return "bf16"
     return "fp16" if onnx.TensorProto.FLOAT16 in types else "fp32"
-
-
-def _from_metadata(model: Any, shapes: list[tuple[int | None, ...]]) -> dict[str, Any]:
-    metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
-    if OWN_SETTINGS in metadata:
-        return embedded.from_own(metadata[OWN_SETTINGS])
-    return embedded.from_ultralytics(metadata, shapes)

@@ -6,6 +6,7 @@ from PIL import Image
 from samesight.errors import SamesightError
 from samesight.inputs.images import MAX_PIXELS
 from samesight.models.geometry import Placement, place
+from samesight.models.mean_image import mean_image
 from samesight.models.settings import Settings, Size
 from samesight.results.types import Array
 
@@ -30,7 +31,11 @@ def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -
     bands = resized.split()[:: -1 if settings.channels == "bgr" else 1]
     width, height = placement.input
     channels_first = settings.layout == "nchw"
-    if integers and (settings.scale, *set(settings.mean), *set(settings.std)) == (1, 0, 1):
+    if (
+        integers
+        and not settings.mean_file
+        and (settings.scale, *set(settings.mean), *set(settings.std)) == (1, 0, 1)
+    ):
         pixels = np.asarray(Image.merge(resized.mode, bands)).reshape(1, height, width, -1)
         return (np.ascontiguousarray(np.moveaxis(pixels, 3, 1)) if channels_first else pixels), placement
     batch = np.empty(
@@ -40,6 +45,8 @@ def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -
     mean, std = (np.broadcast_to(values, len(bands)) for values in (settings.mean, settings.std))
     for index, band in enumerate(bands):
         np.subtract(np.asarray(band), np.float32(mean[index] * settings.scale), out=planes[index])
+        if settings.mean_file:
+            planes[index] -= mean_image(settings.mean_file, placement.input, len(bands))[index]
         planes[index] /= np.float32(std[index] * settings.scale)
     return batch, placement
 

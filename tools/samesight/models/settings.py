@@ -20,6 +20,8 @@ DECODERS = (
     "torchvision",
     "rcnn",
     "ssd",
+    "caffe-ssd",
+    "efficient-nms",
     "yolov5",
     "yolov8",
     "yolo-end2end",
@@ -93,6 +95,12 @@ def _labels(value: Any) -> Mapping[int, str]:
     return {int(key): str(name) for key, name in value.items()}
 
 
+def _path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("give a file")
+    return os.fspath(value)
+
+
 def _paths(value: Any) -> tuple[str, ...]:
     listed = value if isinstance(value, list | tuple) else [value]
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
@@ -134,6 +142,9 @@ class Settings:
     scale: float = _key(255.0, _number(0, 1e6), "X", "the input is (pixel / scale - mean) / std; default 255")
     mean: tuple[float, ...] = _key((0.0,), _per_channel, "X[,X,X]", "in the input's channel order; default 0")
     std: tuple[float, ...] = _key((1.0,), _per_channel, "X[,X,X]", "likewise; default 1")
+    mean_file: str | None = _key(
+        None, _path, "FILE", "a .binaryproto or .npy image to subtract from the pixels first"
+    )
     decoder: str = _choice("how to read the outputs", "auto", *DECODERS)
     nms_iou: float | None = _key(
         None, _number(0, 1), "X", "YOLO's NMS threshold; default 0.7, and 0.45 for yolov5"
@@ -141,6 +152,11 @@ class Settings:
     max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
     calibration: tuple[str, ...] = _key((), _paths, "IMAGES", "what int8 is calibrated on; default IMAGES")
+
+    @property
+    def free_axes(self) -> tuple[int, ...]:
+        """The input's axes whose length varies, which are its height and width or none."""
+        return tuple(map(self.layout.index, "hw")) if self.resize in ("none", "short-side") else ()
 
 
 def parse_settings(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:

@@ -107,6 +107,10 @@ class Source:
     input_range: tuple[float, float] | None = None
     """The real values that the lowest and the highest code of an 8-bit input stand for."""
     adapter: Adapter | None = None
+    scaling_advice: str = ""
+    """A note for when nothing says how pixels are scaled, and models of its kind seldom take the default."""
+    at_size: Callable[[Size], "Source"] | None = None
+    """Loads it for another size than the one that it declares, if its format allows that."""
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def drafted(final: Path) -> Iterator[Path]:
             written.replace(final.with_name(written.name))
 
 
-def ensure(path: Path, build: Callable[[Path], None]) -> bool:
+def ensure(path: Path, build: Callable[[Path], object]) -> bool:
     """Have `build` write the file, unless it is there and undamaged. Returns whether it had to."""
     checksum = path.with_suffix(".sha256")
     with locked(path.parent):

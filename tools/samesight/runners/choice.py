@@ -2,7 +2,6 @@
 
 import logging
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 from samesight import registry
@@ -31,9 +30,11 @@ _FASTEST_FIRST = {
         "compiled:fp16",
         "onnxruntime:fp16",
         "torch:fp16",
+        "tensorrt:fp16",
         "compiled:fp32",
         "onnxruntime:fp32",
         "torch:fp32",
+        "tensorrt:fp32",
     ),
     "cpu": (
         "openvino:bf16",
@@ -120,9 +121,10 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, exact:
         kind = option.partition(":")[0]
         for choice in graph.fastest_first(kind) if isinstance(graph, BackendGraph) else _FASTEST_FIRST[kind]:
             name, precision = choice.split(":")
-            runner = runner_class(name, graph)
+            runner = _if_installed(name, graph)
             if (
-                runner.takes(graph)
+                runner
+                and runner.takes(graph)
                 and runner.can_build(graph)
                 and not (exact and precision != "fp32")
                 and _can_run(runner, option, precision)
@@ -157,15 +159,20 @@ def with_streams(target: Target, streams: int | None, images: int) -> Target:
 
 def check_fit(model: Model, target: Target) -> None:
     if not runner_class(target.runner, model.graph).takes(model.graph):
-        able = []
-        for name in registry.entries("runners"):
-            # A Bazel target has only the backends that it depends on.
-            with suppress(SamesightError):
-                able += [name] if runner_class(name, model.graph).takes(model.graph) else []
+        runners = {name: _if_installed(name, model.graph) for name in registry.entries("runners")}
+        able = [name for name, runner in runners.items() if runner and runner.takes(model.graph)]
         raise SamesightError(
             f"the {target.runner} runner cannot run {model.name}: {runner_class(target.runner).limits}. "
             f"Try --on {' or '.join(able)}."
         )
+
+
+def _if_installed(name: str, graph: Graph) -> type[Runner] | None:
+    """A Bazel target has only the backends that it depends on."""
+    try:
+        return runner_class(name, graph)
+    except SamesightError:
+        return None
 
 
 def _can_run(runner: type[Runner], device: str, precision: str) -> bool | None:

@@ -4,18 +4,21 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from samesight.errors import require
 from samesight.models.types import Graph, OnnxGraph, TorchGraph
 from samesight.results.types import Array
-from samesight.runners.base import Runner
+from samesight.runners.base import Runner, Target
 
 
 class OnnxBased(Runner):
-    graphs = (TorchGraph, OnnxGraph)
-    _builds: Any = None
-    _session: Any = None
+    graphs: ClassVar[tuple[type, ...]] = (TorchGraph, OnnxGraph)
+
+    def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
+        super().__init__(graph, target, free_axes)
+        self._builds: Any = None
+        self._sessions: dict[Path, Any] = {}
 
     @classmethod
     def can_build(cls, graph: Graph) -> bool:
@@ -29,30 +32,41 @@ class OnnxBased(Runner):
     def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]: ...
 
     def prepare(self, inputs: Sequence[Array]) -> None:
-        if isinstance(self.graph, OnnxGraph):
-            self._session = self._session or self.open(self.graph.path)
-            return
-        assert isinstance(self.graph, TorchGraph)
-        from samesight.runners.builds import Builds
+        path = self.file_for(inputs)
+        if path not in self._sessions:
+            self._sessions[path] = self.open(path)
 
+    def file_for(self, inputs: Sequence[Array]) -> Path:
+        """The ONNX file that takes these inputs, which is exported if need be."""
+        if isinstance(self.graph, OnnxGraph):
+            return self.graph.path
+        assert isinstance(self.graph, TorchGraph)
         if self._builds is None:
+            from samesight.runners.builds import Builds
+
             facts = ("onnx", require("onnxscript", self.target.runner).__version__, self.free_axes)
-            self._builds = Builds(self.graph, facts, ".onnx", self._trace, self.open)
-        self._builds.get(inputs[0])
-        self.built, self.build_path = self._builds.built, self._builds.path
+            self._builds = Builds(self.graph, facts, ".onnx", self._trace, Path)
+        path: Path = self._builds.get(inputs[0])
+        self.built, self.build_path = self.built or self._builds.built, self._builds.path
+        return path
+
+    def session_for(self, inputs: Sequence[Array]) -> tuple[Any, dict[str, Array]]:
+        """What `open` gave for inputs that were prepared, and those inputs by name."""
+        session = self._sessions[self.file_for(inputs)]
+        if isinstance(self.graph, OnnxGraph):
+            return session, dict(zip((value.name for value in self.graph.inputs), inputs, strict=True))
+        from samesight.runners.onnx_export import INPUT
+
+        return session, {INPUT: inputs[0]}
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        if not isinstance(self.graph, OnnxGraph):
-            from samesight.runners.onnx_export import INPUT
-
-            return self.infer(self._builds.get(inputs[0]), {INPUT: inputs[0]})
-        names, batch = [value.name for value in self.graph.inputs], self.graph.batch
-        outputs = self.infer(self._session, dict(zip(names, inputs, strict=True)))
+        outputs = self.infer(*self.session_for(inputs))
+        batch = self.graph.batch if isinstance(self.graph, OnnxGraph) else 1
         # A file with a fixed batch size was given that many copies of the image.
         return {name: x[:1] if batch > 1 and x.shape[:1] == (batch,) else x for name, x in outputs.items()}
 
     def close(self) -> None:
-        self._builds = self._session = None
+        self._builds, self._sessions = None, {}
 
     def _trace(self, image: Array) -> Any:
         from samesight.runners.onnx_export import trace

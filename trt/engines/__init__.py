@@ -1,0 +1,1 @@
+"""Building TensorRT engines, keeping them, and reading people's own."""

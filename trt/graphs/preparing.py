@@ -1,0 +1,85 @@
+"""A model in a given precision, as a strongly typed graph: its casts and Q/DQ nodes say what is computed how."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes import common as passes
+
+from samesight.errors import SamesightError, explained
+from samesight.models.onnx_file import DETECTOR_CONFIG
+from samesight.results.types import Array
+from trt.graphs.detector import without_plugins
+from trt.graphs.halving import halve
+from trt.graphs.quantising import quantise
+from trt.nodes import Node
+
+# Where ONNX first allows per-channel scales, and convolutions in bfloat16.
+_LEAST_OPSETS = {"int8": 13, "bf16": 22}
+_HALVES = {"fp16": ir.DataType.FLOAT16, "bf16": ir.DataType.BFLOAT16}
+
+
+class Recipe(NamedTuple):
+    precision: str
+    calibration: Sequence[Mapping[str, Array]] = ()
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.precision.encode())
+        for name, values in (entry for batch in self.calibration for entry in batch.items()):
+            digest.update(
+                f"{name} {values.dtype} {values.shape}".encode() + np.ascontiguousarray(values).data
+            )
+        return digest.hexdigest()
+
+
+def prepared(model: onnx.ModelProto, recipe: Recipe, for_tensorrt: bool) -> onnx.ModelProto:
+    """Its inputs and outputs keep their types."""
+    lower = for_tensorrt and any(entry.key == DETECTOR_CONFIG for entry in model.metadata_props)
+    precision = recipe.precision
+    if precision == "int8" and any(node.op_type == "DequantizeLinear" for node in model.graph.node):
+        precision = "fp32"
+    if precision == "fp32" and not lower:
+        return model
+    if precision == "int8" and not recipe.calibration:
+        raise SamesightError("int8 is calibrated on images like those that the model will see. Give it some.")
+    with explained(f"cannot rewrite the model in {precision}", "Check it with onnx.checker, or use fp32."):
+        opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+        if opset < _LEAST_OPSETS.get(precision, 0):
+            model = onnx.version_converter.convert_version(model, _LEAST_OPSETS[precision])
+        editable = ir.from_proto(model)
+        # From this version on, weights need not be listed as inputs.
+        editable.ir_version = max(editable.ir_version, 10 if precision == "bf16" else 7)
+        passes.RemoveInitializersFromInputsPass()(editable)
+        passes.InlinePass()(editable)
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(editable)
+        editable = passes.ShapeInferencePass(check_type=False, strict_mode=False)(editable).model
+        if precision in _HALVES:
+            halve(editable.graph, _HALVES[precision])
+        elif precision == "int8":
+            quantise(editable, recipe.calibration)
+        if lower:
+            without_plugins(editable)
+        for step in (passes.RemoveUnusedNodesPass, passes.TopologicalSortPass, passes.NameFixPass):
+            step()(editable)
+        return ir.to_proto(editable)
+
+
+def nodes_of(model: onnx.ModelProto) -> tuple[list[Node], list[Node]]:
+    """Its inputs and its outputs."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [_node(value) for value in model.graph.input if value.name not in constants]
+    if not inputs or any(node.dtype is None for node in inputs):
+        raise SamesightError(
+            "it has no input, or one that is not a tensor. Export it with tensors for inputs."
+        )
+    return inputs, [_node(value) for value in model.graph.output]
+
+
+def _node(value: Any) -> Node:
+    tensor = value.type.tensor_type
+    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    return Node(value.name, shape if tensor.HasField("shape") else None, dtype)

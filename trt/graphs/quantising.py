@@ -1,0 +1,90 @@
+"""int8 as TensorRT wants it: symmetric Q/DQ pairs before each product, with a scale for each channel of weights."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from samesight.errors import SamesightError
+from samesight.results.types import Array
+from trt.graphs.editing import append, constant, is_float_product, known, operand
+from trt.runtime.cpu import cpu_session
+
+_HIGHEST_CODE = 127
+_LEAST_RANGE = 1e-8
+
+
+def quantise(model: ir.Model, batches: Sequence[Mapping[str, Array]]) -> None:
+    graph = model.graph
+    layers = [node for node in graph if is_float_product(node) and known(node.inputs[1]) is not None]
+    if not layers:
+        raise SamesightError(
+            "it has no convolution or matrix product with float32 weights to quantise. Use fp32."
+        )
+    activations = list(dict.fromkeys(operand(layer, 0) for layer in layers))
+    for value, largest in zip(activations, _largest_magnitudes(model, activations, batches), strict=True):
+        # With its shortcut quantised too, a residual block stays in int8.
+        readers = [
+            (node, index)
+            for node, index in value.uses()
+            if (node in layers and index == 0) or _is_residual(node, layers)
+        ]
+        rounded = _through_int8(graph, value, np.array(largest))
+        for reader, index in readers:
+            reader.replace_input_with(index, rounded)
+    for layer in layers:
+        weights = operand(layer, 1)
+        values = np.asarray(known(weights))
+        axis = _output_axis(layer, values.ndim)
+        largest = np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1)
+        layer.replace_input_with(1, _through_int8(graph, weights, largest, axis=axis))
+
+
+def _is_residual(node: ir.Node, layers: Sequence[ir.Node]) -> bool:
+    return node.op_type == "Add" and any(
+        other.op_type == "Conv" and other in layers for other in node.predecessors()
+    )
+
+
+def _output_axis(layer: ir.Node, rank: int) -> int:
+    if layer.op_type == "Gemm":
+        return 0 if layer.attributes.get_int("transB") else 1
+    return {"Conv": 0, "ConvTranspose": 1}.get(layer.op_type, rank - 1)
+
+
+def _through_int8(graph: ir.Graph, value: ir.Value, largest: Array, **axis: int) -> ir.Value:
+    scales = np.asarray(np.maximum(largest, _LEAST_RANGE) / _HIGHEST_CODE, np.float32)
+    scale = constant(graph, scales, f"{value.name}_scale")
+    zero = constant(graph, np.zeros(scales.shape, np.int8), f"{value.name}_zero")
+    codes = append(graph, "QuantizeLinear", [value, scale, zero], **axis)
+    return append(graph, "DequantizeLinear", [codes, scale, zero], **axis)
+
+
+def _largest_magnitudes(
+    model: ir.Model, values: Sequence[ir.Value], batches: Sequence[Mapping[str, Array]]
+) -> Array:
+    """Each is reduced inside the graph, so a run holds no more than one without them."""
+    probing = ir.to_proto(model)
+    names = [f"{value.name}/largest" for value in values]
+    for value, name in zip(values, names, strict=True):
+        probing.graph.node.append(onnx.helper.make_node("Abs", [str(value.name)], [f"{name}/all"]))
+        probing.graph.node.append(onnx.helper.make_node("ReduceMax", [f"{name}/all"], [name], keepdims=0))
+        probing.graph.output.add(name=name)
+    session = cpu_session(probing)
+    lengths = {value.name: value.shape[0] for value in model.graph.inputs if value.shape}
+    fixed = {name: length for name, length in lengths.items() if isinstance(length, int)}
+    largest = np.zeros(len(names))
+    for batch in batches:
+        # Copies fill a short batch, and change no extreme.
+        whole = {
+            name: x.take(range(fixed[name]), 0, mode="wrap") if name in fixed else x
+            for name, x in batch.items()
+        }
+        largest = np.maximum(largest, session.run(names, whole))
+    if not np.isfinite(largest).all():
+        culprit = values[int(np.isfinite(largest).argmin())].name
+        raise SamesightError(
+            f"{culprit} is not finite on the calibration images. Check them and their preprocessing."
+        )
+    return largest

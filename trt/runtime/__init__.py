@@ -1,0 +1,1 @@
+"""Running an engine on a GPU, or its graph on the CPU."""

@@ -1,0 +1,20 @@
+"""What the predictor asks of either."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+
+class Session(Protocol):
+    """One thread at a time may use it."""
+
+    @property
+    def stream(self) -> int | None:
+        """CUDA's handle, or None on the CPU."""
+
+    def run(self, inputs: Mapping[str, Any]) -> None:
+        """inputs: contiguous arrays or `DeviceView`s, of the right types."""
+
+    def read(self, names: Sequence[str], on_device: bool) -> list[Any]:
+        """Copies of the last run's outputs."""
+
+    def close(self) -> None: ...
