@@ -70,6 +70,7 @@ py_library(
         ["testing/**/*.py"],
         exclude = ["**/*_test.py"],
     ),
+    visibility = ["//trt:__pkg__"],
     deps = [":samesight"],
 )
 

@@ -8,7 +8,7 @@ import samesight
 from samesight.cli.arguments import parse
 from samesight.models.settings import Settings
 
-COMMANDS = ("demo", "run", "check", "compare", "bench", "doctor")
+COMMANDS = ("demo", "run", "check", "compare", "bench", "convert", "doctor")
 FOR_THE_SHELL = {"help", "quiet", "json", "junit", "html", "images"}
 
 

@@ -46,7 +46,7 @@ def test_a_name_gives_fp32_unless_it_says_otherwise():
     [
         ("onnx", None, None, "unknown runner 'onnx'. Choose from torch, compiled, onnxruntime, openvino"),
         ("torch:int4", None, None, "unknown precision 'int4'"),
-        ("torch:int8", None, None, "only the compiled runner makes int8"),
+        ("torch:int8", None, None, "does not make int8"),
         ("onnxruntime:bf16", None, None, "Use openvino:bf16 or compiled:bf16"),
         ("torch", "tpu", None, "unknown device 'tpu'"),
         ("torch", "cuda", None, "--device cuda is missing"),
