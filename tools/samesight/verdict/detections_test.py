@@ -40,6 +40,15 @@ def test_a_sound_port_is_the_same(seed, precision, noise):
     assert verdict.same, verdict.reasons
 
 
+def test_a_raised_threshold_is_found_though_noise_would_excuse_its_few_losses(reference, port):
+    def cut(results, least):
+        return faults.each_image(lambda found: faults.taken(found, found.scores >= least))(results)
+
+    assert any("has no score under 0.7" in reason for reason in compare(reference, cut(port, 0.7)).reasons)
+    assert compare(reference, cut(port, 0.5)).same
+    assert compare(cut(reference, 0.7), cut(port, 0.7)).same
+
+
 @pytest.mark.parametrize(
     "options", [{"top_k": 5}, {"nms": 0.7}, {"objects": 30}, {"images": 300}, {"images": 3}]
 )

@@ -37,6 +37,8 @@ CONFIDENT_SCORE = 0.75
 # proportionally less, so one that is otherwise exact is excused nothing.
 MEDIAN_LOGIT_NOISE = 0.04
 MEDIAN_BOX_NOISE = 0.002
+# A file's weakest detections come and go far more often, but that several in a row do shows another threshold.
+WEAK_LOSS_RATE = 0.15
 # Where more than this share had to be excused, there were too few detections to say "same".
 MOST_EXCUSED = 0.2
 

@@ -56,7 +56,7 @@ class Evidence:
         )
 
     def faults(self) -> list[str]:
-        return [*self._outliers(), *self._biases(), *self._noise(), *self._ties()]
+        return [*self._outliers(), *self._biases(), *self._noise(), *self._ties(), *self._raised_threshold()]
 
     def measures(self) -> dict[str, float]:
         measures = {
@@ -126,6 +126,23 @@ class Evidence:
         lacks = [int(np.sum(cut & (rows < 0))) for rows in self._outcomes.rows]
         if statistics.chance(max(lacks), sum(lacks), 0.75) < limits.FALSE_ALARM:
             yield f"Near the cut, the reference lacks {lacks[0]} detections and the candidate {lacks[1]}: it has moved."
+
+    def _raised_threshold(self) -> Iterator[str]:
+        """Few detections lie between two thresholds, so they would pass for outliers."""
+        for index, names in enumerate((("reference", "candidate"), ("candidate", "reference"))):
+            side, other = self._pairs.sides[index], self._pairs.sides[1 - index]
+            if not other.finite.any():
+                continue
+            lowest = other.scores[other.finite].min()
+            scores = side.scores[self._pairs.alone[index]]
+            at_the_cut = self._rules.scores_close(scores, self._rules.min_score, limits.USUAL / 2)
+            at_the_cut |= self._rules.scores_close(scores, lowest, limits.USUAL / 2)
+            below = int(np.sum((scores < lowest) & ~at_the_cut))
+            if limits.WEAK_LOSS_RATE**below < limits.FALSE_ALARM:
+                yield (
+                    f"The {names[1]} has no score under {lowest:.3g}, "
+                    f"and lacks {count_of(below, 'detection')} that the {names[0]} has there."
+                )
 
     def _noise(self) -> Iterator[str]:
         errors = {
