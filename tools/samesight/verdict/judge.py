@@ -32,7 +32,7 @@ def judge(
     check_min_score(min_score)
     precision = coarsest(precision) if precision else coarsest(reference.precision, candidate.precision)
     reference, candidate = in_radians(reference, candidate)
-    images, skipped = _line_up(reference, candidate)
+    images, skipped = line_up(reference, candidate)
     if any(
         type(first) is not type(second) or first.kind != reference.kind for first, second in images.values()
     ):
@@ -83,7 +83,7 @@ def judge(
     )
 
 
-def _line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, Any], dict[ImageId, str]]:
+def line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, Any], dict[ImageId, str]]:
     """Both sides' results for each image, and the reason for each image that lacks one."""
     skipped = {**candidate.failures, **reference.failures}
     nothing = Detections([], [], [])

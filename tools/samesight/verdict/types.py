@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from samesight.results.ids import ImageId
 from samesight.results.types import Results
@@ -51,6 +51,23 @@ class Weighing:
     measures: dict[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Cause:
+    """A fault that was shown, by applying it and matching again."""
+
+    id: str
+    """Stable, such as "box_shift". docs/causes.md lists them."""
+    text: str
+    before: float
+    """The share of findings that agree without this mend, but with those of the other causes."""
+    after: float
+    complete: bool = False
+    """Whether the causes together leave nothing that makes the verdict "different"."""
+    flags: Sequence[str] = ()
+    """Words to add to the command line, which mend it."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Verdict:
     """The answer, with its evidence. It is true when the two sides are the same, and prints as a summary."""
@@ -72,6 +89,10 @@ class Verdict:
     candidate: Results
     speedup: float | None = None
     """The candidate's images per second over the reference's, where both were timed in one run."""
+    causes: Sequence[Cause] = ()
+    """Why the status is "different", best first."""
+    clues: Sequence[str] = ()
+    """What was seen of the differences that no cause explains."""
 
     @property
     def same(self) -> bool:

@@ -1,0 +1,1 @@
+"""Why a port differs. docs/causes.md describes the method."""
