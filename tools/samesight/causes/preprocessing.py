@@ -1,0 +1,146 @@
+"""The search for causes in preprocessing, for a side that can be run again."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from samesight.causes import trials as catalogue
+from samesight.causes.mends import CANDIDATE, TIGHT, Case, Mend, Pairs, agreement, applied, is_mended
+from samesight.causes.proof import Proof
+from samesight.causes.reruns import Reruns, distance
+from samesight.causes.search import PARTS, close_fits, concluded, search
+from samesight.causes.trials import Trial, spelled
+from samesight.models.settings import Settings
+from samesight.results.ids import ImageId
+from samesight.verdict.types import Cause, Status, Verdict
+
+_log = logging.getLogger("samesight")
+# What wrong preprocessing can look like in the results: a network passes a scale of its input on to its logits.
+_SYMPTOMS = PARTS | {"score_transform"}
+_SCREENED = 3
+_MOST_STEPS = 3
+# Any change of input draws the noise anew, and may happen to pass. A cause also takes this part of the distance.
+_MOST_LEFT = 0.7
+_WORTH_A_LOOK = 0.9
+
+
+def with_causes_by_running(
+    verdict: Verdict, reruns: Reruns, reference: Settings | None, boxes_only: bool = False
+) -> Verdict:
+    """The verdict with its causes, in the results or in preprocessing.
+
+    reference: the reference's settings, if `reruns` runs the candidate, which is then mended. With None it runs
+    the reference, which is given the fault until it matches recorded results.
+    """
+    if verdict.status is not Status.DIFFERENT:
+        return verdict
+    case = Case(verdict, boxes_only)
+    in_results = search(case)
+    settled = in_results.complete and in_results.causes[-1].id not in _SYMPTOMS
+    with np.errstate(all="ignore"):
+        trying = _Search(case, reruns, reference is not None, () if in_results.complete else close_fits(case))
+        restoring = list(catalogue.restoring(reruns.model.settings, reference)) if reference else []
+        found = trying.among(restoring)
+        if not (found or settled):
+            _log.info("Trying other preprocessing, to find the cause")
+            found = trying.among([*restoring, *catalogue.usual(reruns.model, reruns.has_exif(trying.worst))])
+    explained = concluded(case, found or in_results)
+    if not (found or in_results.complete):
+        return replace(
+            explained, clues=(*explained.clues, "None of the usual changes to preprocessing mends it.")
+        )
+    return explained
+
+
+class _Search:
+    def __init__(self, case: Case, reruns: Reruns, runs_candidate: bool, mends: Sequence[Mend]) -> None:
+        """mends: for faults in the results, without which no trial could look better than another."""
+        self._case, self._reruns, self._mends = case, reruns, mends
+        self._runs_candidate = runs_candidate
+        self.worst = [key for key in case.verdict.worst_first() if case.verdict.findings[key]][:_SCREENED]
+
+    def among(self, trials: list[Trial]) -> Proof | None:
+        for chosen in self._descent(trials) if trials and self.worst else ():
+            nearer = self._distance(chosen, self.worst) <= _MOST_LEFT * self._distance([], self.worst)
+            if nearer and (proof := self._prove(chosen)):
+                return proof
+        return None
+
+    def _descent(self, trials: list[Trial]) -> Iterator[list[Trial]]:
+        """Adds or exchanges one trial at a time, while that brings the worst images nearer."""
+        chosen: list[Trial] = []
+        for _ in range(_MOST_STEPS):
+            options = [
+                [*(kept for kept in chosen if kept.aspect != trial.aspect), trial]
+                for trial in trials
+                if not chosen or trial.aspect != chosen[-1].aspect
+            ]
+            for keys in (self.worst[:1], self.worst):
+                bar = _WORTH_A_LOOK * self._distance(chosen, keys)
+                options = [option for option in options if self._distance(option, keys) < bar]
+            if not options:
+                return
+            chosen = min(options, key=lambda option: self._distance(option, self.worst))
+            yield chosen
+
+    def _pairs(self, trials: list[Trial], keys: Sequence[ImageId]) -> Pairs | None:
+        pairs = self._case.pairs
+        if not trials:
+            return {key: pairs[key] for key in keys}
+        results = self._reruns.results(trials, keys)
+        if results is None:
+            return None
+        return {
+            key: (pairs[key][0], result) if self._runs_candidate else (result, pairs[key][CANDIDATE])
+            for key, result in results.items()
+        }
+
+    def _distance(self, trials: list[Trial], keys: Sequence[ImageId]) -> float:
+        pairs = self._pairs(trials, keys)
+        if not pairs:
+            return np.inf
+        return float(np.mean([distance(*pair) for pair in applied(self._mends, pairs).values()]))
+
+    def _prove(self, trials: list[Trial]) -> Proof | None:
+        """On all images. What is left must be nothing, or faults that the results show."""
+        keys = list(self._case.pairs)
+        pairs = self._pairs(trials, keys)
+        if not pairs or self._distance(trials, keys) > _MOST_LEFT * self._distance([], keys):
+            return None
+        verdict = self._case.judge(pairs)
+        rest = Proof((), (), verdict) if is_mended(verdict) else search(replace(self._case, verdict=verdict))
+        if (
+            not rest.complete
+            or not all(mend.tight for mend in rest.mends)
+            or PARTS & {c.id for c in rest.causes}
+        ):
+            return None
+        causes = []
+        for trial in trials:
+            others = [other for other in trials if other is not trial]
+            pairs = self._pairs(others, keys)
+            without = self._case.judge(applied(rest.mends, pairs)) if pairs else self._case.verdict
+            # Wide tolerances can pass a side that lacks this trial, and is still far from the other.
+            if is_mended(without) and self._distance(trials, keys) >= TIGHT * self._distance(others, keys):
+                return self._prove(others) if others else None
+            causes.append(self._cause(trial, trials, agreement(without), agreement(rest.verdict)))
+        return rest._replace(causes=sorted([*causes, *rest.causes], key=lambda cause: cause.before))
+
+    def _cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
+        given = self._reruns.model.settings
+        needed = catalogue.changed(given, trials)
+        keys = [key for key in trial.keys if getattr(given, key) != getattr(needed, key)]
+        values = {key: spelled(getattr(needed, key)) for key in keys}
+        words = trial.words or (
+            ", ".join(f"{key} {value}" for key, value in values.items())
+            + f", in place of {'; '.join(spelled(getattr(given, key)) for key in keys)}"
+        )
+        if self._runs_candidate:
+            text = f"The port agrees when it gets {words}."
+            flags = [word for key, value in values.items() for word in ("--against-set", f"{key}={value}")]
+        else:
+            text = f"The reference gives the candidate's results when it gets {words}."
+            flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
+        return Cause(trial.id, text, before, after, complete=True, flags=tuple(flags), details=values)
