@@ -14,11 +14,13 @@ _HOMES = {
     "convert": "commands.convert",
     "demo": "commands.demo",
     "doctor": "commands.doctor",
+    "explain": "commands.explain",
     "run": "commands.run",
     "load_image": "inputs.images",
     "load_labels": "inputs.labels",
     "load_results": "results.store",
     "write_reports": "reports.writing",
+    "Cause": "verdict.types",
     "Classes": "results.types",
     "Detections": "results.types",
     "Results": "results.types",
@@ -29,6 +31,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Cause",
     "Classes",
     "Detections",
     "Results",
@@ -43,6 +46,7 @@ __all__ = [
     "convert",
     "demo",
     "doctor",
+    "explain",
     "load_image",
     "load_labels",
     "load_results",
@@ -57,6 +61,7 @@ if TYPE_CHECKING:
     from samesight.commands.convert import convert
     from samesight.commands.demo import demo
     from samesight.commands.doctor import doctor
+    from samesight.commands.explain import explain
     from samesight.commands.run import run
     from samesight.errors import SamesightError
     from samesight.inputs.images import load_image
@@ -64,7 +69,7 @@ if TYPE_CHECKING:
     from samesight.reports.writing import write_reports
     from samesight.results.store import load_results
     from samesight.results.types import Classes, Detections, Results, SegmentationMap, Tensors
-    from samesight.verdict.types import Verdict
+    from samesight.verdict.types import Cause, Verdict
 
 
 def __getattr__(name: str) -> Any:

@@ -95,6 +95,14 @@ def _verdict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
 
 
+def _causes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--causes",
+        action=argparse.BooleanOptionalAction,
+        help="look for the causes of a difference (the default)",
+    )
+
+
 def _reports(parser: argparse.ArgumentParser) -> None:
     for flag, kind in (("--json", "JSON"), ("--junit", "JUnit"), ("--html", "HTML")):
         parser.add_argument(flag, metavar="FILE", help=f"write the {kind} report")
@@ -117,7 +125,9 @@ def _run(parser: argparse.ArgumentParser) -> None:
 
 def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--against", metavar="CONVERTED", help="check this port of MODEL, and not MODEL itself"
+        "--against",
+        metavar="CONVERTED",
+        help="check this port of MODEL, or results that it wrote, and not MODEL itself",
     )
     parser.add_argument(
         "--against-set",
@@ -135,6 +145,18 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", metavar="FILE", help="the class names")
     parser.add_argument(
         "--images", metavar="PATH", action="append", help="the photographs, for the HTML report"
+    )
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL IMAGES... [options]\n       %(prog)s REFERENCE CANDIDATE [options]"
+    _model(parser)
+    parser.add_argument(
+        "--images",
+        dest="photographs",
+        metavar="PATH",
+        action="append",
+        help="with result files, the photographs for the HTML report",
     )
 
 
@@ -167,9 +189,19 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _runner,
         _check,
         _verdict,
+        _causes,
         _reports,
     ),
-    "compare": ("compare two result files", _compare, _verdict, _reports),
+    "compare": ("compare two result files", _compare, _verdict, _causes, _reports),
+    "explain": (
+        "say why a port differs, from a model and images or from two result files",
+        _explain,
+        _streams,
+        _runner,
+        _check,
+        _verdict,
+        _reports,
+    ),
     "bench": ("time runners, and check each one's results", _bench, _min_score, _reports),
     "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),

@@ -8,7 +8,7 @@ import samesight
 from samesight.cli.arguments import parse
 from samesight.models.settings import Settings
 
-COMMANDS = ("demo", "run", "check", "compare", "bench", "convert", "doctor")
+COMMANDS = ("demo", "run", "check", "compare", "explain", "bench", "convert", "doctor")
 FOR_THE_SHELL = {"help", "quiet", "json", "junit", "html", "images"}
 
 
@@ -28,6 +28,8 @@ def test_help_lists_the_commands_and_the_statuses(capsys):
 def test_each_flag_is_a_keyword_of_the_command_s_function(capsys, command):
     flags = {flag.replace("-", "_") for flag in re.findall(r"(?m)^  --([\w-]+)", help_text(capsys, command))}
     keywords = set(inspect.signature(getattr(samesight, command)).parameters)
+    if command == "explain":
+        keywords = set(inspect.signature(samesight.check).parameters)
     if "settings" in keywords:
         keywords |= {field.name for field in fields(Settings)}
     assert flags

@@ -85,6 +85,25 @@ def _check(options: Options) -> int:
     return _conclude(samesight.check(**options, against_set={key: value for key, _, value in pairs}), reports)
 
 
+def _explain(options: Options) -> int:
+    from samesight.commands.explain import are_results
+
+    first, [second, *more] = options["model"], options["images"]
+    photographs = options.pop("photographs", None)
+    if not are_results(first, second):
+        if photographs:
+            raise SamesightError("--images is for result files. Name a model's images after it.")
+        return _check(options)
+    if more:
+        raise SamesightError(f"explain takes two result files, and {more[0]} is a third. Leave it out.")
+    del options["model"], options["images"]
+    options |= {"reference": first, "candidate": second}
+    reports = _outputs(options, *_REPORTS)
+    images = list(find_images(photographs).values()) if photographs else None
+    verdict = samesight.explain(options.pop("reference"), options.pop("candidate"), **options)
+    return _conclude(verdict, reports, images)
+
+
 def _run(options: Options) -> int:
     out = _outputs(options, "out").get("out")
     results = samesight.run(**options, out=out)
@@ -163,6 +182,7 @@ HANDLERS: dict[str, Callable[[Options], int]] = {
     "run": _run,
     "check": _check,
     "compare": _compare,
+    "explain": _explain,
     "bench": _bench,
     "convert": _convert,
     "doctor": _doctor,

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from samesight.causes.preprocessing import with_causes_by_running
+from samesight.causes.reruns import Reruns
+from samesight.causes.search import with_causes
 from samesight.errors import SamesightError
 from samesight.files import StrPath
 from samesight.inputs.images import Images, find_images
 from samesight.models.loading import load_model, load_pair
 from samesight.pipeline import Pipeline
+from samesight.results.store import load_results, names_results
 from samesight.results.types import Results
 from samesight.runners.choice import check_choice, chosen_target, reference_target, with_streams
 from samesight.verdict.judge import check_min_score, judge
@@ -26,6 +31,7 @@ def check(
     min_score: float = DEFAULT_MIN_SCORE,
     precision: str | None = None,
     boxes_only: bool = False,
+    causes: bool = True,
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
@@ -36,7 +42,9 @@ def check(
     """Compare a model in fp32 on its own framework with the same model, or a converted one, on `on`.
 
     against: a port of the model, in any form that `model` can take. It gets the model's settings, except where
-    its file or `against_set` says otherwise. The other arguments are those of `run` and `compare`.
+    its file or `against_set` says otherwise. Or it is a result file that the port wrote for these images.
+    causes: whether to look for the causes of "different", which with `against` runs a side again.
+    The other arguments are those of `run` and `compare`.
     """
     check_min_score(min_score)
     precision = precision and coarsest(precision)
@@ -45,7 +53,21 @@ def check(
     paths = find_images(images)
     if on:
         check_choice(on, device, threads)
+    recorded = load_results(against) if names_results(against) else None
+    if recorded and (on or against_set):
+        raise SamesightError(
+            f"{against} holds results, which cannot be run. Leave out --on and --against-set."
+        )
     original = load_model(model, weights, config, settings)
+    weigh = partial(judge, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    if recorded:
+        target = chosen_target(None, original.graph, device, threads, exact=True)
+        with Pipeline(original, reference_target(original.graph, target)) as only:
+            only.build(paths.values())
+            verdict = weigh(only.record(paths), recorded)
+            return (
+                with_causes_by_running(verdict, Reruns(only, paths), None, boxes_only) if causes else verdict
+            )
     original, port = (
         (original, original) if against is None else load_pair(original, against, against_set or {})
     )
@@ -60,7 +82,12 @@ def check(
         reference = first.record(paths, warm_up=True)
         second.preferred_decoder = first.decoder
         candidate = second.record(paths, warm_up=True)
-    return timed(judge(reference, candidate, precision=precision, min_score=min_score, boxes_only=boxes_only))
+        verdict = timed(weigh(reference, candidate))
+        if causes and against is not None:
+            settings_used = replace(original.settings, decoder=first.decoder or "auto")
+            return with_causes_by_running(verdict, Reruns(second, paths), settings_used, boxes_only)
+    # One model gets the same input on both sides, so its preprocessing cannot be the cause.
+    return with_causes(verdict, boxes_only) if causes else verdict
 
 
 def timed(verdict: Verdict) -> Verdict:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from samesight.causes.search import with_causes
 from samesight.files import StrPath
 from samesight.inputs.labels import load_labels
 from samesight.reports.writing import leave_for_bazel
@@ -20,6 +21,7 @@ def compare(
     precision: str | None = None,
     boxes_only: bool = False,
     labels: StrPath | None = None,
+    causes: bool = True,
 ) -> Verdict:
     """Say whether two sets of results are the same.
 
@@ -31,11 +33,13 @@ def compare(
     precision: whose rounding to accept. By default the coarser side's where recorded, and else bf16's.
     boxes_only: leave masks out.
     labels: a file of class names for the reports.
+    causes: whether to look for the causes of "different".
     """
     first, second = as_results(reference, "the reference"), as_results(candidate, "the candidate")
     if labels:
         first = replace(first, labels=load_labels(labels))
-    return judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    verdict = judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    return with_causes(verdict, boxes_only) if causes else verdict
 
 
 def assert_same(reference: Any, candidate: Any, **options: Any) -> Verdict:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from samesight.causes.preprocessing import with_causes_by_running
+from samesight.causes.reruns import Reruns
 from samesight.commands.check import timed
 from samesight.files import StrPath, check_writable, write_files
 from samesight.inputs.images import find_images
@@ -58,8 +60,10 @@ def demo(
         sound = pipeline.record(paths, warm_up=True)
         _log.info("Running them again, with red and blue swapped")
         pipeline.model = replace(loaded, settings=replace(loaded.settings, channels="bgr"))
-        faulty = pipeline.record(paths, warm_up=True)
-    verdicts = Demo(*(timed(judge(reference, candidate)) for candidate in (sound, faulty)))
+        faulty = timed(judge(reference, pipeline.record(paths, warm_up=True)))
+        _log.info("Looking for the cause")
+        faulty = with_causes_by_running(faulty, Reruns(pipeline, paths), loaded.settings)
+    verdicts = Demo(timed(judge(reference, sound)), faulty)
     if html:
         write_files({Path(html): page(dict(zip(TITLES, verdicts, strict=True)))})
     return verdicts

@@ -9,7 +9,7 @@ from typing import Any
 from samesight.results.boxes import as_bboxes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, Result, Results
-from samesight.verdict.types import Finding, Outcome, Verdict
+from samesight.verdict.types import Cause, Finding, Outcome, Verdict
 
 
 def to_json(document: Any, indent: int | None = None) -> str:
@@ -37,6 +37,8 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "version": 1,
         "verdict": verdict.status,
         "reasons": list(verdict.reasons),
+        "causes": [_cause(cause) for cause in verdict.causes],
+        "clues": list(verdict.clues),
         "notes": list(dict.fromkeys(verdict.notes)),
         "kind": verdict.reference.kind,
         "precision": verdict.precision,
@@ -53,6 +55,18 @@ def overview(verdict: Verdict) -> dict[str, Any]:
 def count_outcomes(findings: Sequence[Finding]) -> dict[Outcome, int]:
     counted = Counter(finding.outcome for finding in findings)
     return {outcome: counted[outcome] for outcome in Outcome}
+
+
+def _cause(cause: Cause) -> dict[str, Any]:
+    return {
+        "id": cause.id,
+        "text": cause.text,
+        "agreement_before": cause.before,
+        "agreement_after": cause.after,
+        "complete": cause.complete,
+        "flags": list(cause.flags),
+        "details": dict(cause.details),
+    }
 
 
 def _side(results: Results) -> dict[str, Any]:

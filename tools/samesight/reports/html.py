@@ -7,6 +7,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from samesight.reports import causes
 from samesight.reports.cards import Cards, clipped
 from samesight.reports.document import overview, to_json
 from samesight.reports.plots import plots
@@ -56,6 +57,15 @@ def _section(
     }
     return overview(verdict) | {
         **{key: [clipped(line) for line in islice(texts, _MOST_LINES)] for key, texts in lines.items()},
+        "causes": [
+            {
+                "id": each.id,
+                "text": clipped(each.text),
+                "evidence": causes.evidence(each),
+                "flags": causes.flags(each),
+            }
+            for each in verdict.causes
+        ],
         "title": title,
         "basis": basis(verdict),
         "sensitivity": sensitivity(verdict),

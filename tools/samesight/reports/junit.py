@@ -23,6 +23,10 @@ def junit(*verdicts: Verdict) -> str:
 def _suite(root: ElementTree.Element, verdict: Verdict) -> None:
     suite = ElementTree.SubElement(root, "testsuite", name=printable(f"samesight: {verdict.candidate.name}"))
     problem = {Status.SAME: None, Status.DIFFERENT: "failure", Status.UNKNOWN: "error"}[verdict.status]
+    if verdict.causes:
+        properties = ElementTree.SubElement(suite, "properties")
+        for cause in verdict.causes:
+            ElementTree.SubElement(properties, "property", name="cause", value=cause.id)
     _case(suite, "samesight", "verdict", problem, summary(verdict).splitlines())
     for key, findings in verdict.findings.items():
         listed = [finding for finding in findings if finding.outcome is not Outcome.AGREES]

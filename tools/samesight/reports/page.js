@@ -41,9 +41,20 @@ function heading(report) {
       report.images.length > 0 && make("p", {}, report.basis),
       make("div", { class: "shares" }, OUTCOMES.map((outcome) =>
         report.counts[outcome] && make("span", { class: outcome, style: `flex-grow: ${report.counts[outcome]}` }))),
+      causes(report),
       reasons(report),
       [...report.notes, report.sensitivity].map((note) => make("p", { class: "faint" }, note))),
     timings(report));
+}
+
+function causes(report) {
+  return [
+    ...report.causes.map(({ id, text, evidence, flags }) => make("div", { class: "cause" },
+      make("p", {}, make("b", {}, "Cause: "), text, " ", make("span", { class: "faint" }, id)),
+      make("p", { class: "faint" }, evidence),
+      flags && make("p", {}, "Add ", make("code", {}, flags)))),
+    report.clues.length > 0 && make("p", { class: "cause" }, report.clues.join(" ")),
+  ];
 }
 
 function folded(items, most) {

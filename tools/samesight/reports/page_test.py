@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from samesight.reports.html import page
 from samesight.results.types import Classes, Detections, SegmentationMap, Tensors
 from samesight.testing.sample_verdicts import HEIGHT, MARKUP, WIDTH, detections_verdict, one_image_verdict
-from samesight.verdict.types import Finding, Outcome, Status
+from samesight.verdict.types import Cause, Finding, Outcome, Status
 
 GRAY = (90, 90, 90)
 ROW = dict.fromkeys(("compile_s", "warmup_s", "median_s", "p99_s"), 0.5) | {
@@ -192,3 +192,13 @@ def test_a_rotated_box_is_drawn_turned(show):
         for side in ("reference", "candidate")
     ]
     assert drawn == pytest.approx([80, 10])
+
+
+def test_a_cause_is_shown_with_its_evidence_and_flags_as_text(show):
+    cause = Cause("channel_order", MARKUP, 0.25, 1.0, complete=True, flags=("--against-set", "labels=a b"))
+    tab = show(detections_verdict(causes=[cause], clues=["No known cause for the rest."]))
+    first, second = tab.locator(".cause").all_inner_texts()
+    assert MARKUP in first
+    assert "from 25% to 100%" in first
+    assert "--against-set 'labels=a b'" in first
+    assert second == "No known cause for the rest."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from samesight.reports import causes
 from samesight.results.types import Results
 from samesight.verdict.types import Outcome, Status, Verdict
 from samesight.verdict.words import count_of
@@ -64,6 +65,7 @@ def _details(verdict: Verdict) -> Iterator[str]:
             for finding in islice((f for f in verdict.findings[key] if f.outcome is Outcome.DIFFERS), 1)
         )
         yield from islice(examples, 3)
+    yield from causes.lines(verdict)
     yield from dict.fromkeys(verdict.notes)
     yield sensitivity(verdict)
     yield f"reference  {_side(verdict.reference)}"

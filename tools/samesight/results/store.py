@@ -65,6 +65,13 @@ def save_results(results: Results, path: StrPath) -> None:
     write_files(contents)
 
 
+def names_results(value: Any) -> bool:
+    """Whether this is the name of a result file, where a model's could stand as well."""
+    if not isinstance(value, str | os.PathLike):
+        return False
+    return os.fspath(value).lower().endswith((".json", ".gz")) and not os.path.isdir(value)  # noqa: PTH112
+
+
 def load_results(path: StrPath) -> Results:
     """Read what `run` wrote, or COCO results or annotations from any tool. The file may be gzipped."""
     path = Path(path)
