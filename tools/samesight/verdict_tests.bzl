@@ -1,7 +1,9 @@
-"""The tests of the verdict and the demo, and the benchmark of the verdict's error rates."""
+"""The tests of the verdict, its causes and the demo, and the benchmarks of their error rates."""
 
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark", "device_test")
+
+_REAL_CAUSES = "causes/recorded_test.py"
 
 # buildifier: disable=unnamed-macro
 def verdict_tests():
@@ -24,6 +26,33 @@ def verdict_tests():
         tags = ["manual"],
         deps = [":all_runners", ":rates"],
     )
+    py_library(
+        name = "fault_suite",
+        srcs = [
+            "benchmarks/cause_scores.py",
+            "benchmarks/known_faults.py",
+        ],
+        deps = [":rates", "@pypi//pillow"],
+    )
+    benchmark(
+        name = "cause_rates",
+        srcs = ["benchmarks/cause_rates.py"],
+        needs = ["detr", "public_data", "resnet"],
+        tags = ["manual"],
+        deps = [":all_runners", ":fault_suite", "//edgetpu"],
+    )
+    device_test(
+        name = "causes_test",
+        srcs = native.glob(["causes/*_test.py"], exclude = [_REAL_CAUSES]) + ["commands/explain_test.py"],
+        deps = [
+            ":fault_suite",
+            ":testing",
+            "//npu_ops/kernels:arrays",
+            "@pypi//onnx",
+            "@pypi//onnxruntime",
+            "@pypi//openvino",
+        ],
+    )
     device_test(
         name = "verdict_test",
         srcs = native.glob(["verdict/*_test.py"], exclude = ["verdict/real_results_test.py"]) + ["benchmarks/rates_test.py"],
@@ -31,7 +60,7 @@ def verdict_tests():
     )
     device_test(
         name = "real_results_test",
-        srcs = ["verdict/real_results_test.py"],
+        srcs = ["verdict/real_results_test.py", _REAL_CAUSES],
         needs = ["public_data"],
         deps = [":rates"],
     )
