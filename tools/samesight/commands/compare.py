@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from samesight.causes.search import with_causes
 from samesight.files import StrPath
 from samesight.inputs.labels import load_labels
 from samesight.reports.writing import leave_for_bazel
@@ -39,7 +38,12 @@ def compare(
     if labels:
         first = replace(first, labels=load_labels(labels))
     verdict = judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
-    return with_causes(verdict, boxes_only) if causes else verdict
+    if verdict.same or not causes:
+        return verdict
+    # Only now, so that "same" does not wait for it.
+    from samesight.causes.search import with_causes
+
+    return with_causes(verdict, boxes_only)
 
 
 def assert_same(reference: Any, candidate: Any, **options: Any) -> Verdict:
