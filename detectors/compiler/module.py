@@ -89,6 +89,11 @@ class CompiledModel:
             buffer.copy_(getattr(found, name))
         return buffers
 
+    def lowered(self) -> Any:
+        """The model that was compiled, whose layers can be called one by one."""
+        self._repack()
+        return self._lowering.bind(self._constants)
+
     def constant_names(self) -> list[str]:
         """The names in a Detectron2 checkpoint."""
         return list(self._model.state_dict())

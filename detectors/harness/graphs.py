@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -53,10 +53,22 @@ class Detector(BackendGraph):
     def fastest_first(self, device: str) -> Sequence[str]:
         return _FASTEST_FIRST[device]
 
+    def layer_pair(self, sides: Any) -> Any:
+        """For the runners in torch. The others run its export."""
+        from detectors.harness.layers import DetectorPair
+
+        port = getattr(sides.runner, "_model", None)
+        return port and DetectorPair(self.model, port, sides.runner.target, sides.inputs[0])
+
     def feed(self, image: Array) -> list[Array]:
         return _inputs(image)
 
 
 class Export(OnnxGraph):
+    def stages_of(self, nodes: Sequence[tuple[str, str]]) -> list[str]:
+        from detectors.harness.layers import stages_of
+
+        return stages_of(nodes)
+
     def feed(self, image: Array) -> list[Array]:
         return _inputs(image)

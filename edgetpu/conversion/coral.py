@@ -75,6 +75,10 @@ def for_coral(content: bytes) -> bytes:
                 operator.inputs[:2],
             )
             operator.builtinOptionsType, operator.builtinOptions = schema.BuiltinOptions.NONE, None
+    return packed(model)
+
+
+def packed(model: Any) -> bytes:
     builder = _AligningBuilder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())

@@ -33,6 +33,15 @@ class TfliteGraph:
     def precision(self) -> str:
         return self.structure.precision
 
+    def layer_pair(self, sides: Any) -> Any:
+        from edgetpu.harness.layers import tflite_pair
+
+        port = sides.port.graph
+        visible = isinstance(port, TfliteGraph) and not (
+            self.structure.for_edgetpu or port.structure.for_edgetpu
+        )
+        return tflite_pair((self.path, port.path), sides) if visible else None
+
     def feed(self, image: Array) -> list[Array]:
         """Real values, which the engine quantises, or else whole pixels."""
         own = self.structure.inputs[0]

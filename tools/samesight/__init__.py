@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names are imported when first used, so that `import samesight` and `samesight --help` stay instant.
 _HOMES = {
+    "assert_piece": "layers.finding",
     "assert_same": "commands.compare",
     "bench": "commands.bench",
     "check": "commands.check",
@@ -39,6 +40,7 @@ __all__ = [
     "SegmentationMap",
     "Tensors",
     "Verdict",
+    "assert_piece",
     "assert_same",
     "bench",
     "check",
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
     from samesight.errors import SamesightError
     from samesight.inputs.images import load_image
     from samesight.inputs.labels import load_labels
+    from samesight.layers.finding import assert_piece
     from samesight.reports.writing import write_reports
     from samesight.results.store import load_results
     from samesight.results.types import Classes, Detections, Results, SegmentationMap, Tensors

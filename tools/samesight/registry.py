@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs"]
+Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs", "pieces"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -47,6 +47,7 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".tflite": "edgetpu.conversion.writer:write",
     },
     "inputs": {"mean": "trt.caffe.mean:read_mean"},
+    "pieces": {".tflite": "edgetpu.harness.layers:run_piece"},
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 

@@ -59,7 +59,7 @@ def describe(name: str, path: Path, model: Any) -> Source:
         ]
     _check_outputs(name, model)
     metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
-    graph = OnnxGraph(path, tuple(inputs), _precision(onnx, model))
+    graph = OnnxGraph(path, tuple(inputs), stored_precision(model))
     return source_of(name, graph, metadata, [_shape(value) for value in model.graph.output])
 
 
@@ -127,7 +127,9 @@ def _check_external_data(path: Path, model: Any) -> None:
             )
 
 
-def _precision(onnx: Any, model: Any) -> str:
+def stored_precision(model: Any) -> str:
+    import onnx
+
     if any(node.op_type in _QUANTISING for node in model.graph.node):
         return "int8"
     types = {tensor.data_type for tensor in model.graph.initializer}

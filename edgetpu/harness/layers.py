@@ -1,0 +1,130 @@
+"""A float .tflite model and its quantised port, layer by layer."""
+
+import copy
+import difflib
+import re
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from edgetpu.basic.basic_engine import BasicEngine
+from edgetpu.conversion.coral import packed, unpacked
+from edgetpu.models.structure import operator_name
+from samesight.layers.networks import Key, Match, NetworkPair, Piece, Step
+from samesight.layers.pairing import Sides
+from samesight.layers.stages import stages_of
+from samesight.layers.types import Layer
+from samesight.results.types import Array
+
+_CODES = {
+    schema.TensorType.INT8: np.int8,
+    schema.TensorType.UINT8: np.uint8,
+    schema.TensorType.INT16: np.int16,
+}
+# litert-torch writes each module's class before its name.
+_TORCH_CLASS = re.compile(r"(?:\w+\.)+[A-Z][A-Za-z0-9]*(?:_|/)")
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+
+
+class TfliteNetwork:
+    def __init__(self, path: str, scratch: Path) -> None:
+        self._model, self._scratch = unpacked(Path(path).read_bytes()), scratch
+        self.graph = self._model.subgraphs[0]
+        self.steps = [
+            Step(
+                [int(index) for index in operator.inputs if index >= 0],
+                [int(index) for index in operator.outputs],
+            )
+            for operator in self.graph.operators
+        ]
+
+    def layers(self) -> list[tuple[tuple[str, tuple[int, ...]], int]]:
+        """Each operator that computes on the image, as its kind and shape, with its output."""
+        on_pixels, layers = set(map(int, self.graph.inputs)), []
+        for operator, step in zip(self.graph.operators, self.steps, strict=True):
+            code = self._model.operatorCodes[operator.opcodeIndex]
+            kind = operator_name(code.builtinCode, code.deprecatedBuiltinCode, code.customCode)
+            if kind != "SHAPE" and on_pixels.intersection(step.inputs):
+                on_pixels.update(map(int, operator.outputs))
+                shape = self.graph.tensors[operator.outputs[0]].shape
+                if kind not in _CONVERSIONS and not code.customCode and shape is not None and len(shape):
+                    layers.append(((kind, tuple(shape.tolist())), int(operator.outputs[0])))
+        return layers
+
+    def name_of(self, index: int) -> str:
+        # The converter joins the names of all that it fused.
+        name = (self.graph.tensors[index].name or b"").decode(errors="replace").split(";")[0]
+        return _TORCH_CLASS.sub("", name) or f"tensor {index}"
+
+    def limits_of(self, index: int) -> tuple[float, float] | None:
+        tensor = self.graph.tensors[index]
+        if tensor.type not in _CODES or getattr(tensor.quantization, "scale", None) is None:
+            return None
+        codes, scale, zero = (
+            np.iinfo(_CODES[tensor.type]),
+            tensor.quantization.scale[0],
+            tensor.quantization.zeroPoint[0],
+        )
+        return float((codes.min - zero) * scale), float((codes.max - zero) * scale)
+
+    def run(self, piece: Piece) -> list[Array]:
+        inputs = self.save(piece, self._scratch)[1]
+        return run_piece(self._scratch / "piece.tflite", inputs)
+
+    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, str], list[Array]]:
+        model, graph = copy.copy(self._model), copy.copy(self.graph)
+        given: dict[Key, int] = {key: len(graph.tensors) + place for place, key in enumerate(piece.given)}
+        graph.tensors = [
+            copy.copy(tensor) for tensor in (*graph.tensors, *(graph.tensors[key] for key in piece.given))
+        ]
+        graph.operators = [copy.copy(graph.operators[step]) for step in piece.steps]
+        for operator in graph.operators:
+            operator.inputs = [given.get(index, index) for index in map(int, operator.inputs)]
+        graph.inputs, graph.outputs = list(given.values()), list(piece.outputs)
+        read = {index for operator in graph.operators for index in operator.inputs}
+        for index, tensor in enumerate(graph.tensors):
+            tensor.name = f"input_{index}" if index in given.values() else tensor.name
+            tensor.buffer = tensor.buffer if index in read else 0
+        used = {tensor.buffer for tensor in graph.tensors}
+        model.buffers = [
+            buffer if index in used else schema.BufferT() for index, buffer in enumerate(model.buffers)
+        ]
+        model.subgraphs, model.signatureDefs, model.metadata = [graph, *model.subgraphs[1:]], None, None
+        (folder / "piece.tflite").write_bytes(packed(model))
+        return {"piece": "piece.tflite", "on": "litert", "device": "cpu"}, list(piece.given.values())
+
+
+def run_piece(path: Path, inputs: list[Array]) -> list[Array]:
+    with BasicEngine(path) as engine:
+        outputs = engine.run(
+            {tensor.name: values for tensor, values in zip(engine.inputs, inputs, strict=True)}
+        )
+    return [
+        x if tensor.scale else x.astype(tensor.dtype)
+        for tensor, x in zip(engine.outputs, outputs, strict=True)
+    ]
+
+
+def tflite_pair(paths: tuple[str, str], sides: Sides) -> NetworkPair:
+    """Quantisers rename tensors and add conversions, but keep the order of the other operators."""
+    first, second = (TfliteNetwork(path, sides.scratch) for path in paths)
+    mine, theirs = first.layers(), second.layers()
+    aligned = difflib.SequenceMatcher(
+        None, [kind for kind, _ in mine], [kind for kind, _ in theirs], autojunk=False
+    )
+    pairs = [
+        (mine[a + at], theirs[b + at][1])
+        for a, b, count in aligned.get_matching_blocks()
+        for at in range(count)
+    ]
+    names = [first.name_of(own) for (_, own), _ in pairs]
+    matches = [
+        Match(own, other, Layer(name, kind, stage, second.limits_of(other)))
+        for (((kind, _), own), other), name, stage in zip(pairs, names, stages_of(names), strict=True)
+    ]
+    inputs: list[dict[Key, Array]] = [
+        {int(network.graph.inputs[0]): arrays[0]}
+        for network, arrays in zip((first, second), sides.inputs, strict=True)
+    ]
+    return NetworkPair((first, second), (inputs[0], inputs[1]), matches, sides.scratch)

@@ -1,0 +1,1 @@
+"""Finding the layer at which a port starts to differ."""
