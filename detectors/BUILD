@@ -74,6 +74,7 @@ device_test(
 _BUILDING = [
     "compiler/compiled_test.py",
     "harness/harness_test.py",
+    "harness/layers_test.py",
     "onnx_export_test.py",
 ]
 

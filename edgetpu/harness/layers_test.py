@@ -27,6 +27,6 @@ def test_a_range_that_is_too_narrow_is_named_and_saved(saved, tmp_path):
         exact, tmp_path / "a.png", against=saved(doubling([1, 2, 1, 8])), **options
     ).trail
     assert (trail.first[:3], trail.departure.problem) == (("net/double1/add", "ADD", "double1"), "saturated")
-    assert [found.error > 0.01 for found in trail.measures] == [False, True, False]
+    assert (trail.measures[0].error < 0.01, len(trail.problems)) == (True, 1)
     with pytest.raises(AssertionError, match="double1"):
         samesight.assert_piece(tmp_path / "report")

@@ -64,6 +64,12 @@ def model_tests(name = "model_tests"):
     )
 
     device_test(
+        name = "layers_test",
+        srcs = native.glob(["layers/*_test.py"]),
+        deps = _FRAMEWORKS,
+    )
+
+    device_test(
         name = "models_test",
         timeout = "long",
         srcs = _REAL_ARCHITECTURES + [
@@ -95,7 +101,7 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "runners_long_test",
         timeout = "eternal",
-        srcs = _BUILDING + _REAL_ARCHITECTURES,
+        srcs = _BUILDING + _REAL_ARCHITECTURES + ["layers/finding_test.py"],
         devices = _BOTH,
         manual = True,
         deps = _FRAMEWORKS,

@@ -41,6 +41,13 @@ def verdict_tests():
         tags = ["manual"],
         deps = [":all_runners", ":fault_suite", "//edgetpu"],
     )
+    benchmark(
+        name = "layer_rates",
+        srcs = ["benchmarks/layer_rates.py"],
+        needs = ["detr", "public_data", "resnet"],
+        tags = ["manual"],
+        deps = ["//detectors/benchmarks", "//edgetpu", "//trt"],
+    )
     device_test(
         name = "causes_test",
         srcs = native.glob(["causes/*_test.py"], exclude = [_REAL_CAUSES]) + ["commands/explain_test.py"],

@@ -158,6 +158,14 @@ def _explain(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="with result files, the photographs for the HTML report",
     )
+    parser.add_argument(
+        "--layers",
+        action=argparse.BooleanOptionalAction,
+        help="with a model, look for the first layer that departs (the default)",
+    )
+    parser.add_argument(
+        "--save", metavar="FOLDER", help="write that piece, its input and a test that fails on it"
+    )
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:

@@ -93,7 +93,7 @@ def _explain(options: Options) -> int:
     if not are_results(first, second):
         if photographs:
             raise SamesightError("--images is for result files. Name a model's images after it.")
-        return _check(options)
+        return _check({"layers": True} | options)
     if more:
         raise SamesightError(f"explain takes two result files, and {more[0]} is a third. Leave it out.")
     del options["model"], options["images"]

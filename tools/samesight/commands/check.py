@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from samesight.causes.preprocessing import with_causes_by_running
@@ -11,6 +12,7 @@ from samesight.causes.search import with_causes
 from samesight.errors import SamesightError
 from samesight.files import StrPath
 from samesight.inputs.images import Images, find_images
+from samesight.layers.finding import check_saveable, with_trail
 from samesight.models.loading import load_model, load_pair
 from samesight.pipeline import Pipeline
 from samesight.results.store import load_results, names_results
@@ -32,6 +34,8 @@ def check(
     precision: str | None = None,
     boxes_only: bool = False,
     causes: bool = True,
+    layers: bool = False,
+    save: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
@@ -44,12 +48,15 @@ def check(
     against: a port of the model, in any form that `model` can take. It gets the model's settings, except where
     its file or `against_set` says otherwise. Or it is a result file that the port wrote for these images.
     causes: whether to look for the causes of "different", which with `against` runs a side again.
+    layers: whether to look for the first layer that departs, as `explain` does. save: a folder for that piece.
     The other arguments are those of `run` and `compare`.
     """
     check_min_score(min_score)
     precision = precision and coarsest(precision)
     if against_set and against is None:
         raise SamesightError("--against-set describes a converted model. Name that with --against.")
+    if save is not None:
+        check_saveable(Path(save), layers and not names_results(against))
     paths = find_images(images)
     if on:
         check_choice(on, device, threads)
@@ -85,9 +92,11 @@ def check(
         verdict = timed(weigh(reference, candidate))
         if causes and against is not None:
             settings_used = replace(original.settings, decoder=first.decoder or "auto")
-            return with_causes_by_running(verdict, Reruns(second, paths), settings_used, boxes_only)
-    # One model gets the same input on both sides, so its preprocessing cannot be the cause.
-    return with_causes(verdict, boxes_only) if causes else verdict
+            verdict = with_causes_by_running(verdict, Reruns(second, paths), settings_used, boxes_only)
+        elif causes:
+            # One model gets the same input on both sides, so its preprocessing cannot be the cause.
+            verdict = with_causes(verdict, boxes_only)
+        return with_trail(verdict, (original, port), second.runner, paths, save) if layers else verdict
 
 
 def timed(verdict: Verdict) -> Verdict:

@@ -19,13 +19,14 @@ def explain(first: Any, second: Any, /, **options: Any) -> Verdict:
     """The verdict, with the causes that could be shown in its `causes`.
 
     It takes what `compare` takes, a reference's and a candidate's results, or what `check` takes, a model and
-    images. With a model, other preprocessing is tried too.
+    images. With a model, other preprocessing is tried too, and then the first layer that departs is looked for,
+    which goes in its `trail`.
     """
     if not are_results(first, second):
         # Only now, so that result files need none of what runs a model.
         from samesight.commands.check import check
 
-        return check(first, second, **options)
+        return check(first, second, **{"layers": True} | options)
     if unknown := sorted(options.keys() - _FOR_RESULTS):
         flag = "--" + unknown[0].replace("_", "-")
         raise SamesightError(f"{flag} is for a model, and these are results. Leave it out.")

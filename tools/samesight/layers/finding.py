@@ -19,9 +19,11 @@ from samesight.layers.search import follow
 from samesight.layers.types import Pair, Trail
 from samesight.models.preprocess import preprocess
 from samesight.models.types import Model
+from samesight.results.ids import ImageId
 from samesight.results.types import Array
 from samesight.runners.base import Runner
 from samesight.runners.choice import named_target
+from samesight.verdict.types import Status, Verdict
 
 _log = logging.getLogger("samesight")
 _FORMAT, _VERSION = "samesight-piece", 1
@@ -37,9 +39,37 @@ def test_the_piece_gives_what_the_reference_does():
 '''
 
 
-def check_saveable(folder: Path) -> None:
+def check_saveable(folder: Path, searches: bool) -> None:
+    if not searches:
+        raise SamesightError(
+            "--save writes a layer of a model that is searched. Leave it out, or name a model."
+        )
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SamesightError(f"--save {folder} is there already. Name a new or empty folder.")
+
+
+def with_trail(
+    verdict: Verdict,
+    models: tuple[Model, Model],
+    runner: Runner,
+    paths: Mapping[ImageId, Path],
+    save: StrPath | None,
+) -> Verdict:
+    """The verdict stands whether or not the models can be looked into."""
+    mended = any(cause.complete and cause.flags for cause in verdict.causes)
+    if verdict.status is not Status.DIFFERENT or mended:
+        return (
+            replace(verdict, notes=[*verdict.notes, "No layer is at fault, so none was saved."])
+            if save
+            else verdict
+        )
+    try:
+        image = paths[verdict.worst_first()[0]]
+        return replace(
+            verdict, trail=find_layer(*models, runner, image, verdict.precision, Path(save) if save else None)
+        )
+    except SamesightError as error:
+        return replace(verdict, notes=[*verdict.notes, f"The layers were not compared: {error}"])
 
 
 def find_layer(

@@ -15,7 +15,7 @@ from samesight.layers.types import Layer
 
 _PRODUCTS = {"Conv": "convolution", "ConvTranspose": "convolution", "Gemm": "product", "MatMul": "product"}
 _CARRIERS = ("Cast", "DequantizeLinear", "QuantizeLinear", "Transpose", "Identity")
-# Two exports share some made-up names by chance. One that was rewritten from the other keeps most, with their operators.
+# Two exports share some made-up names by chance. A rewrite of one keeps most, with their operators.
 _LEAST_SHARED, _LEAST_ALIKE = 0.5, 0.7
 Staging = Callable[[Sequence[tuple[str, str]]], list[str]]
 """Each node's stage, from its operator and the name of its weights."""

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from samesight.reports import layers
 from samesight.results.boxes import as_bboxes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, Result, Results
@@ -39,6 +40,7 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "reasons": list(verdict.reasons),
         "causes": [_cause(cause) for cause in verdict.causes],
         "clues": list(verdict.clues),
+        "layers": verdict.trail and layers.document(verdict.trail),
         "notes": list(dict.fromkeys(verdict.notes)),
         "kind": verdict.reference.kind,
         "precision": verdict.precision,

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from samesight.reports import causes
+from samesight.reports import causes, layers
 from samesight.reports.cards import Cards, clipped
 from samesight.reports.document import overview, to_json
 from samesight.reports.plots import plots
@@ -54,6 +54,7 @@ def _section(
         "reasons": verdict.reasons,
         "notes": dict.fromkeys(verdict.notes),
         "skipped": verdict.skipped.values(),
+        "start": layers.lines(verdict.trail) if verdict.trail else (),
     }
     return overview(verdict) | {
         **{key: [clipped(line) for line in islice(texts, _MOST_LINES)] for key, texts in lines.items()},

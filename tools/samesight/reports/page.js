@@ -54,6 +54,7 @@ function causes(report) {
       make("p", { class: "faint" }, evidence),
       flags && make("p", {}, "Add ", make("code", {}, flags)))),
     report.clues.length > 0 && make("p", { class: "cause" }, report.clues.join(" ")),
+    report.start.length > 0 && make("div", { class: "cause" }, report.start.map((line) => make("p", {}, line))),
   ];
 }
 
@@ -115,6 +116,34 @@ function plot({ title, meaning, low, high, counts, median }) {
     make("svg", { viewBox: `0 0 ${counts.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": title }, bars),
     make("div", { class: "axis faint" },
       [low ? `≤ ${short(low)}` : "0", short((low + high) / 2), `≥ ${short(high)}`].map((text) => make("span", {}, text))));
+}
+
+function depth({ layers, piece, tolerance }) {
+  // On a logarithmic scale, from a thousandth of the tolerance to an error as large as the tensor.
+  const floor = Math.log(tolerance / 1000);
+  const height = (error) => Math.min(Math.max(1 - Math.log(error) / floor, 0.015), 1);
+  const bars = layers.map(({ name, kind, error, problem }, index) => {
+    const tall = error === null ? Number(Boolean(problem)) : height(error);
+    const state = piece.includes(index) ? "first" : problem || error > tolerance ? "departs" : "";
+    // A lone faulty layer must show among a thousand.
+    const width = state ? Math.max(0.9, layers.length / 250) : 0.9;
+    return make("rect", { class: state, x: index + 0.5 - width / 2, y: 1 - tall, width, height: tall },
+      make("title", {}, `${name} (${kind}): ${problem || short(error)}`));
+  });
+  const stages = [];
+  for (const { stage } of layers) {
+    if (stages.at(-1)?.stage === stage) stages.at(-1).count++;
+    else stages.push({ stage, count: 1 });
+  }
+  return make("figure", { class: "plot depth" },
+    make("figcaption", {},
+      make("span", {}, make("b", {}, "Error by depth"), " of each layer by itself, on a logarithmic scale"),
+      make("span", {}, `dashed: ${short(tolerance * 100)}%`)),
+    make("svg", { viewBox: `0 0 ${layers.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": "Error by depth" },
+      bars.filter((each) => !each.classList.length), bars.filter((each) => each.classList.length),
+      make("path", { d: `M0 ${1 - height(tolerance)}H${layers.length}` })),
+    make("div", { class: "stages faint" },
+      stages.map(({ stage, count }) => make("span", { style: `flex-grow: ${count}`, title: stage }, stage))));
 }
 
 // COCO's compressed runs: five bits a character, and from the fourth on each is relative to the run before last.
@@ -317,6 +346,7 @@ function show(chosen) {
   document.title = `samesight: ${report.verdict}`;
   document.querySelector("main").replaceChildren(
     heading(report),
+    ...(report.layers ? [depth(report.layers)] : []),
     make("div", { class: "plots" }, report.plots.map(plot)),
     ...(report.images.length ? gallery(report) : []));
 }

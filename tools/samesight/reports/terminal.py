@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from samesight.reports import causes
+from samesight.reports import causes, layers
 from samesight.results.types import Results
 from samesight.verdict.types import Outcome, Status, Verdict
 from samesight.verdict.words import count_of
@@ -66,6 +66,7 @@ def _details(verdict: Verdict) -> Iterator[str]:
         )
         yield from islice(examples, 3)
     yield from causes.lines(verdict)
+    yield from layers.lines(verdict.trail) if verdict.trail else ()
     yield from dict.fromkeys(verdict.notes)
     yield sensitivity(verdict)
     yield f"reference  {_side(verdict.reference)}"

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from samesight.layers.types import Trail
 from samesight.results.ids import ImageId
 from samesight.results.types import Results
 
@@ -93,6 +94,8 @@ class Verdict:
     """Why the status is "different", best first."""
     clues: Sequence[str] = ()
     """What was seen of the differences that no cause explains."""
+    trail: Trail | None = None
+    """The error by layer and where it starts, if `explain` looked inside the models."""
 
     @property
     def same(self) -> bool:
