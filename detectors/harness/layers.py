@@ -20,6 +20,7 @@ from samesight.results.types import Array, as_array
 from samesight.runners.base import Target
 from samesight.runners.torch_support import autocast, configured
 
+_OPERATORS = ("nms", "roi_align")
 # By the start of a module's name.
 _STAGES = {
     "backbone.bottom_up": "backbone",
@@ -62,7 +63,8 @@ class DetectorPair:
             for name, layer in layers_of(reference).items():
                 stack.enter_context(layer.register_forward_hook(partial(self._record, name)))
             watched = own._replace(
-                **{name: partial(self._watch, name, getattr(own, name)) for name in _OPERATORS}
+                nms=partial(self._watch, "nms", own.nms),
+                roi_align=partial(self._watch, "roi_align", own.roi_align),
             )
             reference(*map(torch.from_numpy, inputs), watched)
         self._is_lowered = isinstance(port, CompiledModel)
@@ -115,9 +117,6 @@ class DetectorPair:
 
     def save(self, start: int, end: int, folder: Path) -> Mapping[str, str]:
         raise TypeError("a detector's layers run one at a time")
-
-
-_OPERATORS = ("nms", "roi_align")
 
 
 def _comparable(name: str, output: Tensor) -> Array:

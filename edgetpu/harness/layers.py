@@ -17,11 +17,7 @@ from samesight.layers.stages import stages_of
 from samesight.layers.types import Layer
 from samesight.results.types import Array
 
-_CODES = {
-    schema.TensorType.INT8: np.int8,
-    schema.TensorType.UINT8: np.uint8,
-    schema.TensorType.INT16: np.int16,
-}
+_CODES = {schema.TensorType.INT8: "int8", schema.TensorType.UINT8: "uint8", schema.TensorType.INT16: "int16"}
 # litert-torch writes each module's class before its name.
 _TORCH_CLASS = re.compile(r"(?:\w+\.)+[A-Z][A-Za-z0-9]*(?:_|/)")
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")

@@ -26,7 +26,8 @@ def explain(first: Any, second: Any, /, **options: Any) -> Verdict:
         # Only now, so that result files need none of what runs a model.
         from samesight.commands.check import check
 
-        return check(first, second, **{"layers": True} | options)
+        options.setdefault("layers", True)
+        return check(first, second, **options)
     if unknown := sorted(options.keys() - _FOR_RESULTS):
         flag = "--" + unknown[0].replace("_", "-")
         raise SamesightError(f"{flag} is for a model, and these are results. Leave it out.")

@@ -209,6 +209,6 @@ def test_masks_and_reordered_choices_are_no_error():
     assert measure(np.array([3, 1, 2, 9]), np.array([1, 3, 2, 8])).error == 0.25
 
 
-def test_stages_are_the_shallowest_parts_that_differ():
-    paths = ["", "net.body.a.conv", "", "net.body.b.conv", "net.head.fc"]
-    assert stages_of(paths) == ["body.a", "body.a", "body.a", "body.b", "head.fc"]
+def test_no_stage_holds_most_of_the_layers():
+    paths = ["", "net.body.a.conv", "", "net.body.b.conv", "net.head.fc", "net.head.fc"]
+    assert stages_of(paths) == ["body.a", "body.a", "body.a", "body.b", "head", "head"]

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -139,6 +140,9 @@ def _by_weighted_layers(first: _Index, second: _Index) -> dict[str, str]:
 
 
 def _module_of(node: Any, weights: str) -> str:
-    """TorchScript's exporter puts the module in a node's name, and any exporter in its weights' names."""
+    """torch's exporter lists the modules around a node, TorchScript's puts them in its name, and others in weights'."""
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":
+            return str([*re.findall(r"'([^']*)'", entry.value)[:-1], ""][-2:][0])
     path = node.name if node.name.startswith("/") else weights
-    return str(path.replace("/", ".").rpartition(".")[0]) or (node.name if weights else "")
+    return str(path.replace("/", ".").rpartition(".")[0])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from samesight.errors import SamesightError, require
-from samesight.layers.networks import NetworkPair
+from samesight.layers.networks import Key, NetworkPair
 from samesight.layers.types import Pair
 from samesight.models.types import Model, OnnxGraph, TorchGraph
 from samesight.results.types import Array
@@ -68,13 +68,15 @@ def _onnx_pair(sides: Sides) -> Pair:
     networks = OnnxNetwork(first, exact, sides.scratch), OnnxNetwork(second, target, sides.scratch)
     # The harness puts a mask of valid pixels last.
     names = [sorted(network.inputs, key=lambda name: name == "pixel_mask") for network in networks]
-    inputs = [dict(zip(own, arrays, strict=True)) for own, arrays in zip(names, sides.inputs, strict=True)]
+    inputs: list[dict[Key, Array]] = [
+        dict(zip(own, arrays, strict=True)) for own, arrays in zip(names, sides.inputs, strict=True)
+    ]
     matches = matches_of(*networks, staging)
     if not matches:
         raise SamesightError("no tensor of the two graphs corresponds.")
     if not np.array_equal(sides.inputs[0][0], sides.inputs[1][0]):
         matches[0] = matches[0]._replace(layer=matches[0].layer._replace(stage="preprocessing"))
-    return NetworkPair(networks, ({**inputs[0]}, {**inputs[1]}), matches, sides.scratch)
+    return NetworkPair(networks, (inputs[0], inputs[1]), matches, sides.scratch)
 
 
 def _as_onnx(sides: Sides, index: int) -> tuple[Path, "Staging | None"]:

@@ -1,24 +1,28 @@
 """Coarse parts of a model, from the names of its modules or weights."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-_LEAST_STAGES = 3
-_DEEPEST = 6
+_LARGEST_SHARE = 0.5
 
 
 def stages_of(paths: Sequence[str]) -> list[str]:
-    """The shallowest prefixes that tell some parts apart. A layer with no path belongs with the one before it."""
-    parts = [[part for part in re.split(r"[./]", path) if part] for path in paths]
-    named = [own for own in parts if own]
-    common = 0
-    while named and all(len(own) > common + 1 and own[common] == named[0][common] for own in named):
-        common += 1
-    depths = range(common + 1, common + _DEEPEST)
-    depth = next(
-        (end for end in depths if len({tuple(own[:end]) for own in named}) >= _LEAST_STAGES), common + 1
-    )
-    stages = [".".join(named[0][common:depth]) if named else "the model"]
-    for own in parts:
-        stages.append(".".join(own[common:depth]) if own else stages[-1])
-    return stages[1:]
+    """A part that holds most of the layers is split into its own. A layer with no path belongs with the one before."""
+    split = [tuple(part for part in re.split(r"[./]", path) if part) for path in paths]
+    parts = [next((own for own in split if own), ("the model",))]
+    for own in split:
+        parts.append(own or parts[-1])
+    stages = [own[:1] for own in parts[1:]]
+    while stages:
+        [(largest, count)] = Counter(stages).most_common(1)
+        finer = [
+            own[: len(largest) + 1] if stage == largest else stage
+            for own, stage in zip(parts[1:], stages, strict=True)
+        ]
+        if count <= _LARGEST_SHARE * len(stages) or finer == stages:
+            break
+        stages = finer
+    while all(len(stage) > 1 and stage[0] == stages[0][0] for stage in stages) and stages:
+        stages = [stage[1:] for stage in stages]
+    return [".".join(stage) for stage in stages]

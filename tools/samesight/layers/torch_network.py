@@ -23,7 +23,8 @@ def traced(module: Any, image: Array) -> fx.GraphModule:
     """For this size, and with nothing changed in place."""
     with quiet(), torch.no_grad():
         program = torch.export.export(module, (torch.tensor(image),), strict=False)
-        return program.run_decompositions({}).module(check_guards=False)
+        graph: fx.GraphModule = program.run_decompositions({}).module(check_guards=False)
+    return graph
 
 
 def matches_of(module: fx.GraphModule) -> list[Match]:
