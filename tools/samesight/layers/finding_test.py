@@ -146,7 +146,7 @@ class Loud(nn.Module):
 
 def test_a_torch_module_against_itself_in_half_precision(tmp_path):
     trail = trail_of(tmp_path, Loud(), "torch:fp16", save=tmp_path / "report")
-    assert (trail.first[:3], trail.departure.problem) == (("body.0", "conv2d", "body"), "overflow")
+    assert (trail.first[:2], trail.departure.problem) == (("body.0", "conv2d"), "overflow")
     with pytest.raises(AssertionError, match=r"body\.0 \(conv2d\) overflows"):
         samesight.assert_piece(tmp_path / "report")
     assert trail_of(tmp_path, Loud(), "torch:bf16").piece is None

@@ -143,6 +143,7 @@ def _module_of(node: Any, weights: str) -> str:
     """torch's exporter lists the modules around a node, TorchScript's puts them in its name, and others in weights'."""
     for entry in node.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes":
-            return str([*re.findall(r"'([^']*)'", entry.value)[:-1], ""][-2:][0])
+            # The last is the operator itself.
+            return "".join(re.findall(r"'([^']*)'", entry.value)[-2:-1])
     path = node.name if node.name.startswith("/") else weights
     return str(path.replace("/", ".").rpartition(".")[0])
