@@ -1,0 +1,33 @@
+load("@samesight//:defs.bzl", "samesight_test")
+
+IMAGES = glob(["images/*.png"])
+
+SETTINGS = {"labels": [
+    "red",
+    "green",
+    "blue",
+]}
+
+samesight_test(
+    name = "patches",
+    images = IMAGES,
+    model = "patches.onnx",
+    runners = [
+        "onnxruntime",
+        "openvino",
+        "tensorrt:fp16",
+    ],
+    settings = SETTINGS,
+)
+
+# It fails, and its report says why: this port expects BGR.
+samesight_test(
+    name = "faulty",
+    against = "patches_bgr.onnx",
+    images = IMAGES,
+    model = "patches.onnx",
+    recording = "recordings/patches",
+    runners = ["onnxruntime"],
+    settings = SETTINGS,
+    tags = ["manual"],
+)

@@ -1,0 +1,156 @@
+"""`samesight_test`. docs/gate.md shows it in use."""
+
+load("@bazel_skylib//lib:shell.bzl", "shell")
+load("@rules_python//python:defs.bzl", "py_binary", "py_test")
+load("//tools/bazel:devices.bzl", "device_attributes")
+load(":inputs.bzl", "gate_inputs")
+load(":packages.bzl", "RUNNERS", "for_settings", "forms_of", "to_load", "to_record", "to_run")
+
+_MAIN = Label(":main.py")
+_OWN_DEVICES = {"edgetpu": "edgetpu", "tensorrt": "gpu"}
+_NAMING_FILES = ["calibration", "labels", "mean_file", "plan"]
+
+def samesight_test(
+        name,
+        model,
+        images,
+        runners,
+        weights = None,
+        against = None,
+        settings = {},
+        against_set = {},
+        config = None,
+        data = [],
+        deps = [],
+        recording = None,
+        min_score = None,
+        precision = None,
+        boxes_only = None,
+        tags = [],
+        **kwargs):
+    """Makes a test for each runner, which compares its results with recorded ones, and `NAME.update`.
+
+    Args:
+      name: The suite. Its tests are named like `NAME_openvino` and `NAME_torch_fp16_gpu`.
+      model: The model's file, "FILE.py:FUNCTION", or a list of its files, such as a Hugging Face folder's.
+      images: Files or folders.
+      runners: Each is RUNNER[:PRECISION][@DEVICE]. DEVICE is by default cpu, or the runner's only one.
+      weights: The checkpoint of a function, a Detectron2 config or a .prototxt.
+      against: A port, in any form that `model` can take. The runners then run it, and not the model.
+      settings: By key. For `labels`, `mean_file`, `calibration` and `plan`, text is a label.
+      against_set: Settings for the port alone.
+      config: A TOML file of settings.
+      data: Other files that the model or `config` reads. A change in one makes the recording stale.
+      deps: Other Python libraries. They come before samesight's own on the path.
+      recording: Its folder in this package; by default `recordings/NAME`.
+      min_score: The score from which a detection counts.
+      precision: Whose rounding to accept; by default the runner's.
+      boxes_only: Whether to leave masks out.
+      tags: For the tests, beside their device's.
+      **kwargs: For the tests: `size`, `timeout`, `env`, `visibility` and the like.
+    """
+    if type(runners) != "list" or not runners:
+        fail('The runners of {} must be a list, such as ["onnxruntime", "tensorrt:fp16"].'.format(name))
+    recording = recording or "recordings/" + name
+    model, function = _files_and_function(model)
+    against, against_function = _files_and_function(against or [])
+    values, files = _values_and_files(settings)
+    against_values, against_files = _values_and_files(against_set)
+    verdict = {"boxes_only": boxes_only, "min_score": min_score, "precision": precision}
+    visibility = kwargs.get("visibility")
+    inputs = name.replace("/", "_") + ".inputs"
+    gate_inputs(
+        name = inputs,
+        model = model,
+        function = function,
+        images = _listed(images),
+        weights = weights,
+        config = config,
+        data = data,
+        settings = values,
+        settings_files = files,
+        against = against,
+        against_function = against_function,
+        against_set = against_values,
+        against_set_files = against_files,
+        verdict = json.encode({key: value for key, value in verdict.items() if value != None}),
+        recording = recording,
+        update = _for_shell("//{}:{}.update".format(native.package_name(), name)),
+        testonly = True,
+        tags = ["manual"],
+        visibility = ["//visibility:private"],
+    )
+
+    def program(arguments, packages, files = []):
+        packages = packages + for_settings(settings) + for_settings(against_set) + [":runtime"]
+        own = [native.package_relative_label(dep) for dep in deps]
+        return dict(
+            srcs = [_MAIN],
+            main = _MAIN,
+            args = ["$(rootpath :{})".format(inputs)] + arguments,
+            data = [":" + inputs] + files,
+            deps = {label: None for label in own + [Label(package) for package in packages]}.keys(),
+            legacy_create_init = False,
+        )
+
+    forms = forms_of(model)
+    run_forms = forms_of(against) if against else forms
+
+    # A quantised port may be all that shows how the model's pixels are scaled.
+    shown = to_load([form for form in run_forms if form == ".tflite"])
+    py_binary(
+        name = name + ".update",
+        testonly = True,
+        tags = ["manual"],
+        visibility = visibility,
+        **program(["update"], to_record(forms) + shown)
+    )
+
+    # A detector's ONNX export is read by the package that wrote it.
+    readers = [package for package in to_load(forms) if package == "//detectors" and ".tflite" not in run_forms]
+    recorded = native.glob([recording + "/*"], allow_empty = True)
+    tests = []
+    for text in runners:
+        runner, at, device = _parsed(text, deps)
+        tests.append("_".join([name] + text.lower().replace("@", ":").split(":")))
+        py_test(
+            name = tests[-1],
+            **program(
+                [runner + (":" + at if at else ""), device],
+                to_run(run_forms, runner, at) + readers,
+                recorded,
+            ) | device_attributes(device, kwargs | {"tags": tags + ["block-network"]})
+        )
+    native.test_suite(name = name, tests = tests, tags = [tag for tag in tags if tag == "manual"], visibility = visibility)
+
+def _parsed(text, deps):
+    on, _, device = text.lower().partition("@")
+    runner, _, precision = on.partition(":")
+
+    # Another library may bring a runner.
+    if runner not in RUNNERS and not deps:
+        fail("runners has {}. Choose from {}.".format(repr(text), ", ".join(RUNNERS)))
+    if precision not in ["", "fp32", "bf16", "fp16", "int8"]:
+        fail("runners has {}. After the colon, give fp32, bf16, fp16 or int8; a device comes after @.".format(repr(text)))
+    return runner, precision, {"cuda": "gpu"}.get(device, device) or _OWN_DEVICES.get(runner, "cpu")
+
+def _listed(labels):
+    return [labels] if type(labels) in ["string", "Label"] else labels
+
+def _files_and_function(model):
+    files = _listed(model)
+    file, colon, function = str(files[0]).partition(".py:") if files else ("", "", "")
+    return ([file + ".py"] + files[1:], function) if colon else (files, "")
+
+def _values_and_files(settings):
+    values, files = {}, {}
+    for key, value in settings.items():
+        # A list of labels holds the names themselves.
+        if key in _NAMING_FILES and (key != "labels" or type(value) in ["string", "Label"]):
+            files |= {label: key for label in _listed(value)}
+        else:
+            values[key] = {str(id): name for id, name in value.items()} if type(value) == "dict" else value
+    return json.encode(values), files
+
+def _for_shell(label):
+    return label if "".join([char for char in label.elems() if char not in "/:._-"]).isalnum() else shell.quote(label)

@@ -1,0 +1,27 @@
+"""The versioned JSON files that people commit."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from samesight.errors import SamesightError
+from samesight.files import MEGABYTE, parse_json, read_bytes
+
+_VERSION = 1
+_MOST_BYTES = 64 * MEGABYTE
+
+
+def as_text(kind: str, content: dict[str, Any]) -> str:
+    return json.dumps({"format": f"samesight-{kind}", "version": _VERSION} | content, indent=1) + "\n"
+
+
+def read_document(kind: str, path: Path) -> dict[str, Any]:
+    document = parse_json(read_bytes(path, _MOST_BYTES), path)
+    if not isinstance(document, dict) or document.get("format") != f"samesight-{kind}":
+        raise SamesightError(f"{path} is not a {kind}.")
+    if document.get("version") != _VERSION:
+        raise SamesightError(
+            f"{path} has format version {document.get('version')!r:.20}, and this samesight reads {_VERSION}. "
+            "Upgrade samesight."
+        )
+    return document

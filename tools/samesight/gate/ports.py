@@ -1,0 +1,78 @@
+"""Running a port with its original's settings, on a machine that cannot load the original."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, cast
+
+from samesight.causes.preprocessing import with_causes_by_running
+from samesight.causes.reruns import Reruns
+from samesight.gate.subject import FOR_THE_CANDIDATE, Subject, plain
+from samesight.models.loading import load_pair
+from samesight.models.settings import Settings, parse_settings
+from samesight.models.types import Graph, Model
+from samesight.pipeline import Pipeline
+from samesight.results.types import Results
+from samesight.runners.choice import chosen_target
+from samesight.verdict.types import Verdict
+
+_NAMING_FILES = FOR_THE_CANDIDATE | {"mean_file"}
+# The results hold the labels.
+_NOT_STORED = _NAMING_FILES | {"labels"}
+_SCALING = ("scale", "mean", "std")
+
+
+def described(model: Model) -> dict[str, Any]:
+    """All that a port inherits, as JSON."""
+    settings = {entry.name: getattr(model.settings, entry.name) for entry in fields(Settings)}
+    return {
+        "settings": plain({key: value for key, value in settings.items() if key not in _NOT_STORED}),
+        "stated": plain({key: value for key, value in model.stated.items() if key not in _NOT_STORED}),
+        "scaling_known": model.scaling_known,
+        "input_range": list(model.input_range) if model.input_range else None,
+    }
+
+
+def restored(description: Mapping[str, Any], subject: Subject) -> Model:
+    """The model that was described, without its graph."""
+    files = {key: value for key, value in subject.settings.items() if key in _NAMING_FILES}
+    low, high = description["input_range"] or (None, None)
+    return Model(
+        subject.name,
+        cast(Graph, None),
+        Settings(**parse_settings(description["settings"], "settings"), **files),
+        stated=parse_settings(description["stated"], "stated"),
+        input_range=None if low is None or high is None else (float(low), float(high)),
+        scaling_known=bool(description["scaling_known"]),
+    )
+
+
+def scaling_shown(original: Model, port: Any, port_settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The scaling that a quantised port gives an original that states none, as in `check`; else nothing."""
+    # No other format has a quantised input, and an engine cannot be loaded away from its GPU.
+    if not (isinstance(port, str | os.PathLike) and os.fspath(port).lower().endswith(".tflite")):
+        return {}
+    settings = load_pair(original, port, port_settings)[0].settings
+    return {} if settings == original.settings else plain({key: getattr(settings, key) for key in _SCALING})
+
+
+def judge_port(
+    original: Model,
+    port: Any,
+    port_settings: Mapping[str, Any],
+    subject: Subject,
+    weigh: Callable[[Results], Verdict],
+    *,
+    on: str | None,
+    device: str | None,
+    threads: int | None,
+    boxes_only: bool,
+) -> Verdict:
+    original, converted = load_pair(original, port, port_settings)
+    target = chosen_target(on, converted.graph, device, threads, exact=True)
+    with Pipeline(converted, target) as pipeline:
+        if original.settings.decoder != "auto":
+            pipeline.preferred_decoder = original.settings.decoder
+        pipeline.build(subject.images.values())
+        verdict = weigh(pipeline.record(subject.images))
+        return with_causes_by_running(verdict, Reruns(pipeline, subject.images), original.settings, boxes_only)

@@ -1,0 +1,170 @@
+"""A reference's results in the user's source tree, and the check of a runner or a port against them."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from samesight.commands.compare import compare
+from samesight.commands.run import run
+from samesight.errors import SamesightError, explained
+from samesight.files import write_files
+from samesight.gate import ports
+from samesight.gate.documents import as_text, read_document
+from samesight.gate.subject import Subject, changes
+from samesight.models.loading import load_model
+from samesight.models.types import Model
+from samesight.results.store import load_results, names_results, save_results, sidecar_path
+from samesight.results.types import RECORDED_FROM, ImageInfo, Results
+from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
+from samesight.verdict.types import Verdict
+
+_log = logging.getLogger("samesight")
+_INPUTS, _RESULTS = "inputs.json", "results.json"
+DEVICE_RUNNERS = ("tensorrt", "edgetpu")
+"""Those that never run on a CPU."""
+
+
+class _Stored(NamedTuple):
+    results: Results
+    original: Model
+    scaling_from_port: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Recording:
+    folder: Path
+    subject: Subject
+    update_command: str
+
+    def update(self, against: Any = None, against_set: Mapping[str, Any] | None = None) -> bool:
+        """Run the reference on the CPU and store its results. Returns whether any file changed."""
+        subject = self.subject
+        model = load_model(subject.model, subject.weights, None, subject.reference_settings)
+        if model.graph.own_runner in DEVICE_RUNNERS:
+            raise SamesightError(
+                f"{model.name} runs only on its device, so it cannot be a reference. "
+                "Give it as `against`, and the model that it was made from as `model`."
+            )
+        scaling = ports.scaling_shown(model, against, against_set or {})
+        on, description = model.graph.own_runner, ports.described(model)
+        del model
+        results = self._run(subject.reference_settings | scaling, on=on, device="cpu", streams=1)
+        for message in results.failures.values():
+            raise SamesightError(f"nothing was recorded: {message}")
+        for note in results.notes:
+            _log.warning("%s", note)
+        content = {"fingerprint": subject.fingerprint, "original": description, "scaling_from_port": scaling}
+        contents = {self.folder / _INPUTS: as_text("recording", content).encode()}
+        # Another processor rounds otherwise, and its last digits are not worth a commit.
+        if not self._holds(results, scaling):
+            contents |= self._as_files(results)
+        with explained(f"cannot write the recording in {self.folder}", "Check that it is a writable folder."):
+            new = {path: data for path, data in contents.items() if not (path.exists() and path.read_bytes() == data)}
+            write_files(new)
+            if results.kind != "detections":
+                sidecar_path(self.folder / _RESULTS).unlink(missing_ok=True)
+        return bool(new)
+
+    def reference(self) -> Results:
+        return self._load().results
+
+    def check(
+        self,
+        *,
+        on: str | None = None,
+        against: Any = None,
+        against_set: Mapping[str, Any] | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+        min_score: float = DEFAULT_MIN_SCORE,
+        precision: str | None = None,
+        boxes_only: bool = False,
+    ) -> Verdict:
+        """As `samesight.check`, with the recording for its reference. `against` may be results in memory too."""
+        if against_set and against is None:
+            raise SamesightError("`against_set` describes a converted model. Name that with `against`.")
+        stored, port_settings = self._load(), against_set or {}
+        weigh = partial(compare, stored.results, min_score=min_score, precision=precision, boxes_only=boxes_only)
+        if against is not None and not _is_model(against):
+            if on or against_set:
+                raise SamesightError("`against` holds results, which cannot be run. Leave out `on` and `against_set`.")
+            return weigh(against)
+        if ports.scaling_shown(stored.original, against, port_settings) != stored.scaling_from_port:
+            raise self._stale("the scaling of pixels that a quantised port shows")
+        if against is None:
+            return weigh(self._run(self.subject.settings, on=on, device=device, threads=threads))
+        return ports.judge_port(
+            stored.original,
+            against,
+            port_settings,
+            self.subject,
+            partial(weigh, causes=False),
+            on=on,
+            device=device,
+            threads=threads,
+            boxes_only=boxes_only,
+        )
+
+    def _run(self, settings: Mapping[str, Any], **options: Any) -> Results:
+        subject = self.subject
+        return run(subject.model, subject.images.values(), weights=subject.weights, **options, **settings)
+
+    def _holds(self, results: Results, scaling: Mapping[str, Any]) -> bool:
+        with suppress(SamesightError):
+            stored = self._load()
+            if stored.scaling_from_port == scaling and stored.results.labels == results.labels:
+                return compare(stored.results, results, min_score=RECORDED_FROM, precision="fp32", causes=False).same
+        return False
+
+    def _as_files(self, results: Results) -> dict[Path, bytes]:
+        """With nothing of this machine or this run in them."""
+        portable = replace(
+            results,
+            by_image={key: results.by_image[key] for key in sorted(results.by_image, key=str)},
+            model=self.subject.name,
+            timing=None,
+            images={key: ImageInfo(info.width, info.height, None) for key, info in results.images.items()},
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            save_results(portable, Path(scratch, _RESULTS))
+            return {self.folder / path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+
+    def _load(self) -> _Stored:
+        now = self.subject.fingerprint
+        if not os.path.exists(self.folder / _INPUTS):  # noqa: PTH110 (pathlib raises for a name that is too long)
+            raise SamesightError(f"there is no recording in {self.folder} yet. {self._advice}")
+        try:
+            document = read_document("recording", self.folder / _INPUTS)
+            with explained(f"{self.folder / _INPUTS} is damaged"):
+                changed = changes(document["fingerprint"], now)
+                original = ports.restored(document["original"], self.subject)
+                scaling = dict(document["scaling_from_port"])
+            results = load_results(self.folder / _RESULTS)
+            # A bare list would be judged with wider tolerances.
+            if results.precision is None:
+                raise SamesightError(f"{sidecar_path(self.folder / _RESULTS)} is missing, or {_RESULTS} was edited.")
+        except SamesightError as error:
+            raise SamesightError(f"cannot use the recording: {error} {self._advice}") from error
+        if changed:
+            raise self._stale(" and ".join(changed.values()))
+        name = f"{results.model} on {results.runner}:{results.precision}, recorded in {self.folder}"
+        return _Stored(replace(results, name=name), original, scaling)
+
+    def _stale(self, what: str) -> SamesightError:
+        return SamesightError(f"the recording in {self.folder} is stale: {what} changed. {self._advice}")
+
+    @property
+    def _advice(self) -> str:
+        return f"Record the reference, and commit that folder:\n  {self.update_command}"
+
+
+def _is_model(against: Any) -> bool:
+    if isinstance(against, str | os.PathLike):
+        return not names_results(against)
+    return hasattr(against, "state_dict")
