@@ -4,7 +4,8 @@ The packed weights, or constants, are inputs of the compiled program and not a p
 checkpoint of an architecture, and new weights need no compiler.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,7 @@ from detectors.operators import convolution
 _LEAST_WINOGRAD_CHANNELS = 32
 _PIXEL_CHANNELS = 3
 _NEVER_QUANTISED = ("backbone.bottom_up.stem", "backbone.bottom_up.res2", "backbone.fpn_")
+_LEVELS = "backbone.fpn_output"
 
 
 def is_quantised(name: str, layer: Conv) -> bool:
@@ -36,7 +38,8 @@ class Lowered(nn.Module):
     def __init__(self, layer: Conv, target: Target) -> None:
         super().__init__()
         self.target, self.dtype = target, FEATURE_TYPES[target.precision]
-        self.relu, self.coarse_residual, self.exact = layer.relu, layer.coarse_residual, layer.exact
+        self.relu, self.coarse_residual = layer.relu, layer.coarse_residual
+        self.output_dtype = torch.float32 if layer.exact else self.dtype
         self.constants: Sequence[Tensor] = ()
 
     def pack(self, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> list[Tensor]:
@@ -78,7 +81,7 @@ class OwnConv(Lowered):
             self.filter,
             int(self.coarse_residual),
             self.relu,
-            binding.TYPES[torch.float32 if self.exact else self.dtype],
+            binding.TYPES[self.output_dtype],
         )
         return result.permute(0, 3, 1, 2)
 
@@ -105,21 +108,31 @@ class TorchConv(Lowered):
         else:
             x = F.conv2d(x, weight.permute(0, 3, 1, 2), None, self.stride, self.padding)
         x = with_residual(x + bias[:, None, None], residual, self.coarse_residual)
-        return (F.relu(x) if self.relu else x).to(torch.float32 if self.exact else self.dtype)
+        return (F.relu(x) if self.relu else x).to(self.output_dtype)
+
+
+def _lowered(name: str, layer: Conv, target: Target) -> Lowered:
+    if target.convolutions == "own":
+        return OwnConv(layer, target, target.precision == "int8" and is_quantised(name, layer))
+    return TorchConv(layer, target)
 
 
 class Lowering:
     """`model` runs once constants are bound. They are a list for each layer, by the layer's name."""
 
-    def __init__(self, config: Config, target: Target) -> None:
-        self.config, self.target = config, target
+    def __init__(self, config: Config, target: Target, kept: Collection[str] = ()) -> None:
+        """kept: layers that are in fp32, whatever the target's precision."""
+        self.config, self.target, self.kept = config, target, frozenset(kept)
         self.model = skeleton(config)
         self.layers: dict[str, Lowered] = {
-            name: OwnConv(layer, target, target.precision == "int8" and is_quantised(name, layer))
-            if target.convolutions == "own"
-            else TorchConv(layer, target)
+            name: _lowered(name, layer, replace(target, precision="fp32") if name in kept else target)
             for name, layer in layers_of(self.model).items()
         }
+        # RoIAlign reads all the levels as one type.
+        levels = [lowered for name, lowered in self.layers.items() if name.startswith(_LEVELS)]
+        if len({level.dtype for level in levels}) > 1:
+            for level in levels:
+                level.output_dtype = torch.float32
         for name, lowered in self.layers.items():
             self.model.set_submodule(name, lowered)
 

@@ -3,7 +3,7 @@
 import statistics
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,13 +40,14 @@ class CompiledModel:
         weights: Mapping[str, Tensor],
         ranges: Mapping[str, Tensor],
         compiled: Path | None = None,
+        kept: Collection[str] = (),
     ) -> None:
-        """ranges: for int8. compiled: the program, if not the cache's."""
+        """ranges: for int8. compiled: the program, if not the cache's. kept: layers that stay in fp32."""
         self.config, self.target = config, target
         self.path: Path | None = None
         """The package that it was saved to or loaded from."""
         self._model = with_weights(config, weights)
-        self._ranges, self._lowering = ranges, Lowering(config, target)
+        self._ranges, self._lowering = ranges, Lowering(config, target, kept)
         self._constants = self._lowering.pack(self._model, ranges)
         self.program_path, self.built = (
             (compiled, False) if compiled else program.cached(self._lowering, self._constants)

@@ -106,7 +106,9 @@ def cached(lowering: Lowering, constants: Constants) -> tuple[Path, bool]:
         key: getattr(Config, key)
         for key in ("min_size", "max_size", "pixel_format", "weights", "class_names")
     }
-    folder = cache.folder_for(replace(lowering.config, **preprocessing), target, built_for(target))
+    folder = cache.folder_for(
+        replace(lowering.config, **preprocessing), target, built_for(target), sorted(lowering.kept)
+    )
 
     def build(draft: Path) -> None:
         Compiled.check(target.device, "fp32")

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from detectors.compiler.calibration import calibrate
+from detectors.compiler.lowering import Lowering
+from detectors.compiler.mixing import ranges_in, survey
 from detectors.compiler.module import CompiledModel
 from detectors.compiler.package import started
 from detectors.compiler.target import detect_target
@@ -17,6 +19,7 @@ from detectors.harness.exports import cached_export
 from detectors.harness.graphs import Detector
 from samesight import registry
 from samesight.errors import SamesightError
+from samesight.mixing.plan import LOW_PRECISIONS, Layer
 from samesight.models.types import Graph
 from samesight.results.types import Array
 from samesight.runners.base import PRECISIONS, Runner
@@ -57,6 +60,7 @@ class _Eager(_InTorch):
 
 class _Compiled(_InTorch):
     precisions = (*PRECISIONS, "int8")
+    mixes = LOW_PRECISIONS
     _ranges: dict[str, Tensor] | None = None
 
     @classmethod
@@ -71,16 +75,27 @@ class _Compiled(_InTorch):
             with configured(self.target):
                 self._ranges = calibrate(self.graph.model, tensors)
 
+    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        tensors = [(torch.from_numpy(images), torch.from_numpy(sizes)) for images, sizes in batches]
+        with configured(self.target):
+            return survey(self.graph.model, self.target.precision, tensors)
+
     def prepare(self, inputs: Sequence[Array]) -> None:
         if self._model is not None:
             return
-        model, package = self.graph.model, self.graph.package
+        model, package, plan = self.graph.model, self.graph.package, self.plan
+        kept, ranges = (plan.kept, ranges_in(plan, model)) if plan else (frozenset(), self._ranges or {})
         with configured(self.target):
-            if package and self._is_packaged():
+            if package and self._is_packaged() and not plan:
                 self._model = started(package)
             else:
                 target = detect_target(self.target.precision, self.target.device)
-                self._model = CompiledModel(model.config, target, model.state_dict(), self._ranges or {})
+                if self.draft and target.device == "cpu":
+                    # The same kernels, called from Python.
+                    lowering = Lowering(model.config, target, kept)
+                    self._model = lowering.bind(lowering.pack(model, ranges))
+                    return
+                self._model = CompiledModel(model.config, target, model.state_dict(), ranges, kept=kept)
         self.built = self._model.built
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:

@@ -17,13 +17,14 @@ from tqdm import tqdm
 from samesight.decoders import choice as decoders
 from samesight.errors import SamesightError, explained
 from samesight.inputs.images import find_images, open_image
+from samesight.mixing.plan import Plan, read_plan
 from samesight.models.geometry import Placement
 from samesight.models.preprocess import preprocess
 from samesight.models.types import Model
 from samesight.results.ids import ImageId
 from samesight.results.types import Array, ImageInfo, Result, Results, Timing
 from samesight.runners.base import Target
-from samesight.runners.choice import check_fit, runner_class
+from samesight.runners.choice import check_fit, check_mixes, runner_class
 from samesight.verdict.tolerances import coarsest
 
 _log = logging.getLogger("samesight")
@@ -58,7 +59,8 @@ def for_calibration(model: Model, paths: Sequence[Path]) -> Sequence[Path]:
 class Pipeline:
     """A model on a runner."""
 
-    def __init__(self, model: Model, target: Target) -> None:
+    def __init__(self, model: Model, target: Target, plan: Plan | None = None) -> None:
+        """plan: by default the one that the settings name, which does not apply to a reference in fp32."""
         check_fit(model, target)
         self.model, self.target = model, target
         self.decoder = None if model.settings.decoder == "auto" else model.settings.decoder
@@ -68,6 +70,10 @@ class Pipeline:
         self._calibrated = False
         self._notes = model.notes
         self._preparing = threading.Lock()
+        if plan is None and model.settings.plan and target.precision != "fp32":
+            plan = read_plan(model.settings.plan)
+        if plan is not None:
+            self._follow(plan)
 
     def __enter__(self) -> Self:
         return self
@@ -124,6 +130,17 @@ class Pipeline:
             precision=coarsest(self.target.precision, self.model.graph.precision),
             timing=Timing(self.compile_s, warmup_s, image_s, self._clock() - started),
             notes=self._notes,
+        )
+
+    def _follow(self, plan: Plan) -> None:
+        if plan.precision != self.target.precision:
+            raise SamesightError(
+                f"{plan.name} is a plan for {plan.precision}. Give --on {plan.runner}:{plan.precision}."
+            )
+        check_mixes(self.model, self.target.runner, plan.precision)
+        self.runner.plan, self._calibrated = plan, True
+        self._notes += (
+            f"Following {plan.name}, with {len(plan.kept)} of {len(plan.layers)} layers in fp32.",
         )
 
     def _calibrate(self, paths: Sequence[Path]) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs"]
+Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs", "onnx"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -47,6 +47,7 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".tflite": "edgetpu.conversion.writer:write",
     },
     "inputs": {"mean": "trt.caffe.mean:read_mean"},
+    "onnx": {"survey": "trt.graphs.surveying:survey_file", "typed": "trt.graphs.preparing:typed_file"},
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 

@@ -15,6 +15,11 @@ def is_float_product(node: ir.Node) -> bool:
     return is_product and any(value is not None and value.dtype == ir.DataType.FLOAT for value in node.inputs)
 
 
+def layer_name(node: ir.Node) -> str:
+    """That of its output, since a node's own may be missing or repeated."""
+    return str(node.outputs[0].name)
+
+
 def constant(graph: ir.Graph, values: Array, name: str) -> ir.Value:
     value = ir.Value(name=f"{name}_{len(graph.initializers)}", const_value=ir.tensor(values))
     graph.register_initializer(value)

@@ -5,10 +5,12 @@ no product, such as decoding boxes, stays in fp32, and so do softmax and layer n
 of half a pixel in fp16, and of 4 in bf16.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import onnx_ir as ir
 
-from trt.graphs.editing import append, constant, is_float_product, known
+from trt.graphs.editing import append, constant, is_float_product, known, layer_name
 
 _FLOAT = ir.DataType.FLOAT
 # These compute on their first input, and these on all of them.
@@ -28,8 +30,9 @@ _UNARY = {
 _VARIADIC = {"Add", "Sub", "Mul", "Sum", "Max", "Min", "Concat", "Clip", "PRelu", "BatchNormalization"}
 
 
-def halve(graph: ir.Graph, half: ir.DataType) -> None:
-    chosen = _chosen(graph, half)
+def halve(graph: ir.Graph, half: ir.DataType, kept: Collection[str] = ()) -> None:
+    """kept: products that stay in fp32, and with them the cheap layers that they feed."""
+    chosen = halved_nodes(graph, half, kept)
     narrowed: dict[ir.Value, ir.Value] = {}
     for node in chosen:
         for index, value in _operands(node):
@@ -63,7 +66,7 @@ def _operands(node: ir.Node) -> list[tuple[int, ir.Value]]:
     return [(index, value) for index, value in enumerate(node.inputs[:count]) if value is not None]
 
 
-def _chosen(graph: ir.Graph, half: ir.DataType) -> list[ir.Node]:
+def halved_nodes(graph: ir.Graph, half: ir.DataType, kept: Collection[str] = ()) -> list[ir.Node]:
     """In the graph's order."""
     largest = float(np.finfo(np.float16).max) if half == ir.DataType.FLOAT16 else np.inf
 
@@ -76,7 +79,9 @@ def _chosen(graph: ir.Graph, half: ir.DataType) -> list[ir.Node]:
         values = [value for _, value in _operands(node)]
         from_half = [value.producer() in fed for value in values]
         if is_float_product(node):
-            able = all(known(value) is None or fits(value) for value in values)
+            able = layer_name(node) not in kept and all(
+                known(value) is None or fits(value) for value in values
+            )
         else:
             follows = node.op_type in _UNARY | _VARIADIC and not node.domain and any(from_half)
             able = follows and all(

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +11,30 @@ import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from samesight.errors import SamesightError, explained
+from samesight.mixing.plan import Plan
 from samesight.models.onnx_file import DETECTOR_CONFIG
 from samesight.results.types import Array
 from trt.graphs.detector import without_plugins
-from trt.graphs.halving import halve
+from trt.graphs.editing import is_float_product, layer_name
+from trt.graphs.halving import halve, halved_nodes
 from trt.graphs.quantising import quantise
+from trt.graphs.reading import read_onnx
 from trt.nodes import Node
 
 # Where ONNX first allows per-channel scales, and convolutions in bfloat16.
 _LEAST_OPSETS = {"int8": 13, "bf16": 22}
-_HALVES = {"fp16": ir.DataType.FLOAT16, "bf16": ir.DataType.BFLOAT16}
+HALVES = {"fp16": ir.DataType.FLOAT16, "bf16": ir.DataType.BFLOAT16}
 
 
 class Recipe(NamedTuple):
     precision: str
     calibration: Sequence[Mapping[str, Array]] = ()
+    plan: Plan | None = None
 
     def digest(self) -> str:
         digest = hashlib.sha256(self.precision.encode())
+        if self.plan:
+            digest.update(self.plan.digest().encode())
         for name, values in (entry for batch in self.calibration for entry in batch.items()):
             digest.update(
                 f"{name} {values.dtype} {values.shape}".encode() + np.ascontiguousarray(values).data
@@ -43,28 +50,46 @@ def prepared(model: onnx.ModelProto, recipe: Recipe, for_tensorrt: bool) -> onnx
         precision = "fp32"
     if precision == "fp32" and not lower:
         return model
-    if precision == "int8" and not recipe.calibration:
+    if precision == "int8" and not (recipe.calibration or recipe.plan):
         raise SamesightError("int8 is calibrated on images like those that the model will see. Give it some.")
     with explained(f"cannot rewrite the model in {precision}", "Check it with onnx.checker, or use fp32."):
-        opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
-        if opset < _LEAST_OPSETS.get(precision, 0):
-            model = onnx.version_converter.convert_version(model, _LEAST_OPSETS[precision])
-        editable = ir.from_proto(model)
-        # From this version on, weights need not be listed as inputs.
-        editable.ir_version = max(editable.ir_version, 10 if precision == "bf16" else 7)
-        passes.RemoveInitializersFromInputsPass()(editable)
-        passes.InlinePass()(editable)
-        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(editable)
-        editable = passes.ShapeInferencePass(check_type=False, strict_mode=False)(editable).model
-        if precision in _HALVES:
-            halve(editable.graph, _HALVES[precision])
+        editable, plan = normalised(model, precision), recipe.plan
+        if precision in HALVES:
+            if plan:
+                nodes = halved_nodes(editable.graph, HALVES[precision])
+                plan.check_layers(map(layer_name, filter(is_float_product, nodes)))
+            halve(editable.graph, HALVES[precision], plan.kept if plan else ())
         elif precision == "int8":
-            quantise(editable, recipe.calibration)
+            quantise(editable, recipe.calibration, plan)
         if lower:
             without_plugins(editable)
         for step in (passes.RemoveUnusedNodesPass, passes.TopologicalSortPass, passes.NameFixPass):
             step()(editable)
         return ir.to_proto(editable)
+
+
+def normalised(model: onnx.ModelProto, precision: str) -> ir.Model:
+    """Ready to be rewritten: of an opset that has the precision, with no functions, and with its types known."""
+    opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    if opset < _LEAST_OPSETS.get(precision, 0):
+        model = onnx.version_converter.convert_version(model, _LEAST_OPSETS[precision])
+    editable = ir.from_proto(model)
+    # From this version on, weights need not be listed as inputs.
+    editable.ir_version = max(editable.ir_version, 10 if precision == "bf16" else 7)
+    passes.RemoveInitializersFromInputsPass()(editable)
+    passes.InlinePass()(editable)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(editable)
+    return passes.ShapeInferencePass(check_type=False, strict_mode=False)(editable).model
+
+
+def typed_file(
+    path: Path, precision: str, calibration: Sequence[Mapping[str, Array]], plan: Plan | None
+) -> bytes:
+    return bytes(
+        prepared(
+            read_onnx(path), Recipe(precision, calibration, plan), for_tensorrt=False
+        ).SerializeToString()
+    )
 
 
 def nodes_of(model: onnx.ModelProto) -> tuple[list[Node], list[Node]]:

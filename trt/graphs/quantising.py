@@ -7,38 +7,54 @@ import onnx
 import onnx_ir as ir
 
 from samesight.errors import SamesightError
+from samesight.mixing.plan import Plan
 from samesight.results.types import Array
-from trt.graphs.editing import append, constant, is_float_product, known, operand
+from trt.graphs.editing import append, constant, is_float_product, known, layer_name, operand
 from trt.runtime.cpu import cpu_session
 
 _HIGHEST_CODE = 127
 _LEAST_RANGE = 1e-8
 
 
-def quantise(model: ir.Model, batches: Sequence[Mapping[str, Array]]) -> None:
-    graph = model.graph
+def quantisable(graph: ir.Graph) -> list[ir.Node]:
     layers = [node for node in graph if is_float_product(node) and known(node.inputs[1]) is not None]
     if not layers:
         raise SamesightError(
             "it has no convolution or matrix product with float32 weights to quantise. Use fp32."
         )
-    activations = list(dict.fromkeys(operand(layer, 0) for layer in layers))
-    for value, largest in zip(activations, _largest_magnitudes(model, activations, batches), strict=True):
+    return layers
+
+
+def quantise(model: ir.Model, batches: Sequence[Mapping[str, Array]], plan: Plan | None = None) -> None:
+    """A plan says which layers stay in fp32, and has the ranges of the others."""
+    graph, layers = model.graph, quantisable(model.graph)
+    if plan:
+        plan.check_layers(map(layer_name, layers))
+        layers = [layer for layer in layers if plan.layers[layer_name(layer)] == "int8"]
+        ranges = {operand(layer, 0): plan.ranges_of(layer_name(layer), ()) for layer in layers}
+    else:
+        activations = list(dict.fromkeys(operand(layer, 0) for layer in layers))
+        ranges = dict(zip(activations, largest_magnitudes(model, activations, batches), strict=True))
+    for value, largest in ranges.items():
         # With its shortcut quantised too, a residual block stays in int8.
         readers = [
             (node, index)
             for node, index in value.uses()
             if (node in layers and index == 0) or _is_residual(node, layers)
         ]
-        rounded = _through_int8(graph, value, np.array(largest))
+        rounded = through_int8(graph, value, np.array(largest))
         for reader, index in readers:
             reader.replace_input_with(index, rounded)
     for layer in layers:
-        weights = operand(layer, 1)
-        values = np.asarray(known(weights))
-        axis = _output_axis(layer, values.ndim)
-        largest = np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1)
-        layer.replace_input_with(1, _through_int8(graph, weights, largest, axis=axis))
+        layer.replace_input_with(1, rounded_weights(graph, layer))
+
+
+def rounded_weights(graph: ir.Graph, layer: ir.Node) -> ir.Value:
+    weights = operand(layer, 1)
+    values = np.asarray(known(weights))
+    axis = _output_axis(layer, values.ndim)
+    largest = np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1)
+    return through_int8(graph, weights, largest, axis=axis)
 
 
 def _is_residual(node: ir.Node, layers: Sequence[ir.Node]) -> bool:
@@ -53,7 +69,7 @@ def _output_axis(layer: ir.Node, rank: int) -> int:
     return {"Conv": 0, "ConvTranspose": 1}.get(layer.op_type, rank - 1)
 
 
-def _through_int8(graph: ir.Graph, value: ir.Value, largest: Array, **axis: int) -> ir.Value:
+def through_int8(graph: ir.Graph, value: ir.Value, largest: Array, **axis: int) -> ir.Value:
     scales = np.asarray(np.maximum(largest, _LEAST_RANGE) / _HIGHEST_CODE, np.float32)
     scale = constant(graph, scales, f"{value.name}_scale")
     zero = constant(graph, np.zeros(scales.shape, np.int8), f"{value.name}_zero")
@@ -61,7 +77,7 @@ def _through_int8(graph: ir.Graph, value: ir.Value, largest: Array, **axis: int)
     return append(graph, "DequantizeLinear", [codes, scale, zero], **axis)
 
 
-def _largest_magnitudes(
+def largest_magnitudes(
     model: ir.Model, values: Sequence[ir.Value], batches: Sequence[Mapping[str, Array]]
 ) -> Array:
     """Each is reduced inside the graph, so a run holds no more than one without them."""

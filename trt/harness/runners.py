@@ -1,11 +1,12 @@
 """The `tensorrt` runner."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from samesight.errors import SamesightError, require
+from samesight.mixing.plan import LOW_PRECISIONS, Plan
 from samesight.models.types import Graph, OnnxGraph, TorchGraph
 from samesight.results.types import Array
 from samesight.runners.base import PRECISIONS, Target
@@ -27,9 +28,15 @@ class _Engines:
     """Those of one ONNX file, each for a range of sizes, or the user's own one."""
 
     def __init__(
-        self, path: Path, target: Target, calibration: Sequence[Sequence[Array]], is_engine: bool
+        self,
+        path: Path,
+        target: Target,
+        calibration: Sequence[Sequence[Array]],
+        is_engine: bool,
+        plan: Plan | None,
     ) -> None:
         self._path, self._target, self._calibration = path, target, calibration
+        self._plan = plan
         self._gpu = int(target.device.partition(":")[2])
         self._running: list[tuple[Mapping[str, Range], GpuSession]] = []
         self.built = False
@@ -54,7 +61,7 @@ class _Engines:
         named = [
             batch for batch in named if all(_fits(ranges[name], values) for name, values in batch.items())
         ]
-        recipe = Recipe(self._target.precision, named or ([inputs] if self._calibration else []))
+        recipe = Recipe(self._target.precision, named or ([inputs] if self._calibration else []), self._plan)
         session, built = cached_session(model, recipe, Options(ranges, plugins=plugins()), self._gpu)
         self.built |= built
         self._running.append((ranges, session))
@@ -75,11 +82,11 @@ def _fits(own: Range, values: Array) -> bool:
 class TensorRt(OnnxBased):
     graphs = (TorchGraph, OnnxGraph, EngineGraph)
     precisions = (*PRECISIONS, "int8")
+    mixes = LOW_PRECISIONS
 
     def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
         self._is_engine = isinstance(graph, EngineGraph)
         super().__init__(graph.like if isinstance(graph, EngineGraph) else graph, target, free_axes)
-        self._calibration: list[Sequence[Array]] = []
         self._opened: list[_Engines] = []
 
     @classmethod
@@ -97,11 +104,8 @@ class TensorRt(OnnxBased):
     def runs_as_stored(cls, graph: Graph) -> bool:
         return isinstance(graph, EngineGraph)
 
-    def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
-        self._calibration = list(batches)
-
     def open(self, path: Path) -> Any:
-        self._opened.append(_Engines(path, self.target, self._calibration, self._is_engine))
+        self._opened.append(_Engines(path, self.target, self._calibration, self._is_engine, self.plan))
         return self._opened[-1]
 
     def prepare(self, inputs: Sequence[Array]) -> None:

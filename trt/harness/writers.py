@@ -105,12 +105,12 @@ def _prepared(job: Conversion, samples: list[list[Array]], for_tensorrt: bool) -
 
     model = read_onnx(_as_onnx_file(job, samples))
     names = [node.name for node in nodes_of(model)[0]]
-    calibrates = job.precision == "int8" != job.model.graph.precision
+    calibrates = job.precision == "int8" != job.model.graph.precision and not job.plan
     batches = [
         dict(zip(names, inputs, strict=True)) for inputs in (job.calibration_inputs() if calibrates else ())
     ]
     with explained(f"cannot convert {job.model.name}"):
-        return prepared(model, Recipe(job.precision, batches), for_tensorrt)
+        return prepared(model, Recipe(job.precision, batches, job.plan), for_tensorrt)
 
 
 def _as_onnx_file(job: Conversion, samples: list[list[Array]]) -> Path:

@@ -23,7 +23,15 @@ from samesight.inputs.photographs import photographs
 from samesight.models.loading import load_model
 from samesight.reports.terminal import duration, table
 from samesight.runners.base import Target
-from samesight.runners.choice import check_choice, check_fit, chosen_target, reference_target, with_streams
+from samesight.runners.choice import (
+    asks_for_fp32,
+    check_choice,
+    check_fit,
+    chosen_target,
+    reference_target,
+    target_for,
+    with_streams,
+)
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
@@ -142,7 +150,14 @@ def bench(
         check_choice(choice, device, threads)
     loaded = load_model(model, weights, config, settings)
     try:
-        targets = [chosen_target(choice, loaded.graph, device, threads) for choice in choices or [""]]
+        # Beside a runner that follows the plan, one in fp32 is there to be compared with.
+        plain = [] if all(map(asks_for_fp32, choices)) else list(filter(asks_for_fp32, choices))
+        targets = [
+            chosen_target(choice, loaded.graph, device, threads)
+            if choice in plain
+            else target_for(loaded, choice, device, threads)
+            for choice in choices or [""]
+        ]
     except SamesightError as error:
         # They come from the file alone, and are of use to someone who is away from the device.
         raise SamesightError(" ".join([str(error), *loaded.notes])) from error

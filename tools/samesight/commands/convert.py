@@ -10,12 +10,13 @@ from samesight import registry
 from samesight.errors import SamesightError
 from samesight.files import StrPath, check_writable, write_files
 from samesight.inputs.images import Images, find_images, open_image
+from samesight.mixing.plan import Plan, read_plan
 from samesight.models.loading import load_model
 from samesight.models.preprocess import preprocess
 from samesight.models.types import Model
 from samesight.pipeline import for_calibration
 from samesight.results.types import Array
-from samesight.runners.choice import known_precision
+from samesight.runners.choice import check_mixes, known_precision
 
 _log = logging.getLogger("samesight")
 
@@ -29,6 +30,7 @@ class Conversion:
     images: Sequence[Path]
     device: str | None
     batch_size: int
+    plan: Plan | None = None
 
     def inputs_for(self, path: Path) -> list[Array]:
         image, _ = preprocess(open_image(path), self.model.settings, self.model.integer_pixels)
@@ -73,10 +75,15 @@ def convert(
     check_writable(out)
     paths = list(find_images(images).values()) if images else []
     loaded = load_model(model, weights, config, settings)
-    if precision == "int8" and not (paths or loaded.settings.calibration or loaded.graph.precision == "int8"):
+    plan = _plan_for(loaded, out, precision)
+    if plan:
+        precision = plan.precision
+    elif precision == "int8" and not (
+        paths or loaded.settings.calibration or loaded.graph.precision == "int8"
+    ):
         raise SamesightError("int8 is calibrated on images like those that the model will see. Name some.")
     written: Written = registry.load("writers", out.suffix.lower())(
-        Conversion(loaded, precision, paths, device, batch_size)
+        Conversion(loaded, precision, paths, device, batch_size, plan)
     )
     write_files({out: written.content})
     kept_apart = (
@@ -85,3 +92,15 @@ def convert(
         else []
     )
     return [*loaded.notes, *kept_apart, *written.notes]
+
+
+def _plan_for(model: Model, out: Path, precision: str) -> Plan | None:
+    if not model.settings.plan:
+        return None
+    plan = read_plan(model.settings.plan)
+    if out.suffix.lower() not in (".onnx", ".engine", ".plan"):
+        raise SamesightError(f"--out is {out}, which cannot follow a plan. End its name in .onnx or .engine.")
+    if precision not in ("fp32", plan.precision):
+        raise SamesightError(f"{plan.name} is a plan for {plan.precision}. Leave out --precision.")
+    check_mixes(model, "onnxruntime", "int8")
+    return plan

@@ -9,7 +9,7 @@ from samesight.models.loading import load_model
 from samesight.pipeline import Pipeline
 from samesight.results.store import save_results
 from samesight.results.types import Results
-from samesight.runners.choice import check_choice, chosen_target, with_streams
+from samesight.runners.choice import check_choice, target_for, with_streams
 
 
 def run(
@@ -40,7 +40,7 @@ def run(
     if on:
         check_choice(on, device, threads)
     loaded = load_model(model, weights, config, settings)
-    target = with_streams(chosen_target(on, loaded.graph, device, threads), streams, len(paths))
+    target = with_streams(target_for(loaded, on, device, threads), streams, len(paths))
     with Pipeline(loaded, target) as pipeline:
         pipeline.build(paths.values())
         results = pipeline.record(paths)

@@ -38,7 +38,7 @@ def _beside(config: Path, key: str, value: Any) -> Any:
         return [config.parent / item if isinstance(item, str) else item for item in value]
     return (
         config.parent / value
-        if key in ("labels", "calibration", "mean_file") and isinstance(value, str)
+        if key in ("labels", "calibration", "mean_file", "plan") and isinstance(value, str)
         else value
     )
 

@@ -11,11 +11,12 @@ from samesight.models.config import YOLO
 from samesight.models.settings import Settings
 
 _FORMAT, _VERSION = "samesight-settings", 1
+_NAMING_FILES = {"calibration", "mean_file", "plan"}
 
 
 def own_text(settings: Settings, with_scaling: bool = True) -> str:
     """What `samesight convert` stores. A scaling that nobody named is left out, so as not to pass for the model's."""
-    left_out = {"calibration", "mean_file", *(() if with_scaling else ("scale", "mean", "std"))}
+    left_out = {*_NAMING_FILES, *(() if with_scaling else ("scale", "mean", "std"))}
     keys = {
         entry.name: getattr(settings, entry.name) for entry in fields(settings) if entry.name not in left_out
     }
@@ -60,6 +61,6 @@ def from_ultralytics(metadata: Mapping[str, Any], shapes: Sequence[tuple[int | N
 def _without_paths(settings: dict[str, Any]) -> dict[str, Any]:
     """A model's file does not get to name other files to read."""
     spelled = {key.strip().lower().replace("-", "_"): value for key, value in settings.items()}
-    if isinstance(spelled.get("labels"), str) or spelled.keys() & {"calibration", "mean_file"}:
+    if isinstance(spelled.get("labels"), str) or spelled.keys() & _NAMING_FILES:
         raise ValueError("it names another file")
     return settings

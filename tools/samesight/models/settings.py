@@ -152,6 +152,7 @@ class Settings:
     max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
     calibration: tuple[str, ...] = _key((), _paths, "IMAGES", "what int8 is calibrated on; default IMAGES")
+    plan: str | None = _key(None, _path, "FILE", "a mix of precisions that `samesight repair` wrote")
 
     @property
     def free_axes(self) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
+from samesight.mixing.plan import Layer, Plan
 from samesight.models.types import Graph
 from samesight.results.types import Array
 
@@ -36,12 +37,18 @@ class Runner(ABC):
     limits: ClassVar[str] = "it takes other kinds of model"
     """Why `takes` may say no."""
     precisions: ClassVar[tuple[str, ...]] = PRECISIONS
+    mixes: ClassVar[tuple[str, ...]] = ()
+    """The precisions that it can mix with fp32. For those it has `survey`, and follows `plan`."""
     has_streams: ClassVar[bool] = False
     """Whether `run` may be called from `target.streams` threads at once."""
     built: bool = False
     """Whether `prepare` had to compile something that was not in the cache."""
     build_path: Path | None = None
     """The cached file that it runs, if any."""
+    plan: Plan | None = None
+    """Set before anything is prepared. It takes the place of `calibrate`."""
+    draft: bool = False
+    """Whether only its results matter, so that it may skip a build that changes its speed alone."""
 
     def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
         """free_axes: the input's axes whose length will vary, which are its height and width or none."""
@@ -73,6 +80,10 @@ class Runner(ABC):
 
     def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
         """A runner that has int8 is shown the inputs of some images, before anything is prepared."""
+        raise NotImplementedError
+
+    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        """What the target's precision does to each layer on these inputs, in the graph's order."""
         raise NotImplementedError
 
     @abstractmethod

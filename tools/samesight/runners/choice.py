@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from samesight import registry
 from samesight.errors import SamesightError
+from samesight.mixing.plan import read_plan
 from samesight.models.types import Graph, Model
 from samesight.runners import hardware
 from samesight.runners.base import PRECISIONS, BackendGraph, Runner, Target
@@ -82,6 +83,52 @@ def chosen_target(
     on: str | None, graph: Graph, device: str | None, threads: int | None, exact: bool = False
 ) -> Target:
     return named_target(on, device, threads, graph) if on else fastest_target(graph, device, threads, exact)
+
+
+def target_for(
+    model: Model, on: str | None, device: str | None, threads: int | None, exact: bool = False
+) -> Target:
+    """Like `chosen_target`, but what `on` leaves open is as the model's plan says, if it has one."""
+    if not model.settings.plan:
+        return chosen_target(on, model.graph, device, threads, exact)
+    plan = read_plan(model.settings.plan)
+    name, precision = _parsed(on or plan.runner)
+    if precision not in (None, plan.precision):
+        raise SamesightError(
+            f"--on {on}: {plan.name} is a plan for {plan.precision}. "
+            f"Give --on {name}:{plan.precision}, or leave out --plan."
+        )
+    check_mixes(model, name, plan.precision)
+    return named_target(f"{name}:{plan.precision}", device, threads, model.graph)
+
+
+def check_mixes(model: Model, name: str, precision: str) -> None:
+    if model.graph.precision != "fp32":
+        raise SamesightError(
+            f"{model.name} is in {model.graph.precision} already, and a mix is made from fp32. "
+            "Name the model that it was made from."
+        )
+
+    def able(runner: type[Runner] | None) -> bool:
+        return (
+            runner is not None
+            and precision in runner.mixes
+            and runner.takes(model.graph)
+            and not runner.runs_as_stored(model.graph)
+        )
+
+    if not able(runner_class(name, model.graph)):
+        others = [
+            f"{other}:{precision}"
+            for other in registry.entries("runners")
+            if able(_if_installed(other, model.graph))
+        ]
+        advice = f"Try --on {' or '.join(others)}." if others else "Name the model that it was made from."
+        raise SamesightError(f"the {name} runner cannot mix {precision} with fp32 in {model.name}. {advice}")
+
+
+def asks_for_fp32(on: str) -> bool:
+    return _parsed(on)[1] == "fp32"
 
 
 def named_target(on: str, device: str | None, threads: int | None, graph: Graph | None = None) -> Target:

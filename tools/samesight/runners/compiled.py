@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from samesight.errors import SamesightError, require
+from samesight.mixing.plan import Layer
 from samesight.models.types import Graph, TorchGraph
 from samesight.results.types import Array
 from samesight.runners import hardware
 from samesight.runners.base import Runner
 from samesight.runners.quiet import quiet
-from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
+from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, mixed, survey_module
 
 
 class Compiled(Runner):
     graphs = (TorchGraph,)
     limits = "it takes only torch modules that torch.export can trace, which torchvision's detectors are not"
+    mixes = ("fp16", "bf16")
     graph: TorchGraph
     _builds: Any = None
     _package: Any = None
@@ -39,12 +41,15 @@ class Compiled(Runner):
     def takes(cls, graph: Graph) -> bool:
         return isinstance(graph, TorchGraph) and not graph.needs_torchscript
 
+    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        return survey_module(self.graph.module, self.target, batches)
+
     def prepare(self, inputs: Sequence[Array]) -> None:
         from samesight.runners.builds import Builds
 
         if self._builds is None:
             machine = (sorted(hardware.cpu_flags()), hardware.gpu_names())
-            facts = (self.target, self.free_axes, machine)
+            facts = (self.target, self.free_axes, machine, *([self.plan.digest()] if self.plan else []))
             self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._read)
         self._package = self._builds.get(inputs[0])
         self.built, self.build_path = self._builds.built, self._builds.path
@@ -65,7 +70,7 @@ class Compiled(Runner):
         from samesight.runners.builds import trace_of
         from samesight.runners.exporting import export
 
-        module = on_device(self.graph.module, self.target.device)
+        module = mixed(self.graph.module, self.target, self.plan)
         with quiet(), configured(self.target), autocast(self.target):
             return trace_of(export(module, self._tensor(image), self.free_axes), self._write)
 

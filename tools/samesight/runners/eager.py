@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from samesight.mixing.plan import Layer
 from samesight.models.types import TorchGraph
 from samesight.results.types import Array
 from samesight.runners.base import Runner
-from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
+from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, mixed, survey_module
 
 
 class Eager(Runner):
     graphs = (TorchGraph,)
     limits = "it takes only torch modules"
+    mixes = ("fp16", "bf16")
     graph: TorchGraph
     _module: Any = None
 
@@ -19,9 +21,12 @@ class Eager(Runner):
     def check(cls, device: str, precision: str) -> bool:
         return check_torch(device, precision, "torch")
 
+    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        return survey_module(self.graph.module, self.target, batches)
+
     def prepare(self, inputs: Sequence[Array]) -> None:
         if self._module is None:
-            self._module = on_device(self.graph.module, self.target.device)
+            self._module = mixed(self.graph.module, self.target, self.plan)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         import torch

@@ -1,12 +1,14 @@
 """What the runners that read ONNX share: they take a user's file, or export a torch module to one."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
-from samesight.errors import require
+from samesight import registry
+from samesight.errors import SamesightError, require
+from samesight.mixing.plan import Layer
 from samesight.models.types import Graph, OnnxGraph, TorchGraph
 from samesight.results.types import Array
 from samesight.runners.base import Runner, Target
@@ -19,6 +21,7 @@ class OnnxBased(Runner):
         super().__init__(graph, target, free_axes)
         self._builds: Any = None
         self._sessions: dict[Path, Any] = {}
+        self._calibration: list[Sequence[Array]] = []
 
     @classmethod
     def can_build(cls, graph: Graph) -> bool:
@@ -30,6 +33,32 @@ class OnnxBased(Runner):
 
     @abstractmethod
     def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]: ...
+
+    def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
+        self._calibration = list(batches)
+
+    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        path, *others = {self.file_for(inputs) for inputs in batches}
+        if others:
+            raise SamesightError(
+                "the model computes differently for some image sizes. Add --size and --resize stretch."
+            )
+        require("onnx_ir", "trt")
+        named = [self._named(inputs) for inputs in batches]
+        layers: list[Layer] = registry.load("onnx", "survey")(
+            path, self.target.precision, named, self.target.threads
+        )
+        return layers
+
+    def typed(self, path: Path) -> bytes | None:
+        """The file's graph with casts or Q/DQ nodes, if a plan or int8 calls for them."""
+        if self.plan is None and not self.target.precision == "int8" != self.graph.precision:
+            return None
+        require("onnx_ir", "trt")
+        # An export that holds for some sizes only is calibrated on those.
+        named = [self._named(inputs) for inputs in self._calibration if self.file_for(inputs) == path]
+        content: bytes = registry.load("onnx", "typed")(path, self.target.precision, named, self.plan)
+        return content
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         path = self.file_for(inputs)
@@ -52,12 +81,14 @@ class OnnxBased(Runner):
 
     def session_for(self, inputs: Sequence[Array]) -> tuple[Any, dict[str, Array]]:
         """What `open` gave for inputs that were prepared, and those inputs by name."""
-        session = self._sessions[self.file_for(inputs)]
+        return self._sessions[self.file_for(inputs)], self._named(inputs)
+
+    def _named(self, inputs: Sequence[Array]) -> dict[str, Array]:
         if isinstance(self.graph, OnnxGraph):
-            return session, dict(zip((value.name for value in self.graph.inputs), inputs, strict=True))
+            return dict(zip((value.name for value in self.graph.inputs), inputs, strict=True))
         from samesight.runners.onnx_export import INPUT
 
-        return session, {INPUT: inputs[0]}
+        return {INPUT: inputs[0]}
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         outputs = self.infer(*self.session_for(inputs))

@@ -5,6 +5,8 @@ from typing import Any
 
 from samesight.errors import SamesightError, install_hint, require
 from samesight.results.types import Array
+from samesight.runners import hardware
+from samesight.runners.base import PRECISIONS
 from samesight.runners.onnx_based import OnnxBased
 
 _CUDA = "CUDAExecutionProvider"
@@ -12,6 +14,9 @@ _FATAL_ONLY = 4
 
 
 class OnnxRuntime(OnnxBased):
+    precisions = (*PRECISIONS, "int8")
+    mixes = ("fp16", "int8")
+
     @classmethod
     def check(cls, device: str, precision: str) -> bool:
         onnxruntime = require("onnxruntime", "onnxruntime" if device == "cpu" else "onnxruntime-gpu")
@@ -23,6 +28,12 @@ class OnnxRuntime(OnnxBased):
             raise SamesightError(
                 f"this onnxruntime cannot use {device}. Uninstall it, and run {install_hint('onnxruntime-gpu')}."
             )
+        if precision == "int8":
+            if device != "cpu":
+                raise SamesightError(
+                    "ONNX Runtime computes in int8 on the CPU only. On a GPU, use tensorrt:int8."
+                )
+            return hardware.cpu_has(precision)
         # On a CPU it rounds to fp16, and then computes most operators in fp32.
         return precision == "fp32" or device != "cpu"
 
@@ -45,8 +56,11 @@ class OnnxRuntime(OnnxBased):
                 "cudnn_conv_algo_search": "HEURISTIC",
             }
             providers.insert(0, (_CUDA, cuda))
-        model: str | bytes = str(path)
-        if self.target.precision == "fp16" and self.graph.precision == "fp32":
+        if self.target.precision == "int8" and not hardware.cpu_has("int8"):
+            # Without VNNI its quick int8 products saturate.
+            options.add_session_config_entry("session.x64quantprecision", "1")
+        model: str | bytes = self.typed(path) or str(path)
+        if self.plan is None and self.target.precision == "fp16" and self.graph.precision == "fp32":
             require("onnxscript", "onnxruntime")
             from samesight.runners.onnx_half import in_fp16
 

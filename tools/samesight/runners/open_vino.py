@@ -11,10 +11,11 @@ from samesight.errors import SamesightError, require
 from samesight.models.types import TorchGraph
 from samesight.results.types import Array
 from samesight.runners import hardware
+from samesight.runners.base import PRECISIONS
 from samesight.runners.onnx_based import OnnxBased
 from samesight.runners.winograd import use_winograd
 
-_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}
+_TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 
 
 @cache
@@ -32,6 +33,9 @@ def import_openvino() -> ModuleType:
 
 
 class OpenVino(OnnxBased):
+    precisions = (*PRECISIONS, "int8")
+    # It takes one floating-point type for a whole model, whatever the casts say.
+    mixes = ("int8",)
     has_streams = True
 
     @classmethod
@@ -53,7 +57,7 @@ class OpenVino(OnnxBased):
             "NUM_STREAMS": self.target.streams,
             "INFERENCE_NUM_THREADS": self.target.threads,
         }
-        model = core.read_model(path)
+        model = core.read_model(self.typed(path) or path)
         # A user's file runs as OpenVINO would run it for them. In bf16 the products are too cheap to save.
         if isinstance(self.graph, TorchGraph) and self.target.precision == "fp32":
             use_winograd(model)

@@ -1,11 +1,12 @@
 """What the runners that execute in torch share."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from samesight.errors import SamesightError, require
+from samesight.mixing.plan import Layer, Plan
 from samesight.results.types import Array, as_array
 from samesight.runners import hardware
 from samesight.runners.base import Target
@@ -27,6 +28,24 @@ def check_torch(device: str, precision: str, extra: str) -> bool:
 def on_device(module: Any, device: str) -> Any:
     """The model's own module stays on the CPU, where other runners expect it."""
     return module if device == "cpu" else copy.deepcopy(module).to(device)
+
+
+def mixed(module: Any, target: Target, plan: Plan | None) -> Any:
+    """The module on the target's device, with the plan's layers exempt from autocast."""
+    from samesight.runners.torch_mixing import Mixed
+
+    module = on_device(module, target.device)
+    return Mixed(module, plan, target.device) if plan else module
+
+
+def survey_module(module: Any, target: Target, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    import torch
+
+    from samesight.runners.torch_mixing import survey
+
+    images = (torch.tensor(inputs[0], device=target.device) for inputs in batches)
+    with configured(target):
+        return survey(on_device(module, target.device), target.precision, images)
 
 
 def autocast(target: Target) -> Any:

@@ -1,0 +1,105 @@
+"""`samesight repair`: find the fastest mix of precisions that sees the same as fp32."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from samesight import registry
+from samesight.commands.convert import Conversion
+from samesight.errors import SamesightError
+from samesight.files import StrPath, check_writable, write_files
+from samesight.inputs.images import Images, find_images
+from samesight.mixing.mending import Mending
+from samesight.mixing.outcome import Repair
+from samesight.mixing.plan import LOW_PRECISIONS
+from samesight.mixing.trials import Trials, now
+from samesight.models.loading import load_model
+from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
+from samesight.runners.onnx_based import OnnxBased
+from samesight.verdict.judge import check_min_score
+from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
+
+DEFAULT_BUDGET = 1200.0
+
+
+def repair(
+    model: Any,
+    images: Images,
+    *,
+    on: str,
+    out: StrPath | None = None,
+    budget: float = DEFAULT_BUDGET,
+    min_score: float = DEFAULT_MIN_SCORE,
+    boxes_only: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    weights: StrPath | None = None,
+    config: StrPath | None = None,
+    **settings: Any,
+) -> Repair:
+    """Search on half of the images for the layers to keep in fp32, and give the verdict on the other half.
+
+    on: "RUNNER:fp16", "RUNNER:bf16" or "RUNNER:int8".
+    out: the plan, which `run`, `check`, `bench` and `convert` take as `plan`. X.onnx gets the strongly typed graph,
+    and X.plan.json the plan. Nothing is written unless the verdict is "same".
+    budget: seconds. A search that it stops, or that is interrupted, goes on when the call is repeated.
+    The other arguments are those of `check`.
+    """
+    started = now()
+    check_min_score(min_score)
+    if not 0 < budget <= math.inf:
+        raise SamesightError(f"--budget is {budget}. Give a number of seconds above 0.")
+    name, precision = _runner_and_precision(on)
+    graph_path, plan_path = _outputs(out, model)
+    paths = find_images(images)
+    check_choice(name, device, threads)
+    loaded = load_model(model, weights, config, settings)
+    if loaded.settings.plan:
+        raise SamesightError(
+            "repair makes a plan, and follows none. Leave out --plan, and name the file with --out."
+        )
+    check_mixes(loaded, name, precision)
+    if graph_path and not issubclass(runner_class(name, loaded.graph), OnnxBased):
+        raise SamesightError(
+            f"--out is {out}, but the {name} runner does not run ONNX. "
+            "End the name in .json, or use onnxruntime, openvino or tensorrt."
+        )
+    trials = Trials(loaded, named_target(on, device, threads, loaded.graph), paths, min_score, boxes_only)
+    outcome = Mending(trials, started + budget).run()
+    if outcome.plan is None or plan_path is None:
+        return outcome
+    contents: dict[Path, str | bytes] = {plan_path: outcome.plan.text()}
+    if graph_path:
+        job = Conversion(loaded, precision, list(trials.searched.values()), device, 1, outcome.plan)
+        contents[graph_path] = registry.load("writers", ".onnx")(job).content
+    write_files(contents)
+    return replace(outcome, written=list(contents))
+
+
+def _runner_and_precision(on: str) -> tuple[str, str]:
+    name, _, text = str(on).strip().lower().partition(":")
+    precision = text and known_precision(text, f"--on {on}")
+    if precision not in LOW_PRECISIONS:
+        choices = " or ".join(f"{name}:{low}" for low in LOW_PRECISIONS)
+        raise SamesightError(f"--on {on} names no precision to mix with fp32. Give {choices}.")
+    return name, precision
+
+
+def _outputs(out: StrPath | None, model: Any) -> tuple[Path | None, Path | None]:
+    """Where the graph goes, and the plan."""
+    if not out:
+        return None, None
+    path = Path(out)
+    check_writable(path)
+    if isinstance(model, str | Path) and Path(model).resolve() == path.resolve():
+        raise SamesightError(f"--out would overwrite the model, {out}. Choose another name.")
+    if path.suffix.lower() == ".onnx":
+        check_writable(path.with_suffix(".plan.json"))
+        return path, path.with_suffix(".plan.json")
+    if path.suffix.lower() in registry.entries("formats"):
+        raise SamesightError(
+            f"--out is {out}, which would be taken for a model. End its name in .json or .onnx. "
+            "`samesight convert --plan` then builds an engine."
+        )
+    return None, path
