@@ -22,6 +22,8 @@ from trt.graphs.reading import read_onnx
 from trt.runtime.cpu import cpu_session
 
 _Probes = dict[tuple[ir.Node, str], list[ir.Value]]
+# An error is a mean over millions of values, so a few images settle it. An extreme needs all of them.
+_IMAGES_FOR_ERRORS = 4
 
 
 def survey_file(
@@ -30,6 +32,8 @@ def survey_file(
     model = normalised(read_onnx(path), precision)
     graph = model.graph
     products = {node: layer_name(node) for node in graph if is_float_product(node)}
+    if not products:
+        return []
     ranges: dict[ir.Node, Array] = {}
     probes: _Probes = {}
     if precision == "int8":
@@ -41,6 +45,7 @@ def survey_file(
             layer: [through_int8(graph, operand(layer, 0), own), rounded_weights(graph, layer)]
             for layer, own in ranges.items()
         }
+        batches = batches[:: math.ceil(len(batches) / _IMAGES_FOR_ERRORS)]
     else:
         held = _held_in_half(halved_nodes(graph, HALVES[precision]))
         probes = {(layer, "largest"): [_largest(graph, x) for x in values] for layer, values in held.items()}

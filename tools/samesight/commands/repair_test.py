@@ -98,7 +98,7 @@ def test_int8_is_mended_and_every_command_follows_the_plan(frail, images, on):
     planned = samesight.run(frail, images, plan="mended.plan.json")
     assert f"{planned.runner}:{planned.precision}" == on
     for key, result in found.verdict.candidate.by_image.items():
-        np.testing.assert_allclose(planned.by_image[key].scores, result.scores, atol=1e-6)
+        np.testing.assert_allclose(planned.by_image[key].probabilities, result.probabilities, atol=1e-6)
     samesight.convert(frail, out="again.onnx", plan="mended.plan.json")
     assert onnx.load("again.onnx") == onnx.load("mended.onnx")
     samesight.assert_same(planned, samesight.run("mended.onnx", images, on=on), precision="fp32")

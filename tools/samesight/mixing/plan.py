@@ -24,7 +24,7 @@ class Layer(NamedTuple):
 
     name: str
     arithmetic: float
-    """Multiplications, over all the images."""
+    """Multiplications, summed over the same images for every layer."""
     error: float = 0.0
     """The energy of its own rounding error over that of its output, given exact inputs."""
     largest: float = 0.0

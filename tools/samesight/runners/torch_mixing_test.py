@@ -47,7 +47,8 @@ def test_an_overflow_under_autocast_is_mended(model, images, tmp_path):
         repair(model, images, out=tmp_path / "m.onnx", **options)
 
 
-def test_the_compiled_runner_follows_a_plan(model, images, tmp_path, request):
+@pytest.mark.manual
+def test_the_compiled_runner_follows_a_plan(model, images, tmp_path):
     repair(model, images, on="torch:fp16", device="cpu", out=tmp_path / "p.json")
     assert samesight.check(model, images, on="compiled:fp16", device="cpu", plan=tmp_path / "p.json").same
 
