@@ -60,6 +60,7 @@ device_test(
     name = "operators_test",
     srcs = [
         "compiler/lowering_test.py",
+        "compiler/mixing_test.py",
         "model/semantics_test.py",
     ] + glob(["operators/*_test.py"]),
     devices = _BOTH,
@@ -88,7 +89,7 @@ device_test(
 device_test(
     name = "compiled_long_test",
     timeout = "eternal",
-    srcs = _BUILDING,
+    srcs = _BUILDING + ["compiler/mixing_test.py"],
     manual = True,
     deps = _EVERYTHING,
 )

@@ -59,6 +59,18 @@ device_test(
     devices = _BOTH,
     deps = [
         ":fixtures",
+        "//tools/samesight:mixing_fixtures",
+        "//tools/samesight:testing",
+    ],
+)
+
+device_test(
+    name = "mixing_long_test",
+    srcs = ["harness/mixing_test.py"],
+    manual = True,
+    deps = [
+        ":fixtures",
+        "//tools/samesight:mixing_fixtures",
         "//tools/samesight:testing",
     ],
 )

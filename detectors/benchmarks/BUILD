@@ -7,7 +7,10 @@ py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
-    visibility = ["//trt:__pkg__"],
+    visibility = [
+        "//tools/samesight:__pkg__",
+        "//trt:__pkg__",
+    ],
     deps = [
         "//detectors:fixtures",
         "//tools/samesight:all_runners",

@@ -13,7 +13,7 @@ from detectors.compiler.target import detect_target
 from detectors.model.layers import Conv, layers_of
 from detectors.model.rcnn import RCNN
 from samesight.mixing.plan import Layer, Plan
-from samesight.mixing.tally import Tally
+from samesight.mixing.tally import Tally, for_errors
 
 
 def _lowerable(model: RCNN, precision: str) -> dict[str, Conv]:
@@ -55,7 +55,7 @@ def survey(model: RCNN, precision: str, batches: Sequence[tuple[Tensor, Tensor]]
     for name, lowered in exact.layers.items():
         lowered.register_forward_hook(partial(observe, name))
     detect = exact.bind(exact.pack(model, {}))
-    for batch in batches:
+    for batch in for_errors(batches) if precision == "int8" else batches:
         detect(*batch)
     return [
         tallies[name].layer(name, ranges[name].numpy() if name in ranges else None, name in lowerable)

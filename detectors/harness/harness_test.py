@@ -84,7 +84,7 @@ def test_int8_is_calibrated_on_the_images_that_are_named(command, folder, monkey
     assert command("run", "--on", "compiled:int8")[0] == 2
     assert command("run", "--on", "compiled:int8", "--calibration", "images/2.png")[0] == 2
     assert (len(seen[0]), seen[1]) == (len(SIZES), [[[96, 96]]])
-    assert "does not make int8" in command("run", "--on", "openvino:int8")[1]
+    assert "does not make int8" in command("run", "--on", "torch:int8")[1]
 
 
 def test_an_export_is_a_port_and_a_model(command, model, folder):

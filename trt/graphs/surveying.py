@@ -12,7 +12,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from samesight.mixing.plan import Layer
-from samesight.mixing.tally import Tally
+from samesight.mixing.tally import Tally, for_errors
 from samesight.results.types import Array
 from trt.graphs.editing import append, is_float_product, layer_name, operand
 from trt.graphs.halving import halved_nodes
@@ -22,8 +22,6 @@ from trt.graphs.reading import read_onnx
 from trt.runtime.cpu import cpu_session
 
 _Probes = dict[tuple[ir.Node, str], list[ir.Value]]
-# An error is a mean over millions of values, so a few images settle it. An extreme needs all of them.
-_IMAGES_FOR_ERRORS = 4
 
 
 def survey_file(
@@ -45,7 +43,7 @@ def survey_file(
             layer: [through_int8(graph, operand(layer, 0), own), rounded_weights(graph, layer)]
             for layer, own in ranges.items()
         }
-        batches = batches[:: math.ceil(len(batches) / _IMAGES_FOR_ERRORS)]
+        batches = for_errors(batches)
     else:
         held = _held_in_half(halved_nodes(graph, HALVES[precision]))
         probes = {(layer, "largest"): [_largest(graph, x) for x in values] for layer, values in held.items()}

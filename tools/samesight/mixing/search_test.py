@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -48,7 +49,7 @@ def test_each_mix_passes_and_improves_on_the_last_within_a_logarithmic_number_of
     mixes, tried = found(search, needed)
     assert len(tried) <= 5 + math.ceil(math.log2(len(rows)))
     assert all(needed <= kept and len(kept) < len(rows) for kept in mixes)
-    assert all(later < earlier for earlier, later in zip(mixes, mixes[1:], strict=False))
+    assert all(later < earlier for earlier, later in pairwise(mixes))
     assert mixes or search.ranking[-1] in needed
 
 

@@ -1,10 +1,20 @@
 """The sums that a survey keeps for one layer."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from samesight.mixing.plan import Layer
 from samesight.results.types import Array
+
+Batch = TypeVar("Batch")
+_IMAGES_FOR_ERRORS = 4
+
+
+def for_errors(batches: Sequence[Batch]) -> Sequence[Batch]:
+    """An error is a mean over millions of values, so a few images settle it. An extreme needs all of them."""
+    return batches[:: math.ceil(len(batches) / _IMAGES_FOR_ERRORS)]
 
 
 @dataclass

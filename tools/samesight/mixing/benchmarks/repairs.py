@@ -25,7 +25,16 @@ from testkit.peers import with_packages
 
 _PEERS = {
     "onnxconverter-common": ("onnxconverter-common==1.16.0",),
-    "nncf": ("nncf==2.19.0", "natsort==8.4.0", "pydot==3.0.4", "pyparsing==3.2.5", "tabulate==0.9.0"),
+    "nncf": (
+        "nncf==3.0.0",
+        "pandas==2.3.3",
+        "pydot==3.0.4",
+        "pyparsing==3.2.5",
+        "python-dateutil==2.9.0.post0",
+        "pytz==2025.2",
+        "six==1.17.0",
+        "tabulate==0.9.0",
+    ),
 }
 _HEAD = [
     "model",
