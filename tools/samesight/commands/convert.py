@@ -16,7 +16,7 @@ from samesight.models.preprocess import preprocess
 from samesight.models.types import Model
 from samesight.pipeline import for_calibration
 from samesight.results.types import Array
-from samesight.runners.choice import check_mixes, known_precision
+from samesight.runners.choice import check_in_fp32, known_precision
 
 _log = logging.getLogger("samesight")
 
@@ -102,5 +102,5 @@ def _plan_for(model: Model, out: Path, precision: str) -> Plan | None:
         raise SamesightError(f"--out is {out}, which cannot follow a plan. End its name in .onnx or .engine.")
     if precision not in ("fp32", plan.precision):
         raise SamesightError(f"{plan.name} is a plan for {plan.precision}. Leave out --precision.")
-    check_mixes(model, "onnxruntime", "int8")
+    check_in_fp32(model)
     return plan

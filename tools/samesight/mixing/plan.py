@@ -99,12 +99,16 @@ def read_plan(path: StrPath) -> Plan:
 
 def _checked(document: Mapping[str, Any], name: str) -> Plan:
     version, runner, precision, layers = map(document.get, ("version", "runner", "precision", "layers"))
+    if not isinstance(version, int):
+        raise SamesightError(f"its version is {version!r:.40}. Write a whole number, such as {_VERSION}.")
     if version != _VERSION:
         raise SamesightError(
             f"its version is {version!r}, and this samesight reads {_VERSION}. Upgrade samesight."
         )
-    if not isinstance(runner, str) or not isinstance(precision, str) or precision not in LOW_PRECISIONS:
-        raise SamesightError(f"it needs a runner's name, and a precision of {' or '.join(LOW_PRECISIONS)}.")
+    if not isinstance(runner, str) or not runner.strip():
+        raise SamesightError(f"its runner is {runner!r:.40}. Write a runner's name, such as openvino.")
+    if not isinstance(precision, str) or precision not in LOW_PRECISIONS:
+        raise SamesightError(f"its precision is {precision!r:.40}. Choose from {', '.join(LOW_PRECISIONS)}.")
     if not isinstance(layers, dict) or not layers:
         raise SamesightError(f"it has no layers. {_MAKE_ANOTHER}")
     ranges = document.get("ranges", {})

@@ -39,8 +39,9 @@ def test_the_format_and_its_exact_numbers(tmp_path):
     [
         ({"format": "other"}, "is not a plan"),
         ({"version": 2}, "version is 2"),
-        ({"precision": "fp32"}, "a precision of fp16"),
-        ({"runner": None}, "a runner's name"),
+        ({"precision": "fp32"}, "Choose from fp16"),
+        ({"version": "1"}, "a whole number"),
+        ({"runner": ""}, "a runner's name"),
         ({"layers": []}, "no layers"),
         ({"layers": {"a": "fp16"}}, "'a' is 'fp16'. Write fp32 or int8"),
         ({"ranges": []}, "not listed by layer"),

@@ -102,12 +102,16 @@ def target_for(
     return named_target(f"{name}:{plan.precision}", device, threads, model.graph)
 
 
-def check_mixes(model: Model, name: str, precision: str) -> None:
+def check_in_fp32(model: Model) -> None:
     if model.graph.precision != "fp32":
         raise SamesightError(
             f"{model.name} is in {model.graph.precision} already, and a mix is made from fp32. "
             "Name the model that it was made from."
         )
+
+
+def check_mixes(model: Model, name: str, precision: str) -> None:
+    check_in_fp32(model)
 
     def able(runner: type[Runner] | None) -> bool:
         return (

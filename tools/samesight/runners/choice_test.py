@@ -69,7 +69,7 @@ def test_a_missing_runner_is_an_error_though_another_is_there(tmp_path, uninstal
 
 
 def test_an_onnx_file_on_torch_is_pointed_to_its_runners(tmp_path):
-    with pytest.raises(SamesightError, match=r"only torch modules\. Try --on onnxruntime or openvino\."):
+    with pytest.raises(SamesightError, match=r"only torch modules\. Try --on onnxruntime or openvino"):
         samesight.run(channel_classifier(tmp_path / "m.onnx"), write_images(tmp_path), on="torch")
 
 
