@@ -15,6 +15,7 @@ from samesight import SamesightError
 from samesight.commands.repair import repair
 from samesight.mixing import trials
 from samesight.mixing.fixtures.seeded import SIDE, write_classifier
+from samesight.results.types import Classes
 from samesight.runners.onnx_based import OnnxBased
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_onnx import channel_classifier
@@ -118,7 +119,7 @@ def test_the_verdict_is_on_images_that_neither_search_nor_calibration_saw(
     first = repair(frail, images, on="onnxruntime:int8")
     assert {(*sorted(keys), draft) for _, keys, draft in calls} == {
         (*range(0, 12, 2), True),
-        (*range(1, 12, 2), False),
+        (*range(12), False),
     }
     assert set(first.verdict.findings) == set(range(1, 12, 2))
     alone = repair(frail, images, on="onnxruntime:int8", calibration=images[::2])
@@ -129,14 +130,25 @@ def test_the_verdict_is_on_images_that_neither_search_nor_calibration_saw(
     assert "broken.png" in messy.notes[0]
 
 
-def test_a_mix_that_fails_on_unseen_images_is_not_written(frail, images, monkeypatch, tmp_path):
-    calls = spying(monkeypatch, lambda own, draft: own if draft else replace(own, status=Status.DIFFERENT))
+@pytest.mark.parametrize("together", [False, True])
+def test_a_mix_that_fails_on_the_unseen_images_or_on_all_is_not_written(
+    frail, images, monkeypatch, tmp_path, together
+):
+    def spoil(verdict, draft):
+        if draft or together:
+            return verdict if draft else replace(verdict, status=Status.DIFFERENT)
+        seen = verdict.candidate.by_image
+        wrong = {key: Classes(seen[key].probabilities[::-1]) for key in range(1, 12, 2)}
+        return replace(verdict, candidate=replace(verdict.candidate, by_image=seen | wrong))
+
+    calls = spying(monkeypatch, spoil)
     found = repair(frail, images, on="onnxruntime:int8", out="p.json")
     first, second, third = (kept for kept, _, draft in calls if not draft)
     assert first < second < third
     assert (found.exit_status, found.plan, (tmp_path / "p.json").exists()) == (1, None, False)
     assert "No mix of" in str(found)
     assert "the last of 3 mixes" in str(found)
+    assert found.verdict.same == ("on all the images together" in str(found)) == together
 
 
 def test_an_interrupted_search_goes_on_where_it_stopped(frail, images, monkeypatch, tmp_path, caplog):
@@ -180,6 +192,9 @@ def test_the_saving_is_told_and_so_is_that_there_is_none(frail, images, seconds)
     slow = repair(frail, images, on="onnxruntime:int8")
     assert (found.faster, slow.faster) == (True, False)
     assert "No mix that was found the same is faster than fp32" in str(slow)
+    emulated = repair(write_classifier(frail), images, on="onnxruntime:fp16", device="cpu")
+    assert (emulated.mixed_s, emulated.faster, emulated.saving_kept) == (0.5, False, None)
+    assert "only emulates" in str(emulated)
 
 
 @pytest.mark.parametrize(

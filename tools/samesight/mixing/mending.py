@@ -19,7 +19,7 @@ _log = logging.getLogger("samesight")
 # Each further mix that is judged on the unseen images makes them less so.
 _MOST_ATTEMPTS = 3
 # The verdict and the timings take about as long as this many trials.
-_CLOSING_TRIALS = 3
+_CLOSING_TRIALS = 4
 _MOST_NAMED = 3
 
 
@@ -43,14 +43,20 @@ class Mending:
         with suppress(_OutOfTime):
             for passing in self._search.passing(self._passes):
                 kept = passing
-        attempts, verdict = 0, None
+        trials, outcome = self._trials, self._outcome(None, 0)
         while kept is not None:
-            _log.info("Judging on the other %s", count_of(len(self._trials.unseen), "image"))
-            attempts, verdict = attempts + 1, self._trials.verdict(self._plan(kept), self._trials.unseen)
-            if verdict.same:
+            _log.info("Judging on the other %s", count_of(len(trials.unseen), "image"))
+            # A small bias can pass in each half and show in both together, where `check` would find it.
+            whole = trials.verdict(self._plan(kept), trials.searched | trials.unseen)
+            verdict, attempts = trials.on_unseen(whole), outcome.attempts + 1
+            if verdict.same and whole.same:
                 return self._timed(self._outcome(verdict, attempts), kept)
             kept = self._safer(kept) if attempts < _MOST_ATTEMPTS else None
-        return self._outcome(verdict, attempts)
+            outcome = self._outcome(verdict, attempts)
+            if verdict.same:
+                note = " ".join(["The last mix is not the same on all the images together.", *whole.reasons])
+                outcome = replace(outcome, notes=[*outcome.notes, note])
+        return outcome
 
     def _plan(self, kept: Kept) -> Plan:
         return plan_keeping(kept, self._layers, self._trials.target.runner, self._trials.target.precision)
@@ -101,6 +107,7 @@ class Mending:
             finished=self._finished,
             verdict=verdict,
             attempts=attempts,
+            emulated=trials.emulated,
             notes=self._notes(),
         )
 

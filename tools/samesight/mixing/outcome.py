@@ -38,20 +38,24 @@ class Repair:
     lowered_s: float | None = None
     """With every layer lowered."""
     mixed_s: float | None = None
+    emulated: bool = False
+    """Whether this machine only emulates the precision, so that a gain is likely noise."""
     written: Sequence[Path] = ()
     notes: Sequence[str] = ()
 
     @property
     def faster(self) -> bool:
-        return bool(self.fp32_s and self.mixed_s and self.mixed_s < (1 - _LEAST_GAIN) * self.fp32_s)
+        return self._gains(self.mixed_s)
+
+    def _gains(self, seconds: float | None) -> bool:
+        return bool(
+            not self.emulated and self.fp32_s and seconds and seconds < (1 - _LEAST_GAIN) * self.fp32_s
+        )
 
     @property
     def saving_kept(self) -> float | None:
         """Of the time that lowering every layer saves, the part that the plan saves."""
-        if (
-            not (self.fp32_s and self.mixed_s and self.lowered_s)
-            or self.lowered_s >= (1 - _LEAST_GAIN) * self.fp32_s
-        ):
+        if not (self.fp32_s and self.mixed_s and self.lowered_s and self._gains(self.lowered_s)):
             return None
         return (self.fp32_s - self.mixed_s) / (self.fp32_s - self.lowered_s)
 
@@ -94,6 +98,11 @@ class Repair:
         )
 
     def _pace(self) -> str:
+        if self.emulated:
+            return (
+                "  This machine only emulates the precision, so no mix is faster than fp32 here. "
+                "Time the plan on its device with `samesight bench`."
+            )
         if not (self.faster and self.fp32_s and self.mixed_s):
             return "  No mix that was found the same is faster than fp32 on this machine. Use fp32 here."
         kept = (

@@ -15,7 +15,7 @@ from samesight.commands.convert import Conversion
 from samesight.errors import SamesightError, explained
 from samesight.mixing.plan import Layer, Plan
 from samesight.models.types import Model
-from samesight.pipeline import Pipeline
+from samesight.pipeline import Pipeline, for_calibration
 from samesight.results.ids import ImageId
 from samesight.results.store import save_results
 from samesight.results.types import Results
@@ -56,12 +56,18 @@ class Trials:
                 "repair searches on half of the images and judges on the rest, and has only one. Name 20 or more."
             )
         for half in (self.searched, self.unseen):
-            own = self._judged(half, self._reference_on(half))
+            own = self._judged(half, _only(self._reference, half))
             if not own.same:
                 raise SamesightError(
                     f"half of these images cannot show whether a mix is the same. {' '.join(own.reasons)} "
                     "Name more images, of things that the model knows."
                 )
+
+    @property
+    def emulated(self) -> bool:
+        """Whether the device computes half precision in fp32. int8 gains even without its own instructions."""
+        kind = runner_class(self.target.runner, self.model.graph)
+        return self.target.precision != "int8" and not kind.check(self.target.device, self.target.precision)
 
     def survey(self) -> list[Layer]:
         _log.info("Measuring what %s does to each layer", self.target.precision)
@@ -71,7 +77,7 @@ class Trials:
             kind(self.model.graph, self.target, self.model.settings.free_axes) as runner,
             explained(f"cannot measure the layers of {self.model.name}", "Try another runner with --on."),
         ):
-            layers = runner.survey(list(job.calibration_inputs()))
+            layers = runner.survey([job.inputs_for(path) for path in for_calibration(self.model, job.images)])
         if not any(layer.lowers for layer in layers):
             raise SamesightError(
                 f"{self.model.name} has no convolution or matrix product that {self.target} could lower. Use fp32."
@@ -82,7 +88,7 @@ class Trials:
         """What a trial depends on. The reference's results stand for the model's weights and code."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
-            save_results(replace(self._reference_on(self.searched), timing=None), path)
+            save_results(replace(_only(self._reference, self.searched), timing=None), path)
             results = _digest(path)
         images = [_digest(path) for path in self.searched.values()]
         return results, images, self.model.settings, self.target, self._min_score, self._boxes_only
@@ -97,6 +103,14 @@ class Trials:
                 failed = self._judged(paths, Results(by_image={}, name=f"{self.model.name} on {self.target}"))
                 return replace(failed, status=Status.DIFFERENT, reasons=[str(error)], skipped={})
         return self._judged(paths, candidate)
+
+    def on_unseen(self, whole: Verdict) -> Verdict:
+        """From a verdict on all the images, that on the ones which the search did not see."""
+        return (
+            self._judged(self.unseen, _only(whole.candidate, self.unseen))
+            if whole.candidate.by_image
+            else whole
+        )
 
     def seconds(self, plans: Sequence[Plan | None]) -> list[float | None]:
         """For an image, from file to result, with each plan or with fp32 for None. None for one that fails.
@@ -119,23 +133,23 @@ class Trials:
         pipeline.decoder, pipeline.runner.draft = self._decoder, draft
         return pipeline
 
-    def _reference_on(self, paths: Paths) -> Results:
-        whole = self._reference
-        return replace(
-            whole,
-            by_image={key: whole.by_image[key] for key in paths},
-            images={key: whole.images[key] for key in paths},
-            failures={},
-        )
-
     def _judged(self, paths: Paths, candidate: Results) -> Verdict:
         return judge(
-            self._reference_on(paths),
+            _only(self._reference, paths),
             candidate,
             precision=self.target.precision,
             min_score=self._min_score,
             boxes_only=self._boxes_only,
         )
+
+
+def _only(results: Results, paths: Paths) -> Results:
+    return replace(
+        results,
+        by_image={key: value for key, value in results.by_image.items() if key in paths},
+        images={key: value for key, value in results.images.items() if key in paths},
+        failures={key: value for key, value in results.failures.items() if key in paths},
+    )
 
 
 def _timed(pipeline: Pipeline, paths: Paths) -> float:

@@ -74,7 +74,15 @@ def _theirs(name: str, peer: str, model: Path, images: list[Path], on: str, limi
     environment = with_packages(*_PEERS[peer]) | {"CI": "true", "NNCF_CI": "1"}
     started = time.perf_counter()
     try:
-        command = [sys.executable, str(child), peer, str(model), str(model.with_suffix(".npz")), str(out)]
+        command = [
+            sys.executable,
+            "-Wignore",
+            str(child),
+            peer,
+            str(model),
+            str(model.with_suffix(".npz")),
+            str(out),
+        ]
         subprocess.run(command, env=environment, check=True, timeout=limit, stdout=subprocess.DEVNULL)
     except subprocess.TimeoutExpired:
         return [name, peer, f"over {limit:.0f} s", "", "", "", ""]
@@ -104,7 +112,8 @@ def _overflow(options: argparse.Namespace, images: list[Path], scratch: Path) ->
 
     samesight.convert(model, out=scratch / "plain.onnx", precision="fp16")
     plain = samesight.check(model, images[1::2], against=scratch / "plain.onnx", on="onnxruntime")
-    yield [name, "none", "", "0.0%", plain.status, "", "", *finite(scratch / "plain.onnx")]
+    share = fp32_share(model, scratch / "plain.onnx", image)
+    yield [name, "convert", "", f"{share:.1%}", plain.status, "", "", *finite(scratch / "plain.onnx")]
     out = scratch / "mended.onnx"
     yield _ours(name, lambda: repair(model, images, on=on, out=out, budget=options.budget)) + finite(out)
     peer = "onnxconverter-common"
