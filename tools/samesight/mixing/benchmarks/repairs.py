@@ -86,6 +86,8 @@ def _theirs(name: str, peer: str, model: Path, images: list[Path], on: str, limi
         subprocess.run(command, env=environment, check=True, timeout=limit, stdout=subprocess.DEVNULL)
     except subprocess.TimeoutExpired:
         return [name, peer, f"over {limit:.0f} s", "", "", "", ""]
+    except subprocess.CalledProcessError:
+        return [name, peer, "failed", "", "", "", ""]
     took = time.perf_counter() - started
     copy_metadata(model, out)
     runner, _, precision = on.partition(":")

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import onnx
+from onnxscript import optimizer
 
 
 def main() -> None:
@@ -13,6 +14,9 @@ def main() -> None:
     feeds = [{model.graph.input[0].name: image} for image in np.load(stored).values()]
     if peer == "nncf":
         nncf = importlib.import_module("nncf")
+        # It fails an assertion on a product of two constants, as DETR's first queries make.
+        optimizer.fold_constants(model, input_size_limit=2**24, output_size_limit=2**24)
+        optimizer.remove_unused_nodes(model)
         model = nncf.quantize(
             model, nncf.Dataset(feeds), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(feeds)
         )
