@@ -1,6 +1,7 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark")
 load(":format_tests.bzl", "format_tests")
+load(":mixing/repair_tests.bzl", "repair_tests")
 load(":model_tests.bzl", "model_tests")
 load(":verdict_tests.bzl", "verdict_tests")
 
@@ -13,6 +14,8 @@ py_library(
             "**/*_test.py",
             "benchmarks/**",
             "conftest.py",
+            "mixing/benchmarks/**",
+            "mixing/fixtures/**",
             "testing/**",
         ],
     ),
@@ -77,5 +80,7 @@ py_library(
 format_tests()
 
 model_tests()
+
+repair_tests()
 
 verdict_tests()

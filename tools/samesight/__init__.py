@@ -16,6 +16,7 @@ _HOMES = {
     "demo": "commands.demo",
     "doctor": "commands.doctor",
     "explain": "commands.explain",
+    "repair": "commands.repair",
     "run": "commands.run",
     "load_image": "inputs.images",
     "load_labels": "inputs.labels",
@@ -52,6 +53,7 @@ __all__ = [
     "load_image",
     "load_labels",
     "load_results",
+    "repair",
     "run",
     "write_reports",
 ]
@@ -64,6 +66,7 @@ if TYPE_CHECKING:
     from samesight.commands.demo import demo
     from samesight.commands.doctor import doctor
     from samesight.commands.explain import explain
+    from samesight.commands.repair import repair
     from samesight.commands.run import run
     from samesight.errors import SamesightError
     from samesight.inputs.images import load_image

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs", "pieces"]
+Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs", "pieces", "onnx"]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {
@@ -48,6 +48,7 @@ _TABLE: dict[Group, dict[str, str]] = {
     },
     "inputs": {"mean": "trt.caffe.mean:read_mean"},
     "pieces": {".tflite": "edgetpu.harness.layers:run_piece"},
+    "onnx": {"survey": "trt.graphs.surveying:survey_file", "typed": "trt.graphs.preparing:typed_file"},
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 

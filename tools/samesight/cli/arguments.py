@@ -71,7 +71,7 @@ def _streams(parser: argparse.ArgumentParser) -> None:
 
 
 def _runner(parser: argparse.ArgumentParser, **on: Any) -> None:
-    parser.add_argument("--on", metavar="RUNNER[:PRECISION]", help=_ON, **on)
+    parser.add_argument("--on", **{"metavar": "RUNNER[:PRECISION]", "help": _ON} | on)
     parser.add_argument(
         "--device", help="cpu, cuda, cuda:N, usb:N or pci:N; by default a GPU, if one will do"
     )
@@ -168,6 +168,14 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _repair(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 a mix is the same, 1 none is, 2 could not tell."
+    _runner(parser, metavar="RUNNER:PRECISION", help="a runner with :fp16, :bf16 or :int8", required=True)
+    parser.add_argument("--out", metavar="FILE", help="the plan (.json), or a typed graph (.onnx) and its plan")
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
+    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+
+
 def _bench(parser: argparse.ArgumentParser) -> None:
     _model(parser, images="*")
     _streams(parser)
@@ -210,6 +218,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _verdict,
         _reports,
     ),
+    "repair": ("find the fastest mix of precisions that sees the same", _model, _repair, _min_score),
     "bench": ("time runners, and check each one's results", _bench, _min_score, _reports),
     "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),

@@ -140,6 +140,13 @@ def _listing(results: Results) -> Iterator[str]:
         yield f"{key}: {seen or 'nothing'}"
 
 
+def _repair(options: Options) -> int:
+    out = _outputs(options, "out").get("out")
+    outcome = samesight.repair(**options, out=out)
+    _say(outcome, [out] if out else [])
+    return outcome.exit_status
+
+
 def _bench(options: Options) -> int:
     reports = _outputs(options, *_REPORTS)
     benchmark = samesight.bench(**options)
@@ -183,6 +190,7 @@ HANDLERS: dict[str, Callable[[Options], int]] = {
     "check": _check,
     "compare": _compare,
     "explain": _explain,
+    "repair": _repair,
     "bench": _bench,
     "convert": _convert,
     "doctor": _doctor,

@@ -17,7 +17,7 @@ from samesight.models.loading import load_model, load_pair
 from samesight.pipeline import Pipeline
 from samesight.results.store import load_results, names_results
 from samesight.results.types import Results
-from samesight.runners.choice import check_choice, chosen_target, reference_target, with_streams
+from samesight.runners.choice import check_choice, chosen_target, reference_target, target_for, with_streams
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
 from samesight.verdict.types import Verdict
@@ -79,7 +79,7 @@ def check(
         (original, original) if against is None else load_pair(original, against, against_set or {})
     )
     # A converted file is judged as it is: more rounding on top would only widen the tolerances.
-    target = chosen_target(on, port.graph, device, threads, exact=against is not None)
+    target = target_for(port, on, device, threads, exact=against is not None)
     target = with_streams(target, streams, len(paths))
     with (
         Pipeline(original, reference_target(original.graph, target)) as first,
