@@ -24,6 +24,7 @@ py_library(
     deps = [
         "//tools:import_root",
         "@pypi//filelock",
+        "@pypi//fsspec",
         "@pypi//numpy",
         "@pypi//pillow",
         "@pypi//platformdirs",
@@ -45,6 +46,9 @@ py_library(
         "@pypi//onnxruntime",
         "@pypi//onnxscript",
         "@pypi//openvino",
+        "@pypi//pandas",
+        "@pypi//pyarrow",
+        "@pypi//ray",
         "@pypi//scikit_image",
         "@pypi//setuptools",
         "@pypi//timm",

@@ -5,13 +5,16 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from samesight.errors import SamesightError, brief, explained
 
 StrPath = str | os.PathLike[str]
+Content = str | bytes | Iterable[str]
+"""A file's content: whole, or in pieces that are made as they are written."""
 MEGABYTE = 2**20
 _DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
@@ -59,6 +62,14 @@ def parse_json(content: bytes | str, path: Path, **options: Any) -> Any:
         raise SamesightError(f"cannot read {path}: {brief(error)}. Correct the file.") from error
 
 
+def json_in_pieces(head: Mapping[str, Any], key: str, entries: Iterable[str]) -> Iterator[str]:
+    """An object whose last member is a long list, of entries that are JSON already."""
+    yield json.dumps({**head, key: []}, indent=1).removesuffix("]\n}")
+    for index, entry in enumerate(entries):
+        yield f"{',' if index else ''}\n  {entry}"
+    yield "\n ]\n}\n"
+
+
 def check_writable(path: Path) -> None:
     """Refuse an output before the long work that would fill it."""
     with explained(f"cannot write {path}", "Choose another name."):
@@ -71,23 +82,19 @@ def check_writable(path: Path) -> None:
             raise SamesightError(f"cannot write {path}: {folder} is not a writable folder. Choose another.")
 
 
-def write_files(contents: Mapping[Path, str | bytes]) -> None:
+def write_files(contents: Mapping[Path, Content]) -> None:
     """Write every file, or leave all as they were: none is replaced until all are on the disk."""
     drafts: dict[Path, Path] = {}
     try:
-        for path, text in contents.items():
+        for path, content in contents.items():
             check_writable(path)
-            # A file name that is not valid Unicode reaches the text as lone surrogates.
-            data = text.encode("utf-8", "backslashreplace") if isinstance(text, str) else text
-            if is_gzipped(path):
-                data = gzip.compress(data, compresslevel=6, mtime=0)
             if is_stream(path):
                 with path.open("ab") as stream:
-                    stream.write(data)
+                    _pour(content, stream, path)
             else:
                 path.resolve().parent.mkdir(parents=True, exist_ok=True)
                 drafts[path] = path.resolve().with_name(f".samesight-{uuid.uuid4().hex}.tmp")
-                _write_draft(drafts[path], data, path)
+                _write_draft(drafts[path], content, path)
         for path, draft in drafts.items():
             draft.replace(path.resolve())
     except OSError as error:
@@ -104,13 +111,21 @@ def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo() or (path.parent in _DEVICE_FOLDERS and path.exists())
 
 
-def _write_draft(draft: Path, data: bytes, original: Path) -> None:
+def _write_draft(draft: Path, content: Content, original: Path) -> None:
     with draft.open("xb") as file:
         if original.exists():
             shutil.copymode(original, draft)
-        file.write(data)
+        _pour(content, file, original)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _pour(content: Content, file: IO[bytes], path: Path) -> None:
+    pieces = [content] if isinstance(content, str | bytes) else content
+    # A file name that is not valid Unicode reaches the text as lone surrogates.
+    data = (x.encode("utf-8", "backslashreplace") if isinstance(x, str) else x for x in pieces)
+    with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzipped(path) else nullcontext(file) as sink:
+        sink.writelines(data)
 
 
 def is_gzipped(path: Path) -> bool:

@@ -8,15 +8,16 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, NoReturn, Self, TypeVar
 
 from tqdm import tqdm
 
 from samesight.decoders import choice as decoders
 from samesight.errors import SamesightError, explained
-from samesight.inputs.images import find_images, open_image
+from samesight.inputs.images import ImageFile, find_images, open_image
 from samesight.mixing.plan import Plan, read_plan
 from samesight.models.geometry import Placement
 from samesight.models.preprocess import preprocess
@@ -32,6 +33,7 @@ _log = logging.getLogger("samesight")
 _PATIENCE = 5
 # A range is the extreme of millions of values in each image, so more images change it little.
 _MOST_CALIBRATED = 32
+_File = TypeVar("_File", bound=ImageFile)
 
 
 class _Prepared(NamedTuple):
@@ -39,7 +41,7 @@ class _Prepared(NamedTuple):
     placement: Placement
 
 
-class _Seen(NamedTuple):
+class Seen(NamedTuple):
     result: Result
     image: ImageInfo
     seconds: float
@@ -49,11 +51,41 @@ class _Unreadable(SamesightError):
     """A fault of one image, and not of the model."""
 
 
-def for_calibration(model: Model, paths: Sequence[Path]) -> Sequence[Path]:
+class Failure(NamedTuple):
+    message: str
+    of_the_model: bool
+    """False where the image could not be read."""
+
+
+class Failures:
+    """The images that failed. It raises once they show that going on is of no use."""
+
+    def __init__(self, images: int) -> None:
+        self.messages: dict[ImageId, str] = {}
+        self._images = images
+        self._misfits: list[str] = []
+
+    def add(self, key: ImageId, failure: Failure, any_succeeded: bool) -> None:
+        self.messages[key] = failure.message
+        self._misfits += [failure.message] if failure.of_the_model else []
+        if len(self.messages) == self._images or (not any_succeeded and len(self._misfits) >= _PATIENCE):
+            raise SamesightError([*self._misfits, *self.messages.values()][0])
+
+
+def spread(paths: Sequence[_File]) -> Sequence[_File]:
+    """A few from all over the list, starting with the first."""
+    return paths[:: math.ceil(len(paths) / _MOST_CALIBRATED)]
+
+
+def for_calibration(model: Model, paths: Sequence[_File]) -> Sequence[_File | Path]:
     """Some of the images that the settings name, or else of these."""
     named = model.settings.calibration
-    paths = list(find_images(named).values()) if named else paths
-    return paths[:: math.ceil(len(paths) / _MOST_CALIBRATED)]
+    return spread(list(find_images(named).values())) if named else spread(paths)
+
+
+def progress_bar(title: str, total: int, done: int = 0) -> "tqdm[NoReturn]":
+    hidden = None if _log.isEnabledFor(logging.INFO) else True
+    return tqdm(total=total, initial=done, desc=title, unit="image", leave=False, disable=hidden)
 
 
 class Pipeline:
@@ -81,7 +113,7 @@ class Pipeline:
     def __exit__(self, *exception: object) -> None:
         self.runner.close()
 
-    def build(self, paths: Iterable[Path]) -> Path | None:
+    def build(self, paths: Iterable[ImageFile]) -> ImageFile | None:
         """Compile for the first image that can be read, which is returned. A model that cannot be built says so."""
         paths = list(paths)
         if self.target.precision == "int8" != self.model.graph.precision and not self._calibrated:
@@ -92,45 +124,59 @@ class Pipeline:
                 return path
         return None
 
-    def record(self, paths: Mapping[ImageId, Path], *, rounds: int = 1, warm_up: bool = False) -> Results:
+    def record(self, paths: Mapping[ImageId, ImageFile], *, rounds: int = 1, warm_up: bool = False) -> Results:
         """Run every image, `rounds` times over. One that fails is named in the results, and the rest go on."""
-        # Streams must not race to choose the decoder.
-        needs_first = warm_up or (self.target.streams > 1 and self.decoder is None)
-        warmup_s = self._warm_up(paths.values()) if needs_first else 0.0
-        by_image: dict[ImageId, Result] = {}
-        images: dict[ImageId, ImageInfo] = {}
-        failures: dict[ImageId, str] = {}
-        misfits: list[str] = []
+        warmup_s = self.warm_up(paths.values()) if warm_up or self.must_warm_up else 0.0
+        seen: dict[ImageId, Seen] = {}
+        failures = Failures(len(paths))
         image_s: list[float] = []
         keys = list(paths) * rounds
-        hidden = None if _log.isEnabledFor(logging.INFO) else True
-        started = self._clock()
+        started = self.clock()
         with (
-            tqdm(keys, desc=str(self.target), unit="image", leave=False, disable=hidden) as progress,
-            closing(self._in_order([paths[key] for key in keys])) as outcomes,
+            progress_bar(str(self.target), len(keys)) as progress,
+            closing(self.see(paths[key] for key in keys)) as outcomes,
         ):
-            for key, outcome in zip(progress, outcomes, strict=True):
+            for key, outcome in zip(keys, outcomes, strict=True):
+                progress.update()
+                if isinstance(outcome, Failure):
+                    failures.add(key, outcome, bool(seen))
+                else:
+                    seen[key] = outcome
+                    image_s.append(outcome.seconds)
+        return replace(
+            self.origin(),
+            by_image={key: each.result for key, each in seen.items() if key not in failures.messages},
+            images={key: each.image for key, each in seen.items()},
+            failures=failures.messages,
+            timing=Timing(self.compile_s, warmup_s, image_s, self.clock() - started),
+        )
+
+    def see(self, paths: Iterable[ImageFile]) -> Generator[Seen | Failure, None, None]:
+        """What came of each image, in their order."""
+        with closing(self._in_order(paths)) as outcomes:
+            for outcome in outcomes:
                 try:
-                    by_image[key], images[key], seconds = outcome()
-                    image_s.append(seconds)
+                    yield outcome()
                 except SamesightError as error:
-                    failures[key] = str(error)
-                    misfits += [] if isinstance(error, _Unreadable) else [str(error)]
-                    if len(failures) == len(paths) or (not by_image and len(misfits) >= _PATIENCE):
-                        raise SamesightError([*misfits, *failures.values()][0]) from error
+                    yield Failure(str(error), not isinstance(error, _Unreadable))
+
+    def origin(self) -> Results:
+        """What its results say of how they were made, with no image yet."""
         return Results(
-            by_image={key: result for key, result in by_image.items() if key not in failures},
+            by_image={},
             name=f"{self.model.name} on {self.target}",
-            images=images,
-            failures=failures,
             labels=self.model.settings.labels,
             model=self.model.name,
             runner=self.target.runner,
             device=self.target.device,
             precision=coarsest(self.target.precision, self.model.graph.precision),
-            timing=Timing(self.compile_s, warmup_s, image_s, self._clock() - started),
             notes=self._notes,
         )
+
+    @property
+    def must_warm_up(self) -> bool:
+        """Streams must not race to choose the decoder."""
+        return self.target.streams > 1 and self.decoder is None
 
     def _follow(self, plan: Plan) -> None:
         if plan.precision != self.target.precision:
@@ -143,21 +189,21 @@ class Pipeline:
             f"Following {plan.name}, with {len(plan.kept)} of {len(plan.layers)} layers in fp32.",
         )
 
-    def _calibrate(self, paths: Sequence[Path]) -> None:
-        spread = for_calibration(self.model, paths)
-        read: list[Path] = []
+    def _calibrate(self, paths: Sequence[ImageFile]) -> None:
+        chosen = for_calibration(self.model, paths)
+        read: list[ImageFile] = []
 
         def inputs() -> Generator[list[Array], None, None]:
-            for path in spread:
+            for path in chosen:
                 try:
                     yield self._read(path).inputs
                     read.append(path)
                 except _Unreadable as error:
-                    if path == spread[-1] and not read:
+                    if path == chosen[-1] and not read:
                         raise SamesightError(f"no image could be read to calibrate int8: {error}") from error
                     _log.warning("Not calibrating on %s", error)
 
-        _log.info("Calibrating int8 on %d images", len(spread))
+        _log.info("Calibrating int8 on %d images", len(chosen))
         started = time.perf_counter()
         self.runner.calibrate(inputs())
         self.compile_s += time.perf_counter() - started
@@ -167,31 +213,30 @@ class Pipeline:
                 f"int8 was calibrated on {len(read)} of these same images. Name others with --calibration.",
             )
 
-    def _clock(self) -> float:
+    def clock(self) -> float:
         """Seconds, not counting those spent compiling."""
         return time.perf_counter() - self.compile_s
 
-    def _warm_up(self, paths: Iterable[Path]) -> float:
+    def warm_up(self, paths: Iterable[ImageFile]) -> float:
+        """Runs the first image that can be read, which also chooses the decoder. Gives the seconds."""
         first = self.build(paths)
-        started = self._clock()
-        for outcome in self._in_order([first] * self.target.streams if first else []):
-            # The run proper meets the same error, and reports it.
-            with suppress(SamesightError):
-                outcome()
-        return self._clock() - started
+        started = self.clock()
+        # The run proper meets the same errors, and reports them.
+        list(self.see([first] * self.target.streams if first else []))
+        return self.clock() - started
 
-    def _in_order(self, paths: Sequence[Path]) -> Generator[Callable[[], _Seen], None, None]:
+    def _in_order(self, paths: Iterable[ImageFile]) -> Generator[Callable[[], Seen], None, None]:
         """For each image, a call that gives what was seen. Work on the next ones has begun by then."""
         streams = self.target.streams
         pool = ThreadPoolExecutor(streams, "samesight")
 
-        def start(path: Path) -> Callable[[], _Seen]:
+        def start(path: ImageFile) -> Callable[[], Seen]:
             if streams > 1:
                 return pool.submit(self._see, path, partial(self._read, path)).result
             # The model stays on the caller's thread, and only decoding runs ahead of it.
             return partial(self._see, path, pool.submit(self._read, path).result)
 
-        begun: deque[Callable[[], _Seen]] = deque()
+        begun: deque[Callable[[], Seen]] = deque()
         try:
             for path in paths:
                 begun.append(start(path))
@@ -201,7 +246,7 @@ class Pipeline:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _read(self, path: Path) -> _Prepared:
+    def _read(self, path: ImageFile) -> _Prepared:
         try:
             image = open_image(path)
         except SamesightError as error:
@@ -219,8 +264,8 @@ class Pipeline:
             self.runner.prepare(prepared.inputs)
             self.compile_s += time.perf_counter() - started
 
-    def _see(self, path: Path, read: Callable[[], _Prepared]) -> _Seen:
-        started = self._clock()
+    def _see(self, path: ImageFile, read: Callable[[], _Prepared]) -> Seen:
+        started = self.clock()
         prepared = read()
         self._prepare_runner(prepared)
         with explained(
@@ -236,7 +281,6 @@ class Pipeline:
             if self.model.adapter:
                 outputs = dict(self.model.adapter(outputs, self.decoder, placement.input, settings))
             result = decoders.decode(self.decoder, outputs, placement, settings)
+        where = str(path.absolute() if isinstance(path, Path) else path)
         # A stream that compiled meanwhile has set the clock back.
-        return _Seen(
-            result, ImageInfo(*placement.image, str(path.absolute())), max(self._clock() - started, 1e-9)
-        )
+        return Seen(result, ImageInfo(*placement.image, where), max(self.clock() - started, 1e-9))

@@ -70,6 +70,10 @@ def _streams(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _ray(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ray", metavar="ADDRESS", help="spread the images over a Ray cluster: HOST:PORT, auto or local")
+
+
 def _runner(parser: argparse.ArgumentParser, **on: Any) -> None:
     parser.add_argument("--on", **{"metavar": "RUNNER[:PRECISION]", "help": _ON} | on)
     parser.add_argument(
@@ -119,7 +123,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="FILE",
-        help="write the results, gzipped if FILE ends in .gz; without it, they are listed",
+        help="write the results to this file or URL, gzipped if it ends in .gz; without it, they are listed",
     )
 
 
@@ -197,12 +201,13 @@ def _convert(parser: argparse.ArgumentParser) -> None:
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
-    "run": ("run a model and record what it sees", _model, _streams, _runner, _run),
+    "run": ("run a model and record what it sees", _model, _streams, _runner, _ray, _run),
     "check": (
         "run a model in fp32 and as it will ship, and compare",
         _model,
         _streams,
         _runner,
+        _ray,
         _check,
         _verdict,
         _causes,
@@ -214,6 +219,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _explain,
         _streams,
         _runner,
+        _ray,
         _check,
         _verdict,
         _reports,

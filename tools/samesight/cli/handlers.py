@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 import samesight
 from samesight.errors import SamesightError, brief
 from samesight.files import check_writable, is_stream
-from samesight.inputs.images import Images, find_images
+from samesight.inputs.anywhere import find_anywhere
+from samesight.inputs.images import Images
 from samesight.reports.terminal import duration, printable
 from samesight.reports.writing import leave_for_bazel, write_bench_reports, write_reports
 from samesight.results.ids import IMAGE_SUFFIXES
 from samesight.results.types import Classes, Detections, Results, SegmentationMap
+from samesight.urls import is_url
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
 from samesight.verdict.words import class_name, count_of
@@ -47,13 +49,16 @@ def _is_stdout(name: str) -> bool:
     return is_stream(Path(name)) and os.path.realpath(name) == os.path.realpath("/dev/stdout")
 
 
-def _outputs(options: Options, *flags: str) -> dict[str, Any]:
+def _outputs(options: Options, *flags: str, urls: Collection[str] = ()) -> dict[str, Any]:
     """Take the output files out of the options, and refuse bad ones before the work."""
     outputs = {flag: options.pop(flag) for flag in flags if flag in options}
     inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels")
     taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
     for flag, name in outputs.items():
-        check_writable(Path(name))
+        if not is_url(name):
+            check_writable(Path(name))
+        elif flag not in urls:
+            raise SamesightError(f"--{flag} {name} is a URL. Name a file on this machine.")
         # As when a shell expands `--out photos/*`.
         if Path(name).suffix.lower() in IMAGE_SUFFIXES:
             raise SamesightError(f"--{flag} would write to an image, {name}. Choose another name.")
@@ -70,19 +75,30 @@ def _conclude(verdict: Verdict, reports: dict[str, Any], images: Images | None =
     return verdict.exit_status
 
 
+def _found(images: list[str] | None) -> list[str] | None:
+    """A wrong path is refused before the work."""
+    return images if images and find_anywhere(images) else None
+
+
 def _compare(options: Options) -> int:
     reports = _outputs(options, *_REPORTS)
-    images = list(find_images(options.pop("images")).values()) if "images" in options else None
+    images = _found(options.pop("images", None))
     return _conclude(samesight.compare(**options), reports, images)
 
 
 def _check(options: Options) -> int:
+    from samesight.datasets.journal import kept_until_done
+
     reports = _outputs(options, *_REPORTS)
     pairs = [entry.partition("=") for entry in options.pop("against_set", [])]
     for key, equals, _ in pairs:
         if not equals:
             raise SamesightError(f"--against-set {key} has no value. Write it like channels=bgr.")
-    return _conclude(samesight.check(**options, against_set={key: value for key, _, value in pairs}), reports)
+    # The page finds local images by the paths in the results.
+    images = options["images"] if any(map(is_url, options["images"])) else None
+    with kept_until_done():
+        verdict = samesight.check(**options, against_set={key: value for key, _, value in pairs})
+        return _conclude(verdict, reports, images)
 
 
 def _explain(options: Options) -> int:
@@ -99,17 +115,18 @@ def _explain(options: Options) -> int:
     del options["model"], options["images"]
     options |= {"reference": first, "candidate": second}
     reports = _outputs(options, *_REPORTS)
-    images = list(find_images(photographs).values()) if photographs else None
+    images = _found(photographs)
     verdict = samesight.explain(options.pop("reference"), options.pop("candidate"), **options)
     return _conclude(verdict, reports, images)
 
 
 def _run(options: Options) -> int:
-    out = _outputs(options, "out").get("out")
+    out = _outputs(options, "out", urls=["out"]).get("out")
     results = samesight.run(**options, out=out)
     assert results.timing is not None
-    lines = [] if out else list(_listing(results))
-    lines += results.notes
+    for line in () if out else _listing(results):
+        _say(printable(line))
+    lines = list(results.notes)
     pace = duration(1 / results.timing.images_per_s)
     lines.append(
         f"{results.name} ({results.device}): {count_of(len(results.by_image), 'image')}, {pace} each."

@@ -1,7 +1,9 @@
 """`samesight check`: run a model as it was trained and as it will ship, and compare."""
 
+import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,18 +11,25 @@ from typing import Any
 from samesight.causes.preprocessing import with_causes_by_running
 from samesight.causes.reruns import Reruns
 from samesight.causes.search import with_causes
+from samesight.datasets.jobs import Job
+from samesight.datasets.journal import Journal
+from samesight.datasets.parts import Weigh, in_memory, judge_in_parts
+from samesight.datasets.recording import LocalWorker, record
 from samesight.errors import SamesightError
 from samesight.files import StrPath
-from samesight.inputs.images import Images, find_images
+from samesight.inputs.anywhere import LocalCopies, find_anywhere, sources_of
+from samesight.inputs.images import ImageFile, Images
 from samesight.layers.finding import check_saveable, with_trail
-from samesight.models.loading import load_model, load_pair
 from samesight.pipeline import Pipeline
+from samesight.results.ids import ImageId
 from samesight.results.store import load_results, names_results
 from samesight.results.types import Results
-from samesight.runners.choice import check_choice, chosen_target, reference_target, target_for, with_streams
+from samesight.runners.choice import check_choice
 from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
-from samesight.verdict.types import Verdict
+from samesight.verdict.types import Status, Verdict
+
+_ONLY_HERE = "Preprocessing and layers are not tried on Ray. Run `explain` on some of the worst images without --ray."
 
 
 def check(
@@ -39,6 +48,7 @@ def check(
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
+    ray: str | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -57,46 +67,87 @@ def check(
         raise SamesightError("--against-set describes a converted model. Name that with --against.")
     if save is not None:
         check_saveable(Path(save), layers and not names_results(against))
-    paths = find_images(images)
-    if on:
+        if ray:
+            raise SamesightError(f"--save needs the search for a layer. {_ONLY_HERE}")
+    sources = sources_of(images)
+    files = find_anywhere(sources)
+    if on and not ray:
         check_choice(on, device, threads)
     recorded = load_results(against) if names_results(against) else None
     if recorded and (on or against_set):
         raise SamesightError(
             f"{against} holds results, which cannot be run. Leave out --on and --against-set."
         )
-    original = load_model(model, weights, config, settings)
-    weigh = partial(judge, precision=precision, min_score=min_score, boxes_only=boxes_only)
-    if recorded:
-        target = chosen_target(None, original.graph, device, threads, exact=True)
-        with Pipeline(original, reference_target(original.graph, target)) as only:
-            only.build(paths.values())
-            verdict = weigh(only.record(paths), recorded)
-            return (
-                with_causes_by_running(verdict, Reruns(only, paths), None, boxes_only) if causes else verdict
-            )
-    original, port = (
-        (original, original) if against is None else load_pair(original, against, against_set or {})
+    job = Job(
+        model=model, weights=weights, config=config, settings=settings, on=on, device=device, threads=threads, streams=streams,
+        against=None if recorded else against, against_set=against_set or {}, reference_only=recorded is not None,
     )
-    # A converted file is judged as it is: more rounding on top would only widen the tolerances.
-    target = target_for(port, on, device, threads, exact=against is not None)
-    target = with_streams(target, streams, len(paths))
-    with (
-        Pipeline(original, reference_target(original.graph, target)) as first,
-        Pipeline(port, target) as second,
-    ):
-        second.build(paths.values())
-        reference = first.record(paths, warm_up=True)
-        second.preferred_decoder = first.decoder
-        candidate = second.record(paths, warm_up=True)
-        verdict = timed(weigh(reference, candidate))
-        if causes and against is not None:
-            settings_used = replace(original.settings, decoder=first.decoder or "auto")
-            verdict = with_causes_by_running(verdict, Reruns(second, paths), settings_used, boxes_only)
-        elif causes:
-            # One model gets the same input on both sides, so its preprocessing cannot be the cause.
-            verdict = with_causes(verdict, boxes_only)
-        return with_trail(verdict, (original, port), second.runner, paths, save) if layers else verdict
+    weigh = partial(judge, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    with Journal(job.facts("check", sources)) as journal:
+        checking = _Check(job, files, journal, recorded, weigh, causes, boxes_only)
+        return checking.on_cluster(ray) if ray else checking.here(layers, save)
+
+
+@dataclass(frozen=True)
+class _Check:
+    job: Job
+    files: Mapping[ImageId, ImageFile]
+    journal: Journal
+    recorded: Results | None
+    """The candidate's results, if it is not run."""
+    weigh: Weigh
+    causes: bool
+    boxes_only: bool
+
+    def here(self, layers: bool, save: StrPath | None) -> Verdict:
+        job, files, samples = self.job, self.files, list(self.files.values())
+        original, port = job.models()
+        with ExitStack() as stack:
+            paths = LocalCopies(files, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            first = stack.enter_context(Pipeline(original, job.reference_target(original, port, len(files))))
+            if self.recorded:
+                reference = record(LocalWorker(first, samples), files, self.journal, "reference")
+                verdict = self.weigh(in_memory(reference.results), self.recorded)
+                if not self.causes:
+                    return verdict
+                return with_causes_by_running(verdict, Reruns(first, paths), None, self.boxes_only)
+            second = stack.enter_context(Pipeline(port, job.target(port, len(files))))
+            # A port that cannot be built says so before the reference takes its time.
+            worker = LocalWorker(second, samples, warm_up=True)
+            reference = record(LocalWorker(first, samples, warm_up=True), files, self.journal, "reference")
+            second.preferred_decoder = first.decoder
+            candidate = record(worker, files, self.journal, "candidate")
+
+            def explain(verdict: Verdict) -> Verdict:
+                if self.causes and job.against is not None:
+                    used = replace(original.settings, decoder=first.decoder or "auto")
+                    verdict = with_causes_by_running(verdict, Reruns(second, paths), used, self.boxes_only)
+                elif self.causes:
+                    # One model gets the same input on both sides, so its preprocessing cannot be the cause.
+                    verdict = with_causes(verdict, self.boxes_only)
+                return with_trail(verdict, (original, port), second.runner, paths, save) if layers else verdict
+
+            return timed(judge_in_parts(reference, candidate, self.weigh, explain))
+
+    def on_cluster(self, address: str) -> Verdict:
+        from samesight.datasets.cluster import ClusterWorker, connected
+
+        samples = list(self.files.values())
+        with connected(address, self.job):
+            first = ClusterWorker(self.job, samples, is_reference=True)
+            reference = record(first, self.files, self.journal, "reference")
+            if self.recorded:
+                return self._from_results(self.weigh(in_memory(reference.results), self.recorded))
+            second = ClusterWorker(self.job, samples, preferred_decoder=first.heading().decoder)
+            candidate = record(second, self.files, self.journal, "candidate")
+        return judge_in_parts(reference, candidate, self.weigh, self._from_results)
+
+    def _from_results(self, verdict: Verdict) -> Verdict:
+        if not self.causes or verdict.status is not Status.DIFFERENT:
+            return verdict
+        verdict = with_causes(verdict, self.boxes_only)
+        explained = any(cause.complete for cause in verdict.causes)
+        return verdict if explained else replace(verdict, notes=[*verdict.notes, _ONLY_HERE])
 
 
 def timed(verdict: Verdict) -> Verdict:

@@ -1,15 +1,19 @@
 """`samesight run`: record what a model sees."""
 
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any
 
-from samesight.files import StrPath, check_writable
-from samesight.inputs.images import Images, find_images
-from samesight.models.loading import load_model
+from samesight.datasets.jobs import Job
+from samesight.datasets.journal import Journal
+from samesight.datasets.parts import count_parts, in_memory
+from samesight.datasets.recording import LocalWorker, Worker, record
+from samesight.files import StrPath
+from samesight.inputs.anywhere import find_anywhere, sources_of
+from samesight.inputs.images import Images
 from samesight.pipeline import Pipeline
-from samesight.results.store import save_results
+from samesight.results.store import check_saveable, save_results
 from samesight.results.types import Results
-from samesight.runners.choice import check_choice, target_for, with_streams
+from samesight.runners.choice import check_choice
 
 
 def run(
@@ -21,29 +25,46 @@ def run(
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
+    ray: str | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
 ) -> Results:
     """Run a model on images, and write the results to `out` if it is given.
 
+    Results go to the disk as they come, and the same call goes on from where one was interrupted.
+
     model: a Hugging Face id or folder, "module:function", an .onnx file, a Detectron2 config or zoo name, an
     .rcnn package, or a torch module.
-    images: files, folders and globs. One that cannot be read or run is named in the results' `failures`.
+    images: files, folders, globs and fsspec URLs. One that cannot be read or run is named in the results' `failures`.
     on: "RUNNER[:PRECISION]"; by default the fastest that this machine has.
     streams: how many images run at once; by default several where the runner can and there are many.
+    ray: "local", "auto" or the address of a Ray cluster to spread the images over.
     config, settings: what the model does not say about itself, in a TOML file or as keywords.
     """
     if out:
-        check_writable(Path(out))
-    paths = find_images(images)
-    if on:
+        check_saveable(out)
+    sources = sources_of(images)
+    files = find_anywhere(sources)
+    if on and not ray:
         check_choice(on, device, threads)
-    loaded = load_model(model, weights, config, settings)
-    target = with_streams(target_for(loaded, on, device, threads), streams, len(paths))
-    with Pipeline(loaded, target) as pipeline:
-        pipeline.build(paths.values())
-        results = pipeline.record(paths)
-    if out:
-        save_results(results, out)
+    job = Job(
+        model=model, weights=weights, config=config, settings=settings, on=on, device=device, threads=threads, streams=streams
+    )
+    with Journal(job.facts("run", sources)) as journal:
+        with ExitStack() as stack:
+            worker: Worker
+            if ray:
+                from samesight.datasets.cluster import ClusterWorker, connected
+
+                stack.enter_context(connected(ray, job))
+                worker = ClusterWorker(job, list(files.values()))
+            else:
+                _, loaded = job.models()
+                pipeline = stack.enter_context(Pipeline(loaded, job.target(loaded, len(files))))
+                worker = LocalWorker(pipeline, list(files.values()))
+            recording = record(worker, files, journal, "run")
+        results = recording.results if count_parts(recording) > 1 else in_memory(recording.results)
+        if out:
+            save_results(results, out)
     return results

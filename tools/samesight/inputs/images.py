@@ -1,6 +1,7 @@
 """Finding image files, naming them, and decoding them to upright RGB."""
 
 import glob
+import io
 import os
 import struct
 import warnings
@@ -13,15 +14,18 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from samesight.errors import SamesightError, explained
-from samesight.files import StrPath
+from samesight.files import MEGABYTE, StrPath
 from samesight.models.settings import Size
 from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
+from samesight.urls import RemoteFile, is_url
 
 MAX_PIXELS = 150_000_000
+MAX_REMOTE_BYTES = 1024 * MEGABYTE
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
 _FORMAT_NAMES = "JPEG, PNG, BMP, PGM or WebP"
 
 Images = StrPath | Iterable[StrPath]
+ImageFile = Path | RemoteFile
 
 
 def find_images(sources: Images) -> dict[ImageId, Path]:
@@ -31,6 +35,8 @@ def find_images(sources: Images) -> dict[ImageId, Path]:
     for source in listed:
         if source == "":
             raise SamesightError("an image's path is empty. Write . for this folder.")
+        if is_url(source):
+            raise SamesightError(f"{source} is a URL, which only run and check take. Copy the images here.")
         with explained(f"cannot look for images in {source!s:.300}", "Name files, folders or globs."):
             # A file reached twice counts once. Links are kept apart: data sets name their images by them.
             paths |= {os.path.abspath(path): path for path in _expand(Path(source))}  # noqa: PTH100
@@ -68,18 +74,19 @@ def _images_under(root: Path) -> list[Path]:
     ]
 
 
-def open_image(path: StrPath) -> Image.Image:
+def open_image(path: StrPath | RemoteFile) -> Image.Image:
     """An RGB Pillow image with its EXIF rotation applied. Alpha is dropped, as in training pipelines."""
     return open_reduced(path, None)[0]
 
 
-def open_reduced(path: StrPath, side: int | None) -> tuple[Image.Image, Size]:
+def open_reduced(path: StrPath | RemoteFile, side: int | None) -> tuple[Image.Image, Size]:
     """The image, and its full size. A JPEG is decoded at a half, quarter or eighth where that leaves `side` pixels."""
     too_large = SamesightError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
     with explained(f"cannot read the image {path}", "Replace it or leave it out."), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        source = io.BytesIO(b"".join(path.chunks(MAX_REMOTE_BYTES))) if isinstance(path, RemoteFile) else path
         try:
-            opened = Image.open(path, formats=_FORMATS)
+            opened = Image.open(source, formats=_FORMATS)
         except Image.DecompressionBombError as error:
             raise too_large from error
         except UnidentifiedImageError as error:

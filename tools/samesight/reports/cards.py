@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from samesight.inputs.images import ImageFile
 from samesight.reports import pictures
 from samesight.reports.document import count_outcomes, to_json
 from samesight.results.boxes import are_rotated, bounds, points
@@ -29,7 +30,7 @@ def clipped(text: str) -> str:
 
 
 class Cards:
-    def __init__(self, verdict: Verdict, photographs: Mapping[ImageId, Path]) -> None:
+    def __init__(self, verdict: Verdict, photographs: Mapping[ImageId, ImageFile]) -> None:
         self._findings = verdict.findings
         self._sides = {"reference": verdict.reference, "candidate": verdict.candidate}
         self._labels = {**verdict.candidate.labels, **verdict.reference.labels}

@@ -3,9 +3,10 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from samesight.files import json_in_pieces
 from samesight.reports import layers
 from samesight.results.boxes import as_bboxes
 from samesight.results.ids import ImageId
@@ -28,8 +29,10 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def report(verdict: Verdict) -> dict[str, Any]:
-    return overview(verdict) | {"images": [_image(verdict, key) for key in verdict.worst_first()]}
+def report(verdict: Verdict) -> Iterator[str]:
+    """Its text, an image at a time."""
+    images = (to_json(_image(verdict, key)) for key in verdict.worst_first())
+    return json_in_pieces(_finite(overview(verdict)), "images", images)
 
 
 def overview(verdict: Verdict) -> dict[str, Any]:
@@ -79,6 +82,7 @@ def _side(results: Results) -> dict[str, Any]:
 
 def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
     findings = verdict.findings[key]
+    sides = [side.by_image.get(key) for side in (verdict.reference, verdict.candidate)]
     differences = [
         {
             "outcome": finding.outcome,
@@ -86,8 +90,8 @@ def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
             "text": finding.text,
             "class": finding.label,
             "errors": dict(finding.errors),
-            "reference": _detection(verdict.reference.by_image.get(key), finding.reference),
-            "candidate": _detection(verdict.candidate.by_image.get(key), finding.candidate),
+            "reference": _detection(sides[0], finding.reference),
+            "candidate": _detection(sides[1], finding.candidate),
         }
         for finding in findings
         if finding.outcome is not Outcome.AGREES

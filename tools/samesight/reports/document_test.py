@@ -5,7 +5,7 @@ from samesight.testing.sample_verdicts import detections_verdict
 
 
 def test_version_1_keeps_its_keys_and_their_meaning():
-    document = json.loads(to_json(report(detections_verdict(skipped={9: "torn"}))))
+    document = json.loads("".join(report(detections_verdict(skipped={9: "torn"}))))
     expected = {
         "format": "samesight-report",
         "version": 1,

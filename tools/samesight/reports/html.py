@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from itertools import islice
-from pathlib import Path
 from string import Template
 from typing import Any
 
+from samesight.inputs.images import ImageFile
 from samesight.reports import causes, layers
 from samesight.reports.cards import Cards, clipped
 from samesight.reports.document import overview, to_json
@@ -25,7 +25,7 @@ _MOST_LINES = 200
 
 def page(
     verdicts: Mapping[str, Verdict],
-    photographs: Mapping[ImageId, Path] | None = None,
+    photographs: Mapping[ImageId, ImageFile] | None = None,
     bench: Mapping[str, Any] | None = None,
 ) -> str:
     """One page, with a tab for each titled verdict. `bench` is a benchmark's JSON, for a table above them."""
@@ -45,7 +45,7 @@ def _embedded(value: Any) -> str:
 
 
 def _section(
-    title: str, verdict: Verdict, photographs: Mapping[ImageId, Path], share: float
+    title: str, verdict: Verdict, photographs: Mapping[ImageId, ImageFile], share: float
 ) -> dict[str, Any]:
     cards = Cards(verdict, photographs)
     names: dict[int, str] = {}

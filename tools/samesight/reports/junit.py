@@ -1,6 +1,9 @@
 """The JUnit report: a case for the verdict, and one for each image."""
 
-from xml.etree import ElementTree
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+from xml.sax.saxutils import escape, quoteattr
 
 from samesight.reports.terminal import printable, summary
 from samesight.verdict.types import Outcome, Status, Verdict
@@ -8,41 +11,54 @@ from samesight.verdict.types import Outcome, Status, Verdict
 _MOST_LINES = 50
 
 
-def junit(*verdicts: Verdict) -> str:
-    """A suite for each verdict."""
-    root = ElementTree.Element("testsuites")
-    for verdict in verdicts:
-        _suite(root, verdict)
-    for element in (root, *root):
-        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
-            element.set(name, str(len(list(element.iter(tag)))))
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+class _Case(NamedTuple):
+    group: str
+    name: str
+    problem: str | None
+    lines: list[str]
 
 
-def _suite(root: ElementTree.Element, verdict: Verdict) -> None:
-    suite = ElementTree.SubElement(root, "testsuite", name=printable(f"samesight: {verdict.candidate.name}"))
+def junit(*verdicts: Verdict) -> Iterator[str]:
+    """Its text, a case at a time, with a suite for each verdict."""
+    counts = [Counter(case.problem for case in _cases(verdict)) for verdict in verdicts]
+    yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {_totals(sum(counts, Counter()))}>\n'
+    for verdict, counted in zip(verdicts, counts, strict=True):
+        yield f"  <testsuite name={_quoted(f'samesight: {verdict.candidate.name}')} {_totals(counted)}>\n"
+        if verdict.causes:
+            listed = "".join(f'<property name="cause" value={_quoted(cause.id)} />' for cause in verdict.causes)
+            yield f"    <properties>{listed}</properties>\n"
+        yield from map(_element, _cases(verdict))
+        yield "  </testsuite>\n"
+    yield "</testsuites>\n"
+
+
+def _cases(verdict: Verdict) -> Iterator[_Case]:
     problem = {Status.SAME: None, Status.DIFFERENT: "failure", Status.UNKNOWN: "error"}[verdict.status]
-    if verdict.causes:
-        properties = ElementTree.SubElement(suite, "properties")
-        for cause in verdict.causes:
-            ElementTree.SubElement(properties, "property", name="cause", value=cause.id)
-    _case(suite, "samesight", "verdict", problem, summary(verdict).splitlines())
+    yield _Case("samesight", "verdict", problem, summary(verdict).splitlines())
     for key, findings in verdict.findings.items():
         listed = [finding for finding in findings if finding.outcome is not Outcome.AGREES]
         listed.sort(key=lambda finding: finding.outcome is not Outcome.DIFFERS)
         # An outlier that the verdict excused must not fail the build.
         failed = verdict.status is Status.DIFFERENT and listed and listed[0].outcome is Outcome.DIFFERS
         lines = [f"{finding.outcome}: {finding.text}" for finding in listed[:_MOST_LINES]]
-        _case(suite, "samesight.images", str(key), "failure" if failed else None, lines)
+        yield _Case("samesight.images", str(key), "failure" if failed else None, lines)
     for key, message in verdict.skipped.items():
-        _case(suite, "samesight.images", str(key), "error", [message])
+        yield _Case("samesight.images", str(key), "error", [message])
 
 
-def _case(suite: ElementTree.Element, group: str, name: str, problem: str | None, lines: list[str]) -> None:
-    case = ElementTree.SubElement(suite, "testcase", classname=group, name=printable(name))
-    if lines:
-        attributes = {"message": printable(lines[0])} if problem else {}
-        ElementTree.SubElement(case, problem or "system-out", attributes).text = "\n".join(
-            map(printable, lines)
-        )
+def _totals(problems: Counter[str | None]) -> str:
+    return f'tests="{problems.total()}" failures="{problems["failure"]}" errors="{problems["error"]}"'
+
+
+def _element(case: _Case) -> str:
+    body = ""
+    if case.lines:
+        tag = case.problem or "system-out"
+        message = f" message={_quoted(case.lines[0])}" if case.problem else ""
+        text = escape("\n".join(map(printable, case.lines)))
+        body = f"<{tag}{message}>{text}</{tag}>"
+    return f'    <testcase classname="{case.group}" name={_quoted(case.name)}>{body}</testcase>\n'
+
+
+def _quoted(text: str) -> str:
+    return quoteattr(printable(text))

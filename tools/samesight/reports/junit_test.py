@@ -10,7 +10,7 @@ from samesight.verdict.types import Status
 
 
 def parsed(*verdicts):
-    return ElementTree.fromstring(junit(*verdicts).encode())
+    return ElementTree.fromstring("".join(junit(*verdicts)).encode())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from samesight.errors import SamesightError
-from samesight.inputs.images import open_image
+from samesight.inputs.images import ImageFile, open_image
 from samesight.results.types import Array
 
 _MAP_SIDE = 720
@@ -21,10 +21,10 @@ _PALETTE = [
 _CHANGED = [0, 0, 0, 0, 255, 0, 64, 255]
 
 
-def photograph(path: Path, longest_side: int) -> tuple[str, tuple[int, int]] | None:
+def photograph(path: ImageFile, longest_side: int) -> tuple[str, tuple[int, int]] | None:
     """A data URL and the full size. None if the file cannot be read here: the page then draws on a blank."""
     # The path may come from a result file: it can be too long for pathlib's test, or a pipe that never ends.
-    if not os.path.isfile(path):  # noqa: PTH113
+    if isinstance(path, Path) and not os.path.isfile(path):  # noqa: PTH113
         return None
     try:
         image = open_image(path)

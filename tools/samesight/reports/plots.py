@@ -1,5 +1,7 @@
 """Histograms of a verdict's errors, for the page."""
 
+import math
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from samesight.verdict.types import Verdict
 
 _BINS = 31  # Odd, so that a signed error has a bar centred on zero.
+# Of more, evenly spaced ones are drawn.
+_MOST_FINDINGS = 50_000
 _TITLES = {
     "box": ("Box error", "worst edge, px"),
     "score": ("Score error", "candidate \N{MINUS SIGN} reference"),
@@ -18,7 +22,9 @@ _TITLES = {
 
 
 def plots(verdict: Verdict) -> list[dict[str, Any]]:
-    errors = [finding.errors for found in verdict.findings.values() for finding in found]
+    step = math.ceil(sum(verdict.counts.values()) / _MOST_FINDINGS) or 1
+    every = (finding.errors for found in verdict.findings.values() for finding in found)
+    errors = list(islice(every, 0, None, step))
     drawn = []
     for name, (title, meaning) in _TITLES.items():
         values = np.array([error[name] for error in errors if name in error])

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from samesight.files import StrPath, write_files
-from samesight.inputs.images import Images, find_images
+from samesight.files import Content, StrPath, write_files
+from samesight.inputs.anywhere import find_anywhere
+from samesight.inputs.images import Images
 from samesight.reports import document
 from samesight.reports.html import page
 from samesight.reports.junit import junit as as_junit
@@ -26,13 +27,13 @@ def write_reports(
 
     images: the photographs for the page, where the results do not say or were recorded on another machine.
     """
-    contents = {}
+    contents: dict[Path, Content] = {}
     if json:
-        contents[Path(json)] = document.to_json(document.report(verdict), indent=1) + "\n"
+        contents[Path(json)] = document.report(verdict)
     if junit:
         contents[Path(junit)] = as_junit(verdict)
     if html:
-        contents[Path(html)] = page({"": verdict}, find_images(images) if images else {})
+        contents[Path(html)] = page({"": verdict}, find_anywhere(images) if images else {})
     write_files(contents)
 
 
@@ -45,7 +46,7 @@ def write_bench_reports(
     html: StrPath | None = None,
 ) -> None:
     """The same for a benchmark's table, and its verdicts by runner."""
-    contents = {}
+    contents: dict[Path, Content] = {}
     if json:
         contents[Path(json)] = document.to_json(bench, indent=1) + "\n"
     if junit:
@@ -66,4 +67,4 @@ def leave_for_bazel(*verdicts: Verdict, whole_test: bool = False) -> None:
     if whole_test and (result := os.environ.get("XML_OUTPUT_FILE")) and not Path(result).exists():
         paths.append(Path(result))
     if paths:
-        write_files(dict.fromkeys(paths, as_junit(*verdicts)))
+        write_files({path: as_junit(*verdicts) for path in paths})

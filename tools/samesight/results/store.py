@@ -5,6 +5,8 @@ import hashlib
 import json
 import math
 import os
+import tempfile
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,12 @@ import numpy as np
 from samesight.errors import SamesightError, explained
 from samesight.files import (
     MEGABYTE,
+    Content,
     StrPath,
     check_writable,
     is_gzipped,
     is_stream,
+    json_in_pieces,
     parse_json,
     read_bytes,
     write_files,
@@ -35,6 +39,7 @@ from samesight.results.types import (
     Tensors,
     Timing,
 )
+from samesight.urls import RemoteFile, is_url, standing_for
 
 MAX_RESULTS_BYTES = 1024 * MEGABYTE
 _FORMAT = "samesight-results"
@@ -47,22 +52,63 @@ def sidecar_path(path: Path) -> Path:
     return path.with_name((path.stem if is_gzipped(path) else path.name) + ".meta")
 
 
+def check_saveable(path: StrPath) -> None:
+    if is_url(path):
+        RemoteFile.at(str(path))
+    else:
+        check_writable(Path(path))
+
+
 def save_results(results: Results, path: StrPath) -> None:
-    """Write detections as a COCO list with its sidecar, and any other kind as one file."""
-    path = Path(path)
-    check_writable(path)
-    document = _describe(results)
-    if results.kind != Detections.kind:
-        for image in document["images"]:
-            image["result"] = _pack(results.by_image[image["id"]])
-        write_files({path: json.dumps(document) + "\n"})
+    """Write detections as a COCO list with its sidecar, and any other kind as one file. The path may be a URL."""
+    if not is_url(path):
+        write_files(_contents(results, Path(path)))
         return
-    rows = to_coco(results.by_image)
-    contents = {path: "[" + ",\n".join(map(json.dumps, rows)) + "]\n"}
-    if not is_stream(path):
-        document["digest"] = _digest(from_coco([row | {"segmentation": None} for row in rows], str(path)))
-        contents[sidecar_path(path)] = json.dumps(document, indent=1) + "\n"
-    write_files(contents)
+    remote = RemoteFile.at(str(path))
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, Path(remote.path).name)
+        write_files(_contents(results, copy))
+        if sidecar_path(copy).exists():
+            _remote_sidecar(remote).upload(sidecar_path(copy))
+        remote.upload(copy)
+
+
+def _contents(results: Results, path: Path) -> dict[Path, Content]:
+    """One image's result at a time is in memory."""
+    check_writable(path)
+    if results.kind != Detections.kind:
+        return {path: _document(results)}
+    digest = hashlib.sha256()
+    listed: dict[Path, Content] = {path: _listing(results, digest)}
+    return listed if is_stream(path) else listed | {sidecar_path(path): _document(results, digest)}
+
+
+def _listing(results: Results, digest: Any) -> Iterator[str]:
+    yield "["
+    separator = ""
+    for key, (own_key, found) in zip(image_ids(results.by_image), results.by_image.items(), strict=True):
+        if rows := to_coco({own_key: found}):
+            yield separator + ",\n".join(map(json.dumps, rows))
+            separator = ",\n"
+            [as_read] = from_coco([row | {"segmentation": None} for row in rows], results.name).by_image.values()
+            _digest_image(digest, key, as_read)
+    yield "]\n"
+
+
+def _document(results: Results, digest: Any = None) -> Iterator[str]:
+    """With a digest, the sidecar of a list, which must be written first."""
+
+    def entry(key: ImageId) -> str:
+        image = {"id": key, **(asdict(results.images[key]) if key in results.images else {})}
+        return json.dumps(image if digest else image | {"result": _pack(results.by_image[key])})
+
+    head = _describe(results) | ({"digest": digest.hexdigest()} if digest else {})
+    yield from json_in_pieces(head, "images", map(entry, results.by_image))
+
+
+def _remote_sidecar(remote: RemoteFile) -> RemoteFile:
+    name = Path(remote.path).name
+    return remote.sibling(remote.path.removesuffix(name) + sidecar_path(Path(name)).name)
 
 
 def names_results(value: Any) -> bool:
@@ -73,8 +119,20 @@ def names_results(value: Any) -> bool:
 
 
 def load_results(path: StrPath) -> Results:
-    """Read what `run` wrote, or COCO results or annotations from any tool. The file may be gzipped."""
-    path = Path(path)
+    """Read what `run` wrote, or COCO results or annotations from any tool. It may be gzipped, or a URL."""
+    if not is_url(path):
+        return _load(Path(path))
+    remote = RemoteFile.at(str(path))
+    with tempfile.TemporaryDirectory() as folder:
+        copy, sidecar = remote.download(Path(folder), MAX_RESULTS_BYTES), _remote_sidecar(remote)
+        with explained(f"cannot read {sidecar}", "Check your access to it."):
+            if sidecar.filesystem.exists(sidecar.path):
+                sidecar.download(Path(folder), MAX_RESULTS_BYTES)
+        with standing_for(copy, remote):
+            return replace(_load(copy), name=remote.url)
+
+
+def _load(path: Path) -> Results:
     document = _read(path)
     if isinstance(document, dict) and "format" in document and "annotations" not in document:
         if document.get("kind") == Detections.kind and document["format"] == _FORMAT:
@@ -101,12 +159,16 @@ def _digest(listed: Results) -> str:
     """Ties a sidecar to its list. It is of the values, so it survives a tool that spells them another way."""
     digest = hashlib.sha256()
     for key, found in listed.by_image.items():
-        assert isinstance(found, Detections)
-        values = np.column_stack([found.boxes, found.scores, found.classes])
-        # Adding zero turns -0.0 into 0.0.
-        plain = np.where(np.isfinite(values), values + 0.0, np.inf).astype("<f8", order="C")
-        digest.update(json.dumps(key).encode() + plain.tobytes())
+        _digest_image(digest, key, found)
     return digest.hexdigest()
+
+
+def _digest_image(digest: Any, key: ImageId, found: Result) -> None:
+    assert isinstance(found, Detections)
+    values = np.column_stack([found.boxes, found.scores, found.classes])
+    # Adding zero turns -0.0 into 0.0.
+    plain = np.where(np.isfinite(values), values + 0.0, np.inf).astype("<f8", order="C")
+    digest.update(json.dumps(key).encode() + plain.tobytes())
 
 
 def _describe(results: Results) -> dict[str, Any]:
@@ -119,10 +181,6 @@ def _describe(results: Results) -> dict[str, Any]:
         "timing": asdict(results.timing) if results.timing else None,
         "labels": dict(results.labels),
         "failures": [{"id": key, "message": message} for key, message in results.failures.items()],
-        "images": [
-            {"id": key, **(asdict(results.images[key]) if key in results.images else {})}
-            for key in results.by_image
-        ],
     }
 
 

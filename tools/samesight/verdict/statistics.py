@@ -1,6 +1,8 @@
 """The few tests that tell a pattern from chance. None assumes that errors are normal."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,22 @@ from samesight.verdict.tolerances import FALSE_ALARM, ROUNDING_BIAS
 _LEAST_TAIL = 0.02
 # Objects in one image come from the same rounded features, and can all be off by this many median errors.
 _SHARED_NOISE = 8
+_verdicts = ContextVar("verdicts", default=1)
+
+
+def false_alarm() -> float:
+    """The chance that one test may fire on a sound port."""
+    return FALSE_ALARM / _verdicts.get()
+
+
+@contextmanager
+def one_of(verdicts: int) -> Iterator[None]:
+    """Makes each test stricter, so that this many verdicts together give no more false alarms than one."""
+    token = _verdicts.set(verdicts)
+    try:
+        yield
+    finally:
+        _verdicts.reset(token)
 
 
 class Grouping(NamedTuple):
@@ -32,7 +50,7 @@ def chance(count: Array | int, total: Array | int, rate: Array | float) -> Float
 
 def allowance(total: int, rate: float) -> int:
     """The most events in `total` trials that chance explains."""
-    return int(np.count_nonzero(chance(np.arange(1, total + 1), total, rate) >= FALSE_ALARM))
+    return int(np.count_nonzero(chance(np.arange(1, total + 1), total, rate) >= false_alarm()))
 
 
 def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:
@@ -41,7 +59,7 @@ def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[t
     counts = np.bincount(group[events], minlength=len(keys))
     odds = chance(counts, sizes, rate) * len(keys)
     for index in np.lexsort((-counts, odds)):
-        if odds[index] < FALSE_ALARM:
+        if odds[index] < false_alarm():
             yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
 
 
@@ -61,7 +79,7 @@ def bias(values: Floats, floor: float) -> float | None:
     if not (middle - below > bar or middle + above < -bar):
         return None
     # So few values can all share a sign by chance, so they must also be nearly equal.
-    if 0.5 ** len(values) >= FALSE_ALARM and np.ptp(values) > abs(middle) * len(values) / 12:
+    if 0.5 ** len(values) >= false_alarm() and np.ptp(values) > abs(middle) * len(values) / 12:
         return None
     return middle
 
@@ -100,7 +118,7 @@ def outlying_groups(
         rate = np.clip(np.median(np.abs(scaled[~inside])) / level, _LEAST_TAIL, 1)
         if rate > len(np.unique(images[inside])) / _SHARED_NOISE:
             continue
-        if chance(needed[index], sizes[index], rate) * len(keys) < FALSE_ALARM:
+        if chance(needed[index], sizes[index], rate) * len(keys) < false_alarm():
             yield grouping.name(int(keys[index])), float(np.median(values[inside]))
 
 

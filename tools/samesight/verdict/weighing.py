@@ -124,7 +124,7 @@ class Evidence:
         cut = self._outcomes.among("threshold", "top_k")
         cut &= np.abs(self._outcomes.score - self._rules.min_score) > self._rules.tolerances.bias_score
         lacks = [int(np.sum(cut & (rows < 0))) for rows in self._outcomes.rows]
-        if statistics.chance(max(lacks), sum(lacks), 0.75) < limits.FALSE_ALARM:
+        if statistics.chance(max(lacks), sum(lacks), 0.75) < statistics.false_alarm():
             yield f"Near the cut, the reference lacks {lacks[0]} detections and the candidate {lacks[1]}: it has moved."
 
     def _raised_threshold(self) -> Iterator[str]:
@@ -138,7 +138,7 @@ class Evidence:
             at_the_cut = self._rules.scores_close(scores, self._rules.min_score, limits.USUAL / 2)
             at_the_cut |= self._rules.scores_close(scores, lowest, limits.USUAL / 2)
             below = int(np.sum((scores < lowest) & ~at_the_cut))
-            if limits.WEAK_LOSS_RATE**below < limits.FALSE_ALARM:
+            if limits.WEAK_LOSS_RATE**below < statistics.false_alarm():
                 yield (
                     f"The {names[1]} has no score under {lowest:.3g}, "
                     f"and lacks {count_of(below, 'detection')} that the {names[0]} has there."

@@ -1,0 +1,135 @@
+"""The results of a run that is under way, each safe on the disk before the next is added."""
+
+import hashlib
+import json
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from samesight.datasets.packing import unpack
+from samesight.datasets.shelves import Database, Shelf
+from samesight.errors import SamesightError
+from samesight.results.ids import ImageId
+from samesight.results.types import ImageInfo, Result
+from samesight.runners.cache import cache_root
+
+_log = logging.getLogger("samesight")
+_VERSION = 1
+_ADVICE = "Free some space. The same command then goes on where this one stopped."
+_OUT_OF_SPACE = ("SQLITE_FULL", "SQLITE_IOERR")
+_DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
+# A write-ahead log survives a kill or a power cut without a sync for each image.
+_SET_UP = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS seen (
+    side TEXT, image TEXT, stamp TEXT, target TEXT, seconds REAL, pace REAL, info TEXT, size INTEGER, result BLOB,
+    UNIQUE (side, image)
+);
+"""
+_postponed: ContextVar[list[Callable[[], None]] | None] = ContextVar("postponed", default=None)
+
+
+class Entry(NamedTuple):
+    packed: bytes
+    image: ImageInfo
+    seconds: float
+
+
+class Journal:
+    """A context manager. Its file is kept after an error, and deleted after success.
+
+    facts: all that determines the results. With None they cannot be told again, and the file is temporary.
+    """
+
+    def __init__(self, facts: object) -> None:
+        name = hashlib.sha256(ascii((_VERSION, facts)).encode()).hexdigest()[:32]
+        self._path: Path | None = None if facts is None else cache_root() / "unfinished" / f"{name}.sqlite"
+        try:
+            self._database = self._open()
+        except (OSError, sqlite3.Error) as error:
+            cause = getattr(error, "sqlite_errorname", "")
+            if cause.startswith(_OUT_OF_SPACE):
+                raise SamesightError(f"cannot keep results in {cache_root()}: {error}. {_ADVICE}") from error
+            if cause.startswith(_DAMAGED):
+                self._delete()
+            else:
+                # The cache is read-only, or the same command is running in another process.
+                _log.info("This run cannot be resumed, since %s cannot be used: %s", self._path, error)
+                self._path = None
+            self._database = self._open()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        empty = False
+        with suppress(SamesightError):
+            empty = not self._database.ask("SELECT 1 FROM seen LIMIT 1")
+        postponed = _postponed.get()
+        if failure:
+            self._database.close()
+        if not failure and postponed is not None:
+            postponed.append(self._delete)
+        elif empty or not failure:
+            # Shelves read on from the file, which is closed with the last of them.
+            self._delete()
+
+    def row_of(self, side: str, key: ImageId, stamp: str) -> int | None:
+        query = "SELECT rowid FROM seen WHERE side = ? AND image = ? AND stamp = ?"
+        found = self._database.ask(query, [side, json.dumps(key), stamp])
+        return int(found[0][0]) if found else None
+
+    def add(self, side: str, key: ImageId, stamp: str, target: str, entry: Entry, pace: float) -> int:
+        """pace: the seconds since the image before it. Gives its row, which takes the place of any earlier one."""
+        info = json.dumps([entry.image.width, entry.image.height, entry.image.path])
+        values = [side, json.dumps(key), stamp, target, entry.seconds, pace, info, len(entry.packed), entry.packed]
+        self._database.ask("REPLACE INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        return int(self._database.ask("SELECT last_insert_rowid()")[0][0])
+
+    def forget(self, side: str) -> None:
+        self._database.ask("DELETE FROM seen WHERE side = ?", [side])
+
+    def columns(self, names: str, row: int) -> tuple[Any, ...]:
+        return tuple(self._database.ask(f"SELECT {names} FROM seen WHERE rowid = ?", [row])[0])
+
+    def shelves(self, rows: Mapping[ImageId, int]) -> tuple[Shelf[Result], Shelf[ImageInfo]]:
+        return (
+            Shelf(self._database, rows, "SELECT result FROM seen WHERE rowid = ?", unpack),
+            Shelf(self._database, rows, "SELECT info FROM seen WHERE rowid = ?", _image_info),
+        )
+
+    def _open(self) -> Database:
+        if self._path:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        database = Database(self._path, _ADVICE)
+        database.connection.executescript(_SET_UP)
+        return database
+
+    def _delete(self) -> None:
+        for ending in ("", "-wal") if self._path else ():
+            with suppress(OSError):
+                os.unlink(f"{self._path}{ending}")  # noqa: PTH108
+
+
+@contextmanager
+def kept_until_done() -> Iterator[None]:
+    """Journals that end within this outlast it if it fails, as when the disk has no room for a report."""
+    deletions: list[Callable[[], None]] = []
+    token = _postponed.set(deletions)
+    try:
+        yield
+    finally:
+        _postponed.reset(token)
+    for delete in deletions:
+        delete()
+
+
+def _image_info(text: str) -> ImageInfo:
+    return ImageInfo(*json.loads(text))
