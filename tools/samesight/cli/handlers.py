@@ -50,7 +50,7 @@ def _is_stdout(name: str) -> bool:
 def _outputs(options: Options, *flags: str) -> dict[str, Any]:
     """Take the output files out of the options, and refuse bad ones before the work."""
     outputs = {flag: options.pop(flag) for flag in flags if flag in options}
-    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels")
+    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels", "plan")
     taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
     for flag, name in outputs.items():
         check_writable(Path(name))
