@@ -1,5 +1,6 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark")
+load(":datasets/dataset_tests.bzl", "dataset_tests")
 load(":format_tests.bzl", "format_tests")
 load(":mixing/repair_tests.bzl", "repair_tests")
 load(":model_tests.bzl", "model_tests")
@@ -36,7 +37,7 @@ py_library(
     ],
 )
 
-# What the `all` extra installs. Detectron2 models also need //detectors.
+# What the `all` extra installs, but for Ray. Detectron2 models also need //detectors.
 py_library(
     name = "all_runners",
     visibility = ["//visibility:public"],
@@ -46,9 +47,6 @@ py_library(
         "@pypi//onnxruntime",
         "@pypi//onnxscript",
         "@pypi//openvino",
-        "@pypi//pandas",
-        "@pypi//pyarrow",
-        "@pypi//ray",
         "@pypi//scikit_image",
         "@pypi//setuptools",
         "@pypi//timm",
@@ -80,6 +78,8 @@ py_library(
     visibility = ["//trt:__pkg__"],
     deps = [":samesight"],
 )
+
+dataset_tests()
 
 format_tests()
 

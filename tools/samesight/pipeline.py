@@ -124,7 +124,9 @@ class Pipeline:
                 return path
         return None
 
-    def record(self, paths: Mapping[ImageId, ImageFile], *, rounds: int = 1, warm_up: bool = False) -> Results:
+    def record(
+        self, paths: Mapping[ImageId, ImageFile], *, rounds: int = 1, warm_up: bool = False
+    ) -> Results:
         """Run every image, `rounds` times over. One that fails is named in the results, and the rest go on."""
         warmup_s = self.warm_up(paths.values()) if warm_up or self.must_warm_up else 0.0
         seen: dict[ImageId, Seen] = {}

@@ -10,7 +10,9 @@ from typing import Any, Literal
 
 from samesight.errors import explained
 
-Group = Literal["runners", "formats", "decoders", "geometry", "writers", "devices", "inputs", "pieces", "onnx"]
+Group = Literal[
+    "runners", "formats", "decoders", "geometry", "writers", "devices", "inputs", "pieces", "onnx"
+]
 
 _TABLE: dict[Group, dict[str, str]] = {
     "runners": {

@@ -14,7 +14,17 @@ from samesight.files import MEGABYTE
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::\w+://)")
 # Each file system has its own word for when, or to what, a file was last changed.
-_VERSION_KEYS = ("size", "mtime", "ETag", "etag", "LastModified", "last_modified", "updated", "created", "CRC")
+_VERSION_KEYS = (
+    "size",
+    "mtime",
+    "ETag",
+    "etag",
+    "LastModified",
+    "last_modified",
+    "updated",
+    "created",
+    "CRC",
+)
 
 
 def is_url(value: object) -> bool:
@@ -50,7 +60,9 @@ class RemoteFile:
 
     def chunks(self, limit: int) -> Iterator[bytes]:
         with explained(f"cannot read {self}", "Check the URL and your access to it."):
-            too_large = SamesightError(f"{self} is over the limit of {limit // MEGABYTE:,} MB. Use a smaller file.")
+            too_large = SamesightError(
+                f"{self} is over the limit of {limit // MEGABYTE:,} MB. Use a smaller file."
+            )
             with self.filesystem.open(self.path, "rb") as file:
                 left = limit
                 if (getattr(file, "size", None) or 0) > limit:

@@ -71,11 +71,14 @@ def _streams(parser: argparse.ArgumentParser) -> None:
 
 
 def _ray(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--ray", metavar="ADDRESS", help="spread the images over a Ray cluster: HOST:PORT, auto or local")
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="spread the images over a Ray cluster: HOST:PORT, auto or local"
+    )
 
 
 def _runner(parser: argparse.ArgumentParser, **on: Any) -> None:
-    parser.add_argument("--on", **{"metavar": "RUNNER[:PRECISION]", "help": _ON} | on)
+    on = {"metavar": "RUNNER[:PRECISION]", "help": _ON} | on
+    parser.add_argument("--on", **on)
     parser.add_argument(
         "--device", help="cpu, cuda, cuda:N, usb:N or pci:N; by default a GPU, if one will do"
     )
@@ -175,7 +178,9 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 def _repair(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 a mix is the same, 1 none is, 2 could not tell."
     _runner(parser, metavar="RUNNER:PRECISION", help="a runner with :fp16, :bf16 or :int8", required=True)
-    parser.add_argument("--out", metavar="FILE", help="the plan (.json), or a typed graph (.onnx) and its plan")
+    parser.add_argument(
+        "--out", metavar="FILE", help="the plan (.json), or a typed graph (.onnx) and its plan"
+    )
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
 

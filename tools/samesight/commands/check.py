@@ -29,7 +29,9 @@ from samesight.verdict.judge import check_min_score, judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
 from samesight.verdict.types import Status, Verdict
 
-_ONLY_HERE = "Preprocessing and layers are not tried on Ray. Run `explain` on some of the worst images without --ray."
+_ONLY_HERE = (
+    "Preprocessing and layers are not tried on Ray. Run `explain` on some of the worst images without --ray."
+)
 
 
 def check(
@@ -79,8 +81,17 @@ def check(
             f"{against} holds results, which cannot be run. Leave out --on and --against-set."
         )
     job = Job(
-        model=model, weights=weights, config=config, settings=settings, on=on, device=device, threads=threads, streams=streams,
-        against=None if recorded else against, against_set=against_set or {}, reference_only=recorded is not None,
+        model=model,
+        weights=weights,
+        config=config,
+        settings=settings,
+        on=on,
+        device=device,
+        threads=threads,
+        streams=streams,
+        against=None if recorded else against,
+        against_set=against_set or {},
+        reference_only=recorded is not None,
     )
     weigh = partial(judge, precision=precision, min_score=min_score, boxes_only=boxes_only)
     with Journal(job.facts("check", sources)) as journal:
@@ -125,7 +136,9 @@ class _Check:
                 elif self.causes:
                     # One model gets the same input on both sides, so its preprocessing cannot be the cause.
                     verdict = with_causes(verdict, self.boxes_only)
-                return with_trail(verdict, (original, port), second.runner, paths, save) if layers else verdict
+                return (
+                    with_trail(verdict, (original, port), second.runner, paths, save) if layers else verdict
+                )
 
             return timed(judge_in_parts(reference, candidate, self.weigh, explain))
 

@@ -49,7 +49,14 @@ def run(
     if on and not ray:
         check_choice(on, device, threads)
     job = Job(
-        model=model, weights=weights, config=config, settings=settings, on=on, device=device, threads=threads, streams=streams
+        model=model,
+        weights=weights,
+        config=config,
+        settings=settings,
+        on=on,
+        device=device,
+        threads=threads,
+        streams=streams,
     )
     with Journal(job.facts("run", sources)) as journal:
         with ExitStack() as stack:

@@ -24,7 +24,7 @@ from samesight.datasets.recording import Heading, LocalWorker, Outcomes
 from samesight.errors import SamesightError, explained, located, require
 from samesight.files import MEGABYTE
 from samesight.inputs.images import ImageFile
-from samesight.pipeline import Pipeline, spread
+from samesight.pipeline import Failure, Pipeline, spread
 from samesight.runners.hardware import default_threads
 
 _log = logging.getLogger("samesight")
@@ -106,21 +106,34 @@ class ClusterWorker:
     """One model for each actor, and an actor for each device."""
 
     def __init__(
-        self, job: Job, files: Sequence[ImageFile], is_reference: bool = False, preferred_decoder: str | None = None
+        self,
+        job: Job,
+        files: Sequence[ImageFile],
+        is_reference: bool = False,
+        preferred_decoder: str | None = None,
     ) -> None:
         self._ray = require("ray", "ray")
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         self._placement: Placement = place(job, nodes)
         job = replace(job, device=self._placement.device)
         self._orders = _Orders(
-            job, is_reference, preferred_decoder, spread(files), len(files), self._placement.cpus, Path.cwd(), __version__
+            job,
+            is_reference,
+            preferred_decoder,
+            spread(files),
+            len(files),
+            self._placement.cpus,
+            Path.cwd(),
+            __version__,
         )
         self._heading: Heading | None = None
 
     def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
         if not files:
             return
-        with explained("the run on Ray failed", "See Ray's logs. The same command goes on where this one stopped."):
+        with explained(
+            "the run on Ray failed", "See Ray's logs. The same command goes on where this one stopped."
+        ):
             for batch in self._dataset(files).iter_batches(batch_size=None, prefetch_batches=0):
                 for answer in map(pickle.loads, batch["answer"]):
                     if isinstance(answer, SamesightError):
@@ -187,7 +200,9 @@ class _Actor:
     def _start(self) -> LocalWorker:
         orders = self._orders
         if orders.version != __version__:
-            raise SamesightError(f"samesight is {__version__}, not {orders.version}. Install one version on all nodes.")
+            raise SamesightError(
+                f"samesight is {__version__}, not {orders.version}. Install one version on all nodes."
+            )
         if home := os.environ.get(_OWN_HOME):
             os.environ["HOME"] = home
         with suppress(OSError):
@@ -203,7 +218,8 @@ class _Actor:
 
 
 def _answers(worker: LocalWorker, start: int, files: bytes) -> Iterator[tuple[Heading, list[Any]]]:
-    outcomes, size = [], 0
+    outcomes: list[tuple[int, Entry | Failure]] = []
+    size = 0
     for index, outcome in worker.see(pickle.loads(files), midway=True):
         if size > _MOST_ANSWER_BYTES:
             yield worker.heading(), outcomes

@@ -32,7 +32,11 @@ class Job:
     def models(self) -> tuple[Model, Model]:
         """The original and the port, which are one unless a converted model was named."""
         original = load_model(self.model, self.weights, self.config, self.settings)
-        return (original, original) if self.against is None else load_pair(original, self.against, self.against_set)
+        return (
+            (original, original)
+            if self.against is None
+            else load_pair(original, self.against, self.against_set)
+        )
 
     def target(self, port: Model, images: int) -> Target:
         # A converted file is judged as it is: more rounding on top would only widen the tolerances.
@@ -57,7 +61,14 @@ class Job:
         code = [str(model).rpartition(":")[0] for model in models]
         values = [*models, self.weights, self.config, *self.settings.values(), *self.against_set.values()]
         named = [*values, *code, *(f"{module.replace('.', '/')}.py" for module in code)]
-        options = (values, list(self.settings), list(self.against_set), self.on, self.device, self.reference_only)
+        options = (
+            values,
+            list(self.settings),
+            list(self.against_set),
+            self.on,
+            self.device,
+            self.reference_only,
+        )
         return __version__, command, str(Path.cwd()), list(map(str, sources)), options, list(_stamps(named))
 
 

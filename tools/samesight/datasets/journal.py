@@ -89,7 +89,17 @@ class Journal:
     def add(self, side: str, key: ImageId, stamp: str, target: str, entry: Entry, pace: float) -> int:
         """pace: the seconds since the image before it. Gives its row, which takes the place of any earlier one."""
         info = json.dumps([entry.image.width, entry.image.height, entry.image.path])
-        values = [side, json.dumps(key), stamp, target, entry.seconds, pace, info, len(entry.packed), entry.packed]
+        values = [
+            side,
+            json.dumps(key),
+            stamp,
+            target,
+            entry.seconds,
+            pace,
+            info,
+            len(entry.packed),
+            entry.packed,
+        ]
         self._database.ask("REPLACE INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         return int(self._database.ask("SELECT last_insert_rowid()")[0][0])
 

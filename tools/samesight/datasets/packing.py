@@ -12,7 +12,10 @@ def pack(result: Result) -> bytes:
     """A line of JSON, and after it the arrays that it describes."""
     extra: object = None
     if isinstance(result, Detections):
-        arrays, extra = {"boxes": result.boxes, "scores": result.scores, "classes": result.classes}, result.masks
+        arrays, extra = (
+            {"boxes": result.boxes, "scores": result.scores, "classes": result.classes},
+            result.masks,
+        )
     elif isinstance(result, SegmentationMap):
         arrays, extra = {"classes": result.classes}, result.near_ties
     else:

@@ -34,7 +34,9 @@ def needed_device(job: Job, has_gpus: bool) -> str | None:
     runner = (job.on or "").partition(":")[0].strip().lower()
     device = (job.device or "").strip().lower()
     if ":" in device:
-        raise SamesightError(f"--device {job.device} names one device, and with --ray the cluster assigns them. Leave it out.")
+        raise SamesightError(
+            f"--device {job.device} names one device, and with --ray the cluster assigns them. Leave it out."
+        )
     if runner == "edgetpu":
         return "edgetpu"
     on_the_cpu = runner in _CPU_ONLY or str(job.against or job.model).lower().endswith(".tflite")
@@ -48,7 +50,9 @@ def place(job: Job, nodes: Sequence[Mapping[str, float]]) -> Placement:
     able = [(cpus, devices) for cpus, devices in able if cpus >= max(job.threads or 1, 1) and devices != 0]
     if not able:
         wanted = count_of(job.threads or 1, "CPU") + (f' and the resource "{resource}"' if resource else "")
-        raise SamesightError(f"no node of the Ray cluster has {wanted}. Check `ray status`, --threads and --device.")
+        raise SamesightError(
+            f"no node of the Ray cluster has {wanted}. Check `ray status`, --threads and --device."
+        )
     each = job.threads or max(min(cpus // (devices or 1) for cpus, devices in able), 1)
     actors = sum(min(cpus // each, devices or cpus) for cpus, devices in able)
     # Without a claim on a GPU, an actor must not take one that it happens to see.

@@ -88,7 +88,9 @@ def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal,
         journal.forget(side)
         rows = {}
     elif rows:
-        _log.info("Going on from an interrupted run, with %s of %s images done", f"{len(rows):,}", f"{len(files):,}")
+        _log.info(
+            "Going on from an interrupted run, with %s of %s images done", f"{len(rows):,}", f"{len(files):,}"
+        )
     keys = [key for key in files if key not in rows]
     failures = Failures(len(files))
     with (
@@ -102,10 +104,14 @@ def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal,
                 failures.add(key, outcome, bool(rows))
             else:
                 target = target or worker.heading().target
-                rows[key] = journal.add(side, key, stamp_of(files[key]), target, outcome, max(now - before, 1e-9))
+                rows[key] = journal.add(
+                    side, key, stamp_of(files[key]), target, outcome, max(now - before, 1e-9)
+                )
             before = now
             progress.update()
-    return _recording(worker.heading(), {key: rows[key] for key in files if key in rows}, journal, files, failures)
+    return _recording(
+        worker.heading(), {key: rows[key] for key in files if key in rows}, journal, files, failures
+    )
 
 
 def _recording(

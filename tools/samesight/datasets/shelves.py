@@ -17,7 +17,9 @@ class Database:
 
     def __init__(self, path: Path | None, advice: str) -> None:
         self._where, self._advice = path.parent if path else "the temporary folder", advice
-        self.connection = sqlite3.connect(path or "", timeout=0, isolation_level=None, check_same_thread=False)
+        self.connection = sqlite3.connect(
+            path or "", timeout=0, isolation_level=None, check_same_thread=False
+        )
         self.close = weakref.finalize(self, self.connection.close)
 
     def ask(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:

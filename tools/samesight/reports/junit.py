@@ -25,7 +25,9 @@ def junit(*verdicts: Verdict) -> Iterator[str]:
     for verdict, counted in zip(verdicts, counts, strict=True):
         yield f"  <testsuite name={_quoted(f'samesight: {verdict.candidate.name}')} {_totals(counted)}>\n"
         if verdict.causes:
-            listed = "".join(f'<property name="cause" value={_quoted(cause.id)} />' for cause in verdict.causes)
+            listed = "".join(
+                f'<property name="cause" value={_quoted(cause.id)} />' for cause in verdict.causes
+            )
             yield f"    <properties>{listed}</properties>\n"
         yield from map(_element, _cases(verdict))
         yield "  </testsuite>\n"

@@ -90,7 +90,9 @@ def _listing(results: Results, digest: Any) -> Iterator[str]:
         if rows := to_coco({own_key: found}):
             yield separator + ",\n".join(map(json.dumps, rows))
             separator = ",\n"
-            [as_read] = from_coco([row | {"segmentation": None} for row in rows], results.name).by_image.values()
+            [as_read] = from_coco(
+                [row | {"segmentation": None} for row in rows], results.name
+            ).by_image.values()
             _digest_image(digest, key, as_read)
     yield "]\n"
 

@@ -21,3 +21,10 @@ def write_images(folder: Path, sizes: Sequence[tuple[int, int]] = SIZES) -> list
     for index, (path, size) in enumerate(zip(paths, sizes, strict=True)):
         blotches(*size, seed=index).save(path)
     return paths
+
+
+def write_many(folder: Path, count: int) -> Path:
+    """A new folder of small ones, all unlike."""
+    folder.mkdir()
+    write_images(folder, [(24, 16)] * count)
+    return folder

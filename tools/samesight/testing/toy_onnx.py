@@ -36,3 +36,26 @@ def channel_classifier(
         logits = Mul(means, gain)
     }}"""
     return write_onnx(path, graph)
+
+
+def grid_detector(path: Path, shift: float = 0, cells: int = 4) -> Path:
+    """A detector with a box in each cell of a grid, whose brightness gives its score and moves it a little."""
+    side = 16 * cells
+    corners = [
+        16 * cell + edge + shift
+        for y in range(cells)
+        for x in range(cells)
+        for cell, edge in ((x, 1), (y, 1), (x, 13), (y, 13))
+    ]
+    count = cells**2
+    graph = f"""(float[1, 3, {side}, {side}] x) => (float[{count}, 4] boxes, int64[{count}] labels, float[{count}] scores)
+        <float[{count}, 4] grid = {{{str(corners)[1:-1]}}}, int64[{count}] kinds = {{{str([n % 3 for n in range(count)])[1:-1]}}},
+        int64[1] one = {{1}}, int64[1] flat = {{-1}}> {{
+        gray = ReduceMean(x, one)
+        pooled = AveragePool<kernel_shape = [16, 16], strides = [16, 16]>(gray)
+        scores = Reshape(pooled, flat)
+        column = Unsqueeze(scores, one)
+        boxes = Add(grid, column)
+        labels = Identity(kinds)
+    }}"""
+    return write_onnx(path, graph)

@@ -1,0 +1,33 @@
+"""Tests and the benchmark of runs over whole data sets."""
+
+load("//tools/bazel:defs.bzl", "benchmark", "device_test")
+
+_ONNX = [":testing", "@pypi//onnx", "@pypi//onnxruntime"]
+_RAY = ["@pypi//pandas", "@pypi//pyarrow", "@pypi//ray"]
+
+def dataset_tests(name = "datasets_test"):
+    """Declares the targets.
+
+    Args:
+      name: That of the tests that need no Ray.
+    """
+    device_test(
+        name = name,
+        srcs = native.glob(["datasets/*_test.py"], exclude = ["datasets/cluster_test.py"]) + ["urls_test.py"],
+        deps = _ONNX,
+    )
+
+    for suffix, manual in (("test", False), ("long_test", True)):
+        device_test(
+            name = "cluster_" + suffix,
+            srcs = ["datasets/cluster_test.py"],
+            manual = manual,
+            deps = _ONNX + _RAY,
+        )
+
+    benchmark(
+        name = "dataset_benchmark",
+        testonly = True,
+        srcs = ["benchmarks/datasets.py"],
+        deps = _ONNX + _RAY,
+    )

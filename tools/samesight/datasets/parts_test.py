@@ -1,0 +1,100 @@
+import json
+import pickle
+import tracemalloc
+from xml.etree import ElementTree
+
+import pytest
+
+import samesight
+from samesight.datasets import parts
+from samesight.testing.toy_images import write_many
+from samesight.testing.toy_onnx import grid_detector, write_onnx
+from samesight.verdict.statistics import allowance, one_of
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_MOST_IMAGES", 20)
+    return grid_detector(tmp_path / "model.onnx")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_many(tmp_path / "photos", 70)
+
+
+@pytest.mark.parametrize(("shift", "status"), [(0, "same"), (2, "different")])
+def test_the_parts_find_what_the_whole_does(tmp_path, model, photos, shift, status):
+    port = grid_detector(tmp_path / "port.onnx", shift)
+    verdict = samesight.check(model, photos, on="onnxruntime", against=port)
+    whole = samesight.compare(*(samesight.run(each, photos, on="onnxruntime") for each in (model, port)))
+    assert verdict.status == whole.status == status
+    assert "judged in 3 parts" in verdict.notes[-1]
+    assert dict(verdict.findings) == whole.findings
+    assert [cause.id for cause in verdict.causes] == [cause.id for cause in whole.causes]
+    reports = {kind: tmp_path / f"report.{kind}" for kind in ("json", "junit", "html")}
+    samesight.write_reports(verdict, **reports)
+    assert len(json.loads(reports["json"].read_text())["images"]) == 70
+    assert ElementTree.parse(reports["junit"]).getroot().get("tests") == "71"
+    assert pickle.loads(pickle.dumps(verdict)).counts == whole.counts
+
+
+def test_a_fault_in_the_last_part_alone_is_found(tmp_path, model, photos, monkeypatch):
+    real, sides = samesight.pipeline.open_image, []
+
+    def open_image(path):
+        sides.append(path.stem)
+        return real(path).rotate(180) if path.stem == "10" and sides.count("10") == 2 else real(path)
+
+    monkeypatch.setattr(samesight.pipeline, "open_image", open_image)
+    verdict = samesight.check(model, photos, on="onnxruntime")
+    assert verdict.status == "different"
+    assert verdict.worst_first()[0] == 10
+    assert '"different" for 1.' in verdict.notes[-1]
+
+
+def test_an_unreadable_image_withholds_same(model, photos):
+    (photos / "5.png").write_text("torn")
+    verdict = samesight.check(model, photos, on="onnxruntime")
+    assert (verdict.status, list(verdict.skipped)) == ("could not tell", [5])
+    assert verdict.reasons == ["1 image could not be compared. The other 69 are the same."]
+
+
+def test_parts_in_which_nothing_was_found_have_no_say(model, photos):
+    best = sorted(
+        max(found.scores) for found in samesight.run(model, photos, on="onnxruntime").by_image.values()
+    )
+    assert samesight.check(model, photos, on="onnxruntime", min_score=best[-1]).same
+    assert samesight.check(model, photos, on="onnxruntime", min_score=1).status == "could not tell"
+
+
+def test_many_verdicts_share_one_verdict_s_false_alarms():
+    alone = allowance(10_000, 0.01)
+    with one_of(1000):
+        assert allowance(10_000, 0.01) > alone
+    assert allowance(10_000, 0.01) == alone
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_memory_does_not_grow_with_the_results(tmp_path, monkeypatch, command):
+    monkeypatch.setattr(parts, "_MOST_BYTES", 1)
+    model = write_onnx(
+        tmp_path / "echo.onnx", "(float[1, 3, 64, 64] x) => (float[1, 3, 64, 64] y) { y = Neg(x) }"
+    )
+    result_bytes = 3 * 64 * 64 * 4
+
+    def peak(count):
+        photos = write_many(tmp_path / str(count), count)
+        tracemalloc.start()
+        try:
+            if command == "run":
+                samesight.run(model, photos, on="onnxruntime", decoder="tensors", out=tmp_path / "out.json")
+            else:
+                verdict = samesight.check(model, photos, on="onnxruntime", decoder="tensors")
+                samesight.write_reports(verdict, json=tmp_path / "out.json", junit=tmp_path / "out.xml")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(2)
+    assert peak(240) - peak(40) < 200 * result_bytes / 10
