@@ -1,6 +1,8 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark")
+load(":datasets/dataset_tests.bzl", "dataset_tests")
 load(":format_tests.bzl", "format_tests")
+load(":mixing/repair_tests.bzl", "repair_tests")
 load(":model_tests.bzl", "model_tests")
 load(":verdict_tests.bzl", "verdict_tests")
 
@@ -13,6 +15,8 @@ py_library(
             "**/*_test.py",
             "benchmarks/**",
             "conftest.py",
+            "mixing/benchmarks/**",
+            "mixing/fixtures/**",
             "testing/**",
         ],
     ),
@@ -21,6 +25,7 @@ py_library(
     deps = [
         "//tools:import_root",
         "@pypi//filelock",
+        "@pypi//fsspec",
         "@pypi//numpy",
         "@pypi//pillow",
         "@pypi//platformdirs",
@@ -32,7 +37,7 @@ py_library(
     ],
 )
 
-# What the `all` extra installs. Detectron2 models also need //detectors.
+# What the `all` extra installs, but for Ray. Detectron2 models also need //detectors.
 py_library(
     name = "all_runners",
     visibility = ["//visibility:public"],
@@ -74,8 +79,12 @@ py_library(
     deps = [":samesight"],
 )
 
+dataset_tests()
+
 format_tests()
 
 model_tests()
+
+repair_tests()
 
 verdict_tests()

@@ -70,8 +70,15 @@ def _streams(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _ray(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="spread the images over a Ray cluster: HOST:PORT, auto or local"
+    )
+
+
 def _runner(parser: argparse.ArgumentParser, **on: Any) -> None:
-    parser.add_argument("--on", metavar="RUNNER[:PRECISION]", help=_ON, **on)
+    on = {"metavar": "RUNNER[:PRECISION]", "help": _ON} | on
+    parser.add_argument("--on", **on)
     parser.add_argument(
         "--device", help="cpu, cuda, cuda:N, usb:N or pci:N; by default a GPU, if one will do"
     )
@@ -119,7 +126,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="FILE",
-        help="write the results, gzipped if FILE ends in .gz; without it, they are listed",
+        help="write the results to this file or URL, gzipped if it ends in .gz; without it, they are listed",
     )
 
 
@@ -168,6 +175,16 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _repair(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 0 a mix is the same, 1 none is, 2 could not tell."
+    _runner(parser, metavar="RUNNER:PRECISION", help="a runner with :fp16, :bf16 or :int8", required=True)
+    parser.add_argument(
+        "--out", metavar="FILE", help="the plan (.json), or a typed graph (.onnx) and its plan"
+    )
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
+    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+
+
 def _bench(parser: argparse.ArgumentParser) -> None:
     _model(parser, images="*")
     _streams(parser)
@@ -189,12 +206,13 @@ def _convert(parser: argparse.ArgumentParser) -> None:
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
-    "run": ("run a model and record what it sees", _model, _streams, _runner, _run),
+    "run": ("run a model and record what it sees", _model, _streams, _runner, _ray, _run),
     "check": (
         "run a model in fp32 and as it will ship, and compare",
         _model,
         _streams,
         _runner,
+        _ray,
         _check,
         _verdict,
         _causes,
@@ -206,10 +224,12 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _explain,
         _streams,
         _runner,
+        _ray,
         _check,
         _verdict,
         _reports,
     ),
+    "repair": ("find the fastest mix of precisions that sees the same", _model, _repair, _min_score),
     "bench": ("time runners, and check each one's results", _bench, _min_score, _reports),
     "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),
