@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_test")
 load("@rules_python//python:defs.bzl", "py_binary", "py_test")
-load(":devices.bzl", "ACCELERATORS")
+load(":devices.bzl", "ACCELERATORS", "device_attributes")
 
 _NEEDS = {
     "chromium": Label("@chromium//:anchor"),
@@ -30,18 +30,8 @@ def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = F
         fail("{} has no srcs.".format(name))
     make_test = _pytest if srcs[0].endswith(".py") else _gtest
     for device in devices:
-        attrs = _with_needs(needs, kwargs)
-        _extend(attrs, tags = [device] + (["manual"] if manual else []))
-        if device != "cpu":
-            _extend(
-                attrs,
-                tags = ["exclusive-if-local"],
-                env_inherit = ["ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"],
-                target_compatible_with = select({
-                    Label(":with_" + device): [],
-                    "//conditions:default": [Label("@platforms//:incompatible")],
-                }),
-            )
+        attrs = device_attributes(device, _with_needs(needs, kwargs))
+        _extend(attrs, tags = ["manual"] if manual else [])
         make_test(name if device == "cpu" else name + "_" + device, srcs, deps, device, attrs)
 
 def benchmark(name, srcs, deps = [], needs = [], **kwargs):
