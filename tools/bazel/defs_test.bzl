@@ -10,7 +10,7 @@ def defs_test(name):
       name: The prefix of the tests.
     """
     device_test(name = "py", srcs = ["a_test.py", "helper.py"], devices = ["cpu", "gpu"], manual = True)
-    device_test(name = "cc", srcs = ["a_test.cc"], devices = ["npu"], manual = True)
+    device_test(name = "cc", srcs = ["a_test.cc"], devices = ["npu"], manual = True, exec_properties = {"test.memory": "8G"})
     rules = {each: native.existing_rule(each) for each in ["py", "py_gpu", "cc", "cc_npu"]}
 
     env = loadingtest.make(name)
@@ -25,6 +25,12 @@ def defs_test(name):
         "tags",
         [[tag for tag in sorted(rules[each]["tags"]) if not tag.startswith("_")] for each in ["py", "cc_npu"]],
         [["cpu", "manual"], ["exclusive-if-local", "manual", "npu"]],
+    )
+    loadingtest.equals(
+        env,
+        "worker_pools",
+        [dict(rules[each]["exec_properties"]) for each in ["py", "py_gpu", "cc_npu"]],
+        [{}, {"test.Pool": "gpu"}, {"test.Pool": "npu", "test.memory": "8G"}],
     )
     loadingtest.equals(
         env,

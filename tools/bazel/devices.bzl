@@ -2,6 +2,10 @@
 
 ACCELERATORS = ["gpu", "edgetpu", "npu"]
 
+# On some processors OpenBLAS computes wrongly unless the host steers it.
+_BLAS_VARIABLES = ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
+_DEVICE_VARIABLES = ["ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"]
+
 def device_attributes(device, attrs):
     """Extends a test rule's attributes with what makes it a test of one device.
 
@@ -14,21 +18,31 @@ def device_attributes(device, attrs):
     """
     if device not in ["cpu"] + ACCELERATORS:
         fail("{} is no device. Choose from cpu, {}.".format(repr(device), ", ".join(ACCELERATORS)))
-    additions = {"tags": [device]}
-    if device != "cpu":
-        additions = {
-            "env_inherit": ["ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"],
-            "tags": [device, "exclusive-if-local"],
-            "target_compatible_with": select({
-                Label(":with_" + device): [],
-                "//conditions:default": [Label("@platforms//:incompatible")],
-            }),
-        }
+    if device == "cpu":
+        return _extended(attrs, tags = [device], env_inherit = _unless_remote(_BLAS_VARIABLES))
+    return _extended(
+        attrs,
+        tags = [device, "exclusive-if-local"],
+        env_inherit = _unless_remote(_BLAS_VARIABLES + _DEVICE_VARIABLES),
+        target_compatible_with = select({
+            Label(":with_" + device): [],
+            "//conditions:default": [Label("@platforms//:incompatible")],
+        }),
+    ) | {
+        # With the prefix, the test is still compiled on a worker without the device.
+        "exec_properties": {"test.Pool": device} | attrs.get("exec_properties", {}),
+    }
+
+def _extended(attrs, **additions):
     return attrs | {key: attrs.get(key, []) + values for key, values in additions.items()}
+
+def _unless_remote(variables):
+    return select({Label("//tools/remote:on_worker"): [], "//conditions:default": variables})
 
 def _local_devices_impl(ctx):
     ctx.watch(ctx.attr._probe)
-    present = [each for each in ACCELERATORS if ctx.execute([ctx.attr._probe, each]).return_code == 0]
+    candidates = [] if ctx.getenv("SAMESIGHT_REMOTE") else ACCELERATORS
+    present = [each for each in candidates if ctx.execute([ctx.attr._probe, each]).return_code == 0]
     ctx.file("present.bzl", "PRESENT = {}\n".format(present))
     ctx.file("BUILD")
 

@@ -7,7 +7,10 @@ py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
-    visibility = ["//tools/testkit:__pkg__"],
+    visibility = [
+        "//tools/remote:__pkg__",
+        "//tools/testkit:__pkg__",
+    ],
     deps = [
         "//tools:import_root",
         "@pypi//packaging",

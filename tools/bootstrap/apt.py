@@ -36,6 +36,14 @@ def unpack(packages: Sequence[str], destination: Path, *, source: str | None = N
             _extract(["dpkg", "--extract", archive, destination], archive, destination)
 
 
+def unpack_with_dependencies(packages: Sequence[str], destination: Path, *, source: str) -> None:
+    """Unpacks `packages` and all that they need, down to libc, whatever this machine has installed."""
+    verb = ["-oDir::State::status=/dev/null", "install", "--download-only", "--no-install-recommends", "--yes"]
+    with _downloaded(verb, packages, source) as folder:
+        for archive in folder.glob("cache/archives/*.deb"):
+            _extract(["dpkg", "--extract", archive, destination], archive, destination)
+
+
 def unpack_sources(packages: Sequence[str], destination: Path, *, source: str) -> None:
     """Unpacks each package's sources, as their makers released them, into a folder of its name."""
     with _downloaded(["source", "--download-only"], packages, source.replace("deb", "deb-src", 1)) as folder:

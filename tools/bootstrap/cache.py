@@ -31,13 +31,17 @@ def _private_folder(path: Path) -> Path:
     return path
 
 
+def folder_name(name: str, recipe: str) -> str:
+    return f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+
+
 def cached_folder(name: str, recipe: str, build: Callable[[Path], None], *, must_hold: str = MARKER) -> Path:
     """The folder that `build` fills, one for each `recipe`.
 
     Environments record their own path and so can't be renamed into place. A marker, written last, makes
     the folder count instead. It stops counting when `must_hold`, a path inside it, is gone or dangles.
     """
-    folder = cache_root() / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    folder = cache_root() / folder_name(name, recipe)
 
     def is_complete() -> bool:
         return (folder / MARKER).exists() and (folder / must_hold).exists()

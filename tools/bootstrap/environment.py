@@ -22,8 +22,16 @@ print(os.path.realpath(sys.executable))
 
 
 def locked_environment() -> Path:
-    pins = re.sub(r"^\s*#.*\n", "", LOCK.read_text(), flags=re.MULTILINE)
-    return cached_folder("python", PYTHON + pins, _build, must_hold="bin/python")
+    return environment_of("python", LOCK, "the locked Python packages (3 GB to download, once)")
+
+
+def environment_of(name: str, lock: Path, contents: str) -> Path:
+    """An environment in the cache with the packages of `lock`, which `contents` names for the user."""
+    return cached_folder(name, pins(lock), lambda folder: _build(folder, lock, contents), must_hold="bin/python")
+
+
+def pins(lock: Path) -> str:
+    return PYTHON + re.sub(r"^\s*#.*\n", "", lock.read_text(), flags=re.MULTILINE)
 
 
 def _base_interpreter() -> Path:
@@ -33,7 +41,7 @@ def _base_interpreter() -> Path:
     return conda_prefix("interpreter", [f"python={PYTHON}"]) / "bin/python"
 
 
-def _build(folder: Path) -> None:
+def _build(folder: Path, lock: Path, contents: str) -> None:
     base = _base_interpreter()
     python = folder / "bin/python"
     check_disk = f"Check that {folder.parent} has 12 GB free"
@@ -41,8 +49,8 @@ def _build(folder: Path) -> None:
     # /tmp is often held in memory, and too small for these wheels.
     with tempfile.TemporaryDirectory(dir=folder) as downloads:
         run_step(
-            "Installing the locked Python packages (3 GB to download, once)",
-            [python, "-I", "-m", "pip", "install", "--no-deps", "--no-compile", "--requirement", LOCK],
+            f"Installing {contents}",
+            [python, "-I", "-m", "pip", "install", "--no-deps", "--no-compile", "--requirement", lock],
             advice=f"{check_disk} and that pip can reach its index, then run this again.",
             env={"TMPDIR": downloads, "PIP_USER": "0"},
         )

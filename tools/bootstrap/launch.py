@@ -34,6 +34,8 @@ def main() -> NoReturn:
 
 
 def _set_up(program: str) -> list[str]:
+    if program == "bazel" and "--config=remote" in sys.argv:  # The workers have the packages.
+        return bazel_command()
     if program == "buildifier":
         return [str(bazel_prefix() / "bin/buildifier")]
     # Bazel would build this itself, but its progress is easier to follow out here.

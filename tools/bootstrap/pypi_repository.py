@@ -1,4 +1,4 @@
-"""Writes Bazel's @pypi repository into the working directory. Runs inside the locked environment."""
+"""Writes this machine's side of @pypi into the working directory. Runs inside the locked environment."""
 
 import compileall
 import sys
@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from bootstrap.cache import MARKER
 
 _HEADER = """\
-load("@rules_python//python:defs.bzl", "py_library", "py_runtime", "py_runtime_pair")
+load("@rules_python//python:defs.bzl", "py_library", "py_runtime")
 package(default_visibility = ["//visibility:public"])
 py_runtime(
     name = "runtime",
@@ -23,7 +23,6 @@ py_runtime(
     python_version = "PY3",
     stub_shebang = "#!/usr/bin/env -S '{interpreter}'",
 )
-py_runtime_pair(name = "runtimes", py3_runtime = ":runtime")
 """
 
 
@@ -59,8 +58,8 @@ def top_level_paths(distribution: metadata.Distribution) -> set[str]:
     return paths
 
 
-def main() -> None:
-    site_packages = sysconfig.get_path("purelib")
+def prepare_packages(site_packages: str) -> dict[str, set[str]]:
+    """Compiles the bytecode. Gives each package's name in Bazel, with the paths of it and all that it needs."""
     installed: dict[str, metadata.Distribution] = {
         canonicalize_name(each.name): each for each in metadata.distributions(path=[site_packages])
     }
@@ -70,20 +69,20 @@ def main() -> None:
     # failures are ignored, as pip ignores them.
     with warnings.catch_warnings(action="ignore"):
         compileall.compile_dir(site_packages, quiet=2, workers=0)
+    return {
+        name.replace("-", "_"): {path for each in dependency_closure(name, installed) for path in paths[each]}
+        for name in sorted(installed)
+    }
 
+
+def main() -> None:
+    site_packages = sysconfig.get_path("purelib")
     # An empty environment hides the system's packages from tests, and from the processes that they start.
     venv.create("interpreter", symlinks=True)
     build = _HEADER.format(interpreter=Path("interpreter/bin/python").absolute())
-    for name in sorted(installed):
-        target = name.replace("-", "_")
-        data = {
-            f"site-packages/{path}" for each in dependency_closure(name, installed) for path in paths[each]
-        }
-        build += f'py_library(name = "_{target}", data = {sorted(data)}, imports = ["site-packages"])\n'
-        Path(target).mkdir()
-        Path(target, "BUILD").write_text(
-            f'alias(name = "{target}", actual = "//:_{target}", visibility = ["//visibility:public"])\n'
-        )
+    for name, paths in prepare_packages(site_packages).items():
+        data = sorted(f"site-packages/{path}" for path in paths)
+        build += f'py_library(name = "_{name}", data = {data}, imports = ["site-packages"])\n'
     Path("BUILD").write_text(build)
     Path("site-packages").symlink_to(site_packages)
     Path("files_to_watch").write_text(f"{sys.executable}\n{Path(sys.prefix, MARKER)}\n")

@@ -47,6 +47,8 @@ def chromium() -> Path:
     _check_declared("chromium")
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     if browser is None:
+        if under_bazel_test():  # On a remote worker, where a skip would be cached as everyone's pass.
+            pytest.fail("This worker has no chromium on PATH. Install it there.", pytrace=False)
         pytest.skip("needs chromium on PATH")
     return Path(browser)
 

@@ -1,0 +1,76 @@
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools/bazel:defs.bzl", "device_test")
+load("//tools/bazel:devices.bzl", "ACCELERATORS", "device_attributes")
+load(":compiler.bzl", "workers_gcc")
+
+package(default_visibility = ["//visibility:public"])
+
+# What --config=remote builds on and for. A service that wants other properties gets a child of this platform.
+platform(
+    name = "worker",
+    constraint_values = [
+        ":prepared_worker",
+        "@platforms//cpu:x86_64",
+        "@platforms//os:linux",
+    ],
+    exec_properties = {
+        "OSFamily": "linux",
+        "Pool": "cpu",
+    },
+)
+
+constraint_setting(name = "machine")
+
+constraint_value(
+    name = "prepared_worker",
+    constraint_setting = ":machine",
+)
+
+config_setting(
+    name = "on_worker",
+    constraint_values = [":prepared_worker"],
+)
+
+workers_gcc(name = "gcc")
+
+toolchain(
+    name = "cc_toolchain",
+    exec_compatible_with = [":prepared_worker"],
+    target_compatible_with = [":prepared_worker"],
+    toolchain = ":gcc",
+    toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
+)
+
+py_library(
+    name = "grid_library",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
+    data = ["python.sh.tpl"],
+    visibility = ["//visibility:private"],
+    deps = ["//tools/bootstrap"],
+)
+
+device_test(
+    name = "remote_test",
+    size = "small",
+    srcs = glob(["*_test.py"]),
+    deps = [":grid_library"],
+)
+
+# For `grid check`. They are sent where a device's tests are sent, but pass without the device.
+[
+    sh_test(
+        name = "occupy_" + device,
+        **device_attributes(
+            device,
+            {
+                "size": "small",
+                "srcs": ["occupy.sh"],
+                "tags": ["manual"],
+            },
+        )
+    )
+    for device in ["cpu"] + ACCELERATORS
+]

@@ -1,0 +1,1 @@
+"""What tools/remote/grid does. Like bootstrap, it keeps to the standard library of Python 3.10."""
