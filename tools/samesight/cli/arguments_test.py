@@ -8,7 +8,7 @@ import samesight
 from samesight.cli.arguments import parse
 from samesight.models.settings import Settings
 
-COMMANDS = ("demo", "run", "check", "compare", "explain", "bench", "convert", "doctor")
+COMMANDS = ("demo", "run", "check", "compare", "explain", "repair", "bench", "convert", "doctor")
 FOR_THE_SHELL = {"help", "quiet", "json", "junit", "html", "images"}
 
 

@@ -50,7 +50,7 @@ def _is_stdout(name: str) -> bool:
 def _outputs(options: Options, *flags: str) -> dict[str, Any]:
     """Take the output files out of the options, and refuse bad ones before the work."""
     outputs = {flag: options.pop(flag) for flag in flags if flag in options}
-    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels")
+    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels", "plan")
     taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
     for flag, name in outputs.items():
         check_writable(Path(name))
@@ -140,6 +140,13 @@ def _listing(results: Results) -> Iterator[str]:
         yield f"{key}: {seen or 'nothing'}"
 
 
+def _repair(options: Options) -> int:
+    out = _outputs(options, "out").get("out")
+    outcome = samesight.repair(**options, out=out)
+    _say(outcome, [out] if out else [])
+    return outcome.exit_status
+
+
 def _bench(options: Options) -> int:
     reports = _outputs(options, *_REPORTS)
     benchmark = samesight.bench(**options)
@@ -183,6 +190,7 @@ HANDLERS: dict[str, Callable[[Options], int]] = {
     "check": _check,
     "compare": _compare,
     "explain": _explain,
+    "repair": _repair,
     "bench": _bench,
     "convert": _convert,
     "doctor": _doctor,
