@@ -35,6 +35,7 @@ def start_worker(processes: Processes, folder: Path, port: int, *, pool: str, sl
         f"--concurrent-jobs={slots}",
         "--platform=OSFamily=linux",
         f"--platform=Pool={pool}",
+        "--graceful-shutdown-timeout=1",
         "--runner-arg=--disable-localcas",
         name,
     ]
