@@ -17,10 +17,21 @@ import numpy as np
 from samesight.commands.bench_worker import Job, Measured
 from samesight.commands.check import timed
 from samesight.errors import SamesightError, explained
-from samesight.files import MEGABYTE, StrPath
+from samesight.files import MEGABYTE, StrPath, check_writable
+from samesight.gate.baseline import Baseline, conditions_of, read_baseline, write_baseline
+from samesight.gate.slowdown import (
+    DEFAULT_MAX_SLOWDOWN,
+    REPEATS,
+    Speed,
+    check_max_slowdown,
+    seconds_per_image,
+    weigh_speed,
+)
+from samesight.gate.subject import Subject
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.photographs import photographs
 from samesight.models.loading import load_model
+from samesight.models.types import Model
 from samesight.reports.terminal import duration, table
 from samesight.runners.base import Target
 from samesight.runners.choice import (
@@ -67,12 +78,14 @@ class Benchmark:
     rows: Sequence[Row]
     """The reference comes first."""
     notes: Sequence[str] = ()
-    """On the model, such as which of its operators stay on the CPU."""
+    """On the model, such as which of its operators stay on the CPU, and on the baseline."""
+    speeds: Sequence[Speed] = ()
+    """With a baseline, each runner beside it."""
 
     @property
     def exit_status(self) -> int:
         statuses = [row.verdict.exit_status for row in self.rows if row.verdict is not None]
-        return 1 if 1 in statuses else max(statuses)
+        return 1 if 1 in statuses or any(speed.slower for speed in self.speeds) else max(statuses)
 
     def as_document(self) -> dict[str, Any]:
         rows = [
@@ -87,6 +100,7 @@ class Benchmark:
             "runs": self.runs,
             "rows": rows,
             "notes": list(self.notes),
+            "speeds": [asdict(speed) | {"slower": speed.slower, "text": str(speed)} for speed in self.speeds],
         }
 
     def __str__(self) -> str:
@@ -118,7 +132,7 @@ class Benchmark:
             f"\n{row.verdict}" for row in self.rows if row.verdict is not None and not row.verdict.same
         ]
         title = f"{self.model}, file to result, {self.runs} runs on {self.threads} threads"
-        return "\n".join([title, "", table([head, *cells]), *self.notes, *details])
+        return "\n".join([title, "", table([head, *cells]), *map(str, self.speeds), *self.notes, *details])
 
 
 def bench(
@@ -131,6 +145,9 @@ def bench(
     device: str | None = None,
     threads: int | None = None,
     streams: int = 1,
+    baseline: StrPath | None = None,
+    save_baseline: StrPath | None = None,
+    max_slowdown: float | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -140,8 +157,17 @@ def bench(
     images: by default, the demo's photographs.
     runs: the least number of timed runs. Every image is run equally often.
     streams: how many images run at once. More give more images a second, and each takes longer.
+    baseline: a file that `save_baseline` wrote. A runner that has become slower makes the exit status 1.
+    save_baseline: where to save the times, unless the benchmark fails.
+    max_slowdown: the percentage that is accepted beyond the noise; by default 5.
     """
     check_min_score(min_score)
+    if max_slowdown is not None and baseline is None:
+        raise SamesightError("--max-slowdown needs times to compare with. Name them with --baseline.")
+    max_slowdown = DEFAULT_MAX_SLOWDOWN if max_slowdown is None else max_slowdown
+    check_max_slowdown(max_slowdown)
+    if save_baseline is not None:
+        check_writable(Path(save_baseline))
     if not 1 <= runs <= _MOST_RUNS:
         raise SamesightError(f"--runs is {runs}. Give a number from 1 to {_MOST_RUNS:,}.")
     paths = find_images(images or photographs())
@@ -149,6 +175,27 @@ def bench(
     for choice in choices:
         check_choice(choice, device, threads)
     loaded = load_model(model, weights, config, settings)
+    targets = _targets(loaded, choices, device, threads, streams, len(paths))
+    first = reference_target(loaded.graph, targets[0])
+    job = Job(model, weights, config, settings, paths, math.ceil(runs / len(paths)), first)
+    benchmark = Benchmark(loaded.name, first.threads, job.rounds * len(paths), (), loaded.notes)
+    if baseline is None and save_baseline is None:
+        # The reference is not timed twice, unless it is all that there is to check.
+        others = [target for target in targets if target != first] or [first]
+        return replace(benchmark, rows=_time(job, others, 1, min_score)[0])
+
+    now = conditions_of(Subject.of(model, paths.values(), weights, config, settings), targets, benchmark.runs)
+    before = None if baseline is None else read_baseline(Path(baseline), now)
+    rows, seconds = _time(job, targets, REPEATS, min_score)
+    benchmark, measured = replace(benchmark, rows=rows), Baseline(now, seconds)
+    if before:
+        benchmark = _beside(benchmark, before, measured, max_slowdown)
+    return benchmark if save_baseline is None else _saved(benchmark, measured, Path(save_baseline))
+
+
+def _targets(
+    loaded: Model, choices: Sequence[str], device: str | None, threads: int | None, streams: int, images: int
+) -> list[Target]:
     try:
         # Beside a runner that follows the plan, one in fp32 is there to be compared with.
         plain = [] if all(map(asks_for_fp32, choices)) else list(filter(asks_for_fp32, choices))
@@ -161,20 +208,48 @@ def bench(
     except SamesightError as error:
         # They come from the file alone, and are of use to someone who is away from the device.
         raise SamesightError(" ".join([str(error), *loaded.notes])) from error
-    targets = [with_streams(target, streams, len(paths)) for target in targets]
+    targets = [with_streams(target, streams, images) for target in targets]
     for target in targets:
         check_fit(loaded, target)
-    first = reference_target(loaded.graph, targets[0])
-    job = Job(model, weights, config, settings, paths, math.ceil(runs / len(paths)), first)
+    return list(dict.fromkeys(targets))
+
+
+def _time(
+    job: Job, targets: Sequence[Target], repeats: int, min_score: float
+) -> tuple[list[Row], dict[str, list[float]]]:
+    """The table's rows, and by runner the seconds per image of each of its processes."""
     reference = _measure(job)
-    rows = [_row(first, reference, None)]
-    # The reference is not timed twice, unless it is all that there is to check.
-    for target in [target for target in dict.fromkeys(targets) if target != first] or [first]:
+    rows: dict[Target, Row] = {}
+    seconds: dict[str, list[float]] = {str(target): [] for target in targets}
+    # In turns, so that a busy spell does not fall on all of one runner's processes.
+    for target in list(targets) * repeats:
         measured = _measure(replace(job, target=target, decoder=reference.decoder))
-        rows.append(
-            _row(target, measured, timed(judge(reference.results, measured.results, min_score=min_score)))
-        )
-    return Benchmark(loaded.name, first.threads, job.rounds * len(paths), rows, loaded.notes)
+        verdict = timed(judge(reference.results, measured.results, min_score=min_score))
+        if target not in rows or not verdict.same:
+            rows[target] = _row(target, measured, verdict)
+        assert measured.results.timing is not None
+        images = len(measured.results.images)
+        seconds[str(target)].append(seconds_per_image(measured.results.timing.image_s, images))
+    return [_row(job.target, reference, None), *rows.values()], seconds
+
+
+def _beside(benchmark: Benchmark, before: Baseline, now: Baseline, max_slowdown: float) -> Benchmark:
+    speeds = [
+        weigh_speed(runner, before.seconds[runner], seconds, max_slowdown)
+        for runner, seconds in now.seconds.items()
+    ]
+    changed = before.conditions.model_digest != now.conditions.model_digest
+    notes = ["The model or its weights have changed since the baseline was saved."] if changed else []
+    return replace(benchmark, speeds=speeds, notes=[*benchmark.notes, *notes])
+
+
+def _saved(benchmark: Benchmark, measured: Baseline, path: Path) -> Benchmark:
+    if benchmark.exit_status:
+        note = f"The benchmark failed, so no baseline was saved to {path}."
+    else:
+        write_baseline(measured, path)
+        note = f"Saved the baseline to {path}."
+    return replace(benchmark, notes=[*benchmark.notes, note])
 
 
 def _measure(job: Job) -> Measured:

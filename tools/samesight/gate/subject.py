@@ -92,13 +92,13 @@ def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
 def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]:
     """For each part in which two fingerprints differ, words for it, such as "the images (cat, dog)"."""
     return {
-        part: f"the {part}" + (f" ({_changed_keys(before[part], value)})" if isinstance(value, dict) else "")
+        part: f"the {part}" + (f" ({changed_keys(before[part], value)})" if isinstance(value, dict) else "")
         for part, value in now.items()
         if before[part] != value
     }
 
 
-def _changed_keys(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+def changed_keys(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     keys = sorted(key for key in {*before, *now} if before.get(key) != now.get(key))
     more = len(keys) - _MOST_NAMED
     return ", ".join(keys[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
@@ -150,7 +150,9 @@ def _of_named(name: str) -> str:
 def _of_path(path: Path) -> str:
     with explained(f"cannot read {path}", "Check the path."):
         if path.is_dir():
-            inside = (each for each in sorted(path.iterdir()) if not each.name.startswith((".", "__pycache__")))
+            inside = (
+                each for each in sorted(path.iterdir()) if not each.name.startswith((".", "__pycache__"))
+            )
             return _of_value([(each.name, _of_path(each)) for each in inside])
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
