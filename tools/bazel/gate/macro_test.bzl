@@ -1,4 +1,4 @@
-"""Checks the targets that samesight_test declares. check_example and check_formats.py run such targets."""
+"""Checks the targets that samesight_test declares. check_example and forms_test.py run such targets."""
 
 load("@bazel_skylib//lib:unittest.bzl", "loadingtest")
 load(":macro.bzl", "samesight_test")

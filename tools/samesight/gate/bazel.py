@@ -31,7 +31,7 @@ def main(argv: Sequence[str]) -> int:
     except SamesightError as error:
         if os.environ.get("SAMESIGHT_DEBUG"):
             traceback.print_exc()
-        lines = f"samesight: {error}".split("\n")
+        lines = [f"samesight: {error}"]
         if _lacks_a_package(error):
             lines.append("Under Bazel, add that package to the `deps` of samesight_test.")
         print(*map(printable, lines), sep="\n", file=sys.stderr)
@@ -50,7 +50,9 @@ def _update(rule: dict[str, Any]) -> int:
     recording = _recording(rule, Path(workspace, rule["package"]))
     changed = recording.update(rule["against"], rule["against_set"])
     folder = Path(rule["package"], rule["recording"])
-    print(f"Recorded the reference in {folder}. Commit that folder." if changed else f"{folder} is up to date.")
+    print(
+        f"Recorded the reference in {folder}. Commit that folder." if changed else f"{folder} is up to date."
+    )
     return 0
 
 
@@ -58,7 +60,12 @@ def _test(rule: dict[str, Any], package: Path, on: str, device: str) -> int:
     if device != "cpu" and not has_device(device):
         raise SamesightError(f"the {device} tests were asked for, but this machine has no {device}.")
     if home := os.environ.get("TEST_TMPDIR"):
-        folders = {"HOME": "", "TMPDIR": "", "XDG_CACHE_HOME": ".cache", "SAMESIGHT_CACHE": ".cache/samesight"}
+        folders = {
+            "HOME": "",
+            "TMPDIR": "",
+            "XDG_CACHE_HOME": ".cache",
+            "SAMESIGHT_CACHE": ".cache/samesight",
+        }
         os.environ.update({name: str(Path(home, part)) for name, part in folders.items()})
     recording = _recording(rule, package)
     verdict = recording.check(

@@ -1,6 +1,11 @@
-"""The pytest plugin. pytest loads it for every project in the environment, so it imports nothing heavy."""
+"""The pytest plugin.
 
-from collections.abc import Callable, Generator
+pytest loads it for every project in the environment, so it imports nothing heavy, and loads in pytest 6 too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +13,10 @@ import pytest
 
 from samesight.gate.devices import ACCELERATORS, has_device
 
-_MARKERS = {name: f"{name}: needs {words}, and is skipped without one" for name, words in ACCELERATORS.items()}
+_MARKERS = {
+    name: f"{name}: needs {words}, and is skipped without one" for name, words in ACCELERATORS.items()
+}
 _FIXTURE = "samesight_check"
-_MISSING = pytest.StashKey[str]()
-_UPDATED = pytest.StashKey[dict[Path, Any]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,43 +35,50 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     for line in _MARKERS.values():
         config.addinivalue_line("markers", line)
+    config.pluginmanager.register(_Session(config), "samesight-session")
 
 
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    required = config.getoption("samesight_require")
-    # A project that declares one of these markers itself may mean another maker's device by it.
-    theirs = {line.split(":")[0].split("(")[0].strip() for line in config.getini("markers") if line not in _MARKERS.values()}
-    missing = [name for name in ACCELERATORS if any(item.get_closest_marker(name) for item in items) and not has_device(name)]
-    for item in items:
-        checks = _FIXTURE in getattr(item, "fixturenames", ())
-        lacked = [
-            name for name in missing if item.get_closest_marker(name) and (checks or name in required or name not in theirs)
-        ]
-        if not lacked:
-            continue
-        item.stash[_MISSING] = next((name for name in lacked if name in required), lacked[0])
-        # The reference needs no device, so any machine can update it.
-        if not (item.stash[_MISSING] in required or (checks and config.getoption("samesight_update"))):
-            item.add_marker(pytest.mark.skip(reason=f"this machine has no {lacked[0]}"))
+class _Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self._required: list[str] = config.getoption("samesight_require")
+        self._updating: bool = config.getoption("samesight_update")
+        self._lacking: dict[pytest.Item, str] = {}
+        self._updated: dict[Path, Any] = {}
+
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        # A project that declares one of these markers itself may mean another maker's device by it.
+        declared = [line for line in config.getini("markers") if line not in _MARKERS.values()]
+        theirs = {line.split(":")[0].split("(")[0].strip() for line in declared} - set(self._required)
+        for device in ACCELERATORS:
+            marked = [item for item in items if item.get_closest_marker(device)]
+            marked = [item for item in marked if device not in theirs or _checks(item)]
+            if marked and not has_device(device):
+                self._lacking |= {
+                    item: device for item in marked if self._lacking.get(item) not in self._required
+                }
+        for item, device in self._lacking.items():
+            # The reference needs no device, so any machine can update it.
+            if device not in self._required and not (self._updating and _checks(item)):
+                item.add_marker(pytest.mark.skip(reason=f"samesight: this machine has no {device}"))
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if (device := self._lacking.get(item)) in self._required:
+            message = f"--samesight-require asks for the {device} tests, but this machine has no {device}."
+            pytest.fail(message, pytrace=False)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        """Reached only once the test has passed."""
+        if item in self._lacking:
+            pytest.skip(f"samesight: recorded, but not checked, as this machine has no {self._lacking[item]}")
+
+    @pytest.fixture
+    def samesight_check(self, request: pytest.FixtureRequest) -> Callable[..., Any]:
+        """`samesight.check` against recorded results. It fails the test unless the verdict is "same"."""
+        from samesight.gate.fixture import Checker
+
+        return Checker(request.node, self._updated, lacks_device=request.node in self._lacking)
 
 
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    missing = item.stash.get(_MISSING, None)
-    if missing in item.config.getoption("samesight_require"):
-        pytest.fail(f"--samesight-require asks for the {missing} tests, but this machine has no {missing}.", False)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    yield
-    if missing := item.stash.get(_MISSING, None):
-        pytest.skip(f"recorded, but not checked: this machine has no {missing}")
-
-
-@pytest.fixture
-def samesight_check(request: pytest.FixtureRequest) -> Callable[..., Any]:
-    """`samesight.check` against recorded results. It fails the test unless the verdict is "same"."""
-    from samesight.gate.fixture import Checker
-
-    updated = request.config.stash.setdefault(_UPDATED, {})
-    return Checker(request.node, updated, lacks_device=_MISSING in request.node.stash)
+def _checks(item: pytest.Item) -> bool:
+    return _FIXTURE in getattr(item, "fixturenames", ())

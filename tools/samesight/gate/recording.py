@@ -10,17 +10,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from samesight.causes.preprocessing import with_causes_by_running
+from samesight.causes.reruns import Reruns
 from samesight.commands.compare import compare
-from samesight.commands.run import run
 from samesight.errors import SamesightError, explained
 from samesight.files import write_files
-from samesight.gate import ports
+from samesight.gate import originals
 from samesight.gate.documents import as_text, read_document
 from samesight.gate.subject import Subject, changes
-from samesight.models.loading import load_model
+from samesight.models.loading import load_model, load_pair
+from samesight.models.settings import parse_settings
 from samesight.models.types import Model
+from samesight.pipeline import Pipeline
 from samesight.results.store import load_results, names_results, save_results, sidecar_path
 from samesight.results.types import RECORDED_FROM, ImageInfo, Results
+from samesight.runners.choice import named_target, target_for
+from samesight.verdict.judge import check_min_score
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
 
@@ -33,7 +38,10 @@ DEVICE_RUNNERS = ("tensorrt", "edgetpu")
 class _Stored(NamedTuple):
     results: Results
     original: Model
+    decoder: str | None
     scaling_from_port: Mapping[str, Any]
+    changed: Mapping[str, str]
+    """What differs from the inputs that were recorded."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +59,26 @@ class Recording:
                 f"{model.name} runs only on its device, so it cannot be a reference. "
                 "Give it as `against`, and the model that it was made from as `model`."
             )
-        scaling = ports.scaling_shown(model, against, against_set or {})
-        on, description = model.graph.own_runner, ports.described(model)
-        del model
-        results = self._run(subject.reference_settings | scaling, on=on, device="cpu", streams=1)
-        for message in results.failures.values():
-            raise SamesightError(f"nothing was recorded: {message}")
+        scaling = originals.scaling_shown(model, against, against_set or {})
+        scaled = replace(model, settings=replace(model.settings, **parse_settings(scaling)))
+        with Pipeline(scaled, named_target(model.graph.own_runner, "cpu", None, model.graph)) as pipeline:
+            results = pipeline.record(subject.images)
+        if results.failures:
+            raise SamesightError(f"nothing was recorded: {next(iter(results.failures.values()))}")
         for note in results.notes:
             _log.warning("%s", note)
-        content = {"fingerprint": subject.fingerprint, "original": description, "scaling_from_port": scaling}
+        content = {
+            "fingerprint": subject.fingerprint,
+            "original": originals.described(model),
+            "decoder": pipeline.decoder,
+            "scaling_from_port": scaling,
+        }
         contents = {self.folder / _INPUTS: as_text("recording", content).encode()}
         # Another processor rounds otherwise, and its last digits are not worth a commit.
         if not self._holds(results, scaling):
             contents |= self._as_files(results)
         with explained(f"cannot write the recording in {self.folder}", "Check that it is a writable folder."):
-            new = {path: data for path, data in contents.items() if not (path.exists() and path.read_bytes() == data)}
+            new = {path: data for path, data in contents.items() if not _contains(path, data)}
             write_files(new)
             if results.kind != "detections":
                 sidecar_path(self.folder / _RESULTS).unlink(missing_ok=True)
@@ -87,39 +100,54 @@ class Recording:
         boxes_only: bool = False,
     ) -> Verdict:
         """As `samesight.check`, with the recording for its reference. `against` may be results in memory too."""
+        check_min_score(min_score)
         if against_set and against is None:
             raise SamesightError("`against_set` describes a converted model. Name that with `against`.")
-        stored, port_settings = self._load(), against_set or {}
-        weigh = partial(compare, stored.results, min_score=min_score, precision=precision, boxes_only=boxes_only)
+        subject, stored, port_settings = self.subject, self._load(), against_set or {}
+        if "images" in stored.changed:
+            raise SamesightError(self._staleness(stored.changed))
+        weigh = partial(
+            compare, stored.results, min_score=min_score, precision=precision, boxes_only=boxes_only
+        )
         if against is not None and not _is_model(against):
             if on or against_set:
-                raise SamesightError("`against` holds results, which cannot be run. Leave out `on` and `against_set`.")
-            return weigh(against)
-        if ports.scaling_shown(stored.original, against, port_settings) != stored.scaling_from_port:
-            raise self._stale("the scaling of pixels that a quantised port shows")
+                raise SamesightError(
+                    "`against` holds results, which cannot be run. Leave out `on` and `against_set`."
+                )
+            return self._unless_stale(weigh(against), stored)
+        if originals.scaling_shown(stored.original, against, port_settings) != stored.scaling_from_port:
+            raise SamesightError(self._staleness({"against": "the range of the port's quantised input"}))
         if against is None:
-            return weigh(self._run(self.subject.settings, on=on, device=device, threads=threads))
-        return ports.judge_port(
-            stored.original,
-            against,
-            port_settings,
-            self.subject,
-            partial(weigh, causes=False),
-            on=on,
-            device=device,
-            threads=threads,
-            boxes_only=boxes_only,
-        )
+            original = model = load_model(subject.model, subject.weights, None, subject.settings)
+        else:
+            original, model = load_pair(stored.original, against, port_settings)
+        with Pipeline(model, target_for(model, on, device, threads, exact=against is not None)) as pipeline:
+            pipeline.preferred_decoder = stored.decoder
+            pipeline.build(subject.images.values())
+            verdict = weigh(pipeline.record(subject.images), causes=against is None)
+            if against is not None:
+                used = replace(original.settings, decoder=stored.decoder or "auto")
+                verdict = with_causes_by_running(verdict, Reruns(pipeline, subject.images), used, boxes_only)
+        return self._unless_stale(verdict, stored)
 
-    def _run(self, settings: Mapping[str, Any], **options: Any) -> Results:
-        subject = self.subject
-        return run(subject.model, subject.images.values(), weights=subject.weights, **options, **settings)
+    def _unless_stale(self, verdict: Verdict, stored: _Stored) -> Verdict:
+        """A stale recording never passes, but it can still show what the change did."""
+        if not stored.changed:
+            return verdict
+        if verdict.same:
+            raise SamesightError(f"the results are the same, but {self._staleness(stored.changed)}")
+        return replace(verdict, notes=[*verdict.notes, f"Also, {self._staleness(stored.changed)}"])
 
     def _holds(self, results: Results, scaling: Mapping[str, Any]) -> bool:
         with suppress(SamesightError):
             stored = self._load()
-            if stored.scaling_from_port == scaling and stored.results.labels == results.labels:
-                return compare(stored.results, results, min_score=RECORDED_FROM, precision="fp32", causes=False).same
+            if not stored.changed and (stored.scaling_from_port, stored.results.labels) == (
+                scaling,
+                results.labels,
+            ):
+                return compare(
+                    stored.results, results, min_score=RECORDED_FROM, precision="fp32", causes=False
+                ).same
         return False
 
     def _as_files(self, results: Results) -> dict[Path, bytes]:
@@ -143,25 +171,32 @@ class Recording:
             document = read_document("recording", self.folder / _INPUTS)
             with explained(f"{self.folder / _INPUTS} is damaged"):
                 changed = changes(document["fingerprint"], now)
-                original = ports.restored(document["original"], self.subject)
+                original = originals.restored(document["original"], self.subject)
                 scaling = dict(document["scaling_from_port"])
+                decoder = parse_settings({"decoder": document["decoder"]}, str(self.folder / _INPUTS)).get(
+                    "decoder"
+                )
             results = load_results(self.folder / _RESULTS)
             # A bare list would be judged with wider tolerances.
             if results.precision is None:
-                raise SamesightError(f"{sidecar_path(self.folder / _RESULTS)} is missing, or {_RESULTS} was edited.")
+                raise SamesightError(
+                    f"{sidecar_path(self.folder / _RESULTS)} is missing, or {_RESULTS} was edited."
+                )
         except SamesightError as error:
             raise SamesightError(f"cannot use the recording: {error} {self._advice}") from error
-        if changed:
-            raise self._stale(" and ".join(changed.values()))
         name = f"{results.model} on {results.runner}:{results.precision}, recorded in {self.folder}"
-        return _Stored(replace(results, name=name), original, scaling)
+        return _Stored(replace(results, name=name), original, decoder, scaling, changed)
 
-    def _stale(self, what: str) -> SamesightError:
-        return SamesightError(f"the recording in {self.folder} is stale: {what} changed. {self._advice}")
+    def _staleness(self, changed: Mapping[str, str]) -> str:
+        return f"the recording in {self.folder} is stale: {' and '.join(changed.values())} changed. {self._advice}"
 
     @property
     def _advice(self) -> str:
-        return f"Record the reference, and commit that folder:\n  {self.update_command}"
+        return f"Record the reference with: {self.update_command}"
+
+
+def _contains(path: Path, data: bytes) -> bool:
+    return path.exists() and path.read_bytes() == data
 
 
 def _is_model(against: Any) -> bool:

@@ -1,20 +1,14 @@
-"""Running a port with its original's settings, on a machine that cannot load the original."""
+"""What a port inherits from its original, kept for a machine that cannot load the original."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, cast
 
-from samesight.causes.preprocessing import with_causes_by_running
-from samesight.causes.reruns import Reruns
 from samesight.gate.subject import FOR_THE_CANDIDATE, Subject, plain
 from samesight.models.loading import load_pair
 from samesight.models.settings import Settings, parse_settings
 from samesight.models.types import Graph, Model
-from samesight.pipeline import Pipeline
-from samesight.results.types import Results
-from samesight.runners.choice import chosen_target
-from samesight.verdict.types import Verdict
 
 _NAMING_FILES = FOR_THE_CANDIDATE | {"mean_file"}
 # The results hold the labels.
@@ -54,25 +48,3 @@ def scaling_shown(original: Model, port: Any, port_settings: Mapping[str, Any]) 
         return {}
     settings = load_pair(original, port, port_settings)[0].settings
     return {} if settings == original.settings else plain({key: getattr(settings, key) for key in _SCALING})
-
-
-def judge_port(
-    original: Model,
-    port: Any,
-    port_settings: Mapping[str, Any],
-    subject: Subject,
-    weigh: Callable[[Results], Verdict],
-    *,
-    on: str | None,
-    device: str | None,
-    threads: int | None,
-    boxes_only: bool,
-) -> Verdict:
-    original, converted = load_pair(original, port, port_settings)
-    target = chosen_target(on, converted.graph, device, threads, exact=True)
-    with Pipeline(converted, target) as pipeline:
-        if original.settings.decoder != "auto":
-            pipeline.preferred_decoder = original.settings.decoder
-        pipeline.build(subject.images.values())
-        verdict = weigh(pipeline.record(subject.images))
-        return with_causes_by_running(verdict, Reruns(pipeline, subject.images), original.settings, boxes_only)

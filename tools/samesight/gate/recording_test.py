@@ -1,0 +1,133 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import samesight
+from samesight.errors import SamesightError
+from samesight.gate.recording import Recording
+from samesight.gate.subject import Subject
+from samesight.testing.toy_images import blotches, write_many
+from samesight.testing.toy_onnx import channel_classifier, channel_means, grid_detector
+
+FOLDER = Path("recorded")
+
+
+@pytest.fixture(autouse=True)
+def checkout(tmp_path, monkeypatch):
+    (tmp_path / "first").mkdir()
+    monkeypatch.chdir(tmp_path / "first")
+    grid_detector(Path("model.onnx"))
+    write_many(Path("photos"), 6)
+
+
+def recording(data=(), **settings):
+    return Recording(FOLDER, Subject.of("model.onnx", "photos", None, None, settings, data), "make update")
+
+
+def files():
+    return {path.name: path.read_bytes() for path in FOLDER.iterdir()}
+
+
+@pytest.mark.parametrize("write", [grid_detector, channel_classifier, channel_means])
+def test_each_kind_of_result_is_recorded_once_and_passes_in_another_checkout(write, tmp_path, monkeypatch):
+    write(Path("model.onnx"))
+    assert recording().update()
+    first = files()
+    assert not any(str(tmp_path).encode() in content for content in first.values())
+    monkeypatch.chdir(shutil.copytree(".", tmp_path / "second"))
+    assert recording().check(on="openvino", device="cpu").same
+    assert not recording().update()
+    shutil.rmtree(FOLDER)
+    assert recording().update()
+    assert files() == first
+
+
+def test_a_port_is_judged_without_loading_its_original(monkeypatch):
+    channel_classifier(Path("model.onnx"))
+    shutil.copy("model.onnx", "port.onnx")
+    settings = {"channels": "bgr", "mean": "0.1,0.5,0.3", "size": "8x12"}
+    recording(**settings).update()
+    monkeypatch.delattr("samesight.gate.recording.load_model")
+    assert recording(**settings).check(against="port.onnx", on="onnxruntime").same
+    faulty = recording(**settings).check(against="port.onnx", against_set={"channels": "rgb"})
+    assert faulty.exit_status == 1
+    assert "channels=bgr" in str(faulty)
+
+
+def test_a_device_s_results_are_compared_from_a_file():
+    recording().update()
+    for shift, status in ((0, 0), (3, 1)):
+        samesight.run(grid_detector(Path("port.onnx"), shift), "photos", on="onnxruntime", out="device.json")
+        assert recording().check(against="device.json").exit_status == status
+
+
+def test_without_a_recording_the_command_is_named():
+    with pytest.raises(SamesightError, match=r"no recording in recorded yet.*make update"):
+        recording().check()
+
+
+def test_a_changed_model_shows_what_it_now_sees_until_it_is_recorded():
+    recording().update()
+    grid_detector(Path("model.onnx"), shift=3)
+    verdict = recording().check(on="onnxruntime")
+    assert (verdict.exit_status, "stale: the model changed" in str(verdict)) == (1, True)
+    assert recording().update()
+    assert recording().check(on="onnxruntime").same
+
+
+def test_an_old_port_does_not_pass_on_the_recording_of_an_old_model():
+    recording().update()
+    shutil.move("model.onnx", "port.onnx")
+    grid_detector(Path("model.onnx"), shift=3)
+    with pytest.raises(SamesightError, match="stale: the model changed"):
+        recording().check(against="port.onnx")
+
+
+def test_other_inputs_make_it_stale():
+    Path("notes").write_text("one")
+    recording("notes").update()
+    with pytest.raises(SamesightError, match=r"the settings \(max_detections\) changed"):
+        recording("notes", max_detections=99).check(on="onnxruntime")
+    Path("notes").write_text("two")
+    with pytest.raises(SamesightError, match="the data changed"):
+        recording("notes").check(on="onnxruntime")
+    blotches(24, 16, seed=99).save("photos/2.png")
+    with pytest.raises(SamesightError, match=r"the images \(2\) changed"):
+        recording("notes").check()
+
+
+def test_a_bad_image_leaves_the_recording_as_it_was():
+    recording().update()
+    before = files()
+    Path("photos/bad.png").touch()
+    with pytest.raises(SamesightError, match=r"nothing was recorded.*bad\.png"):
+        recording().update()
+    assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "cause"),
+    [
+        ("inputs.json", lambda x: x | {"version": 2}, "Upgrade samesight"),
+        ("inputs.json", lambda x: x | {"original": 3}, "inputs.json is damaged"),
+        ("inputs.json", lambda x: x | {"fingerprint": {}}, "inputs.json is damaged"),
+        ("results.json", lambda rows: rows[1:], "results.json was edited"),
+    ],
+)
+def test_a_damaged_recording_is_refused_and_an_update_mends_it(name, edit, cause):
+    recording().update()
+    before = files()
+    (FOLDER / name).write_text(json.dumps(edit(json.loads(before[name]))))
+    with pytest.raises(SamesightError, match=cause):
+        recording().check()
+    assert recording().update()
+    assert files() == before
+
+
+def test_other_line_ends_and_a_bom_change_nothing():
+    recording().update()
+    for name, content in files().items():
+        (FOLDER / name).write_bytes(b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"))
+    assert recording().check(on="onnxruntime").same
