@@ -40,18 +40,27 @@ def with_causes_by_running(
     in_results = search(case)
     settled = in_results.complete and in_results.causes[-1].id not in _SYMPTOMS
     with np.errstate(all="ignore"):
-        trying = _Search(case, reruns, reference is not None, () if in_results.complete else close_fits(case))
+        # A close fit may be a second fault, which hides the right trial, or a symptom, which that trial removes.
+        fits = [] if in_results.complete else close_fits(case)
+        searches = [
+            _Search(case, reruns, reference is not None, each) for each in ([fits, []] if fits else [[]])
+        ]
         restoring = list(catalogue.restoring(reruns.model.settings, reference)) if reference else []
-        found = trying.among(restoring)
+        found = _first_proof(searches, restoring)
         if not (found or settled):
             _log.info("Trying other preprocessing, to find the cause")
-            found = trying.among([*restoring, *catalogue.usual(reruns.model, reruns.has_exif(trying.worst))])
+            usual = catalogue.usual(reruns.model, reruns.has_exif(searches[0].worst))
+            found = _first_proof(searches, [*restoring, *usual])
     explained = concluded(case, found or in_results)
     if not (found or in_results.complete):
         return replace(
             explained, clues=(*explained.clues, "None of the usual changes to preprocessing mends it.")
         )
     return explained
+
+
+def _first_proof(searches: Sequence["_Search"], trials: list[Trial]) -> Proof | None:
+    return next(filter(None, (each.among(trials) for each in searches)), None)
 
 
 class _Search:

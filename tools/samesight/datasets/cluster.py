@@ -8,6 +8,7 @@ import socket
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -162,15 +163,17 @@ class ClusterWorker:
         _log.info("Running on Ray: %s", placement.describe(actors))
         dataset = data.from_items(batches, override_num_blocks=len(batches))
         dataset.context.enable_progress_bars = False
-        return dataset.map_batches(
-            _Actor,
-            batch_size=None,
-            fn_constructor_args=[self._orders],
-            # With a least size of one, the run goes on while any node is left.
-            compute=data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
-            max_task_retries=_RETRIES,
-            **placement.requests,
-        )
+        # Ray Data has deprecated the limit on retries with nothing in its place. pyproject.toml caps its version.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return dataset.map_batches(
+                _Actor,
+                batch_size=1,
+                fn_constructor_args=[self._orders],
+                # With a least size of one, the run goes on while any node is left.
+                compute=data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
+                max_task_retries=_RETRIES,
+                **placement.requests,
+            )
 
     def _agree_on(self, heading: Heading) -> None:
         known = self._heading

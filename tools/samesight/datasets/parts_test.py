@@ -97,4 +97,4 @@ def test_memory_does_not_grow_with_the_results(tmp_path, monkeypatch, command):
             tracemalloc.stop()
 
     peak(2)
-    assert peak(240) - peak(40) < 200 * result_bytes / 10
+    assert peak(280) - peak(80) < 200 * result_bytes / 10

@@ -135,10 +135,10 @@ def test_check_goes_on_in_its_second_side_and_after_a_report_that_failed(opened)
 
 
 def change_the_model_unseen():
-    before = os.stat("model.onnx")
+    before = Path("model.onnx").stat()
     grid_detector(Path("model.onnx"), shift=2)
     os.utime("model.onnx", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert os.stat("model.onnx").st_size == before.st_size
+    assert Path("model.onnx").stat().st_size == before.st_size
 
 
 def damage_the_journal():

@@ -48,8 +48,10 @@ def grid_detector(path: Path, shift: float = 0, cells: int = 4) -> Path:
         for cell, edge in ((x, 1), (y, 1), (x, 13), (y, 13))
     ]
     count = cells**2
-    graph = f"""(float[1, 3, {side}, {side}] x) => (float[{count}, 4] boxes, int64[{count}] labels, float[{count}] scores)
-        <float[{count}, 4] grid = {{{str(corners)[1:-1]}}}, int64[{count}] kinds = {{{str([n % 3 for n in range(count)])[1:-1]}}},
+    grid, kinds = (str(values)[1:-1] for values in (corners, [n % 3 for n in range(count)]))
+    graph = f"""(float[1, 3, {side}, {side}] x)
+        => (float[{count}, 4] boxes, int64[{count}] labels, float[{count}] scores)
+        <float[{count}, 4] grid = {{{grid}}}, int64[{count}] kinds = {{{kinds}}},
         int64[1] one = {{1}}, int64[1] flat = {{-1}}> {{
         gray = ReduceMean(x, one)
         pooled = AveragePool<kernel_shape = [16, 16], strides = [16, 16]>(gray)
