@@ -38,7 +38,13 @@ def unpack(packages: Sequence[str], destination: Path, *, source: str | None = N
 
 def unpack_with_dependencies(packages: Sequence[str], destination: Path, *, source: str) -> None:
     """Unpacks `packages` and all that they need, down to libc, whatever this machine has installed."""
-    verb = ["-oDir::State::status=/dev/null", "install", "--download-only", "--no-install-recommends", "--yes"]
+    verb = [
+        "-oDir::State::status=/dev/null",
+        "install",
+        "--download-only",
+        "--no-install-recommends",
+        "--yes",
+    ]
     with _downloaded(verb, packages, source) as folder:
         for archive in folder.glob("cache/archives/*.deb"):
             _extract(["dpkg", "--extract", archive, destination], archive, destination)

@@ -17,10 +17,10 @@ _LOCK = CHECKOUT / "third_party/bootstrap.lock"
 
 def conda_prefix(name: str, specs: Sequence[str]) -> Path:
     """A prefix in the cache that holds `specs` and their dependencies."""
-    return cached_folder(name, " ".join(specs), lambda prefix: _install(specs, prefix))
+    return cached_folder(name, " ".join(specs), lambda prefix: conda_install(specs, prefix))
 
 
-def _install(specs: Sequence[str], prefix: Path) -> None:
+def conda_install(specs: Sequence[str], prefix: Path) -> None:
     import asyncio  # Slow to import, and a warm start never comes here.
 
     sys.path.insert(0, str(cached_folder("rattler", _LOCK.read_text() + sys.version, _install_rattler)))

@@ -27,7 +27,9 @@ def locked_environment() -> Path:
 
 def environment_of(name: str, lock: Path, contents: str) -> Path:
     """An environment in the cache with the packages of `lock`, which `contents` names for the user."""
-    return cached_folder(name, pins(lock), lambda folder: _build(folder, lock, contents), must_hold="bin/python")
+    return cached_folder(
+        name, pins(lock), lambda folder: _build(folder, lock, contents), must_hold="bin/python"
+    )
 
 
 def pins(lock: Path) -> str:

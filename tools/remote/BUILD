@@ -1,7 +1,7 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "device_test")
-load("//tools/bazel:devices.bzl", "ACCELERATORS", "device_attributes")
 load(":compiler.bzl", "workers_gcc")
+load(":occupy.bzl", "occupy_tests")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -59,18 +59,4 @@ device_test(
     deps = [":grid_library"],
 )
 
-# For `grid check`. They are sent where a device's tests are sent, but pass without the device.
-[
-    sh_test(
-        name = "occupy_" + device,
-        **device_attributes(
-            device,
-            {
-                "size": "small",
-                "srcs": ["occupy.sh"],
-                "tags": ["manual"],
-            },
-        )
-    )
-    for device in ["cpu"] + ACCELERATORS
-]
+occupy_tests(name = "occupy")

@@ -12,7 +12,7 @@ from bootstrap.steps import CHECKOUT, SetupError
 
 _DEVICES = ("gpu", "edgetpu", "npu")
 _CLIENT_REPOSITORIES = ("local_config_cc//", "pypi_installed//")
-_CLIENT_TAGS = {"local", "no-remote", "no-remote-exec"}
+_CLIENT_TAGS = {"exclusive", "local", "no-remote", "no-remote-exec"}
 
 
 def faults(rule: dict[str, Any], client_folders: Sequence[Path]) -> Iterator[str]:
@@ -31,7 +31,9 @@ def faults(rule: dict[str, Any], client_folders: Sequence[Path]) -> Iterator[str
         yield f"inherits {', '.join(inherited)} from the client"
     if tags & _CLIENT_TAGS:
         yield "is tagged to run on the client"
-    properties = {each["key"]: each["value"] for each in attributes["exec_properties"].get("stringDictValue", [])}
+    properties = {
+        each["key"]: each["value"] for each in attributes["exec_properties"].get("stringDictValue", [])
+    }
     device = next((each for each in _DEVICES if each in tags), "cpu")
     if (pool := properties.get("test.Pool", "cpu")) != device:
         yield f"is a test for the {device}, but goes to the pool {pool}"
@@ -44,7 +46,9 @@ def audit() -> None:
     query = subprocess.run(command, cwd=CHECKOUT, stdout=subprocess.PIPE)
     if query.returncode != 0:
         raise SetupError("Bazel could not analyse the tests with --config=remote.")
-    rules = [each["target"]["rule"] for each in json.loads(query.stdout)["results"] if "rule" in each["target"]]
+    rules = [
+        each["target"]["rule"] for each in json.loads(query.stdout)["results"] if "rule" in each["target"]
+    ]
     folders = [CHECKOUT, cache_root()]
     if found := {f"{rule['name']} {fault}." for rule in rules for fault in faults(rule, folders)}:
         raise SetupError("\n".join(sorted(found)))

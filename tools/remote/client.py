@@ -49,8 +49,10 @@ class Client:
             f"--build_event_json_file={events}",
             "--nobuild_event_json_file_path_conversion",
             "--remote_download_regex=.*/test.log",
+            # Bazel's events don't name the worker, so each test's log does.
+            """--run_under=/bin/sh -c 'echo "Runs on $SAMESIGHT_WORKER_NAME"; exec "$@"' sh""",
             "--show_progress_rate_limit=30",
-            "--test_output=summary",
+            "--test_output=errors",
         ]
         if (status := self.bazel("test", *flags, *arguments)) not in (0, _TESTS_FAILED):
             raise SetupError(f"Bazel ended with status {status}.")
@@ -74,14 +76,18 @@ class Client:
         return subprocess.Popen(command, cwd=self.checkout, env=inherited | self.variables)
 
 
-@contextmanager
-def client(checkout: Path, cluster: Cluster, **variables: str) -> Iterator[Client]:
+def copy_checkout(checkout: Path) -> Path:
     """Copies the files that git doesn't ignore, so user.bazelrc has no say."""
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     for name in subprocess.check_output(listing, cwd=CHECKOUT, text=True).split("\0"):
         if (CHECKOUT / name).is_file():
             (checkout / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(CHECKOUT / name, checkout / name)
+    return checkout
+
+
+@contextmanager
+def client(checkout: Path, cluster: Cluster, **variables: str) -> Iterator[Client]:
     made = Client(checkout, variables, cluster)
     try:
         yield made
@@ -93,15 +99,16 @@ def _outcome(events: Path) -> Outcome:
     runs, runners = [], set()
     for event in map(json.loads, events.read_text().splitlines()):
         if result := event.get("testResult"):
-            log = next(each["uri"] for each in result["testActionOutput"] if each["name"] == "test.log")
+            uri = next(each["uri"] for each in result["testActionOutput"] if each["name"] == "test.log")
+            log = Path(url2pathname(urlparse(uri).path)).read_text(errors="replace")
             execution = result["executionInfo"]
             runs.append(
                 Run(
                     label=event["id"]["testResult"]["label"],
                     passed=result["status"] == "PASSED",
                     cached=bool(result.get("cachedLocally") or execution.get("cachedRemotely")),
-                    worker=execution.get("hostname", ""),
-                    log=Path(url2pathname(urlparse(log).path)).read_text(errors="replace"),
+                    worker=log.partition("Runs on ")[2].partition("\n")[0],
+                    log=log,
                 )
             )
         elif metrics := event.get("buildMetrics"):

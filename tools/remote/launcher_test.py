@@ -31,12 +31,16 @@ def cache(tmp_path_factory):
 def run(cache, tmp_path):
     def run(code, folder=FOLDER):
         launcher = tmp_path / "python"
-        launcher.write_text(Path(__file__).with_name("python.sh.tpl").read_text().replace("%{folder}", folder))
+        launcher.write_text(
+            Path(__file__).with_name("python.sh.tpl").read_text().replace("%{folder}", folder)
+        )
         (tmp_path / "own [code]").mkdir(exist_ok=True)
         (tmp_path / "own [code]/own.py").touch()
         path = f"{tmp_path}/own [code]:{tmp_path}/pypi/worker-packages/app"
         variables = {"SAMESIGHT_WORKER_CACHE": str(cache), "PYTHONPATH": path}
-        return subprocess.run(["/bin/sh", launcher, "-c", code], env=variables, capture_output=True, text=True)
+        return subprocess.run(
+            ["/bin/sh", launcher, "-c", code], env=variables, capture_output=True, text=True
+        )
 
     return run
 

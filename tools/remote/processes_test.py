@@ -40,7 +40,10 @@ os.kill(os.getpid(), 9)
 
 
 def test_a_server_that_ends_is_reported_with_its_log(tmp_path):
-    with Processes(tmp_path) as processes, pytest.raises(SetupError, match="store ended with status 4:\nno space"):
+    with (
+        Processes(tmp_path) as processes,
+        pytest.raises(SetupError, match="store ended with status 4:\nno space"),
+    ):
         processes.start("store", ["sh", "-c", "echo no space >&2; exit 4"])
         processes.wait_until(lambda: False)
 

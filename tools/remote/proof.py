@@ -6,31 +6,39 @@ import tempfile
 from pathlib import Path
 
 from bootstrap.steps import SetupError
-from remote.client import Client, Run, client
+from remote.client import Client, Outcome, Run, client, copy_checkout
 from remote.cluster import cluster
 
 _DEVICE = "npu"
 _CC_TEST = "//tools/testkit:cc_device_test"
+# A target of each package, and a cheap part of it for pytest's -k. Its other files are only imported.
 _PYTHON_TESTS = {
-    "//detectors:loading_test",
-    "//edgetpu:engines_test",
-    "//npu_ops:harness_test",
-    "//tools/testkit:testkit_test",
-    "//trt:predictor_test",
+    "//detectors:loading_test": "detectors and postprocessing_test.py",
+    "//edgetpu:engines_test": "edgetpu and engines_test.py",
+    "//npu_ops:harness_test": "npu_ops and harness_test.py",
+    "//tools/samesight:repair_test": "samesight and plan_test.py",
+    "//tools/testkit:testkit_test": "testkit and isolation_test.py",
+    "//trt:predictor_test": "trt and mean_test.py",
 }
-_TESTS = _PYTHON_TESTS | {_CC_TEST}
+_TESTS = {*_PYTHON_TESTS, _CC_TEST}
+_DEPENDANTS_OF_TRT = {"//tools/samesight:repair_test", "//trt:predictor_test"}
 
 
 def prove() -> None:
     with cluster(0, _DEVICE) as running, tempfile.TemporaryDirectory(dir="/var/tmp") as temporary:
         scratch = Path(temporary)
-        with client(scratch / "first", running) as first:
+        checkouts = [copy_checkout(scratch / name) for name in ("first", "elsewhere/second")]
+        with client(checkouts[0], running) as first:
             _each_package_runs_remotely(first)
             _a_tagged_test_goes_to_its_worker(first)
             _a_device_runs_one_test_at_a_time(first)
         # Another cache holds another Bazel. The variables are among those that a local test would inherit.
-        variables = {"XDG_CACHE_HOME": str(scratch / "cache"), "OPENBLAS_L2_SIZE": "524288", "CC": "/bin/false"}
-        with client(scratch / "elsewhere/second", running, **variables) as second:
+        variables = {
+            "XDG_CACHE_HOME": str(scratch / "cache"),
+            "OPENBLAS_L2_SIZE": "524288",
+            "CC": "/bin/false",
+        }
+        with client(checkouts[1], running, **variables) as second:
             _all_comes_from_the_cache(second, scratch / "cache")
             _a_change_reruns_its_dependants(second)
             _a_new_pin_voids_the_python_results(second)
@@ -38,7 +46,7 @@ def prove() -> None:
 
 
 def _each_package_runs_remotely(first: Client) -> None:
-    outcome = first.test(*_TESTS)
+    outcome = _test_each_package(first)
     _expect(
         "A test of each package passes on the CPU's worker",
         {run.label: (run.passed, run.cached, run.worker) for run in outcome.runs},
@@ -48,7 +56,7 @@ def _each_package_runs_remotely(first: Client) -> None:
 
 
 def _a_tagged_test_goes_to_its_worker(first: Client) -> None:
-    (run,) = first.test(f"--config={_DEVICE}", "//tools/testkit:all").runs
+    (run,) = first.test(f"--config={_DEVICE}", f"{_CC_TEST}_{_DEVICE}").runs
     _expect("A tagged test goes to its device's worker", run.worker, f"{_DEVICE}-worker")
     _expect("It passes there only if the device is real", run.passed, f"has no {_DEVICE}" not in run.log)
 
@@ -70,7 +78,7 @@ def _a_device_runs_one_test_at_a_time(first: Client) -> None:
 
 
 def _all_comes_from_the_cache(second: Client, cache: Path) -> None:
-    outcome = second.test(*_TESTS)
+    outcome = _test_each_package(second)
     _expect(
         "A client with another checkout, output base and cache gets every result from the service",
         ({run.label for run in outcome.runs if run.passed and run.cached}, outcome.runners),
@@ -80,26 +88,33 @@ def _all_comes_from_the_cache(second: Client, cache: Path) -> None:
 
 
 def _a_change_reruns_its_dependants(second: Client) -> None:
-    with (second.checkout / "npu_ops/__init__.py").open("a") as source:
+    with (second.checkout / "trt/__init__.py").open("a") as source:
         source.write("# Changed.\n")
-    runs = second.test(*_TESTS).runs
+    runs = _test_each_package(second).runs
     _expect(
-        "A change in npu_ops reruns only its test",
+        "A change in trt reruns its own test and the one that imports it, and no other",
         {run.label: (run.passed, run.cached) for run in runs},
-        {label: (True, not label.startswith("//npu_ops")) for label in _TESTS},
+        {label: (True, label not in _DEPENDANTS_OF_TRT) for label in _TESTS},
     )
 
 
 def _a_new_pin_voids_the_python_results(second: Client) -> None:
     lock = second.checkout / "third_party/requirements.lock"
     lock.write_text(re.sub(r"^(tqdm==\S+)", r"\1.post1", lock.read_text(), flags=re.MULTILINE))
-    runs = second.test(*_TESTS).runs
+    runs = _test_each_package(second).runs
     _expect(
         "After a change of the lock, no Python result is reused, and a worker with the old packages refuses",
         {run.label for run in runs if not run.passed and "This worker has no" in run.log},
-        _PYTHON_TESTS,
+        set(_PYTHON_TESTS),
     )
     _expect("The C++ result stays", [run.label for run in runs if run.cached], [_CC_TEST])
+
+
+def _test_each_package(checkout: Client) -> Outcome:
+    # Apart, because GoogleTest would match nothing to that filter, and pass.
+    python = checkout.test(f"--test_filter={' or '.join(_PYTHON_TESTS.values())}", *_PYTHON_TESTS)
+    cc = checkout.test(_CC_TEST)
+    return Outcome(python.runs + cc.runs, python.runners | cc.runners)
 
 
 def _any_overlap(runs: list[Run]) -> bool:

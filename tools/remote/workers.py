@@ -42,6 +42,7 @@ def start_worker(processes: Processes, folder: Path, port: int, *, pool: str, sl
     environment = {key: os.environ[key] for key in _MACHINE_VARIABLES if key in os.environ} | {
         "PATH": os.defpath,
         "SAMESIGHT_WORKER_CACHE": str(worker_folder().parent),
+        "SAMESIGHT_WORKER_NAME": name,
         "TMPDIR": str(folder),
     }
     processes.start(name, command, cwd=folder, env=environment)
@@ -50,11 +51,15 @@ def start_worker(processes: Processes, folder: Path, port: int, *, pool: str, sl
 def _install(folder: Path) -> None:
     source = apt.debian_source(_DEBIAN_RELEASE)
     if source is None:
-        raise SetupError("BuildBox comes from this machine's Debian mirror, and it has none. Run this on Debian.")
+        raise SetupError(
+            "BuildBox comes from this machine's Debian mirror, and it has none. Run this on Debian."
+        )
     apt.unpack_with_dependencies(["buildbox"], folder, source=source)
     # They need a newer libc than the machine's. LD_LIBRARY_PATH would force that on the actions too.
     libraries = folder / "usr/lib/x86_64-linux-gnu"
     loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries)]
     for program in _PROGRAMS:
-        (folder / program).write_text(f'#!/bin/sh\nexec {shlex.join([*loader, f"{folder}/usr/bin/{program}"])} "$@"\n')
+        (folder / program).write_text(
+            f'#!/bin/sh\nexec {shlex.join([*loader, f"{folder}/usr/bin/{program}"])} "$@"\n'
+        )
         (folder / program).chmod(0o755)
