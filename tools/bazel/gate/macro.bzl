@@ -115,11 +115,11 @@ def samesight_test(
         tests.append("_".join([name] + text.lower().replace("@", ":").split(":")))
         py_test(
             name = tests[-1],
-            **program(
+            **(program(
                 [runner + (":" + at if at else ""), device],
                 to_run(run_forms, runner, at) + readers,
                 recorded,
-            ) | device_attributes(device, kwargs | {"tags": tags + ["block-network"]})
+            ) | device_attributes(device, kwargs | {"tags": tags + ["block-network"]}))
         )
     native.test_suite(name = name, tests = tests, tags = [tag for tag in tags if tag == "manual"], visibility = visibility)
 
@@ -132,6 +132,10 @@ def _parsed(text, deps):
         fail("runners has {}. Choose from {}.".format(repr(text), ", ".join(RUNNERS)))
     if precision not in ["", "fp32", "bf16", "fp16", "int8"]:
         fail("runners has {}. After the colon, give fp32, bf16, fp16 or int8; a device comes after @.".format(repr(text)))
+
+    # It would run on the CPU beside that device, and pass.
+    if device in ["edgetpu", "npu"] and runner in RUNNERS and runner != device:
+        fail("runners has {}, but {} cannot use that device.".format(repr(text), runner))
     return runner, precision, {"cuda": "gpu"}.get(device, device) or _OWN_DEVICES.get(runner, "cpu")
 
 def _listed(labels):

@@ -41,7 +41,7 @@ def conditions_of(subject: Subject, targets: Sequence[Target], runs: int) -> Con
     fingerprint = subject.fingerprint
     settings = {key: value for key, value in fingerprint["settings"].items() if key != "labels"}
     return Conditions(
-        processor=hardware.cpu_name(),
+        processor=hardware.cpu_identity(),
         devices={str(target): _device_name(target.device) for target in targets},
         model=subject.name,
         model_digest=[fingerprint["model"], fingerprint["weights"]],

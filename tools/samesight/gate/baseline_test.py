@@ -118,7 +118,7 @@ def test_another_case_is_refused_before_any_timing(saved, command, machine, subj
 
 def test_another_machine_is_refused(saved, command, monkeypatch):
     assert "--threads 1, not 2" in command(f"--baseline {FILE} --threads 2")[1]
-    monkeypatch.setattr(hardware, "cpu_name", lambda: "Z80")
+    monkeypatch.setattr(hardware, "cpu_identity", lambda: "Z80")
     status, said = command(f"--baseline {FILE}")
     assert (status, f"another machine ({saved['processor']}, not Z80)" in said) == (2, True)
 
@@ -129,6 +129,7 @@ def test_a_file_that_cannot_be_used_says_why(saved, command):
 
     for edit, cause in [
         ({"version": 2}, "Upgrade samesight"),
+        ({"version": "1"}, "its version is '1'"),
         ({"format": "samesight-bench"}, "is not a baseline"),
         ({"seconds": {}}, "is damaged"),
         ({"settings": []}, "is damaged"),

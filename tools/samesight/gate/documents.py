@@ -19,9 +19,11 @@ def read_document(kind: str, path: Path) -> dict[str, Any]:
     document = parse_json(read_bytes(path, _MOST_BYTES), path)
     if not isinstance(document, dict) or document.get("format") != f"samesight-{kind}":
         raise SamesightError(f"{path} is not a {kind}.")
-    if document.get("version") != _VERSION:
+    version = document.get("version")
+    if not isinstance(version, int | float) or not version >= 1:
+        raise SamesightError(f"{path} is damaged: its version is {version!r:.20}. Write it again.")
+    if version > _VERSION:
         raise SamesightError(
-            f"{path} has format version {document.get('version')!r:.20}, and this samesight reads {_VERSION}. "
-            "Upgrade samesight."
+            f"{path} has format version {version!r:.20}, and this samesight reads {_VERSION}. Upgrade samesight."
         )
     return document
