@@ -42,7 +42,8 @@ def write_models(folder):
     transformers.ResNetForImageClassification(config).save_pretrained(folder / "resnet")
     transformers.ConvNextImageProcessor(size={"shortest_edge": 64}).save_pretrained(folder / "resnet")
     (folder / "float.tflite").write_bytes(colours("float32"))
-    (folder / "uint8.tflite").write_bytes(colours("uint8"))
+    # Its range, from -1 to 1, is all that shows how the original scales its pixels.
+    (folder / "uint8.tflite").write_bytes(colours("uint8", (1 / 128, 128)))
     save_config(SMALL, folder / "rcnn.yaml")
     torch.save({"model": seeded_model().state_dict()}, folder / "rcnn.pth")
     return write_caffe(folder)
