@@ -8,9 +8,10 @@ from pathlib import Path
 
 from bootstrap.steps import SetupError, announce
 from bootstrap.worker import worker_folder
-from remote.audit import audit
 from remote.cluster import cluster
 from remote.proof import prove
+from remote.rehearsal import rehearse
+from remote.workers import DEVICES
 
 _TEST_PATH = "/bin:/usr/bin:/usr/local/bin"
 
@@ -27,7 +28,8 @@ def _prepare() -> None:
 def _start(port: int, device: str) -> None:
     with cluster(port, device) as running:
         print(f"Logs are in {running.processes.logs}. Ctrl-C stops it all. In another terminal:")
-        print(f"  tools/test --config=remote --remote_executor={running.address}", flush=True)
+        print(f"  tools/test --config=remote --remote_executor={running.address}")
+        print(f"Add --//tools/bazel:{device} to send the {device}'s tests to its worker.", flush=True)
         running.processes.wait_until(lambda: False)
 
 
@@ -39,12 +41,12 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument("--port", type=int, default=50051, help="0 takes a free one (default: %(default)s)")
     start.add_argument(
         "--device",
-        choices=("gpu", "edgetpu", "npu"),
+        choices=DEVICES,
         default="gpu",
         help="what the second worker claims (default: %(default)s)",
     )
     check = commands.add_parser("check", help="prove remote execution on such a service")
-    check.add_argument("--quick", action="store_true", help="start nothing, and only analyse the targets")
+    check.add_argument("--quick", action="store_true", help="start no service, and check what can be without one")
     return parser
 
 
@@ -58,7 +60,7 @@ def main() -> None:
         elif arguments.command == "start":
             _start(arguments.port, arguments.device)
         elif arguments.quick:
-            audit()
+            rehearse()
         else:
             prove()
     except (SetupError, OSError) as error:

@@ -1,16 +1,15 @@
-"""`grid check --quick`: what analysis alone can tell about --config=remote."""
+"""What analysis alone can tell about --config=remote."""
 
 import json
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from bootstrap.cache import cache_root
 from bootstrap.steps import CHECKOUT, SetupError
+from remote.workers import DEVICES
 
-_DEVICES = ("gpu", "edgetpu", "npu")
 _CLIENT_REPOSITORIES = ("local_config_cc//", "pypi_installed//")
 _CLIENT_TAGS = {"exclusive", "local", "no-remote", "no-remote-exec"}
 
@@ -34,21 +33,14 @@ def faults(rule: dict[str, Any], client_folders: Sequence[Path]) -> Iterator[str
     properties = {
         each["key"]: each["value"] for each in attributes["exec_properties"].get("stringDictValue", [])
     }
-    device = next((each for each in _DEVICES if each in tags), "cpu")
+    device = next((each for each in DEVICES if each in tags), "cpu")
     if (pool := properties.get("test.Pool", "cpu")) != device:
         yield f"is a test for the {device}, but goes to the pool {pool}"
 
 
-def audit() -> None:
-    flags = ["--config=remote", "--remote_executor=", *(f"--//tools/bazel:{each}" for each in _DEVICES)]
-    tests = 'deps(kind(_test, //...) except attr(tags, "\\bmanual\\b", //...))'
-    command = [f"{CHECKOUT}/tools/dev", "bazel", "cquery", *flags, "--output=jsonproto", tests]
-    query = subprocess.run(command, cwd=CHECKOUT, stdout=subprocess.PIPE)
-    if query.returncode != 0:
-        raise SetupError("Bazel could not analyse the tests with --config=remote.")
-    rules = [
-        each["target"]["rule"] for each in json.loads(query.stdout)["results"] if "rule" in each["target"]
-    ]
+def audit(query: str) -> None:
+    """query: cquery's jsonproto of the tests and all that they depend on."""
+    rules = [each["target"]["rule"] for each in json.loads(query)["results"] if "rule" in each["target"]]
     folders = [CHECKOUT, cache_root()]
     if found := {f"{rule['name']} {fault}." for rule in rules for fault in faults(rule, folders)}:
         raise SetupError("\n".join(sorted(found)))

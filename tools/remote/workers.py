@@ -10,6 +10,8 @@ from bootstrap.steps import SetupError
 from bootstrap.worker import worker_folder
 from remote.processes import Processes
 
+DEVICES = ("gpu", "edgetpu", "npu")
+
 _DEBIAN_RELEASE = "forky"
 _PROGRAMS = ("buildbox-worker", "buildbox-run-hosttools")
 # Actions inherit a worker's variables. These describe the machine, and no others are passed on.
