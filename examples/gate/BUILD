@@ -20,7 +20,7 @@ samesight_test(
     settings = SETTINGS,
 )
 
-# It fails, and its report says why: this port expects BGR.
+# It fails: this port expects BGR, and its report shows that it takes blue for red.
 samesight_test(
     name = "faulty",
     against = "patches_bgr.onnx",
