@@ -6,6 +6,8 @@ import sysconfig
 import venv
 import warnings
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -67,8 +69,10 @@ def prepare_packages(site_packages: str) -> dict[str, set[str]]:
 
     # A sandboxed test can't write bytecode. Some wheels hold files for other versions of Python, so
     # failures are ignored, as pip ignores them.
-    with warnings.catch_warnings(action="ignore"):
-        compileall.compile_dir(site_packages, quiet=2, workers=0)
+    with ProcessPoolExecutor(initializer=warnings.simplefilter, initargs=("ignore",)) as pool:
+        # compile_dir hands out single files, which costs ten times more than seeing that they are up to date.
+        sources = Path(site_packages).rglob("*.py")
+        list(pool.map(partial(compileall.compile_file, quiet=2), sources, chunksize=200))
     return {
         name.replace("-", "_"): {path for each in dependency_closure(name, installed) for path in paths[each]}
         for name in sorted(installed)

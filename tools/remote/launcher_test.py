@@ -1,5 +1,6 @@
 """Runs the workers' interpreter on a worker's folder that holds three small packages."""
 
+import importlib.util
 import subprocess
 from pathlib import Path
 
@@ -53,6 +54,11 @@ def test_a_target_has_its_own_code_its_packages_and_what_they_need(run):
 @pytest.mark.parametrize("module", ["other", "pip"])
 def test_it_has_no_other_package_of_the_worker(run, module):
     assert f"No module named '{module}'" in run(f"import {module}").stderr
+
+
+def test_the_packages_come_compiled(cache):
+    source = (cache / FOLDER / "site-packages/app/app.py").resolve()
+    assert Path(importlib.util.cache_from_source(source)).exists()
 
 
 def test_a_worker_with_another_lock_refuses(run):
