@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         help="what the second worker claims (default: %(default)s)",
     )
     check = commands.add_parser("check", help="prove remote execution on such a service")
-    check.add_argument("--quick", action="store_true", help="start no service, and check what can be without one")
+    check.add_argument("--quick", action="store_true", help="only what needs no service")
     return parser
 
 

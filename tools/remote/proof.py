@@ -56,6 +56,7 @@ def _each_package_runs_remotely(first: Client) -> None:
 
 
 def _a_tagged_test_goes_to_its_worker(first: Client) -> None:
+    print(f"The next test must fail, unless this machine has a real {_DEVICE}.", flush=True)
     (run,) = first.test(f"--config={_DEVICE}", f"{_CC_TEST}_{_DEVICE}").runs
     _expect("A tagged test goes to its device's worker", run.worker, f"{_DEVICE}-worker")
     _expect("It passes there only if the device is real", run.passed, f"has no {_DEVICE}" not in run.log)
@@ -99,6 +100,7 @@ def _a_change_reruns_its_dependants(second: Client) -> None:
 
 
 def _a_new_pin_voids_the_python_results(second: Client) -> None:
+    print("The next Python tests must fail: the worker lacks their packages.", flush=True)
     lock = second.checkout / "third_party/requirements.lock"
     lock.write_text(re.sub(r"^(tqdm==\S+)", r"\1.post1", lock.read_text(), flags=re.MULTILINE))
     runs = _test_each_package(second).runs
