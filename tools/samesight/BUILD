@@ -2,6 +2,7 @@ load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark")
 load(":datasets/dataset_tests.bzl", "dataset_tests")
 load(":format_tests.bzl", "format_tests")
+load(":gate/gate_tests.bzl", "gate_tests")
 load(":mixing/repair_tests.bzl", "repair_tests")
 load(":model_tests.bzl", "model_tests")
 load(":verdict_tests.bzl", "verdict_tests")
@@ -82,6 +83,8 @@ py_library(
 dataset_tests()
 
 format_tests()
+
+gate_tests()
 
 model_tests()
 

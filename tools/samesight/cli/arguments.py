@@ -190,6 +190,11 @@ def _bench(parser: argparse.ArgumentParser) -> None:
     _streams(parser)
     _runner(parser, action="extend", nargs="+")
     parser.add_argument("--runs", type=int, metavar="N", help="the least number of timed runs (20)")
+    parser.add_argument("--save-baseline", metavar="FILE", help="save the times, to compare later ones with")
+    parser.add_argument("--baseline", metavar="FILE", help="fail if a runner is slower than in this file")
+    parser.add_argument(
+        "--max-slowdown", type=float, metavar="PERCENT", help="what is accepted beyond the noise (5)"
+    )
 
 
 def _convert(parser: argparse.ArgumentParser) -> None:

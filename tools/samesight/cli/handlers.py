@@ -52,12 +52,13 @@ def _is_stdout(name: str) -> bool:
 def _outputs(options: Options, *flags: str, urls: Collection[str] = ()) -> dict[str, Any]:
     """Take the output files out of the options, and refuse bad ones before the work."""
     outputs = {flag: options.pop(flag) for flag in flags if flag in options}
-    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels", "plan")
+    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels", "plan", "baseline")
     taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
-    for flag, name in outputs.items():
+    for key, name in outputs.items():
+        flag = key.replace("_", "-")
         if not is_url(name):
             check_writable(Path(name))
-        elif flag not in urls:
+        elif key not in urls:
             raise SamesightError(f"--{flag} {name} is a URL. Name a file on this machine.")
         # As when a shell expands `--out photos/*`.
         if Path(name).suffix.lower() in IMAGE_SUFFIXES:
@@ -165,8 +166,8 @@ def _repair(options: Options) -> int:
 
 
 def _bench(options: Options) -> int:
-    reports = _outputs(options, *_REPORTS)
-    benchmark = samesight.bench(**options)
+    reports = _outputs(options, *_REPORTS, "save_baseline")
+    benchmark = samesight.bench(**options, save_baseline=reports.pop("save_baseline", None))
     _say(benchmark, reports.values())
     verdicts = {row.runner: row.verdict for row in benchmark.rows if row.verdict is not None}
     write_bench_reports(benchmark.as_document(), verdicts, **reports)

@@ -1,8 +1,8 @@
 """The JUnit report: a case for the verdict, and one for each image."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
 from samesight.reports.terminal import printable, summary
@@ -18,10 +18,14 @@ class _Case(NamedTuple):
     lines: list[str]
 
 
-def junit(*verdicts: Verdict) -> Iterator[str]:
-    """Its text, a case at a time, with a suite for each verdict."""
+def junit(*verdicts: Verdict, speeds: Sequence[Mapping[str, Any]] = ()) -> Iterator[str]:
+    """Its text, a case at a time, with a suite for each verdict and one for a benchmark's `speeds`."""
+    timed = [
+        _Case("samesight.speed", x["runner"], "failure" if x["slower"] else None, [x["text"]]) for x in speeds
+    ]
+    slower = Counter(case.problem for case in timed)
     counts = [Counter(case.problem for case in _cases(verdict)) for verdict in verdicts]
-    yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {_totals(sum(counts, Counter()))}>\n'
+    yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {_totals(sum(counts, slower))}>\n'
     for verdict, counted in zip(verdicts, counts, strict=True):
         yield f"  <testsuite name={_quoted(f'samesight: {verdict.candidate.name}')} {_totals(counted)}>\n"
         if verdict.causes:
@@ -30,6 +34,10 @@ def junit(*verdicts: Verdict) -> Iterator[str]:
             )
             yield f"    <properties>{listed}</properties>\n"
         yield from map(_element, _cases(verdict))
+        yield "  </testsuite>\n"
+    if timed:
+        yield f'  <testsuite name="samesight: speed" {_totals(slower)}>\n'
+        yield from map(_element, timed)
         yield "  </testsuite>\n"
     yield "</testsuites>\n"
 

@@ -86,7 +86,7 @@ function timings(report) {
   return make("table", { class: "timings" }, timed && row("th", ["", "compile", "warm-up", "median", "images/s"]), rows);
 }
 
-function benchmark({ model, runs, threads, rows }) {
+function benchmark({ model, runs, threads, rows, speeds = [] }) {
   const fastest = Math.max(...rows.map((each) => each.images_per_s));
   const head = ["runner", "verdict", "images/s", "speed-up", "median", "p99", "compile", "warm-up", "peak memory"];
   return make("section", { class: "benchmark" },
@@ -99,7 +99,8 @@ function benchmark({ model, runs, threads, rows }) {
       `${(each.images_per_s / rows[0].images_per_s).toFixed(2)}×`,
       ...[each.median_s, each.p99_s, each.compile_s, each.warmup_s].map(duration),
       `${number(Math.round(each.peak_memory_mb))} MB`,
-    ]))));
+    ]))),
+    speeds.map(({ slower, text }) => make("p", {}, slower ? make("strong", {}, text) : text)));
 }
 
 function plot({ title, meaning, low, high, counts, median }) {

@@ -50,7 +50,7 @@ def write_bench_reports(
     if json:
         contents[Path(json)] = document.to_json(bench, indent=1) + "\n"
     if junit:
-        contents[Path(junit)] = as_junit(*verdicts.values())
+        contents[Path(junit)] = as_junit(*verdicts.values(), speeds=bench.get("speeds", ()))
     if html:
         contents[Path(html)] = page(verdicts, bench=bench)
     write_files(contents)

@@ -28,6 +28,14 @@ def cpu_name() -> str:
     return _cpu_info().get("model name") or platform.processor() or platform.machine()
 
 
+def cpu_identity() -> str:
+    """Its name and generation. Virtual machines give many generations one name, and Arm often gives none."""
+    numbers = [
+        f"{key} {_cpu_info()[key]}" for key in ("cpu family", "model", "CPU part") if key in _cpu_info()
+    ]
+    return " ".join([cpu_name(), *numbers])
+
+
 def cpu_flags() -> set[str]:
     return set(_cpu_info().get("flags", _cpu_info().get("Features", "")).split())
 
