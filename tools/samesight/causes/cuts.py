@@ -26,7 +26,7 @@ from samesight.causes.twins import Twins, ranked
 from samesight.results.boxes import sizes
 from samesight.results.ids import ImageId
 from samesight.results.types import Array, Detections, Indices
-from samesight.verdict.matching import overlaps
+from samesight.verdict.overlaps import overlaps
 from samesight.verdict.statistics import chance
 from samesight.verdict.words import class_name
 

@@ -66,5 +66,9 @@ def iou(first: Array, second: Array) -> Array:
     width = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
     height = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
     shared = np.maximum(width, 0) * np.maximum(height, 0)
-    union = sizes(first).prod(axis=-1) + sizes(second).prod(axis=-1) - shared
+    union = _areas(first) + _areas(second) - shared
     return np.asarray(shared / np.where(shared > 0, union, 1))
+
+
+def _areas(boxes: Array) -> Array:
+    return np.asarray((boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]))

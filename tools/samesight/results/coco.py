@@ -1,7 +1,9 @@
 """COCO results and annotation files, as any tool writes them."""
 
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +11,15 @@ from samesight.errors import SamesightError, located
 from samesight.results.boxes import are_rotated, as_bboxes
 from samesight.results.ids import ImageId, image_ids
 from samesight.results.masks import as_masks, bounding_box
-from samesight.results.types import Detections, ImageInfo, Result, Results
+from samesight.results.types import Detections, Floats, ImageInfo, Indices, Result, Results
 
-_Row = tuple[list[float], float, int, Any]
+_Row = tuple[list[float], float, int]
+
+
+class _Columns(NamedTuple):
+    bboxes: Floats
+    scores: Floats
+    classes: Floats
 
 
 def from_coco(document: Any, name: str) -> Results:
@@ -23,20 +31,29 @@ def from_coco(document: Any, name: str) -> Results:
     images = _section(document, "images", name) if annotated else []
     categories = _section(document, "categories", name) if annotated else []
     scored = not annotated or any(isinstance(row, dict) and "score" in row for row in rows)
-    parsed = _rows(rows, scored, name)
+    columns = _plain_columns(rows, scored) or _any_columns(rows, scored, name)
     with located(name):
         keys = image_ids([image["id"] for image in images] + [row["image_id"] for row in rows])
     listed = dict(zip(keys, images, strict=False))
-    grouped: dict[ImageId, list[_Row]] = {key: [] for key in keys}
-    for key, row in zip(keys[len(images) :], parsed, strict=True):
-        grouped[key].append(row)
+    masks = [row.get("segmentation") for row in rows]
     return Results(
-        by_image={key: _detections(own, f"{name}, image {key}") for key, own in grouped.items()},
+        by_image={
+            key: _detections(columns, masks, own, f"{name}, image {key}")
+            for key, own in rows_by_image(keys, len(images)).items()
+        },
         name=name,
         lists_every_image=bool(images),
         images={key: info for key, image in listed.items() if (info := _image_info(image))},
         labels=_labels(categories, name),
     )
+
+
+def rows_by_image(keys: list[ImageId], listed: int) -> dict[ImageId, Indices]:
+    """keys: those of the `listed` images, and then that of each row."""
+    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+    image = np.fromiter(map(places.__getitem__, keys), np.int64)[listed:]
+    ends = np.bincount(image, minlength=len(places)).cumsum()
+    return dict(zip(places, np.split(np.argsort(image, kind="stable"), ends), strict=False))
 
 
 def to_coco(by_image: Mapping[ImageId, Result]) -> list[dict[str, Any]]:
@@ -81,7 +98,26 @@ def _labels(categories: list[dict[str, Any]], name: str) -> dict[int, str]:
         raise SamesightError(f"{name}: {error}. Number the categories.") from error
 
 
-def _rows(rows: list[Any], scored: bool, name: str) -> list[_Row]:
+def _plain_columns(rows: list[Any], scored: bool) -> _Columns | None:
+    """All rows at once, where they are as nearly every tool writes them."""
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        if set(map(type, rows)) != {dict} or not all("image_id" in row for row in rows):
+            return None
+        boxes = [row["bbox"] for row in rows]
+        if set(map(type, boxes)) != {list} or set(map(len, boxes)) not in ({4}, {5}):
+            return None
+        classes = np.fromiter([row["category_id"] for row in rows], np.float64)
+        if ((classes == classes.round()) & (np.abs(classes) < 2**53)).all():
+            return _Columns(
+                np.fromiter(chain.from_iterable(boxes), np.float64).reshape(len(rows), -1),
+                np.fromiter([row["score"] for row in rows], np.float64) if scored else np.ones(len(rows)),
+                classes,
+            )
+    return None
+
+
+def _any_columns(rows: list[Any], scored: bool, name: str) -> _Columns:
+    """Row by row, which takes every form and can say where a fault lies."""
     parsed = []
     for number, row in enumerate(rows, 1):
         try:
@@ -98,7 +134,7 @@ def _rows(rows: list[Any], scored: bool, name: str) -> list[_Row]:
             raise SamesightError(
                 f"{name}, row {number}: {str(error).rstrip('.')}. Correct or delete the row."
             ) from error
-    return parsed
+    return _Columns(*(np.array([row[field] for row in parsed], np.float64) for field in range(3)))
 
 
 def _row(row: Any, scored: bool) -> _Row:
@@ -108,7 +144,7 @@ def _row(row: Any, scored: bool) -> _Row:
         raise KeyError("image_id")
     category = _whole(row["category_id"], "category_id")
     score = _number(row["score"], "score") if scored else 1.0
-    return _box(row), score, category, row.get("segmentation")
+    return _box(row), score, category
 
 
 def _box(row: Mapping[str, Any]) -> list[float]:
@@ -142,17 +178,17 @@ def _whole(value: Any, what: str) -> int:
     return int(number)
 
 
-def _detections(rows: list[_Row], where: str) -> Detections:
-    boxes = np.array([row[0] for row in rows]) if rows else np.empty((0, 4))
+def _detections(columns: _Columns, all_masks: list[Any], rows: Indices, where: str) -> Detections:
+    boxes = columns.bboxes[rows] if len(rows) else np.empty((0, 4))
     if not are_rotated(boxes):
         with np.errstate(invalid="ignore", over="ignore"):
             boxes[:, 2:] += boxes[:, :2]
-    masks = [row[3] for row in rows]
+    masks = [all_masks[row] for row in rows.tolist()]
     try:
         return Detections(
             boxes,
-            [row[1] for row in rows],
-            [row[2] for row in rows],
+            columns.scores[rows],
+            columns.classes[rows],
             masks if any(mask is not None for mask in masks) else None,
         )
     except SamesightError as error:

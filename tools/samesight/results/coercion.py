@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from samesight.collector import collector_paused
 from samesight.errors import SamesightError, located
 from samesight.results.coco import from_coco
 from samesight.results.ids import image_ids
@@ -11,6 +12,7 @@ from samesight.results.store import load_results
 from samesight.results.types import Detections, Result, Results, Tensors
 
 
+@collector_paused()
 def as_results(value: Any, name: str) -> Results:
     if isinstance(value, Results):
         return value

@@ -43,15 +43,17 @@ def ids_of_files(paths: Iterable[str]) -> dict[str, ImageId]:
 
 def image_ids(names: Iterable[Any]) -> list[ImageId]:
     """The ids for all of one side's names, which may be text, whole numbers or paths."""
-    checked = [_checked(name) for name in names]
-    texts = (
-        name for name in dict.fromkeys(checked) if isinstance(name, str) and not name.startswith(_NAMESAKE)
-    )
+    checked = [name if type(name) is int else _checked(name) for name in names]
+    distinct = dict.fromkeys(checked)
+    texts = (name for name in distinct if isinstance(name, str) and not name.startswith(_NAMESAKE))
     files: dict[Any, ImageId] = ids_of_files(filter(_is_file_name, texts))
-    return [files[name] if name in files else image_id(name) for name in checked]
+    ids = {name: files[name] if name in files else image_id(name) for name in distinct}
+    return [ids[name] for name in checked]
 
 
 def _checked(name: Any) -> ImageId:
+    if type(name) is str and len(name) <= MAX_ID_LENGTH:
+        return name
     if hasattr(name, "__fspath__"):
         name = str(name)
     elif getattr(name, "shape", None) == ():

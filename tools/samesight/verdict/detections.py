@@ -8,14 +8,15 @@ from samesight.errors import SamesightError
 from samesight.results.boxes import bounds, sizes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, ImageInfo, Indices
-from samesight.verdict.outcomes import HARMLESS, NONE, Outcomes, decide
+from samesight.verdict.findings import findings_of
+from samesight.verdict.outcomes import Outcomes, decide
 from samesight.verdict.pairing import Pairs, Rules, Side
 from samesight.verdict.statistics import Grouping
 from samesight.verdict.suppression import Suppression
 from samesight.verdict.tolerances import MOST_EXCUSED, SCALES, tolerances_for
-from samesight.verdict.types import Finding, Outcome, Weighing
+from samesight.verdict.types import Weighing
 from samesight.verdict.weighing import Evidence
-from samesight.verdict.words import class_name, count_of
+from samesight.verdict.words import count_of
 
 # Boxes given as fractions of the image are judged as if it were this many pixels wide.
 _NOMINAL_WIDTH = 640
@@ -28,19 +29,6 @@ _SHAPE_GROUPS = (
     "images that their boxes show to be portraits",
 )
 
-_SENTENCES = {
-    "missing": "{name} ({before:.3f}) is missing",
-    "extra": "{name} ({after:.3f}) is extra",
-    "other_class": "{name} ({before:.3f}) became {other} ({after:.3f})",
-    "class_tie": "{name} ({before:.3f}) became {other} ({after:.3f}): the two were nearly tied",
-    "moved": "{name} ({before:.3f}) moved by {box:.3g} px, and scores {after:.3f}",
-    "nms_tie": "{name} ({before:.3f}) moved by {box:.3g} px at nearly the same score, as when NMS keeps a neighbour",
-    "other_score": "{name} scores {after:.3f} in place of {before:.3f}",
-    "other_mask": "{name} ({before:.3f}) has another mask, with an IoU of {mask_iou:.2f}",
-    "threshold": "{name} crossed the score threshold, from {before:.3f} to {after:.3f}",
-    "not_finite": "{name} has a box or score that is not finite in the {side}",
-}
-_CUTS = {"threshold": "the score threshold", "nms_overlap": "the NMS threshold", "top_k": "the top-k cut"}
 
 
 def weigh_detections(
@@ -78,7 +66,7 @@ def weigh_detections(
         Grouping(outcomes.image, lambda image: f"image {keys[image]}"),
     ]
     evidence = Evidence(pairs, outcomes, rules, groupings, SCALES[precision])
-    weighing = Weighing("detection", _findings(keys, pairs, outcomes, labels), measures=evidence.measures())
+    weighing = Weighing("detection", findings_of(keys, pairs, outcomes, labels), measures=evidence.measures())
     _conclude(weighing, evidence, pairs, outcomes, min_score)
     weighing.faults += suppression.faults()
     return weighing
@@ -140,53 +128,3 @@ def _shapes(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo], referen
     for image, (height, width) in known.items():
         shapes[image] = 1 if height > width else 2 if height < width else 3
     return shapes
-
-
-def _findings(
-    keys: Sequence[ImageId], pairs: Pairs, outcomes: Outcomes, labels: Mapping[int, str]
-) -> dict[ImageId, list[Finding]]:
-    findings: dict[ImageId, list[Finding]] = {key: [] for key in keys}
-    local = [
-        np.where(rows == NONE, NONE, rows - side.starts[outcomes.image]).tolist()
-        for rows, side in zip(outcomes.rows, pairs.sides, strict=True)
-    ]
-    measured = np.column_stack(
-        [pairs.box_move, pairs.scores[1] - pairs.scores[0], 1 - pairs.mask_iou]
-    ).tolist()
-    columns = (outcomes.difference.tolist(), outcomes.image.tolist(), outcomes.label.tolist(), *local)
-    rows = list(zip(*columns, strict=True))
-    for index in np.argsort(-outcomes.score, kind="stable").tolist():
-        difference, image, label, first, second = rows[index]
-        errors = {}
-        if index < len(measured):
-            box, score, mask = measured[index]
-            errors = {"box": box, "score": score} | ({"mask": mask} if mask >= 0 else {})
-        outcome = (
-            Outcome.BORDERLINE
-            if difference in HARMLESS
-            else Outcome.DIFFERS
-            if difference
-            else Outcome.AGREES
-        )
-        text = difference and _sentence(index, pairs, outcomes, labels)
-        own_rows = (None if first == NONE else first, None if second == NONE else second)
-        findings[keys[image]].append(Finding(outcome, difference, text, label, *own_rows, errors))
-    return findings
-
-
-def _sentence(index: int, pairs: Pairs, outcomes: Outcomes, labels: Mapping[int, str]) -> str:
-    difference, score = outcomes.difference[index], outcomes.score[index]
-    name = class_name(labels, int(outcomes.label[index]))
-    if index >= len(pairs.image):
-        side = "candidate" if outcomes.rows[0, index] == NONE else "reference"
-        if difference in _CUTS:
-            return f"{name} ({score:.3f}) is only in the {side}: it lies at {_CUTS[difference]}"
-        return _SENTENCES[difference].format(name=name, before=score, after=score, side=side)
-    return _SENTENCES[difference].format(
-        name=name,
-        other=class_name(labels, int(pairs.classes[1][index])),
-        before=pairs.scores[0][index],
-        after=pairs.scores[1][index],
-        box=pairs.box_move[index],
-        mask_iou=pairs.mask_iou[index],
-    )

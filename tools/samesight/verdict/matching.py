@@ -1,91 +1,116 @@
-"""Pairing two lists of boxes one to one."""
+"""Pairing two sides' boxes one to one, within each image."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
-from samesight.errors import SamesightError
-from samesight.results.boxes import bounds, iou
-from samesight.results.types import Array, Floats, Indices
+from samesight.results.types import Floats, Indices
+from samesight.verdict.overlaps import Candidates, Links, nearest, overlaps_by_image
 
-MAX_OVERLAPS = 10_000_000
-_BLOCK = 256
-_DENSE_CELLS = 250_000
+_DENSE_CELLS = 1_000_000
 _SAME_CLASS_IOU = 0.3
 _OTHER_CLASS_IOU = 0.5
+# Steep in the overlap, so that one close pair is never broken up to make two loose ones.
+_OVERLAP_POWER, _SCORE_DECAY = 4, 3
+_CROWD_ROUNDS = 3
 
 
-class Candidates(NamedTuple):
-    """One side's detections in one image. The boxes are finite."""
-
-    boxes: Floats
-    scores: Floats
-    classes: Indices
-
-
-def overlaps(first: Floats, second: Floats, least: float) -> tuple[Indices, Indices, Floats]:
-    """Rows of `first` and of `second` whose IoU is at least `least` (above 0), and that IoU."""
-    found: list[tuple[Array, Array, Array]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    count = 0
-    own, other = bounds(first), bounds(second)
-    order = np.argsort(own[:, 0])
-    for start in range(0, len(first), _BLOCK):
-        rows = order[start : start + _BLOCK]
-        near = np.flatnonzero((other[:, 2] > own[rows, 0].min()) & (other[:, 0] < own[rows, 2].max()))
-        block = iou(first[rows, None], second[None, near])
-        row, column = np.nonzero(block >= least)
-        found.append((rows[row], near[column], block[row, column]))
-        count += len(row)
-        if count > MAX_OVERLAPS:
-            raise SamesightError(
-                f"an image is over the limit of {MAX_OVERLAPS:,} overlapping pairs of boxes. "
-                "Apply NMS or a score threshold before comparing."
-            )
-    rows, columns, values = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    return rows, columns, values
-
-
-def match(reference: Candidates, candidate: Candidates) -> tuple[Indices, Indices]:
+def match(reference: Candidates, candidate: Candidates) -> Links:
     """The rows of each side that the best assignment pairs. Row order has no say in it."""
-    orders = [np.lexsort((*side.boxes.T, side.classes, side.scores)) for side in (reference, candidate)]
-    first, second = (
-        Candidates(side.boxes[order], side.scores[order], side.classes[order])
-        for side, order in zip((reference, candidate), orders, strict=True)
-    )
-    rows, columns, overlap = overlaps(first.boxes, second.boxes, _SAME_CLASS_IOU)
-    same_class = first.classes[rows] == second.classes[columns]
-    lower, higher = np.sort([first.scores[rows], second.scores[columns]], axis=0)
-    allowed = same_class | ((overlap >= _OTHER_CLASS_IOU) & (lower >= higher / 2))
-    # Steep in the overlap, so that one close pair is never broken up to make two loose ones.
-    weights = overlap**4 * np.exp(-3 * np.minimum(higher - lower, 1)) * np.where(same_class, 1, 0.05)
-    paired = [(np.empty(0, np.int64), np.empty(0, np.int64))]
-    rows, columns, weights = rows[allowed], columns[allowed], weights[allowed]
-    for edges in _independent_parts(rows, columns, len(first.boxes), len(second.boxes)):
-        paired.append(_assign(rows[edges], columns[edges], weights[edges]))
-    rows, columns = (np.concatenate(parts) for parts in zip(*paired, strict=True))
+    orders = [_by_value(side) for side in (reference, candidate)]
+    rows, columns = _match(reference.take(orders[0]), candidate.take(orders[1]), _CROWD_ROUNDS)
     return orders[0][rows], orders[1][columns]
 
 
-def _independent_parts(rows: Indices, columns: Indices, height: int, width: int) -> Iterator[Indices]:
-    """Sets of edges that share no box. A crowded image is many small problems, not one huge one."""
+def _by_value(side: Candidates) -> Indices:
+    keys = np.vstack([side.boxes.T, side.classes, side.scores])
+    return np.concatenate([np.lexsort(keys[:, rows]) + rows.start for rows in _runs(side.image)])
+
+
+def _runs(values: Indices) -> Iterator[slice]:
+    edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
+    return (slice(start, end) for start, end in pairwise(edges))
+
+
+def _match(first: Candidates, second: Candidates, rounds: int) -> Indices:
+    """In a crowd, a box is offered only the few that are most like it. Those left over then try again."""
+    crowds = []
+
+    def in_a_crowd(own: Candidates, other: Candidates) -> Links:
+        crowds.append(own.image[0])
+        return nearest(own, other, _SCORE_DECAY / _OVERLAP_POWER)
+
+    found = [np.empty((2, 0), np.int64)]
+    for rows, columns, overlap in overlaps_by_image(first, second, _SAME_CLASS_IOU, in_a_crowd):
+        rows, columns, weights = _weighed(first, second, rows, columns, overlap)
+        for edges in _runs(first.image[rows]) if len(rows) else ():
+            found += _assign(rows[edges], columns[edges], weights[edges])
+    paired = np.hstack(found)
+    if not crowds or rounds == 1:
+        return paired
+    left = [
+        np.setdiff1d(np.flatnonzero(np.isin(side.image, crowds)), own)
+        for side, own in zip((first, second), paired, strict=True)
+    ]
+    rows, columns = _match(first.take(left[0]), second.take(left[1]), rounds - 1)
+    paired = np.hstack([paired, [left[0][rows], left[1][columns]]])
+    return paired[:, np.argsort(paired[0])]
+
+
+def _weighed(
+    first: Candidates, second: Candidates, rows: Indices, columns: Indices, overlap: Floats
+) -> tuple[Indices, Indices, Floats]:
+    """The pairs that may be made, and what each is worth."""
+    same_class = first.classes[rows] == second.classes[columns]
+    scores = first.scores[rows], second.scores[columns]
+    lower, higher = np.minimum(*scores), np.maximum(*scores)
+    allowed = np.flatnonzero(same_class | ((overlap >= _OTHER_CLASS_IOU) & (lower >= higher / 2)))
+    closeness = np.exp(-_SCORE_DECAY * np.minimum(higher - lower, 1)[allowed])
+    weights = overlap[allowed] ** _OVERLAP_POWER * closeness * np.where(same_class[allowed], 1, 0.05)
+    return rows[allowed], columns[allowed], weights
+
+
+def _assign(rows: Indices, columns: Indices, weights: Floats) -> Iterator[Indices]:
+    """(2, N) parts of one image's best assignment. A large image is many small problems, not one huge one."""
+    (row_ids, row), (column_ids, column) = _numbered(rows), _numbered(columns)
+    height, width = len(row_ids), len(column_ids)
     if height * width <= _DENSE_CELLS:
-        yield np.arange(len(rows))
+        row, column = _solve(row, column, weights, height, width)
+        yield np.array([row_ids[row], column_ids[column]])
         return
-    graph = coo_array((np.ones(len(rows), bool), (rows, columns + height)), shape=(height + width,) * 2)
-    part = connected_components(graph, directed=False)[1][rows] // 32
+    graph = coo_array((np.ones(len(row), bool), (row, column + height)), shape=(height + width,) * 2)
+    part = connected_components(graph, directed=False)[1][row] // 32
     order = np.argsort(part, kind="stable")
-    yield from np.split(order, np.flatnonzero(np.diff(part[order])) + 1)
+    for edges in (order[run] for run in _runs(part[order])):
+        row_ids, row = np.unique(rows[edges], return_inverse=True)
+        column_ids, column = np.unique(columns[edges], return_inverse=True)
+        row, column = _solve(row, column, weights[edges], len(row_ids), len(column_ids))
+        yield np.array([row_ids[row], column_ids[column]])
 
 
-def _assign(rows: Indices, columns: Indices, weights: Floats) -> tuple[Indices, Indices]:
-    row_ids, row = np.unique(rows, return_inverse=True)
-    column_ids, column = np.unique(columns, return_inverse=True)
-    table = np.zeros((len(row_ids), len(column_ids)))
-    table[row, column] = weights
-    row, column = linear_sum_assignment(table, maximize=True)
-    real = table[row, column] > 0
-    return row_ids[row[real]], column_ids[column[real]]
+def _numbered(rows: Indices) -> tuple[Indices, Indices]:
+    """As `np.unique` with its inverse, without sorting."""
+    lowest = rows.min()
+    places = rows - lowest
+    present = np.bincount(places) > 0
+    return present.nonzero()[0] + lowest, (present.cumsum() - 1)[places]
+
+
+def _solve(rows: Indices, columns: Indices, weights: Floats, height: int, width: int) -> Links:
+    if height * width <= _DENSE_CELLS:
+        table = np.zeros((height, width))
+        table[rows, columns] = weights
+        rows, columns = linear_sum_assignment(table, maximize=True)
+        real = table[rows, columns] > 0
+    else:
+        # This solver pairs every row, so each gets a column of its own that stands for no partner.
+        own = np.arange(height)
+        places = np.array([np.append(rows, own), np.append(columns, own + width)], np.int32)
+        costs = coo_array((np.append(2 - weights, np.full(height, 2)), tuple(places)))
+        rows, columns = min_weight_full_bipartite_matching(costs.tocsr())
+        real = columns < width
+    return rows[real], columns[real]

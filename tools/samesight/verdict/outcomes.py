@@ -1,5 +1,6 @@
 """The outcome of each detection: it agrees, it differs for a harmless cause that the data shows, or it differs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from samesight.results.boxes import iou
 from samesight.results.types import Array, Floats, Indices
-from samesight.verdict.matching import overlaps
+from samesight.verdict.overlaps import Candidates, nearest, overlaps_by_image
 from samesight.verdict.pairing import Pairs, Rules, Side
 from samesight.verdict.suppression import Suppression
 from samesight.verdict.tolerances import NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
@@ -96,30 +97,30 @@ class _Cuts:
         """Which cut, if any, took each of these detections from the other side."""
         scores = side.scores[rows]
         differences = np.full(len(rows), otherwise, "U16")
-        images, starts = np.unique(side.image[rows], return_index=True)
-        for image, own in zip(images, np.split(np.arange(len(rows)), starts[1:]), strict=False):
-            rivals = other.rows(image)
-            if len(rivals):
-                differences[own[self._suppressed(side, rows[own], other, rivals)]] = "nms_overlap"
-            if len(rivals) == self._top_k:
-                last = other.scores[rivals].min()
-                differences[own[self._rules.scores_close(scores[own], last, USUAL)]] = "top_k"
-        if len(rows):
-            # With no partner to show that the score only just crossed, allow no more than the usual noise.
-            differences[self._rules.scores_close(scores, self._least_score, USUAL)] = "threshold"
+        if not len(rows):
+            return differences
+        rivals = other.take(other.finite)
+        for suppressed in self._suppressed(side.take(rows), rivals):
+            differences[suppressed] = "nms_overlap"
+        if self._top_k:
+            images = side.image[rows]
+            full = np.bincount(rivals.image, minlength=len(other.counts)) == self._top_k
+            last = np.full(len(other.counts), np.inf)
+            np.minimum.at(last, rivals.image, rivals.scores)
+            differences[full[images] & self._rules.scores_close(scores, last[images], USUAL)] = "top_k"
+        # With no partner to show that the score only just crossed, allow no more than the usual noise.
+        differences[self._rules.scores_close(scores, self._least_score, USUAL)] = "threshold"
         return differences
 
-    def _suppressed(self, side: Side, rows: Indices, other: Side, rivals: Indices) -> Indices:
+    def _suppressed(self, alone: Candidates, rivals: Candidates) -> Iterator[Indices]:
         margin = self._rules.tolerances.overlap
-        # The test is cheap, and finding the threshold is not.
-        own, rival, overlap = overlaps(side.boxes[rows], other.boxes[rivals], NMS_THRESHOLDS[0] - margin)
-        mine, theirs = side.scores[rows[own]], other.scores[rivals[rival]]
-        able = (side.classes[rows[own]] == other.classes[rivals[rival]]) & (
-            (theirs >= mine) | self._rules.scores_close(mine, theirs)
-        )
-        if able.any():
-            able &= overlap >= self._suppression.threshold - margin
-        return own[np.flatnonzero(able)]
+        for own, rival, overlap in overlaps_by_image(alone, rivals, NMS_THRESHOLDS[0] - margin, nearest):
+            alike = np.flatnonzero(alone.classes[own] == rivals.classes[rival])
+            mine, theirs = alone.scores[own[alike]], rivals.scores[rival[alike]]
+            able = alike[(theirs >= mine) | self._rules.scores_close(mine, theirs)]
+            # The test is cheap, and finding the threshold is not.
+            if len(able):
+                yield own[able[overlap[able] >= self._suppression.threshold - margin]]
 
     @cached_property
     def _top_k(self) -> int | None:

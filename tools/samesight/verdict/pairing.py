@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
-from samesight.results import masks
 from samesight.results.boxes import are_rotated, bounds, centres, points, sizes, written_like
 from samesight.results.types import Array, Detections, Floats, Indices
-from samesight.verdict.matching import Candidates, match
+from samesight.verdict.mask_changes import MaskChange, mask_changes
+from samesight.verdict.matching import match
+from samesight.verdict.overlaps import Candidates
 from samesight.verdict.statistics import logit
-from samesight.verdict.tolerances import POLYGON_PIXELS, Tolerances
+from samesight.verdict.tolerances import Tolerances
 
 # Beyond this, a value is an overflow in all but name, and its square would be one.
 _LARGEST = 1e30
@@ -34,10 +33,8 @@ class Side:
         self.image: Indices = np.repeat(np.arange(len(images)), self.counts)
         self.finite: Array = (np.abs(self.boxes) < _LARGEST).all(axis=1) & (np.abs(self.scores) < _LARGEST)
 
-    def rows(self, image: int) -> Indices:
-        """The finite detections of one image."""
-        start = self.starts[image]
-        return np.flatnonzero(self.finite[start : start + self.counts[image]]) + int(start)
+    def take(self, rows: Array) -> Candidates:
+        return Candidates(self.boxes[rows], self.scores[rows], self.classes[rows], self.image[rows])
 
     @cached_property
     def has_masks(self) -> bool:
@@ -80,28 +77,14 @@ class Rules:
         )
 
 
-class MaskChange(NamedTuple):
-    """NaN stands for what could not be measured."""
-
-    error: float = np.nan
-    """In tolerances."""
-    iou: float = np.nan
-    growth: float = np.nan
-    """The mean outward move of the edge, in pixels."""
-    x: float = np.nan
-    y: float = np.nan
-
-
 class Pairs:
     """The pairs in which at least one side reaches the minimum score, and the detections left alone."""
 
     def __init__(self, reference: Side, candidate: Side, rules: Rules) -> None:
         self.sides = (reference, candidate)
-        self.paired = paired = np.hstack(
-            [self._match(image, rules) for image in range(len(reference.counts))]
-        )
+        self.paired = paired = self._match(rules)
         self.alone = [
-            np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= rules.min_score)), rows)
+            np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= rules.min_score)), rows, True)
             for side, rows in zip(self.sides, paired, strict=True)
         ]
         counted = np.maximum(reference.scores[paired[0]], candidate.scores[paired[1]]) >= rules.min_score
@@ -114,57 +97,24 @@ class Pairs:
         moves = np.abs(points(self.boxes[1]) - points(self.boxes[0]))
         self.box_move: Floats = moves.max(axis=(1, 2))
         self.box_error: Floats = (moves / self.slack[:, None]).max(axis=(1, 2))
-        changes = np.full((len(first), len(MaskChange._fields)), np.nan)
         if reference.has_masks and candidate.has_masks:
-            for index, (one, other) in enumerate(self.rows.T.tolist()):
-                changes[index] = _mask_change(reference.masks[one], candidate.masks[other], rules.tolerances)
+            own = [reference.masks[row] for row in first], [candidate.masks[row] for row in second]
+            changes = mask_changes(*own, rules.tolerances)
+        else:
+            changes = np.full((len(first), len(MaskChange._fields)), np.nan)
         self.mask_error, self.mask_iou, self.mask_growth = changes.T[:3]
         self.mask_shift = changes[:, 3:]
 
-    @property
+    @cached_property
     def shift(self) -> Floats:
         return centres(self.boxes[1]) - centres(self.boxes[0])
 
-    @property
+    @cached_property
     def growth(self) -> Floats:
         return sizes(self.boxes[1]) - sizes(self.boxes[0])
 
-    def _match(self, image: int, rules: Rules) -> Indices:
-        rows = [side.rows(image) for side in self.sides]
-        first, second = match(
-            *(
-                Candidates(rules.widened(side.boxes[own]), side.scores[own], side.classes[own])
-                for side, own in zip(self.sides, rows, strict=True)
-            )
-        )
+    def _match(self, rules: Rules) -> Indices:
+        rows = [np.flatnonzero(side.finite) for side in self.sides]
+        finite = (side.take(own) for side, own in zip(self.sides, rows, strict=True))
+        first, second = match(*(side._replace(boxes=rules.widened(side.boxes)) for side in finite))
         return np.stack([rows[0][first], rows[1][second]])
-
-
-def _mask_change(first: masks.Mask | None, second: masks.Mask | None, tolerances: Tolerances) -> MaskChange:
-    if first == second:
-        return MaskChange() if first is None else MaskChange(0, 1, 0, 0, 0)
-    if first is None or second is None:
-        # Tools that trace polygons write none for an empty mask.
-        present = first or second or []
-        empty = not coco_mask.area(masks.as_rle(present, *masks.extent(present)))
-        return MaskChange() if empty else MaskChange(np.inf, 0)
-    extents = [masks.extent(mask) for mask in (first, second) if isinstance(mask, dict)]
-    if len(set(extents)) > 1:
-        return MaskChange(np.inf, 0)
-    height, width = extents[0] if extents else map(max, masks.extent(first), masks.extent(second))
-    both = [masks.as_rle(mask, height, width) for mask in (first, second)]
-    areas = [int(coco_mask.area(mask)) for mask in both]
-    shared = int(coco_mask.area(coco_mask.merge(both, intersect=True)))
-    changed, union = sum(areas) - 2 * shared, sum(areas) - shared
-    if not changed:
-        return MaskChange(0, 1, 0, 0, 0)
-    around = coco_mask.toBbox(both)
-    perimeter = 2 * around[:, 2:].sum(axis=1).max()
-    traced = len(extents) < 2
-    # A single pixel whose probability is at the threshold flips at any precision.
-    edge = max(changed - 2, 0) / perimeter - traced * POLYGON_PIXELS
-    error = min(max(edge, 0) / tolerances.mask_pixels, changed / union / tolerances.mask_of_area)
-    if len(extents) == 1 or not all(areas):
-        return MaskChange(error, shared / union)
-    x, y = np.diff(around[:, :2] + around[:, 2:] / 2, axis=0)[0]
-    return MaskChange(error, shared / union, (areas[1] - areas[0]) / perimeter, x, y)

@@ -6,19 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.results.types import Array, Floats, Indices
-from samesight.verdict.matching import overlaps
+from samesight.results.types import Floats, Indices
+from samesight.verdict.overlaps import overlaps_by_image, sampled
 from samesight.verdict.pairing import Pairs, Rules, Side
 from samesight.verdict.tolerances import NMS_THRESHOLDS, NMS_WITNESSES
 
+_THRESHOLDS = (*NMS_THRESHOLDS, np.inf)
+
 
 class _Neighbours(NamedTuple):
-    """Each pair of one side's boxes that overlap."""
+    """How far one side's boxes overlap one another."""
 
-    weaker: Indices
-    """The row that NMS would have dropped."""
-    overlap: Floats
-    same_class: Array
+    most: Floats
+    """(2, N): each row's largest overlap with a stronger box of another class, and of its own."""
+    by_threshold: Indices
+    """For each of `_THRESHOLDS`, the pairs of one class that respect it and no lower one."""
+
+    @property
+    def threshold(self) -> float:
+        # Clipping to the image after NMS raises a few overlaps past the threshold.
+        respecting = self.by_threshold.cumsum()
+        return _THRESHOLDS[np.searchsorted(respecting, 0.98 * respecting[-1])]
 
 
 class Suppression:
@@ -28,12 +36,7 @@ class Suppression:
     @cached_property
     def threshold(self) -> float:
         """The lowest usual threshold that both sides' kept boxes respect; infinite where there was no NMS."""
-        # Clipping to the image after NMS raises a few overlaps past the threshold.
-        ceiling = max(
-            np.quantile(np.append(own.overlap[own.same_class], 0), 0.98, method="higher")
-            for own in self._neighbours
-        )
-        return next((value for value in NMS_THRESHOLDS if ceiling <= value + 0.01), np.inf)
+        return max(own.threshold for own in self._neighbours)
 
     def faults(self) -> Iterator[str]:
         """One side keeps neighbours that overlap more than any that the other keeps."""
@@ -41,15 +44,16 @@ class Suppression:
             side, other = self._pairs.sides[index], self._pairs.sides[1 - index]
             if not (len(self._pairs.alone[index]) and other.finite.any()):
                 continue
+            # The other file may simply stop at a higher score.
+            unpaired = side.scores > other.scores[other.finite].min()
+            unpaired[self._pairs.paired[index]] = False
+            if len(np.unique(side.image[unpaired])) < NMS_WITNESSES:
+                continue
             own, theirs = self._neighbours[index], self._neighbours[1 - index]
-            for same_class, kind in ((True, "one class"), (False, "different classes")):
-                ceiling = theirs.overlap[theirs.same_class == same_class].max(initial=NMS_THRESHOLDS[0])
-                beyond = (own.same_class == same_class) & (
-                    own.overlap > ceiling + self._rules.tolerances.overlap
-                )
-                # The other file may simply stop at a higher score.
-                rows = own.weaker[beyond & (side.scores[own.weaker] > other.scores[other.finite].min())]
-                rows = np.setdiff1d(rows, self._pairs.paired[index])
+            for same_class, kind in ((1, "one class"), (0, "different classes")):
+                ceiling = theirs.most[same_class].max(initial=NMS_THRESHOLDS[0])
+                beyond = own.most[same_class] > ceiling + self._rules.tolerances.overlap
+                rows = np.flatnonzero(beyond & unpaired)
                 images = len(np.unique(side.image[rows]))
                 if images >= NMS_WITNESSES and np.isin(rows, self._pairs.alone[index]).any():
                     yield (
@@ -63,11 +67,15 @@ class Suppression:
 
 
 def _neighbours_of(side: Side) -> _Neighbours:
-    parts: list[tuple[Array, ...]] = [(np.empty(0, np.int64), np.empty(0), np.empty(0, bool))]
-    for image in np.flatnonzero(side.counts > 1).tolist():
-        rows = side.rows(image)
-        rows = rows[np.argsort(-side.scores[rows], kind="stable")]
-        one, other, overlap = overlaps(side.boxes[rows], side.boxes[rows], NMS_THRESHOLDS[0])
-        stronger, weaker = rows[one[one < other]], rows[other[one < other]]
-        parts.append((weaker, overlap[one < other], side.classes[stronger] == side.classes[weaker]))
-    return _Neighbours(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    rows = np.flatnonzero(side.finite)
+    kept = side.take(rows)
+    most, by_threshold = np.zeros(2 * len(side.scores)), np.zeros(len(_THRESHOLDS), np.int64)
+    for one, other, overlap in overlaps_by_image(kept, kept, NMS_THRESHOLDS[0], sampled):
+        lead = kept.scores[one] - kept.scores[other]
+        stronger = np.flatnonzero((lead > 0) | ((lead == 0) & (one < other)))
+        one, other, overlap = one[stronger], other[stronger], overlap[stronger]
+        same_class = kept.classes[one] == kept.classes[other]
+        np.maximum.at(most, same_class * len(side.scores) + rows[other], overlap)
+        respected = np.searchsorted(np.add(NMS_THRESHOLDS, 0.01), overlap[same_class])
+        by_threshold += np.bincount(respected, minlength=len(_THRESHOLDS))
+    return _Neighbours(most.reshape(2, -1), by_threshold)

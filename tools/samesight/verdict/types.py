@@ -111,11 +111,15 @@ class Verdict:
         return {outcome: counted[outcome] for outcome in Outcome}
 
     def worst_first(self) -> list[ImageId]:
+        return list(self._worst_first)
+
+    @cached_property
+    def _worst_first(self) -> list[ImageId]:
         def badness(key: ImageId) -> tuple[int, int, float]:
             findings = self.findings[key]
-            counted = Counter(finding.outcome for finding in findings)
-            errors = (abs(value) for finding in findings for value in finding.errors.values())
-            return counted[Outcome.DIFFERS], counted[Outcome.BORDERLINE], max(errors, default=-1.0)
+            outcomes = [finding.outcome for finding in findings]
+            errors = [abs(value) for finding in findings for value in finding.errors.values()]
+            return outcomes.count(Outcome.DIFFERS), outcomes.count(Outcome.BORDERLINE), max(errors, default=-1.0)
 
         return sorted(self.findings, key=badness, reverse=True)
 
