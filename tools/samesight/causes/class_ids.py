@@ -8,12 +8,12 @@ import numpy as np
 
 from samesight.causes.mends import CANDIDATE, REFERENCE, Mend, edited, on_side
 from samesight.causes.twins import Twins
+from samesight.results.coco import COCO_CATEGORY_IDS
 from samesight.results.types import Indices
 
 Relabel = Callable[[Any, Callable[[Indices], Indices]], Any]
 """A result with a function applied to its class ids."""
 
-_COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 _LEAST_WITNESSES = 3
 _CONSISTENT = 0.8
 _MOST_NAMED = 4
@@ -81,7 +81,7 @@ def _offset(first: Indices, second: Indices) -> _Option:
 def _coco_tables() -> Iterator[_Option]:
     for dense_start in (0, 1):
         for sparse_start in (1, 0):
-            table = {n + dense_start: coco - 1 + sparse_start for n, coco in enumerate(_COCO_IDS)}
+            table = {n + dense_start: coco - 1 + sparse_start for n, coco in enumerate(COCO_CATEGORY_IDS)}
             dense = f"counts COCO's 80 classes from {dense_start}"
             sparse = f"has COCO's 91 ids with their gaps, from {sparse_start}"
             for own, other, lookup in (

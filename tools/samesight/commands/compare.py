@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from samesight.accuracy.annotations import read_annotations
+from samesight.accuracy.measuring import with_accuracy
 from samesight.files import StrPath
 from samesight.inputs.labels import load_labels
 from samesight.reports.writing import leave_for_bazel
@@ -21,6 +23,7 @@ def compare(
     boxes_only: bool = False,
     labels: StrPath | None = None,
     causes: bool = True,
+    annotations: StrPath | None = None,
 ) -> Verdict:
     """Say whether two sets of results are the same.
 
@@ -33,11 +36,14 @@ def compare(
     boxes_only: leave masks out.
     labels: a file of class names for the reports.
     causes: whether to look for the causes of "different".
+    annotations: a COCO annotations file, for both sides' AP in the verdict's `accuracy`.
     """
+    truth = None if annotations is None else read_annotations(annotations)
     first, second = as_results(reference, "the reference"), as_results(candidate, "the candidate")
     if labels:
         first = replace(first, labels=load_labels(labels))
     verdict = judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    verdict = with_accuracy(verdict, truth, boxes_only)
     if verdict.same or not causes:
         return verdict
     # Only now, so that "same" does not wait for it.

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from samesight.files import json_in_pieces
@@ -44,6 +45,7 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "causes": [_cause(cause) for cause in verdict.causes],
         "clues": list(verdict.clues),
         "layers": verdict.trail and layers.document(verdict.trail),
+        "accuracy": verdict.accuracy and asdict(verdict.accuracy),
         "notes": list(dict.fromkeys(verdict.notes)),
         "kind": verdict.reference.kind,
         "precision": verdict.precision,

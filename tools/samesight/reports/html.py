@@ -7,7 +7,7 @@ from string import Template
 from typing import Any
 
 from samesight.inputs.images import ImageFile
-from samesight.reports import causes, layers
+from samesight.reports import accuracy, causes, layers
 from samesight.reports.cards import Cards, clipped
 from samesight.reports.document import overview, to_json
 from samesight.reports.plots import plots
@@ -67,6 +67,12 @@ def _section(
             }
             for each in verdict.causes
         ],
+        "accuracy": verdict.accuracy
+        and {
+            "title": clipped(accuracy.title(verdict.accuracy)),
+            "rows": accuracy.rows(verdict.accuracy),
+            "notes": [clipped(note) for note in verdict.accuracy.notes],
+        },
         "title": title,
         "basis": basis(verdict),
         "sensitivity": sensitivity(verdict),

@@ -86,6 +86,13 @@ function timings(report) {
   return make("table", { class: "timings" }, timed && row("th", ["", "compile", "warm-up", "median", "images/s"]), rows);
 }
 
+function accuracy({ title, rows: [head, ...rows], notes }) {
+  return make("section", { class: "benchmark accuracy" },
+    make("p", {}, title),
+    make("table", {}, row("th", head), rows.map((cells) => row("td", cells))),
+    notes.map((note) => make("p", { class: "faint" }, note)));
+}
+
 function benchmark({ model, runs, threads, rows }) {
   const fastest = Math.max(...rows.map((each) => each.images_per_s));
   const head = ["runner", "verdict", "images/s", "speed-up", "median", "p99", "compile", "warm-up", "peak memory"];
@@ -346,6 +353,7 @@ function show(chosen) {
   document.title = `samesight: ${report.verdict}`;
   document.querySelector("main").replaceChildren(
     heading(report),
+    ...(report.accuracy ? [accuracy(report.accuracy)] : []),
     ...(report.layers ? [depth(report.layers)] : []),
     make("div", { class: "plots" }, report.plots.map(plot)),
     ...(report.images.length ? gallery(report) : []));

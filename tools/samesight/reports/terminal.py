@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from samesight.reports import causes, layers
+from samesight.reports import accuracy, causes, layers
 from samesight.results.types import Results
 from samesight.verdict.types import Outcome, Status, Verdict
 from samesight.verdict.words import count_of
@@ -67,6 +67,10 @@ def _details(verdict: Verdict) -> Iterator[str]:
         yield from islice(examples, 3)
     yield from causes.lines(verdict)
     yield from layers.lines(verdict.trail) if verdict.trail else ()
+    if verdict.accuracy:
+        yield f"{accuracy.title(verdict.accuracy)}:"
+        yield from (f"  {line}" for line in table(accuracy.rows(verdict.accuracy)).split("\n"))
+        yield from (f"  {note}" for note in verdict.accuracy.notes)
     yield from dict.fromkeys(verdict.notes)
     yield sensitivity(verdict)
     yield f"reference  {_side(verdict.reference)}"

@@ -13,6 +13,8 @@ from samesight.results.ids import ImageId, image_ids
 from samesight.results.masks import as_masks, bounding_box
 from samesight.results.types import Detections, Floats, ImageInfo, Indices, Result, Results
 
+COCO_CATEGORY_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+"""The ids of COCO's own 80 categories."""
 _Row = tuple[list[float], float, int]
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from samesight.accuracy.types import Accuracy
 from samesight.layers.types import Trail
 from samesight.results.ids import ImageId
 from samesight.results.types import Results
@@ -96,6 +97,8 @@ class Verdict:
     """What was seen of the differences that no cause explains."""
     trail: Trail | None = None
     """The error by layer and where it starts, if `explain` looked inside the models."""
+    accuracy: Accuracy | None = None
+    """Both sides' COCO AP, if annotations were given."""
 
     @property
     def same(self) -> bool:

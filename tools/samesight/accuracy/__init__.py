@@ -1,0 +1,1 @@
+"""COCO AP of both sides, for people who have labels. It has no say in the verdict."""
