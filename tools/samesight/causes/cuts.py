@@ -22,7 +22,7 @@ from samesight.causes.mends import (
     on_side,
     taken,
 )
-from samesight.causes.twins import Twins, ranked
+from samesight.causes.twins import Twins, finite, ranked
 from samesight.results.boxes import sizes
 from samesight.results.ids import ImageId
 from samesight.results.types import Array, Detections, Indices
@@ -114,7 +114,7 @@ def _rules(surplus: _Surplus, labels: Mapping[int, str]) -> Iterator[_Rule]:
     text = f"The {own} has boxes of no area, as when the padding of a fixed-length output is read."
     yield _Rule("empty_boxes", text, lambda found: (sizes(found.boxes) == 0).all(axis=1))
 
-    lowest = min(found.scores[ranked(found)].min(initial=np.inf) for found in surplus.other)
+    lowest = min(found.scores[finite(found)].min(initial=np.inf) for found in surplus.other)
     text = f"The {other} has a higher score threshold: it keeps nothing under {lowest:.3g}."
     yield _Rule("score_threshold", text, lambda found: found.scores < lowest, {"threshold": float(lowest)})
 

@@ -93,6 +93,8 @@ class Case:
 
     verdict: Verdict
     boxes_only: bool = False
+    whole: "Case | None" = None
+    """The set of which this is a sample."""
 
     @cached_property
     def pairs(self) -> Pairs:

@@ -82,11 +82,12 @@ def _families(case: Case, keys: Sequence[ImageId]) -> Iterator[dict[str, Array]]
         reach = np.array([bounds(own.boxes[ranked(own)])[:, 2:].max(axis=0, initial=0) for own in found])
         yield {"images that their boxes show to be portraits": reach[:, 1] > reach[:, 0]}
     by_place = {}
-    listed = dict.fromkeys((*case.verdict.reference.by_image, *case.pairs))
-    for order in (case.pairs, listed):
+    whole = case.whole or case
+    listed = dict.fromkeys((*whole.verdict.reference.by_image, *whole.pairs))
+    for order in (whole.pairs, listed):
         places = {key: place for place, key in enumerate(order)}
         place = np.array([places[key] for key in keys])
-        hint = "" if order is case.pairs else ", in the file's order"
+        hint = "" if order is whole.pairs else ", in the file's order"
         for batch in _BATCHES:
             for late in dict.fromkeys((batch - 1, 1, batch // 2, batch - batch // 4 - (batch < 4))):
                 words = f"images from place {late + 1} on in each batch of {batch}{hint}"
@@ -164,7 +165,7 @@ def of_objects(pairs: Pairs, verdict: Verdict) -> Iterator[Part]:
         pairs[key][1].boxes[each.candidate] if each.reference is None else pairs[key][0].boxes[each.reference]
         for key, each in listed
     )
-    sides = np.nan_to_num(np.abs([sizes(box) for box in boxes]))
+    sides = np.nan_to_num(np.abs(sizes(np.array(list(boxes)))))
     badness = np.array([_badness(finding) for _, finding in listed])
     mean_side = np.sqrt(sides.prod(axis=1))
     tests = (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from samesight.causes.mends import TIGHT, Mend, Pair, Pairs, edited, taken
-from samesight.causes.twins import Twins, ranked
+from samesight.causes.twins import Twins, finite
 from samesight.results.ids import ImageId
 from samesight.results.types import Floats
 
@@ -118,7 +118,7 @@ def _undoing(
 ) -> Callable[[ImageId, Pair], Pair]:
     lowest = np.array(
         [
-            min(pair[side].scores[ranked(pair[side])].min(initial=np.inf) for pair in pairs.values())
+            min(pair[side].scores[finite(pair[side])].min(initial=np.inf) for pair in pairs.values())
             for side in (0, 1)
         ]
     )

@@ -13,6 +13,7 @@ from samesight.causes import angles, boxes, class_ids, cuts, masks, parts, score
 from samesight.causes.clues import clues
 from samesight.causes.mends import Case, Mend, Pairs, agreement, applied, is_mended
 from samesight.causes.proof import Proof, Prover
+from samesight.causes.sampling import sampled
 from samesight.causes.twins import Twins
 from samesight.errors import SamesightError
 from samesight.results.types import Classes, Detections, SegmentationMap
@@ -28,8 +29,11 @@ def with_causes(verdict: Verdict, boxes_only: bool = False) -> Verdict:
     """The verdict with what its results show of its causes. Only "different" has any."""
     if verdict.status is not Status.DIFFERENT:
         return verdict
-    case = Case(verdict, boxes_only)
-    return concluded(case, search(case))
+    case, notes = sampled(Case(verdict, boxes_only))
+    if case.verdict.status is not Status.DIFFERENT:
+        return replace(verdict, clues=("No known cause. The difference is too slight to show in a sample.",))
+    found = concluded(case, search(case))
+    return replace(verdict, causes=found.causes, clues=found.clues, notes=[*notes, *verdict.notes])
 
 
 def concluded(case: Case, proof: Proof) -> Verdict:

@@ -11,7 +11,7 @@ from samesight.results.types import Array, Detections, Floats, Indices
 
 _LEAST_IOU = 0.5
 # The best of an image are enough to fit a fault, and the assignment is dense.
-_MOST_ROWS = 1000
+MOST_ROWS = 1000
 _LARGEST = 1e12
 
 
@@ -23,10 +23,14 @@ def upright(found: Detections) -> Floats:
     return from_centres(np.hstack([found.boxes[:, :2], side, side]))
 
 
+def finite(found: Detections) -> Indices:
+    return np.flatnonzero((np.abs(found.boxes) < _LARGEST).all(axis=1) & (np.abs(found.scores) < _LARGEST))
+
+
 def ranked(found: Detections) -> Indices:
     """The finite rows, best first."""
-    rows = np.flatnonzero((np.abs(found.boxes) < _LARGEST).all(axis=1) & (np.abs(found.scores) < _LARGEST))
-    return rows[np.argsort(-found.scores[rows], kind="stable")][:_MOST_ROWS]
+    rows = finite(found)
+    return rows[np.argsort(-found.scores[rows], kind="stable")][:MOST_ROWS]
 
 
 def pair_rows(

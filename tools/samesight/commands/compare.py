@@ -5,6 +5,7 @@ from typing import Any
 
 from samesight.accuracy.annotations import read_annotations
 from samesight.accuracy.measuring import with_accuracy
+from samesight.collector import collector_paused
 from samesight.files import StrPath
 from samesight.inputs.labels import load_labels
 from samesight.reports.writing import leave_for_bazel
@@ -14,6 +15,7 @@ from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
 
 
+@collector_paused()
 def compare(
     reference: Any,
     candidate: Any,

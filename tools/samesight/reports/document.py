@@ -5,7 +5,10 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from samesight.files import json_in_pieces
 from samesight.reports import layers
@@ -17,9 +20,11 @@ from samesight.verdict.types import Cause, Finding, Outcome, Verdict
 
 def to_json(document: Any, indent: int | None = None) -> str:
     """Strict JSON, in which a number that is not finite is null."""
-    return json.dumps(
-        _finite(document), indent=indent, separators=None if indent else (",", ":"), allow_nan=False
-    )
+    dump = partial(json.dumps, indent=indent, separators=None if indent else (",", ":"), allow_nan=False)
+    try:
+        return dump(document)
+    except ValueError:
+        return dump(_finite(document))
 
 
 def _finite(value: Any) -> Any:
@@ -84,7 +89,8 @@ def _side(results: Results) -> dict[str, Any]:
 
 def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
     findings = verdict.findings[key]
-    sides = [side.by_image.get(key) for side in (verdict.reference, verdict.candidate)]
+    listed = [finding for finding in findings if finding.outcome is not Outcome.AGREES]
+    sides = [_detections(side.by_image.get(key)) for side in (verdict.reference, verdict.candidate) if listed]
     differences = [
         {
             "outcome": finding.outcome,
@@ -92,17 +98,21 @@ def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
             "text": finding.text,
             "class": finding.label,
             "errors": dict(finding.errors),
-            "reference": _detection(sides[0], finding.reference),
-            "candidate": _detection(sides[1], finding.candidate),
+            "reference": sides[0].get(finding.reference),
+            "candidate": sides[1].get(finding.candidate),
         }
-        for finding in findings
-        if finding.outcome is not Outcome.AGREES
+        for finding in listed
     ]
     return {"id": key, "counts": count_outcomes(findings), "differences": differences}
 
 
-def _detection(result: Result | None, row: int | None) -> dict[str, Any] | None:
-    if row is None or not isinstance(result, Detections):
-        return None
-    box = [round(value, 4) for value in as_bboxes(result.boxes[row]).tolist()]
-    return {"category_id": int(result.classes[row]), "bbox": box, "score": float(result.scores[row])}
+def _detections(result: Result | None) -> dict[int | None, dict[str, Any]]:
+    """By row."""
+    if not isinstance(result, Detections):
+        return {}
+    with np.errstate(over="ignore"):
+        columns = (result.classes.tolist(), as_bboxes(result.boxes).round(4).tolist(), result.scores.tolist())
+    return {
+        row: {"category_id": label, "bbox": box, "score": score}
+        for row, (label, box, score) in enumerate(zip(*columns, strict=True))
+    }

@@ -18,6 +18,7 @@ MAX_MASK_PIXELS = 2**29 - 1  # pycocotools holds at most six characters of five 
 MAX_POLYGON_COORDINATE = 23_000  # A square of this side is within MAX_MASK_PIXELS.
 MAX_POLYGON_OUTLINE = 1_000_000  # pycocotools takes 80 bytes for each pixel of it, and never checks malloc.
 MAX_POLYGONS = 10_000  # Merging them takes quadratic time.
+_MOST_GROUPS = 6
 _WRONG_SUM = "a mask's run lengths do not add up to its size."
 
 
@@ -70,9 +71,7 @@ def as_masks(values: Sequence[Any]) -> list[Mask | None]:
         return masks
     lengths, starts = _run_lengths([mask["counts"] for mask in encoded])
     pixels = [mask["size"][0] * mask["size"][1] for mask in encoded]
-    if ((lengths < 0) | (lengths > MAX_MASK_PIXELS)).any() or (
-        np.add.reduceat(lengths, starts) != pixels
-    ).any():
+    if lengths.min() < 0 or lengths.max() > MAX_MASK_PIXELS or (np.add.reduceat(lengths, starts) != pixels).any():
         raise SamesightError(_WRONG_SUM)
     empty = lengths == 0
     empty[starts] = False
@@ -99,7 +98,7 @@ def _as_mask(value: Any) -> Mask | None:
         if isinstance(counts, bytes):
             counts = counts.decode("latin-1")
         if isinstance(counts, str) and counts and counts.isascii():
-            return Rle(size=size, counts=counts)
+            return {"size": size, "counts": counts}
         if isinstance(counts, list) and all(map(_is_whole, counts)):
             if (
                 min(counts, default=-1) < 0
@@ -142,6 +141,11 @@ def _is_whole(value: Any) -> bool:
 
 
 def _check_size(size: Any) -> list[int]:
+    # A file may hold half a million, nearly all like this.
+    if type(size) is list and len(size) == 2:
+        height, width = size
+        if type(height) is type(width) is int and height > 0 and 0 < height * width <= MAX_MASK_PIXELS:
+            return [height, width]
     if not isinstance(size, list | tuple) or len(size) != 2:
         raise SamesightError("a mask's size is not [height, width].")
     if not all(_is_whole(side) and side > 0 for side in size):
@@ -167,18 +171,30 @@ def _run_lengths(texts: list[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]
     A number is written in groups of five bits, lowest first. Bit 5 says that another group follows, and bit 4
     of the last is the sign. From its fourth number on, a text holds the change from the run before last.
     """
-    codes = np.frombuffer("".join(texts).encode(), np.uint8).astype(np.int64) - ord("0")
-    text_ends = np.cumsum([len(text) for text in texts]) - 1
-    last = np.flatnonzero(codes & 0x20 == 0)
-    groups = np.diff(last, prepend=-1)
-    if ((codes < 0) | (codes > 63)).any() or (codes[text_ends] & 0x20).any() or (groups > 6).any():
+    codes = np.frombuffer("".join(texts).encode(), np.uint8) - np.uint8(ord("0"))
+    text_ends = np.fromiter(map(len, texts), np.int64).cumsum()
+    continued = codes >= 0x20
+    early = np.flatnonzero(continued)
+    # Most numbers have one group, so only the others are looked at one group at a time.
+    owners = early - np.arange(len(early))
+    later = owners.searchsorted(owners, "right") - np.arange(len(early))
+    most = later.max(initial=0)
+    if codes.max() > 63 or continued[text_ends - 1].any() or most >= _MOST_GROUPS:
         raise SamesightError("a mask's counts are damaged.")
-    first = last - groups + 1
-    shifts = 5 * (np.arange(len(codes)) - np.repeat(first, groups))
-    numbers = np.add.reduceat((codes & 0x1F) << shifts, first) - ((codes[last] >> 4 & 1) << 5 * groups)
-    ends = np.searchsorted(last, text_ends) + 1
+    numbers = ((codes[~continued] ^ 0x10).view(np.int8) - 0x10).astype(np.int64)
+    for distance in range(1, most + 1):
+        own = later == distance
+        numbers[owners[own]] = numbers[owners[own]] << 5 | codes[early[own]] & 0x1F
+    ends = text_ends - early.searchsorted(text_ends)
     starts = np.concatenate([[0], ends[:-1]])
-    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-        for parity in (1, 2):
-            np.cumsum(numbers[start + parity : end : 2], out=numbers[start + parity : end : 2])
+    whole = starts[:, None] + np.arange(3)
+    whole = whole[whole < ends[:, None]]
+    for parity in range(min(2, len(numbers))):
+        _add_up(numbers[parity::2], whole[whole % 2 == parity] // 2)
     return numbers, starts
+
+
+def _add_up(changes: NDArray[np.int64], restarts: NDArray[np.int64]) -> None:
+    """A running sum in place, which starts again at each of these places. The first is 0."""
+    changes[restarts[1:]] -= np.add.reduceat(changes, restarts)[:-1]
+    np.cumsum(changes, out=changes)

@@ -1,5 +1,6 @@
 """The few tests that tell a pattern from chance. None assumes that errors are normal."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -50,7 +51,7 @@ def chance(count: Array | int, total: Array | int, rate: Array | float) -> Float
 
 def allowance(total: int, rate: float) -> int:
     """The most events in `total` trials that chance explains."""
-    return int(np.count_nonzero(chance(np.arange(1, total + 1), total, rate) >= false_alarm()))
+    return bisect_left(range(1, total + 1), True, key=lambda count: not chance(count, total, rate) >= false_alarm())
 
 
 def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:

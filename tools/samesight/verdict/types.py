@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from samesight.accuracy.types import Accuracy
@@ -121,7 +122,7 @@ class Verdict:
         def badness(key: ImageId) -> tuple[int, int, float]:
             findings = self.findings[key]
             outcomes = [finding.outcome for finding in findings]
-            errors = [abs(value) for finding in findings for value in finding.errors.values()]
+            errors = map(abs, chain.from_iterable([finding.errors.values() for finding in findings]))
             return outcomes.count(Outcome.DIFFERS), outcomes.count(Outcome.BORDERLINE), max(errors, default=-1.0)
 
         return sorted(self.findings, key=badness, reverse=True)

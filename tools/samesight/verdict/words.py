@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+
 _DIFFERENCES = {
     "other_class": "of another class",
     "other_score": "with another score",
@@ -26,7 +28,7 @@ def count_of(count: int, noun: str) -> str:
 
 def tally(differences: Iterable[str]) -> str:
     """For example "3 missing, 1 of another class"."""
-    counted = Counter(map(str, differences)).most_common()
+    counted = Counter(differences.tolist() if isinstance(differences, np.ndarray) else differences).most_common()
     return ", ".join(f"{count:,} {_DIFFERENCES.get(name, name)}" for name, count in counted)
 
 
