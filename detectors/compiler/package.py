@@ -26,6 +26,7 @@ from detectors.preprocessing import is_one_image, preprocess
 from samesight.errors import SamesightError, explained
 from samesight.files import StrPath, check_writable
 from samesight.inputs.images import find_images
+from samesight.limits import check_model_sizes
 from samesight.runners.cache import drafted
 
 SUFFIX = ".rcnn"
@@ -176,6 +177,7 @@ def read_package(path: Path) -> Package:
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+    check_model_sizes(path)
     with safe_open(path, "pt") as file:
         manifest = json.loads((file.metadata() or {}).get("manifest", "{}"))
         if manifest.get("format") != _FORMAT:

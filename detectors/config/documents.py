@@ -3,13 +3,16 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import yaml
 
 from detectors.config.limits import shown
 from samesight.errors import SamesightError, explained
+from samesight.limits import opens_too_deep
 
 MOST_VALUES = 50_000
 """With each alias counted as all that it stands for."""
@@ -80,12 +83,24 @@ _Loader.add_multi_constructor("", lambda loader, suffix, node: _tagged(loader, n
 
 def parse(text: str) -> dict[str, Any]:
     """A document's values under their dotted keys."""
+    if opens_too_deep(text):
+        raise SamesightError(_TOO_DEEP)
     with explained("it is not valid YAML", "Correct the file."):
+        if len(text) > MOST_VALUES:
+            _count_quickly(text)
         document = yaml.load(text, _Loader)
     if not isinstance(document, Mapping):
         found = "is empty" if document is None else f"holds {shown(document)}"
         raise SamesightError(f"it {found}. A Detectron2 config has sections such as MODEL and INPUT.")
     return flattened(document)
+
+
+def _count_quickly(text: str) -> None:
+    """The loader takes seconds to reach the limit. libyaml's parser is quicker, and leaves faults for it to name."""
+    with suppress(yaml.YAMLError):
+        events = islice(yaml.parse(text, yaml.CBaseLoader), 2 * MOST_VALUES + 3)
+        if sum(isinstance(event, yaml.NodeEvent) for event in events) > MOST_VALUES:
+            raise SamesightError(_TOO_MANY)
 
 
 def flattened(sections: Mapping[Any, Any]) -> dict[str, Any]:

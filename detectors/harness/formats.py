@@ -1,13 +1,16 @@
 """From a config, a package or an export to what the harness needs to know."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 from detectors.config.schema import Config
+from detectors.config.sources import load_config
 from detectors.config.stored import from_stored
 from samesight.errors import SamesightError, explained, located, require
 from samesight.files import StrPath
+from samesight.limits import MAX_DETECTOR_CHECKPOINT_BYTES, check_size
 from samesight.models.settings import MAX_SIDE
 from samesight.models.types import Graph, OnnxGraph, Source
 
@@ -16,6 +19,11 @@ _EXTRA = "detectors"
 
 
 def load_detector(config: Any, weights: StrPath | None) -> Source:
+    if isinstance(config, str | os.PathLike):
+        config = load_config(config)
+        check_size(
+            weights or config.weights, MAX_DETECTOR_CHECKPOINT_BYTES, "Save the model's weights alone."
+        )
     require("safetensors.torch", _EXTRA)
     from detectors.harness.graphs import Detector
     from detectors.loading import load_model

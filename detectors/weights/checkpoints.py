@@ -14,8 +14,9 @@ from torch import Tensor
 from detectors.weights.pickles import NUMPY, Inert, PickledArray, read_pickle
 from samesight.errors import SamesightError, explained, require
 from samesight.files import MEGABYTE
+from samesight.limits import MAX_DETECTOR_CHECKPOINT_BYTES
 
-MOST_BYTES = 4096 * MEGABYTE
+MOST_BYTES = MAX_DETECTOR_CHECKPOINT_BYTES
 TOO_LARGE = f"it is over the limit of {MOST_BYTES // MEGABYTE:,} MB. Save the model's weights alone."
 
 _ZIP = b"PK\x03\x04"

@@ -48,9 +48,32 @@ def verdict_tests():
         tags = ["manual"],
         deps = ["//detectors/benchmarks", "//edgetpu", "//trt"],
     )
+    py_library(
+        name = "scale",
+        srcs = [
+            "benchmarks/scale.py",
+            "benchmarks/scale_limits.py",
+            "benchmarks/scale_sets.py",
+        ],
+        deps = [":rates", "//detectors", "//edgetpu", "//trt"],
+    )
+    benchmark(
+        name = "scale_benchmark",
+        srcs = ["benchmarks/scale.py"],
+        tags = ["manual"],
+        deps = [":scale"],
+    )
+    device_test(
+        name = "scale_test",
+        srcs = ["benchmarks/scale_test.py", "causes/sampling_test.py"],
+        deps = [":scale"],
+    )
     device_test(
         name = "causes_test",
-        srcs = native.glob(["causes/*_test.py"], exclude = [_REAL_CAUSES]) + ["commands/explain_test.py"],
+        srcs = native.glob(["causes/*_test.py"], exclude = [_REAL_CAUSES, "causes/sampling_test.py"]) + [
+            "accuracy/measuring_test.py",
+            "commands/explain_test.py",
+        ],
         deps = [
             ":fault_suite",
             ":testing",

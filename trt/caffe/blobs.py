@@ -8,9 +8,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from samesight.errors import SamesightError, located
+from samesight.limits import MAX_MESSAGE_BYTES
 from trt.caffe.schema import Net, PackedBlob
 from trt.importing.files import is_text, read_model_file
-from trt.importing.schema import LARGEST_MESSAGE, text
+from trt.importing.schema import text
 from trt.importing.values import MOST_AXES, Array
 
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
@@ -19,7 +20,7 @@ LEGACY_AXES = ("num", "channels", "height", "width")
 
 def read_caffemodel(path: Path) -> dict[str, list[Array]]:
     """The float32 blobs of each layer that has any."""
-    content = read_model_file(path, LARGEST_MESSAGE)
+    content = read_model_file(path, MAX_MESSAGE_BYTES)
     try:
         net = Net.FromString(content)
     except DecodeError as error:

@@ -7,18 +7,16 @@ import numpy as np
 import numpy.typing as npt
 
 from samesight.errors import SamesightError, explained, located
-from samesight.files import MEGABYTE
+from samesight.limits import MAX_MEAN_BYTES
 from trt.caffe.blobs import blob_array
 from trt.caffe.schema import Blob
 from trt.importing.files import read_model_file
-
-_LARGEST_FILE = 256 * MEGABYTE
 
 
 def read_mean(path: Path) -> npt.NDArray[np.float32]:
     """(C, H, W), from a .binaryproto or .npy file. One value for each channel gives (C, 1, 1)."""
     path = Path(path)
-    content = read_model_file(path, _LARGEST_FILE)
+    content = read_model_file(path, MAX_MEAN_BYTES)
     with located(str(path)), explained("cannot read a mean image", "Give a whole .binaryproto or .npy file."):
         if content.startswith(np.lib.format.MAGIC_PREFIX):
             stored = np.load(io.BytesIO(content), allow_pickle=False)

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from samesight.errors import SamesightError, located
-from samesight.files import MEGABYTE
+from samesight.limits import MAX_PROTOTXT_BYTES
 from trt.caffe.inputs import data_layer_shapes, header_shapes
-from trt.caffe.prototxt import Block, parse_prototxt
+from trt.caffe.prototxt import Block, count_blocks, parse_prototxt
 from trt.importing.files import is_text, read_model_file
 
-LARGEST_PROTOTXT = 8 * MEGABYTE
 MOST_LAYERS = 20_000
 
 _PHASES = {0: "TRAIN", 1: "TEST"}
@@ -70,13 +69,20 @@ class Network:
 
 def read_network(path: Path) -> Network:
     # The suffix comes first, or large weights in this place would only be called too large.
-    if path.suffix == ".caffemodel" or not is_text(content := read_model_file(path, LARGEST_PROTOTXT)):
+    if path.suffix == ".caffemodel" or not is_text(content := read_model_file(path, MAX_PROTOTXT_BYTES)):
         raise SamesightError(
             f"{path} is not UTF-8 text. Give the .prototxt as the graph and the .caffemodel as the weights."
         )
     with located(str(path)):
         # Caffe reads bytes, so comments in any encoding are fine.
-        return _network(parse_prototxt(content.decode("utf-8-sig", errors="replace")))
+        text = content.decode("utf-8-sig", errors="replace")
+        _check_length(count_blocks(text, "layers?"))
+        return _network(parse_prototxt(text))
+
+
+def _check_length(layers: int) -> None:
+    if layers > MOST_LAYERS:
+        raise SamesightError(f"it is over the limit of {MOST_LAYERS:,} layers. Use a smaller network.")
 
 
 def _network(root: Block) -> Network:
@@ -89,8 +95,7 @@ def _network(root: Block) -> Network:
         if root.fields.keys() & {"net", "train_net", "base_lr"}:
             raise SamesightError("it describes a solver, not a network. Give the deploy .prototxt.")
         raise SamesightError("it has no layers. Give the network's .prototxt.")
-    if len(definitions) > MOST_LAYERS:
-        raise SamesightError(f"it is over the limit of {MOST_LAYERS:,} layers. Use a smaller network.")
+    _check_length(len(definitions))
     inputs = header_shapes(root)
     training_inputs: dict[str, list[int] | None] = {}
     layers = []

@@ -8,11 +8,11 @@ from typing import Any
 
 from samesight.errors import SamesightError, located
 from samesight.files import read_bytes
+from samesight.limits import MAX_ENGINE_BYTES
 from trt.engines.library import library
 from trt.runtime import cuda
 from trt.runtime.gpu import GpuSession
 
-MAX_ENGINE_BYTES = 2**33
 _LENGTH_BYTES = 4
 
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from samesight.errors import SamesightError, explained
-from samesight.models.onnx_file import MAX_ONNX_BYTES
+from samesight.limits import MAX_MESSAGE_BYTES, check_model_sizes
 from trt.importing.names import unknown_name
 from trt.nodes import Node
 
@@ -36,13 +36,12 @@ def read_model(
 
 def read_onnx(path: Path) -> onnx.ModelProto:
     with explained(f"cannot read {path} as ONNX", "Check the path, or export the model again."):
-        if path.stat().st_size > MAX_ONNX_BYTES:
-            raise ValueError("it is over the limit of 2 GB")
+        check_model_sizes(path)
         model = onnx.load(path, format="protobuf", load_external_data=False)
         if not model.graph.output:
             raise ValueError("it holds no graph")
         lengths = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-        if sum(int(entry.value) for entry in lengths if entry.key == "length") > MAX_ONNX_BYTES:
+        if sum(int(entry.value) for entry in lengths if entry.key == "length") > MAX_MESSAGE_BYTES:
             raise ValueError("its weights are over the limit of 2 GB")
         onnx.load_external_data_for_model(model, str(path.parent))
     return model

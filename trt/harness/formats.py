@@ -35,6 +35,7 @@ class EngineGraph:
 
 def load_imported(name: str, weights: StrPath | None, inputs: tuple[Node, ...] = ()) -> Source:
     """The import is kept in the cache, as an ONNX file that every runner takes."""
+    _check_graph(Path(name))
     require("onnx_ir", "trt")
     from trt.graphs.reading import read_model
 
@@ -56,6 +57,15 @@ def load_imported(name: str, weights: StrPath | None, inputs: tuple[Node, ...] =
     if [own[1::2] for own in lengths] == [[1, 7]]:
         source = replace(source, settings={**source.settings, "decoder": "caffe-ssd"})
     return replace(source, scaling_advice=_CAFFE_ADVICE, at_size=at_size)
+
+
+def _check_graph(path: Path) -> None:
+    """Reading it takes less time than importing ONNX, so a file that is past a limit is refused first."""
+    require("google.protobuf", "trt")
+    from trt.caffe.network import read_network
+    from trt.uff.graph import read_nodes
+
+    (read_nodes if path.suffix.lower() == ".uff" else read_network)(path)
 
 
 def load_engine(name: str, weights: StrPath | None) -> Source:

@@ -5,9 +5,6 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Protobuf cannot hold a message of 2 GB, and so neither can Caffe, UFF or ONNX.
-LARGEST_MESSAGE = 2047 * 2**20
-
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {
     "bool": _Field.TYPE_BOOL,

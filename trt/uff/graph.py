@@ -7,8 +7,9 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from samesight.errors import SamesightError
+from samesight.limits import MAX_MESSAGE_BYTES
 from trt.importing.files import is_text, read_model_file
-from trt.importing.schema import LARGEST_MESSAGE, text
+from trt.importing.schema import text
 from trt.uff.schema import INCREMENT, MetaGraph
 
 MOST_NODES = 100_000
@@ -67,7 +68,7 @@ class Node:
 
 
 def read_nodes(path: Path) -> dict[str, Node]:
-    content = read_model_file(path, LARGEST_MESSAGE)
+    content = read_model_file(path, MAX_MESSAGE_BYTES)
     try:
         file = MetaGraph.FromString(content)
     except DecodeError as error:

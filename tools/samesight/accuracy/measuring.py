@@ -23,7 +23,8 @@ from samesight.verdict.words import count_of
 _log = logging.getLogger("samesight")
 _IMAGES_THAT_SHOW_THE_NUMBERING = 500
 _IMAGES_WORTH_A_WORD = 500
-_OTHER_THRESHOLD = 0.04
+# This many scores of one side, this far under all of the other's, show another threshold.
+_WITNESSES, _WELL_UNDER = 10, 0.02
 _MOST_NAMED = 4
 
 
@@ -43,7 +44,9 @@ def _measure(verdict: Verdict, annotations: Annotations, boxes_only: bool) -> Ac
     if verdict.reference.kind != Detections.kind:
         raise SamesightError(f"it is for detections, and these results are {verdict.reference.kind}.")
     infos = {**verdict.candidate.images, **verdict.reference.images}
-    match = match_images({key: infos[key].path if key in infos else None for key in verdict.findings}, annotations)
+    match = match_images(
+        {key: infos[key].path if key in infos else None for key in verdict.findings}, annotations
+    )
     # The order of the images breaks ties between scores, and pycocotools takes them by id.
     order = sorted(match.ids, key=lambda key: (isinstance(match.ids[key], str), match.ids[key]))
     images = {key: annotations.images[match.ids[key]] for key in order}
@@ -71,7 +74,7 @@ def _measure(verdict: Verdict, annotations: Annotations, boxes_only: bool) -> Ac
     notes = [
         *_on_images(verdict, annotations, match, infos),
         *_on_categories(annotations, classes, truth),
-        *_on_thresholds(reference.lowest_score, candidate.lowest_score),
+        *_on_thresholds(*(table.scores for table in tables)),
     ]
     if masked == [False, True, True] and not boxes_only:
         notes.append("The annotations have no masks, so there is no mask AP.")
@@ -123,7 +126,8 @@ def _table(images: Iterable[tuple[Detections, Floats, Array]]) -> Table:
 
 def _found(results: Results, keys: Iterable[ImageId], classes: ClassMatch) -> Table:
     table = _table(
-        (found, sizes(found.boxes).prod(axis=1), np.zeros(len(found), bool)) for found in _detections(results, keys)
+        (found, sizes(found.boxes).prod(axis=1), np.zeros(len(found), bool))
+        for found in _detections(results, keys)
     )
     known, places = np.unique(table.category, return_inverse=True)
     no_category = np.iinfo(np.int64).min
@@ -174,6 +178,7 @@ def _on_categories(annotations: Annotations, classes: ClassMatch, truth: Table) 
         yield f"The model has no class for {names}{more}, whose AP of 0 is in the mean. --labels gives other names."
 
 
-def _on_thresholds(reference: float | None, candidate: float | None) -> Iterator[str]:
-    if reference is not None and candidate is not None and abs(reference - candidate) > _OTHER_THRESHOLD:
-        yield f"The {'reference' if reference > candidate else 'candidate'} stops at a higher score, which can cost AP."
+def _on_thresholds(reference: Floats, candidate: Floats) -> Iterator[str]:
+    for name, own, other in (("reference", reference, candidate), ("candidate", candidate, reference)):
+        if len(own) and np.sum(other < own.min() - _WELL_UNDER) >= _WITNESSES:
+            yield f"The {name} stops at a higher score, which can cost AP. Record both from the same threshold."

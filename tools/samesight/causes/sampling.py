@@ -70,7 +70,9 @@ def _thinned(pair: Pair, findings: Sequence[Finding]) -> Pair:
     in_place = errors <= _IN_PLACE * sizes(pair[0].boxes[partners[0]]).mean(axis=1)
     alone = sum(finding.candidate is None for finding in findings)
     if 2 * in_place.sum() <= len(paired) + min(alone, len(findings) - len(paired) - alone):
-        return taken(pair[0], ranked(pair[0])[:_ROWS_OF_A_CROWD]), taken(pair[1], ranked(pair[1])[:_ROWS_OF_A_CROWD])
+        return taken(pair[0], ranked(pair[0])[:_ROWS_OF_A_CROWD]), taken(
+            pair[1], ranked(pair[1])[:_ROWS_OF_A_CROWD]
+        )
     inside = _around(pair, next((each for each in findings if each.outcome is Outcome.DIFFERS), findings[0]))
     inside[1][partners[1]] = inside[0][partners[0]]
     return taken(pair[0], inside[0]), taken(pair[1], inside[1])

@@ -8,8 +8,10 @@ from samesight.accuracy.measuring import with_accuracy
 from samesight.collector import collector_paused
 from samesight.files import StrPath
 from samesight.inputs.labels import load_labels
+from samesight.limits import check_size
 from samesight.reports.writing import leave_for_bazel
 from samesight.results.coercion import as_results
+from samesight.results.store import MAX_RESULTS_BYTES
 from samesight.verdict.judge import judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
@@ -40,6 +42,8 @@ def compare(
     causes: whether to look for the causes of "different".
     annotations: a COCO annotations file, for both sides' AP in the verdict's `accuracy`.
     """
+    # Or the first would be read whole before the second is refused.
+    check_size(candidate, MAX_RESULTS_BYTES)
     truth = None if annotations is None else read_annotations(annotations)
     first, second = as_results(reference, "the reference"), as_results(candidate, "the candidate")
     if labels:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from samesight.errors import SamesightError, explained
 from samesight.files import StrPath
-from samesight.inputs.images import MAX_REMOTE_BYTES, ImageFile, Images, find_images
+from samesight.inputs.images import MAX_IMAGE_BYTES, ImageFile, Images, find_images
 from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
 from samesight.urls import RemoteFile, is_url
 
@@ -80,7 +80,7 @@ class LocalCopies(Mapping[ImageId, Path]):
         if isinstance(file, Path):
             return file
         if key not in self._copies:
-            self._copies[key] = file.download(Path(tempfile.mkdtemp(dir=self._folder)), MAX_REMOTE_BYTES)
+            self._copies[key] = file.download(Path(tempfile.mkdtemp(dir=self._folder)), MAX_IMAGE_BYTES)
         return self._copies[key]
 
     def __iter__(self) -> Iterator[ImageId]:

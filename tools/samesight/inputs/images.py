@@ -15,12 +15,13 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from samesight.errors import SamesightError, explained
 from samesight.files import MEGABYTE, StrPath
+from samesight.limits import check_size
 from samesight.models.settings import Size
 from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
 from samesight.urls import RemoteFile, is_url
 
 MAX_PIXELS = 150_000_000
-MAX_REMOTE_BYTES = 1024 * MEGABYTE
+MAX_IMAGE_BYTES = 1024 * MEGABYTE
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
 _FORMAT_NAMES = "JPEG, PNG, BMP, PGM or WebP"
 
@@ -84,7 +85,8 @@ def open_reduced(path: StrPath | RemoteFile, side: int | None) -> tuple[Image.Im
     too_large = SamesightError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
     with explained(f"cannot read the image {path}", "Replace it or leave it out."), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        source = io.BytesIO(b"".join(path.chunks(MAX_REMOTE_BYTES))) if isinstance(path, RemoteFile) else path
+        check_size(path, MAX_IMAGE_BYTES)
+        source = io.BytesIO(b"".join(path.chunks(MAX_IMAGE_BYTES))) if isinstance(path, RemoteFile) else path
         try:
             opened = Image.open(source, formats=_FORMATS)
         except Image.DecompressionBombError as error:

@@ -12,6 +12,7 @@ import yaml
 from samesight.errors import SamesightError, brief
 from samesight.files import MEGABYTE, StrPath, parse_json, read_text
 from samesight.inputs.label_lines import from_lines
+from samesight.limits import opens_too_deep
 
 MAX_LABELS_BYTES = 64 * MEGABYTE
 MAX_YAML_BYTES = 4 * MEGABYTE  # PyYAML takes seconds for each megabyte.
@@ -37,6 +38,8 @@ def parse_labels(text: str, path: Path) -> dict[int, str]:
         elif suffix in (".yaml", ".yml") or _PYTHON_LITERAL.match(text):
             if len(text) > MAX_YAML_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_YAML_BYTES // MEGABYTE} MB for YAML")
+            if opens_too_deep(text):
+                raise RecursionError
             pairs = _from_document(yaml.load(text, _Loader))
         elif suffix == ".pbtxt" or _PBTXT_ITEM.search(text):
             pairs = _from_label_map(text)

@@ -1,5 +1,6 @@
 """Putting settings together from the model, a TOML file and flags, each overriding the one before."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,14 +14,23 @@ from samesight.files import MEGABYTE, StrPath, read_text
 from samesight.models.settings import Settings, parse_settings
 
 MAX_CONFIG_BYTES = MEGABYTE
+# tomllib takes quadratic time and memory over the parts of a dotted key.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{100}}")
 YOLO = {"size": 640, "resize": "letterbox", "filter": "opencv-linear"}
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
     path = Path(path)
+    text = read_text(path, MAX_CONFIG_BYTES)
+    too_deep = SamesightError(f"{path} is nested too deeply. Check that it is the right file.")
+    if _LONG_KEY.search(text):
+        raise too_deep
     try:
-        document = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
-    except (ValueError, RecursionError) as error:
+        document = tomllib.loads(text)
+    except RecursionError as error:
+        raise too_deep from error
+    except ValueError as error:
         raise SamesightError(
             f'{path} is not valid TOML: {brief(error)}. Write lines like resize = "crop".'
         ) from error

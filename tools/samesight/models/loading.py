@@ -10,6 +10,8 @@ from typing import Any
 from samesight import registry
 from samesight.errors import SamesightError
 from samesight.files import StrPath
+from samesight.limits import MAX_MEAN_BYTES, check_model_sizes, check_size
+from samesight.mixing.plan import read_plan
 from samesight.models.config import check_settings, input_range, overridden, read_config, spanning
 from samesight.models.mean_image import mean_image
 from samesight.models.settings import Settings, parse_settings
@@ -29,6 +31,10 @@ def load_model(
     model: Any, weights: StrPath | None, config: StrPath | None, settings: Mapping[str, Any]
 ) -> Model:
     changes = (read_config(config) if config else {}) | parse_settings(settings)
+    # Before the model's framework takes its seconds to load.
+    check_size(changes.get("mean_file"), MAX_MEAN_BYTES)
+    if changes.get("plan"):
+        read_plan(changes["plan"])
     name, source = _open(model, weights)
     loaded = _settled(name, source, Settings(), {}, changes)
     if loaded.input_range and not loaded.scaling_known:
@@ -92,6 +98,7 @@ def load_converted(converted: Any, original: Model, settings: Mapping[str, Any])
 
 
 def _open(model: Any, weights: StrPath | None) -> tuple[str, Source]:
+    check_model_sizes(model, weights)
     if not isinstance(model, str | os.PathLike):
         kind = getattr(model, "samesight_format", "function")
         return type(model).__name__, registry.load("formats", kind)(model, weights)

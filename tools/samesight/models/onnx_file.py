@@ -17,8 +17,6 @@ from samesight.models.config import YOLO
 from samesight.models.settings import Size
 from samesight.models.types import Input, OnnxGraph, Source
 
-# Protocol Buffers' own limit. A larger model keeps its weights in a file beside it.
-MAX_ONNX_BYTES = 2**31
 DETECTOR_CONFIG = "samesight.detectors.config"
 """In the metadata of a file from `detectors.export_onnx`: its config as JSON."""
 OWN_SETTINGS = "samesight.settings"
@@ -33,8 +31,6 @@ def load(name: str, weights: StrPath | None) -> Source:
     onnx = require("onnx", "onnxruntime")
     path = Path(name)
     with explained(f"cannot read {name} as ONNX", "Check the path, or export the model again."):
-        if path.stat().st_size > MAX_ONNX_BYTES:
-            raise SamesightError(f"{name} is over ONNX's limit of 2 GB. Export it with external data.")
         model = onnx.load(path, format="protobuf", load_external_data=False)
         if not model.graph.output:
             raise ValueError("it holds no graph")

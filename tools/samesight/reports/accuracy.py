@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from samesight.accuracy.types import Accuracy, Figures
 from samesight.verdict.words import count_of
 
-_COLUMNS = {"ap": "AP", "ap50": "AP50", "ap75": "AP75", "small": "small", "medium": "medium", "large": "large"}
+_COLUMNS = {
+    "ap": "AP",
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "small": "small",
+    "medium": "medium",
+    "large": "large",
+}
 
 
 def title(accuracy: Accuracy) -> str:
@@ -26,4 +33,8 @@ def _rows(accuracy: Accuracy) -> Iterator[list[str]]:
             figures: Figures | None = getattr(side, kind)
             if figures:
                 cells = ["-" if (value := figures[key]) is None else f"{100 * value:.1f}" for key in _COLUMNS]
-                yield [f"{name} {kind}", *cells, "-" if side.lowest_score is None else f"{side.lowest_score:.3g}"]
+                yield [
+                    f"{name} {kind}",
+                    *cells,
+                    "-" if side.lowest_score is None else f"{side.lowest_score:.3g}",
+                ]

@@ -71,7 +71,11 @@ def as_masks(values: Sequence[Any]) -> list[Mask | None]:
         return masks
     lengths, starts = _run_lengths([mask["counts"] for mask in encoded])
     pixels = [mask["size"][0] * mask["size"][1] for mask in encoded]
-    if lengths.min() < 0 or lengths.max() > MAX_MASK_PIXELS or (np.add.reduceat(lengths, starts) != pixels).any():
+    if (
+        lengths.min() < 0
+        or lengths.max() > MAX_MASK_PIXELS
+        or (np.add.reduceat(lengths, starts) != pixels).any()
+    ):
         raise SamesightError(_WRONG_SUM)
     empty = lengths == 0
     empty[starts] = False

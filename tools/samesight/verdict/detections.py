@@ -30,7 +30,6 @@ _SHAPE_GROUPS = (
 )
 
 
-
 def weigh_detections(
     images: Mapping[ImageId, tuple[Detections, Detections]],
     *,

@@ -53,7 +53,10 @@ def findings_of(
     outcome, difference, text = (np.empty(count, object) for _ in range(3))
     outcome.fill(Outcome.AGREES)
     difference[:] = text[:] = ""
-    for start, end, sentences, values in ((0, paired, _OF_PAIRS, of_pairs), (paired, count, _OF_SINGLES, of_singles)):
+    for start, end, sentences, values in (
+        (0, paired, _OF_PAIRS, of_pairs),
+        (paired, count, _OF_SINGLES, of_singles),
+    ):
         for name, sentence in sentences.items():
             rows = np.flatnonzero(outcomes.difference[start:end] == name) + start
             outcome[rows] = np.array([Outcome.BORDERLINE if name in HARMLESS else Outcome.DIFFERS], object)
@@ -89,6 +92,10 @@ def _errors(pairs: Pairs, order: Indices) -> list[dict[str, Any]]:
 
     measured = map(ordered, (pairs.box_move, pairs.scores[1] - pairs.scores[0], 1 - pairs.mask_iou))
     return [
-        {"box": box, "score": score, "mask": mask} if mask >= 0 else {"box": box, "score": score} if box >= 0 else {}
+        {"box": box, "score": score, "mask": mask}
+        if mask >= 0
+        else {"box": box, "score": score}
+        if box >= 0
+        else {}
         for box, score, mask in zip(*measured, strict=True)
     ]

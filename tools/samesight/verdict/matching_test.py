@@ -5,17 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samesight.errors import SamesightError
 from samesight.testing.scenes import overlap
 from samesight.verdict import matching
-from samesight.verdict.matching import Candidates, match, overlaps
+from samesight.verdict.matching import match
+from samesight.verdict.overlaps import Candidates, overlaps, overlaps_by_image
 
 
 def side(rows):
     table = np.array(rows, float).reshape(-1, 6)
-    return Candidates(
-        np.hstack([table[:, :2], table[:, :2] + table[:, 2:4]]), table[:, 4], table[:, 5].astype(int)
-    )
+    boxes = np.hstack([table[:, :2], table[:, :2] + table[:, 2:4]])
+    return Candidates(boxes, table[:, 4], table[:, 5].astype(int), np.zeros(len(table), int))
 
 
 def sides(most):
@@ -85,18 +84,43 @@ def test_a_close_pair_is_not_broken_up_to_make_two_loose_ones():
     assert [rows.tolist() for rows in match(first, second)] == [[0], [0]]
 
 
-def test_a_crowd_is_matched_in_parts():
-    random = np.random.default_rng(0)
-    corners = random.uniform(0, 4000, (5000, 2))
-    first = Candidates(np.hstack([corners, corners + 30]), random.random(5000), np.zeros(5000, int))
-    order = random.permutation(5000)
-    rows, columns = match(first, Candidates(first.boxes[order] + 0.01, first.scores[order], first.classes))
-    assert len(rows) == 5000
+@given(st.lists(st.tuples(sides(6), sides(6)), min_size=1, max_size=4))
+def test_images_are_matched_together_as_each_is_alone(images):
+    numbered = [[own._replace(image=own.image + 2 * n) for own in pair] for n, pair in enumerate(images)]
+    first, second = (
+        Candidates(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*numbered, strict=True)
+    )
+    assert described(first, second) == sorted(pair for image in images for pair in described(*image))
+
+
+def crowd(count, reach, seed=0):
+    random = np.random.default_rng(seed)
+    corners, sizes = random.uniform(0, reach, (count, 2)), random.uniform(20, 40, (count, 2))
+    return side(np.column_stack([corners, sizes, random.random(count), random.integers(0, 2, count)]))
+
+
+@pytest.mark.parametrize("reach", [4000, 300, 10, 0])
+def test_each_of_a_crowd_finds_its_own(reach):
+    first, order = crowd(3000, reach), np.random.default_rng(1).permutation(3000)
+    rows, columns = match(first, first.take(order)._replace(boxes=first.boxes[order] + 0.001))
+    assert len(rows) == 3000
     assert (order[columns] == rows).all()
 
 
-def test_a_heap_of_boxes_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(matching, "MAX_OVERLAPS", 99)
-    heap = side([(0, 0, 10, 10, 0.9, 0)] * 10)
-    with pytest.raises(SamesightError, match="Apply NMS"):
-        match(heap, heap)
+def test_copies_of_one_box_are_all_paired():
+    heap = side([(0, 0, 10, 10, 0.9, 0)] * 1500)
+    assert [len(set(rows)) for rows in match(heap, heap)] == [1500, 1500]
+
+
+def test_a_large_image_has_the_overlaps_of_every_pair():
+    first, second = crowd(1200, 400), crowd(1200, 400, seed=1)
+    [(rows, columns, _)] = overlaps_by_image(first, second, 0.3, None)
+    every = overlaps(first.boxes, second.boxes, 0.3)
+    assert sorted(zip(rows, columns, strict=True)) == sorted(zip(*every[:2], strict=True))
+
+
+def test_the_sparse_solver_pairs_as_the_dense_one(monkeypatch):
+    first, second = crowd(300, 150), crowd(280, 150, seed=1)
+    dense = described(first, second)
+    monkeypatch.setattr(matching, "_DENSE_CELLS", 10)
+    assert described(first, second) == dense

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
 
 from samesight.results.types import Array, Floats, Indices
 from samesight.verdict.tolerances import FALSE_ALARM, ROUNDING_BIAS
@@ -46,12 +45,17 @@ class Grouping(NamedTuple):
 
 def chance(count: Array | int, total: Array | int, rate: Array | float) -> Floats:
     """The probability of `count` or more events in `total` trials."""
+    # Only now, so that `run` does not wait for SciPy.
+    from scipy.special import bdtrc
+
     return np.asarray(bdtrc(np.asarray(count) - 1, total, np.minimum(rate, 1.0)), np.float64)
 
 
 def allowance(total: int, rate: float) -> int:
     """The most events in `total` trials that chance explains."""
-    return bisect_left(range(1, total + 1), True, key=lambda count: not chance(count, total, rate) >= false_alarm())
+    return bisect_left(
+        range(1, total + 1), True, key=lambda count: not chance(count, total, rate) >= false_alarm()
+    )
 
 
 def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:

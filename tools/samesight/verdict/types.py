@@ -123,7 +123,11 @@ class Verdict:
             findings = self.findings[key]
             outcomes = [finding.outcome for finding in findings]
             errors = map(abs, chain.from_iterable([finding.errors.values() for finding in findings]))
-            return outcomes.count(Outcome.DIFFERS), outcomes.count(Outcome.BORDERLINE), max(errors, default=-1.0)
+            return (
+                outcomes.count(Outcome.DIFFERS),
+                outcomes.count(Outcome.BORDERLINE),
+                max(errors, default=-1.0),
+            )
 
         return sorted(self.findings, key=badness, reverse=True)
 

@@ -28,7 +28,9 @@ def count_of(count: int, noun: str) -> str:
 
 def tally(differences: Iterable[str]) -> str:
     """For example "3 missing, 1 of another class"."""
-    counted = Counter(differences.tolist() if isinstance(differences, np.ndarray) else differences).most_common()
+    counted = Counter(
+        differences.tolist() if isinstance(differences, np.ndarray) else differences
+    ).most_common()
     return ", ".join(f"{count:,} {_DIFFERENCES.get(name, name)}" for name, count in counted)
 
 

@@ -1,0 +1,182 @@
+"""Times `samesight compare` on large sets, and the refusal of inputs that are past a limit.
+
+bazel run //tools/samesight:scale_benchmark -- [sets] [crowds] [masks] [limits] [--cpu-time] [--images N]
+
+Each figure is of the whole command in a new process. A wrong verdict, cause or message, or a missed target, gives
+exit status 1.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from samesight.benchmarks import scale_limits, scale_sets
+from samesight.benchmarks.scale_sets import Port
+from samesight.files import MEGABYTE
+from samesight.reports.terminal import table
+from samesight.results.store import save_results, sidecar_path
+from samesight.results.types import Results
+
+_MOST_BYTES = 2_000_000_000
+_SET_SECONDS, _CROWD_SECONDS, _REFUSAL_SECONDS, _MOST_GROWTH = 20, 2, 2, 12
+_DETECTIONS, _CROWD = 100, 10_000
+# A child's peak memory starts at its parent's, so a small process stands between this one and the command.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+if cap := int(sys.argv[1]):
+    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+start = time.perf_counter()
+done = subprocess.run([sys.executable, "-m", "samesight", *sys.argv[2:]], capture_output=True, text=True)
+wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([done.returncode, done.stdout + done.stderr, wall, used.ru_utime + used.ru_stime, used.ru_maxrss]))
+"""
+
+
+class Run(NamedTuple):
+    status: int
+    output: str
+    seconds: float
+    peak_bytes: int
+
+
+class Row(NamedTuple):
+    name: str
+    run: Run
+    wrong: str
+    """What is wrong with the result, if anything."""
+    most_seconds: float | None
+    growth: float | None = None
+    """The time over that of a tenth of the images."""
+
+    @property
+    def missed(self) -> bool:
+        slow = self.most_seconds is not None and self.run.seconds > self.most_seconds
+        return slow or self.run.peak_bytes > _MOST_BYTES or (self.growth or 0) > _MOST_GROWTH
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    cpu_time: bool = False
+
+    def run(self, words: Sequence[str], cap: int = 0) -> Run:
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "SAMESIGHT_CACHE": str(self.folder / "cache"),
+        }
+        command = [sys.executable, "-c", _LAUNCHER, str(cap), *words]
+        answer = subprocess.check_output(command, cwd=self.folder, env=environment)
+        status, output, wall, cpu, kilobytes = json.loads(answer)
+        return Run(status, output, cpu if self.cpu_time else wall, kilobytes * 1024)
+
+    def compared(
+        self,
+        reference: Results,
+        ports: Mapping[str, Port],
+        most_seconds: float | None,
+        stored: Callable[[Results], Results] = lambda results: results,
+    ) -> Iterator[Row]:
+        """The sound port comes a second time as bare COCO rows."""
+        first, second = self.folder / "reference.json", self.folder / "candidate.json"
+        save_results(stored(reference), first)
+        rounded = scale_sets.noisy(1)(reference)
+        for name, port in sorted(ports.items(), key=lambda each: each[1].verdict == "same"):
+            save_results(stored(port.change(rounded)), second)
+            run = self.run(["compare", first.name, second.name])
+            yield Row(name, run, _wrong(run, port), most_seconds)
+        for path in (first, second):
+            sidecar_path(path).unlink()
+        run = self.run(["compare", first.name, second.name])
+        yield Row(f"{name}, as bare rows", run, _wrong(run, port), most_seconds)
+
+    def sets(self, images: int) -> Iterator[Row]:
+        tenths, wholes = (
+            self.compared(scale_sets.photographs(count, _DETECTIONS), scale_sets.PORTS, _SET_SECONDS)
+            for count in (images // 10, images)
+        )
+        for tenth, whole in zip(list(tenths), wholes, strict=True):
+            yield whole._replace(
+                wrong=whole.wrong or tenth.wrong, growth=whole.run.seconds / tenth.run.seconds
+            )
+
+    def masks(self, images: int) -> Iterator[Row]:
+        sound = {"sound": scale_sets.PORTS["sound"]}
+        reference = scale_sets.photographs(images, _DETECTIONS)
+        return self.compared(reference, sound, None, scale_sets.with_masks)
+
+    def crowds(self) -> Iterator[Row]:
+        ports = {name: port for name, port in scale_sets.PORTS.items() if port.cause != "image_subset"}
+        for kind, side, box in (("spread", 4000, 40), ("heaped", 640, 150)):
+            for row in self.compared(scale_sets.crowd(_CROWD, side, box), ports, _CROWD_SECONDS):
+                yield row._replace(name=f"{kind}, {row.name}")
+
+    def limits(self, names: Iterable[str] = scale_limits.EXCESSES) -> Iterator[Row]:
+        scale_limits.write_sound_inputs(self.folder)
+        for name in names:
+            excess = scale_limits.EXCESSES[name]
+            excess.write(self.folder / excess.file)
+            run = self.run([*excess.command.format(excess.file).split(), "--quiet"], _MOST_BYTES)
+            refused = run.status == 2 and excess.says in run.output and excess.file in run.output
+            clean = refused and "Traceback" not in run.output
+            yield Row(
+                name, run, "" if clean else f"status {run.status}: {run.output[-200:]!r}", _REFUSAL_SECONDS
+            )
+
+
+def _wrong(run: Run, port: Port) -> str:
+    causes = [
+        line.split()[1].strip("():") for line in run.output.splitlines() if line.startswith("  Cause (")
+    ]
+    verdict = run.output.partition("  ")[0].lower()
+    if (verdict, run.status, next(iter(causes), None)) == (port.verdict, port.verdict != "same", port.cause):
+        return ""
+    return f"status {run.status}, {verdict[-200:]}, causes {causes}"
+
+
+def _cells(row: Row) -> list[str]:
+    return [
+        row.name,
+        f"{row.run.seconds:.2f} s",
+        f"{row.most_seconds} s" if row.most_seconds else "",
+        f"{row.run.peak_bytes / MEGABYTE:,.0f} MB",
+        f"{row.growth:.1f}" if row.growth else "",
+        f"WRONG: {row.wrong}" if row.wrong else "MISSED" if row.missed else "right",
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["sets", "crowds", "masks", "limits"])
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--images", type=int, default=5000)
+    options = parser.parse_args()
+    failed = False
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.cpu_time)
+        parts = {
+            "sets": (f"{options.images:,} images", lambda: bench.sets(options.images)),
+            "crowds": (f"{_CROWD:,} in one image", bench.crowds),
+            "masks": (f"{options.images:,} images with masks", lambda: bench.masks(options.images)),
+            "limits": ("past the limit of", bench.limits),
+        }
+        if unknown := set(options.parts) - parts.keys():
+            parser.error(f"{min(unknown)} is no part. Choose from {', '.join(parts)}.")
+        for title, measure in map(parts.__getitem__, options.parts):
+            rows = list(tqdm(measure(), title, leave=False, disable=None))
+            heading = [title, "time", "target", "peak memory", "over a tenth", "result"]
+            print(table([heading, *map(_cells, rows)]), end="\n\n", flush=True)
+            failed |= any(row.wrong or row.missed for row in rows)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
