@@ -144,7 +144,7 @@ def _shapes(
     for table in tables:
         for image, mask in zip(table.image.tolist(), table.masks, strict=True):
             if isinstance(mask, dict):
-                encoded[image] = extent(mask)
+                encoded[image] = (mask["size"][0], mask["size"][1])
             elif mask and not known[image]:
                 reach[image] = np.maximum(reach[image], extent(mask))
     return [

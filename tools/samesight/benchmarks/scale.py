@@ -162,7 +162,7 @@ def main() -> int:
     failed = False
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.cpu_time)
-        parts = {
+        parts: dict[str, tuple[str, Callable[[], Iterator[Row]]]] = {
             "sets": (f"{options.images:,} images", lambda: bench.sets(options.images)),
             "crowds": (f"{_CROWD:,} in one image", bench.crowds),
             "masks": (f"{options.images:,} images with masks", lambda: bench.masks(options.images)),

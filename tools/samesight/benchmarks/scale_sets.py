@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from samesight.benchmarks import faults
 from samesight.results.boxes import centres, from_centres, sizes
+from samesight.results.ids import ImageId
 from samesight.results.types import Array, Detections, ImageInfo, Results
 
 _CLASSES = 80
@@ -21,7 +22,8 @@ def photographs(images: int, detections: int, seed: int = 0) -> Results:
     """Each object is seen several times under other classes, as in COCO results. All scores count, which is slowest."""
     random = np.random.default_rng(seed)
     objects = detections // _VIEWS
-    by_image, infos = {}, {}
+    by_image: dict[ImageId, Detections] = {}
+    infos: dict[ImageId, ImageInfo] = {}
     for key in range(images):
         info = infos[key] = ImageInfo(480, 640) if key % 4 == 0 else ImageInfo(640, 480)
         sides = np.exp(random.uniform(np.log(12), np.log(300), (objects, 2)))

@@ -29,6 +29,7 @@ def test_a_detector_is_refused_in_less_memory_than_torch_needs(tmp_path):
 
 
 def test_the_benchmark_tells_a_right_answer_from_a_wrong_one(tmp_path):
-    ports = {"right": PORTS["shifted"], "wrong": PORTS["shifted"]._replace(cause="box_scale")}
+    right = PORTS["class ids off by one"]
+    ports = {"right": right, "wrong": right._replace(cause="box_scale")}
     rows = Bench(tmp_path).compared(scale_sets.photographs(6, 10), ports, None, scale_sets.with_masks)
     assert [bool(row.wrong) for row in rows] == [False, True, True]

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from samesight.accuracy.types import Accuracy, SideAccuracy
 from samesight.reports.html import page
 from samesight.results.types import Classes, Detections, SegmentationMap, Tensors
 from samesight.testing.sample_verdicts import HEIGHT, MARKUP, WIDTH, detections_verdict, one_image_verdict
@@ -202,3 +203,14 @@ def test_a_cause_is_shown_with_its_evidence_and_flags_as_text(show):
     assert "from 25% to 100%" in first
     assert "--against-set 'labels=a b'" in first
     assert second == "No known cause for the rest."
+
+
+def test_coco_ap_is_a_table_whose_words_stay_text(show):
+    figures = {"ap": 0.4, "ap50": 0.625, "ap75": 0.5, "small": None, "medium": 0.3, "large": 1}
+    sides = SideAccuracy(figures, None, 0.05), SideAccuracy(figures | {"ap": 0.391}, None, 0.25)
+    tab = show(detections_verdict(accuracy=Accuracy(MARKUP, 3, "id", "name", *sides, [MARKUP])))
+    assert texts(tab, ".accuracy tr")[1:] == [
+        "reference boxes 40.0 62.5 50.0 - 30.0 100.0 0.05",
+        "candidate boxes 39.1 62.5 50.0 - 30.0 100.0 0.25",
+    ]
+    assert [MARKUP in text for text in texts(tab, ".accuracy p")] == [True, True]

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 
 from samesight.errors import SamesightError
-from samesight.results.masks import as_masks, as_rle, bounding_box, decode, encode
+from samesight.results.masks import _run_lengths, as_masks, as_rle, bounding_box, decode, encode, from_runs
 
 BITMAPS = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=40))
 SQUARE = [1, 2, 4, 2, 4, 6, 1, 6]
@@ -119,3 +119,13 @@ def test_damaged_text_is_refused_or_safe_for_pycocotools(bitmap, data):
 def test_any_polygon_gives_a_valid_mask(polygons):
     [mask] = as_masks([polygons])
     assert decode(as_rle(mask, 9, 7)).shape == (9, 7)
+
+
+@given(
+    st.lists(
+        st.lists(st.integers(1, 40) | st.integers(1, 2**25), min_size=1, max_size=9), min_size=1, max_size=5
+    )
+)
+def test_many_masks_runs_are_read_at_once(runs):
+    lengths, starts = _run_lengths([from_runs(own, sum(own), 1)["counts"] for own in runs])
+    assert [own.tolist() for own in np.split(lengths, starts[1:])] == runs
