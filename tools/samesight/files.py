@@ -16,6 +16,7 @@ StrPath = str | os.PathLike[str]
 Content = str | bytes | Iterable[str]
 """A file's content: whole, or in pieces that are made as they are written."""
 MEGABYTE = 2**20
+_UNPACKED_TO_FORESEE = 64 * MEGABYTE
 _DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
 
@@ -26,12 +27,24 @@ def read_bytes(path: Path, limit: int) -> bytes:
     with explained(f"cannot read {path}", "Check the path and the file."):
         if path.stat().st_size > limit:
             raise too_large
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+        with path.open("rb") as raw, gzip.open(raw) if is_gzipped(path) else nullcontext(raw) as file:
             while chunk := file.read(MEGABYTE):
                 content += chunk
-                if len(content) > limit:
+                long_gzip = file is not raw and len(content) == _UNPACKED_TO_FORESEE and raw.seekable()
+                if len(content) > limit or (long_gzip and _will_overrun(raw, limit)):
                     raise too_large
     return bytes(content)
+
+
+def _will_overrun(packed: IO[bytes], limit: int) -> bool:
+    """Unpacking up to the limit takes seconds, so the size is foreseen from the ratio so far and gzip's trailer.
+
+    Neither is enough alone: the ratio varies, and the trailer is of the last member only, or of a cut-off file.
+    """
+    size = os.fstat(packed.fileno()).st_size
+    foreseen = _UNPACKED_TO_FORESEE * size / packed.tell()
+    stated = int.from_bytes(os.pread(packed.fileno(), 4, size - 4), "little")
+    return foreseen > 1.5 * limit or (foreseen > 0.8 * limit and stated > limit)
 
 
 def read_text(path: Path, limit: int) -> str:

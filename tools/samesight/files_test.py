@@ -1,6 +1,7 @@
 import errno
 import gzip
 import os
+import random
 import threading
 
 import pytest
@@ -17,6 +18,23 @@ def test_the_limit_is_on_the_unpacked_size(tmp_path, name, pack):
     path.write_bytes(pack(b"x" * (MEGABYTE + 1)))
     with pytest.raises(SamesightError, match=f"{name} is over the limit of 1 MB"):
         read_bytes(path, MEGABYTE)
+
+
+def test_a_long_gzip_is_refused_early_only_if_it_is_too_large(tmp_path, monkeypatch):
+    monkeypatch.setattr("samesight.files._UNPACKED_TO_FORESEE", MEGABYTE)
+    path, packed = (
+        tmp_path / "a.gz",
+        gzip.compress(random.Random(0).randbytes(2 * MEGABYTE).hex().encode(), 1),
+    )
+    path.write_bytes(packed)
+    assert len(read_bytes(path, 4 * MEGABYTE)) == 4 * MEGABYTE
+    path.write_bytes(packed[:-99] + b"\xff" * 4)
+    with pytest.raises(SamesightError, match="cannot read"):
+        read_bytes(path, 8 * MEGABYTE)
+    # Unpacking would meet the damage before the limit.
+    path.write_bytes(packed + b"damage" * MEGABYTE)
+    with pytest.raises(SamesightError, match="over the limit"):
+        read_bytes(path, 5 * MEGABYTE)
 
 
 @pytest.mark.parametrize("content", [b"plain text", gzip.compress(b"[1, 2, 3]" * 99)[:-12]])

@@ -48,9 +48,11 @@ def read_annotations(path: StrPath) -> Annotations:
     listed = dict(zip(keys, images, strict=False))
     if len(listed) < len(images):
         raise SamesightError(f"{path} has two images with one id. Number them again.")
-    with explained(f"{path} has an `area`, `iscrowd` or category id that is no number", "Correct it."):
+    with explained(f"{path} has a wrong `area`, `iscrowd` or category id", "Correct it."):
         areas, crowds = (_column(rows, key) for key in ("area", "iscrowd"))
         declared = [int(float(category["id"])) for category in document.get("categories") or ()]
+        if (np.isinf(areas) | (areas < 0)).any():
+            raise ValueError("an area is negative or infinite, so pycocotools would leave its object out")
     annotated = {}
     for key, own in rows_by_image(keys, len(images)).items():
         objects = truth.by_image[key]

@@ -210,7 +210,8 @@ def test_annotations_that_do_not_apply_leave_the_verdict_and_say_why(compare, by
     [
         (lambda document: document.pop("images"), "lacks `images`"),
         (lambda document: document["images"].append({"id": "003"}), "two images with one id"),
-        (lambda document: document["annotations"][2].update(area="big"), "no number"),
+        (lambda document: document["annotations"][2].update(area="big"), "wrong `area`"),
+        (lambda document: document["annotations"][2].update(area=-1), "negative or infinite"),
         (lambda document: document["annotations"][2].update(bbox=[0, None, 1, 1]), "needs a `bbox`"),
         (lambda document: document["annotations"][2].pop("category_id"), "row 3 has no"),
     ],

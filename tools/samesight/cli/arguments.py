@@ -100,6 +100,9 @@ def _verdict(parser: argparse.ArgumentParser) -> None:
         help="accept the rounding of fp32, fp16, bf16 or int8; by default the recorded one, or else bf16",
     )
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+    parser.add_argument(
+        "--annotations", metavar="FILE", help="COCO annotations, to add both sides' AP to the reports"
+    )
 
 
 def _causes(parser: argparse.ArgumentParser) -> None:

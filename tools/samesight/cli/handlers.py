@@ -52,7 +52,17 @@ def _is_stdout(name: str) -> bool:
 def _outputs(options: Options, *flags: str, urls: Collection[str] = ()) -> dict[str, Any]:
     """Take the output files out of the options, and refuse bad ones before the work."""
     outputs = {flag: options.pop(flag) for flag in flags if flag in options}
-    inputs = ("reference", "candidate", "model", "against", "weights", "config", "labels", "plan")
+    inputs = (
+        "reference",
+        "candidate",
+        "model",
+        "against",
+        "weights",
+        "config",
+        "labels",
+        "plan",
+        "annotations",
+    )
     taken = {os.path.realpath(options[key]): f"the {key}" for key in inputs if key in options}
     for flag, name in outputs.items():
         if not is_url(name):

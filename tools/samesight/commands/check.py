@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from samesight.accuracy.annotations import read_annotations
+from samesight.accuracy.measuring import with_accuracy
 from samesight.causes.preprocessing import with_causes_by_running
 from samesight.causes.reruns import Reruns
 from samesight.causes.search import with_causes
@@ -20,6 +22,7 @@ from samesight.files import StrPath
 from samesight.inputs.anywhere import LocalCopies, find_anywhere, sources_of
 from samesight.inputs.images import ImageFile, Images
 from samesight.layers.finding import check_saveable, with_trail
+from samesight.limits import check_model_sizes
 from samesight.pipeline import Pipeline
 from samesight.results.ids import ImageId
 from samesight.results.store import load_results, names_results
@@ -45,6 +48,7 @@ def check(
     precision: str | None = None,
     boxes_only: bool = False,
     causes: bool = True,
+    annotations: StrPath | None = None,
     layers: bool = False,
     save: StrPath | None = None,
     device: str | None = None,
@@ -64,6 +68,7 @@ def check(
     The other arguments are those of `run` and `compare`.
     """
     check_min_score(min_score)
+    check_model_sizes(model, weights, against)
     precision = precision and coarsest(precision)
     if against_set and against is None:
         raise SamesightError("--against-set describes a converted model. Name that with --against.")
@@ -71,6 +76,7 @@ def check(
         check_saveable(Path(save), layers and not names_results(against))
         if ray:
             raise SamesightError(f"--save needs the search for a layer. {_ONLY_HERE}")
+    truth = None if annotations is None else read_annotations(annotations)
     sources = sources_of(images)
     files = find_anywhere(sources)
     if on and not ray:
@@ -96,7 +102,8 @@ def check(
     weigh = partial(judge, precision=precision, min_score=min_score, boxes_only=boxes_only)
     with Journal(job.facts("check", sources)) as journal:
         checking = _Check(job, files, journal, recorded, weigh, causes, boxes_only)
-        return checking.on_cluster(ray) if ray else checking.here(layers, save)
+        verdict = checking.on_cluster(ray) if ray else checking.here(layers, save)
+        return with_accuracy(verdict, truth, boxes_only)
 
 
 @dataclass(frozen=True)

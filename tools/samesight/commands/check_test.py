@@ -1,8 +1,11 @@
+import json
+
 import pytest
 import torch
 
 import samesight
 from samesight.cli import main
+from samesight.results.coco import to_coco
 from samesight.testing import toy_yolo
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_models import Queries
@@ -108,3 +111,19 @@ def test_a_port_with_another_kind_of_result_is_an_error(images):
 def test_settings_for_a_port_need_a_port(images):
     with pytest.raises(samesight.SamesightError, match="Name that with --against"):
         samesight.check(MODEL, images, against_set={"channels": "bgr"})
+
+
+@pytest.mark.parametrize("images_in_a_part", [500, 4])
+def test_annotations_give_both_sides_ap(images, tmp_path, monkeypatch, images_in_a_part):
+    monkeypatch.setattr("samesight.datasets.parts._MOST_IMAGES", images_in_a_part)
+    monkeypatch.setattr("samesight.datasets.parts._FEWEST_IMAGES", 4)
+    seen = samesight.run(MODEL, images, on="torch")
+    numbers = {key: 900 - n for n, key in enumerate(seen.images)}
+    truth = {
+        "images": [{"id": numbers[key], "file_name": image.path} for key, image in seen.images.items()],
+        "annotations": [row | {"image_id": numbers[row["image_id"]]} for row in to_coco(seen.by_image)],
+    }
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    accuracy = samesight.check(MODEL, images, on="torch", annotations=tmp_path / "truth.json").accuracy
+    assert (accuracy.images, accuracy.images_by) == (12, "file name")
+    assert accuracy.reference.boxes["ap"] == accuracy.candidate.boxes["ap"] == pytest.approx(1)

@@ -10,6 +10,7 @@ from samesight.datasets.recording import LocalWorker, Worker, record
 from samesight.files import StrPath
 from samesight.inputs.anywhere import find_anywhere, sources_of
 from samesight.inputs.images import Images
+from samesight.limits import check_model_sizes
 from samesight.pipeline import Pipeline
 from samesight.results.store import check_saveable, save_results
 from samesight.results.types import Results
@@ -42,6 +43,7 @@ def run(
     ray: "local", "auto" or the address of a Ray cluster to spread the images over.
     config, settings: what the model does not say about itself, in a TOML file or as keywords.
     """
+    check_model_sizes(model, weights)
     if out:
         check_saveable(out)
     sources = sources_of(images)
