@@ -3,15 +3,21 @@
 from dataclasses import replace
 from typing import Any
 
+from samesight.accuracy.annotations import read_annotations
+from samesight.accuracy.measuring import with_accuracy
+from samesight.collector import collector_paused
 from samesight.files import StrPath
 from samesight.inputs.labels import load_labels
+from samesight.limits import check_size
 from samesight.reports.writing import leave_for_bazel
 from samesight.results.coercion import as_results
+from samesight.results.store import MAX_RESULTS_BYTES
 from samesight.verdict.judge import judge
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
 
 
+@collector_paused()
 def compare(
     reference: Any,
     candidate: Any,
@@ -21,6 +27,7 @@ def compare(
     boxes_only: bool = False,
     labels: StrPath | None = None,
     causes: bool = True,
+    annotations: StrPath | None = None,
 ) -> Verdict:
     """Say whether two sets of results are the same.
 
@@ -33,11 +40,16 @@ def compare(
     boxes_only: leave masks out.
     labels: a file of class names for the reports.
     causes: whether to look for the causes of "different".
+    annotations: a COCO annotations file, for both sides' AP in the verdict's `accuracy`.
     """
+    # Or the first would be read whole before the second is refused.
+    check_size(candidate, MAX_RESULTS_BYTES)
+    truth = None if annotations is None else read_annotations(annotations)
     first, second = as_results(reference, "the reference"), as_results(candidate, "the candidate")
     if labels:
         first = replace(first, labels=load_labels(labels))
     verdict = judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    verdict = with_accuracy(verdict, truth, boxes_only)
     if verdict.same or not causes:
         return verdict
     # Only now, so that "same" does not wait for it.

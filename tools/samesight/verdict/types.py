@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
+from samesight.accuracy.types import Accuracy
 from samesight.layers.types import Trail
 from samesight.results.ids import ImageId
 from samesight.results.types import Results
@@ -96,6 +98,8 @@ class Verdict:
     """What was seen of the differences that no cause explains."""
     trail: Trail | None = None
     """The error by layer and where it starts, if `explain` looked inside the models."""
+    accuracy: Accuracy | None = None
+    """Both sides' COCO AP, if annotations were given."""
 
     @property
     def same(self) -> bool:
@@ -111,11 +115,19 @@ class Verdict:
         return {outcome: counted[outcome] for outcome in Outcome}
 
     def worst_first(self) -> list[ImageId]:
+        return list(self._worst_first)
+
+    @cached_property
+    def _worst_first(self) -> list[ImageId]:
         def badness(key: ImageId) -> tuple[int, int, float]:
             findings = self.findings[key]
-            counted = Counter(finding.outcome for finding in findings)
-            errors = (abs(value) for finding in findings for value in finding.errors.values())
-            return counted[Outcome.DIFFERS], counted[Outcome.BORDERLINE], max(errors, default=-1.0)
+            outcomes = [finding.outcome for finding in findings]
+            errors = map(abs, chain.from_iterable([finding.errors.values() for finding in findings]))
+            return (
+                outcomes.count(Outcome.DIFFERS),
+                outcomes.count(Outcome.BORDERLINE),
+                max(errors, default=-1.0),
+            )
 
         return sorted(self.findings, key=badness, reverse=True)
 
