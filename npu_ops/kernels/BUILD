@@ -30,3 +30,12 @@ device_test(
     env = {"ASAN_OPTIONS": "detect_leaks=0"},
     deps = [":kernels_sanitized"],
 )
+
+# On the code as it ships. Arm needs it, since the Python tests don't run under qemu.
+device_test(
+    name = "optimised_test",
+    srcs = ["kernels_test.cc"],
+    copts = ["-O0"],
+    manual = True,
+    deps = [":kernels"],
+)

@@ -16,7 +16,9 @@ def kernels(name, srcs, hdrs):
 
     # `//...` would compile each library a second time, without -fPIC.
     common = dict(srcs = srcs, textual_hdrs = hdrs, tags = ["manual"])
-    cc_library(name = name, copts = COPTS, linkopts = ["-fopenmp"], alwayslink = True, **common)
+
+    # Without linkstatic, it would claim the name libNAME.so too.
+    cc_library(name = name, copts = COPTS, linkopts = ["-fopenmp"], alwayslink = True, linkstatic = True, **common)
     cc_binary(name = "lib{}.so".format(name), linkshared = True, deps = [name])
     cc_library(
         name = name + "_sanitized",

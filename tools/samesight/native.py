@@ -8,19 +8,22 @@ import ctypes
 import os
 import platform
 import subprocess
+import sys
 from pathlib import Path
 
 LIBRARY = "libkernels.so"
 _SOURCE_SUFFIXES = (".cc", ".h", ".inc")
 # tools/bazel/kernels.bzl has the same, and native_test.py holds the two together.
 FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math", "-fopenmp")
+# Not every g++ drops an unused libgomp by itself, and glibc before 2.34 keeps dlopen in a library of its own.
+_LINK_FLAGS = ("-Wl,--as-needed,--no-undefined", "-ldl") if sys.platform == "linux" else ()
 
 
 def build_library(folder: Path, library: Path) -> None:
     """folder: PACKAGE/NAME, whose sources include each other by that path."""
     sources = sorted(path for path in folder.glob("*.cc") if not path.stem.endswith("_test"))
     command = [os.environ.get("CXX", "g++"), *FLAGS, "-fPIC", "-shared", f"-I{folder.parents[1]}"]
-    subprocess.run([*command, *sources, "-o", library], check=True)
+    subprocess.run([*command, *sources, *_LINK_FLAGS, "-o", library], check=True)
 
 
 def load_library(folder: Path) -> ctypes.CDLL:
