@@ -33,10 +33,17 @@ TEST_F(PublicData, MobileNetV2) {
 
 TEST_F(PublicData, MobileNetV1) {
   const std::string model = TestDataPath(Name("mobilenet_v1_0.25_128_quant"));
-  TestClassification(model, TestDataPath("cat.bmp"), 0.36, 3, 283);
-  RepeatabilityTest(model, 10000);
+  float least = 0.36;
+#if defined(__aarch64__)
+  // XNNPACK rounds otherwise on Arm. LiteRT's own interpreter gives 83/256 there, and 93/256 on x86-64.
+  if (!OnEdgeTpu()) least = 82.5 / 256;
+#endif
+  TestClassification(model, TestDataPath("cat.bmp"), least, 3, 283);
   InferenceStressTest(model, 20);
 }
+
+// .bazelrc leaves it out under qemu, where it takes many minutes.
+TEST_F(PublicData, TenThousandRunsAgree) { RepeatabilityTest(TestDataPath(Name("mobilenet_v1_0.25_128_quant")), 10000); }
 
 TEST_F(PublicData, Ssd) {
   MODEL(model, "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29");

@@ -15,12 +15,12 @@ from bootstrap.steps import CHECKOUT, Command, SetupError, announce, run_step
 _LOCK = CHECKOUT / "third_party/bootstrap.lock"
 
 
-def conda_prefix(name: str, specs: Sequence[str]) -> Path:
-    """A prefix in the cache that holds `specs` and their dependencies."""
-    return cached_folder(name, " ".join(specs), lambda prefix: _install(specs, prefix))
+def conda_prefix(name: str, specs: Sequence[str], platform: str | None = None) -> Path:
+    """A prefix in the cache that holds `specs` and their dependencies, for this machine or another `platform`."""
+    return cached_folder(name, " ".join(specs), lambda prefix: _install(specs, prefix, platform))
 
 
-def _install(specs: Sequence[str], prefix: Path) -> None:
+def _install(specs: Sequence[str], prefix: Path, platform: str | None) -> None:
     import asyncio  # Slow to import, and a warm start never comes here.
 
     sys.path.insert(0, str(cached_folder("rattler", _LOCK.read_text() + sys.version, _install_rattler)))
@@ -31,6 +31,7 @@ def _install(specs: Sequence[str], prefix: Path) -> None:
         records = await rattler.solve(
             ["conda-forge"],
             specs,
+            platforms=[platform, "noarch"] if platform else None,
             gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

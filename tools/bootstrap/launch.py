@@ -7,12 +7,13 @@ import sys
 from typing import NoReturn
 
 from bootstrap.bazel import bazel_command, bazel_prefix
+from bootstrap.conda import conda_prefix
 from bootstrap.environment import locked_environment
 from bootstrap.steps import CHECKOUT, SetupError, announce
 
 _USAGE = """usage: tools/dev COMMAND [ARGS...]
 
-COMMAND is bazel, buildifier, or a program to run with the locked Python packages,
+COMMAND is bazel, buildifier, actionlint, or a program to run with the locked Python packages,
 such as python, pytest, ruff or mypy."""
 
 
@@ -36,6 +37,10 @@ def main() -> NoReturn:
 def _set_up(program: str) -> list[str]:
     if program == "buildifier":
         return [str(bazel_prefix() / "bin/buildifier")]
+    if program == "actionlint":
+        linters = conda_prefix("actionlint", ["actionlint=1.7.12", "shellcheck=0.11.0"]) / "bin"
+        _prepend("PATH", str(linters))  # Without shellcheck, it would pass over the scripts in silence.
+        return [str(linters / "actionlint")]
     # Bazel would build this itself, but its progress is easier to follow out here.
     environment = locked_environment()
     if program == "bazel":

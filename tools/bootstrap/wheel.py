@@ -1,4 +1,4 @@
-"""Unpacks one wheel of the lock, without its dependencies: python3 -m bootstrap.wheel NAME FOLDER."""
+"""Unpacks one wheel of the lock, without its dependencies: python3 -m bootstrap.wheel NAME FOLDER [PLATFORM]."""
 
 import re
 import sys
@@ -10,7 +10,7 @@ from bootstrap.environment import LOCK, PYTHON
 from bootstrap.steps import SetupError, run_step
 
 
-def unpack(name: str, folder: Path) -> None:
+def unpack(name: str, folder: Path, platform: str = "") -> None:
     pin = re.search(rf"^{re.escape(name)}==.*\n(?:\s+--hash.*\n)+", LOCK.read_text(), re.MULTILINE)
     if pin is None:
         raise SetupError(f"{LOCK} has no {name}.")
@@ -18,6 +18,7 @@ def unpack(name: str, folder: Path) -> None:
         requirements = Path(scratch, "requirements.txt")
         requirements.write_text(pin[0])
         flags = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", f"--python-version={PYTHON}"]
+        flags += [f"--platform={platform}"] if platform else []
         run_step(
             f"Downloading {name}",
             [*find_pip(Path(scratch)), "install", *flags, "--target", folder, "--requirement", requirements],
@@ -28,6 +29,6 @@ def unpack(name: str, folder: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        unpack(sys.argv[1], Path(sys.argv[2]))
+        unpack(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:])
     except SetupError as error:
         sys.exit(str(error))
