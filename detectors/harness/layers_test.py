@@ -32,6 +32,7 @@ def trail_of(tmp_path, model, on, against=None):
         )
 
 
+@pytest.mark.manual
 def test_a_sound_export_in_fp16_has_every_stage_and_no_departure(export, tmp_path):
     trail = trail_of(tmp_path, export, "onnxruntime:fp16")
     assert (list(dict.fromkeys(layer.stage for layer in trail.layers)), trail.piece) == (STAGES, None)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.benchmarks.known_faults import Fault
+from samesight.benchmarks.known_faults import IN_DETECTIONS, IN_MASKS, Fault
 from samesight.commands.check import check
 from samesight.commands.compare import compare
 from samesight.commands.run import run
@@ -66,6 +66,14 @@ def in_results(
     stored = bare if as_bare else lambda results: results
     for name, fault in faults.items():
         yield _attempt(name, fault.causes, fault.also, compare(stored(reference), stored(fault.change(port))))
+
+
+def unseen_faults(reference: Results, port: Results) -> tuple[list[str], int]:
+    """The faults that are not called different once they are put into a detector's port, and how many were tried."""
+    has_masks = any(getattr(found, "masks", None) for found in port.by_image.values())
+    faults = IN_DETECTIONS | IN_MASKS if has_masks else IN_DETECTIONS
+    verdicts = {name: compare(reference, fault.change(port), causes=False) for name, fault in faults.items()}
+    return [name for name, verdict in verdicts.items() if verdict.status is not Status.DIFFERENT], len(faults)
 
 
 def in_preprocessing(

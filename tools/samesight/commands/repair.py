@@ -14,6 +14,7 @@ from samesight.mixing.mending import Mending
 from samesight.mixing.outcome import Repair
 from samesight.mixing.plan import LOW_PRECISIONS
 from samesight.mixing.trials import Trials, now
+from samesight.models.config import read_config
 from samesight.models.loading import load_model
 from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
@@ -54,11 +55,12 @@ def repair(
     graph_path, plan_path = _outputs(out, model)
     paths = find_images(images)
     check_choice(name, device, threads)
-    loaded = load_model(model, weights, config, settings)
-    if loaded.settings.plan:
+    # Its file is likely the one to be written, so it is not read.
+    if settings.get("plan") or (config and read_config(config).get("plan")):
         raise SamesightError(
             "repair makes a plan, and follows none. Leave out --plan, and name the file with --out."
         )
+    loaded = load_model(model, weights, config, settings)
     check_mixes(loaded, name, precision)
     if graph_path and not issubclass(runner_class(name, loaded.graph), OnnxBased):
         raise SamesightError(

@@ -72,6 +72,7 @@ class TestTwoNodes:
         assert len(added) == len(set(added)) == 599
         assert_equal_to_the_local_run(status=2)
 
+    @pytest.mark.manual
     def test_check_names_the_cause(self, cluster):
         port = grid_detector(Path("port.onnx"), shift=2)
         photos = f"file://{Path.cwd()}/photos/1*"

@@ -38,5 +38,5 @@ def repair_tests(name = "repair_test"):
         main = "mixing/benchmarks/repairs.py",
         needs = ["detr", "public_data", "resnet"],
         tags = ["manual"],
-        deps = [":all_runners", "//detectors/benchmarks", "//tools/testkit:peers", "//trt"],
+        deps = [":all_runners", ":fault_suite", "//detectors/benchmarks", "//tools/testkit:peers", "//trt"],
     )

@@ -7,12 +7,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import samesight
 from detectors.benchmarks.trained import add_public_data, trained
+from samesight.benchmarks.cause_scores import unseen_faults
 from samesight.commands.convert import Conversion
 from samesight.commands.repair import repair
 from samesight.inputs.images import find_images
@@ -45,6 +48,7 @@ _HEAD = [
     "speed-up",
     "of all's saving",
     "finite in true fp16",
+    "faults still caught",
 ]
 Rows = Iterator[list[str]]
 
@@ -103,6 +107,22 @@ def _theirs(name: str, peer: str, model: Path, images: list[Path], on: str, limi
     return [name, peer, f"{took:.0f} s", f"{share:.1%}", verdict.status, f"{speedup:.2f}", ""]
 
 
+def _detector(
+    name: str, model: Path, images: list[Path], on: str, scratch: Path, budget: float, **given: Any
+) -> list[str]:
+    """Repairs it, and then puts each fault of the suite into the repaired port's results."""
+    plan = scratch / "plan.json"
+    row = [*_ours(name, lambda: repair(model, images, on=on, out=plan, budget=budget, **given)), ""]
+    if not plan.exists():
+        return [*row, ""]
+    runner = on.partition(":")[0]
+    reference = samesight.run(model, images, on=f"{runner}:fp32", out=scratch / "reference.json", **given)
+    port = samesight.run(model, images, on=on, plan=plan, out=scratch / "port.json", **given)
+    unseen, tried = unseen_faults(reference, port)
+    print(f"{name}, not caught: {'; '.join(unseen) or 'none'}", flush=True)
+    return [*row, f"{tried - len(unseen)} of {tried}"]
+
+
 def _overflow(options: argparse.Namespace, images: list[Path], scratch: Path) -> Rows:
     name, model, on = "ResNet-50, fp16", scratch / "resnet.onnx", "onnxruntime:fp16"
     samesight.convert(model_folder("resnet"), out=model)
@@ -110,7 +130,7 @@ def _overflow(options: argparse.Namespace, images: list[Path], scratch: Path) ->
     overflowing(model, image)
 
     def finite(path: Path) -> list[str]:
-        return [("yes" if stays_finite(path, image) else "no") if path.exists() else ""]
+        return [("yes" if stays_finite(path, image) else "no") if path.exists() else "", ""]
 
     samesight.convert(model, out=scratch / "plain.onnx", precision="fp16")
     plain = samesight.check(model, images[1::2], against=scratch / "plain.onnx", on="onnxruntime")
@@ -126,20 +146,15 @@ def _detr(options: argparse.Namespace, images: list[Path], scratch: Path) -> Row
     name, model, on = f"DETR at {options.size}, int8", scratch / "detr.onnx", "openvino:int8"
     samesight.convert(model_folder("detr"), images, out=model, size=options.size)
     if "samesight" in options.tools:
-        yield [*_ours(name, lambda: repair(model, images, on=on, budget=options.budget)), ""]
+        yield _detector(name, model, images, on, scratch, options.budget)
     if "nncf" in options.tools:
-        yield [*_theirs(name, "nncf", model, images, on, options.budget), ""]
+        yield [*_theirs(name, "nncf", model, images, on, options.budget), "", ""]
 
 
 def _rcnn(options: argparse.Namespace, images: list[Path], scratch: Path) -> Rows:
     config, weights, _ = trained(options.public_data, model_folder("detr"), scratch)
-
-    def run() -> Repair:
-        return repair(
-            config, images, weights=weights, on="compiled:int8", size=options.size, budget=options.budget
-        )
-
-    yield [*_ours(f"Mask R-CNN at {options.size}, int8", run), ""]
+    name, given = f"Mask R-CNN at {options.size}, int8", {"weights": weights, "size": options.size}
+    yield _detector(name, config, images, "compiled:int8", scratch, options.budget, **given)
 
 
 def main() -> None:
@@ -152,12 +167,14 @@ def main() -> None:
     )
     parser.add_argument("--size", type=int, default=800, help="the detectors' short side")
     parser.add_argument("--budget", type=float, default=1200, help="seconds for each tool")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the graphs, plans and results")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("samesight").setLevel(logging.INFO)
     images, rows = list(find_images(options.public_data / "data/coco").values()), [_HEAD]
     for case in options.cases:
-        with tempfile.TemporaryDirectory() as scratch:
+        with nullcontext(options.keep / case) if options.keep else tempfile.TemporaryDirectory() as scratch:
+            Path(scratch).mkdir(parents=True, exist_ok=True)
             for row in cases[case](options, images, Path(scratch)):
                 rows.append(row)
                 print(table(rows), flush=True)
