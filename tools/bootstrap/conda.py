@@ -1,6 +1,7 @@
 """Installing programs from conda-forge, with no conda on the machine."""
 
 import importlib
+import importlib.machinery
 import importlib.util
 import shutil
 import sys
@@ -56,7 +57,8 @@ def _install_rattler(folder: Path) -> None:
 
 def find_pip(scratch: Path) -> Command:
     """A command that runs pip. Debian and Ubuntu ship Python without it, but a wheel of pip runs as it is."""
-    if importlib.util.find_spec("pip"):
+    # Setuptools takes importlib.util's search for pip for an import of it, and then can't be imported itself.
+    if importlib.machinery.PathFinder.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     ensurepip = importlib.util.find_spec("ensurepip")
     wheels = list(Path(ensurepip.origin).parent.rglob("pip-*.whl")) if ensurepip and ensurepip.origin else []
