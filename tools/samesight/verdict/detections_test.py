@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samesight import Detections, Results, SamesightError, compare
-from samesight.benchmarks import faults
+from samesight.benchmarks import faults, known_faults
 from samesight.testing.scenes import detect
 from samesight.verdict.types import Outcome
 
@@ -47,6 +47,20 @@ def test_a_raised_threshold_is_found_though_noise_would_excuse_its_few_losses(re
     assert any("has no score under 0.7" in reason for reason in compare(reference, cut(port, 0.7)).reasons)
     assert compare(reference, cut(port, 0.5)).same
     assert compare(cut(reference, 0.7), cut(port, 0.7)).same
+
+
+@pytest.mark.parametrize("fault", [*known_faults.IN_BOXES, *known_faults.IN_SCORES, "a threshold of 0.7"])
+def test_int8_hides_no_fault_in_a_port_that_is_quiet(fault):
+    change = known_faults.IN_DETECTIONS[fault].change
+    assert compare(detect(), change(detect(noise=1)), precision="int8", causes=False).status == "different"
+
+
+def test_int8_may_be_off_by_as_much_as_it_scatters():
+    shifted = faults.boxes(lambda boxes: boxes + 0.5)
+    assert compare(detect(), shifted(detect(noise=1)), precision="int8").status == "different"
+    random = np.random.default_rng(0)
+    scattered = faults.boxes(lambda boxes: boxes + np.tile(random.normal(0, 0.7, (len(boxes), 2)), 2))
+    assert compare(detect(), shifted(scattered(detect(noise=1))), precision="int8").same
 
 
 @pytest.mark.parametrize(

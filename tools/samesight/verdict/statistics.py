@@ -89,9 +89,13 @@ def bias(values: Floats, floor: float) -> float | None:
     return middle
 
 
+def scatter(values: Floats) -> float:
+    """A standard deviation that outliers do not move."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
+
+
 def _bias_bar(values: Floats, floor: float) -> float:
-    deviation = 1.4826 * float(np.median(np.abs(values - np.median(values))))
-    return max(floor, ROUNDING_BIAS * deviation)
+    return max(floor, ROUNDING_BIAS * scatter(values))
 
 
 def _median_margins(values: Floats) -> tuple[float, float]:

@@ -39,6 +39,7 @@ class Evidence:
     ):
         self._pairs, self._outcomes, self._rules, self._groupings = pairs, outcomes, rules, groupings
         self._comparable = pairs.classes[0] == pairs.classes[1]
+        self._over_bf16 = max(scale, 1.0)
         self._logit_change = _logit_change(*pairs.scores, rules.tolerances.bias_score)
         self.total = len(outcomes.difference)
         self.differs = ~outcomes.among("", *HARMLESS)
@@ -70,7 +71,8 @@ class Evidence:
                 "median_box_error": self._median(self._pairs.box_move),
                 "median_score_error": self._median(np.abs(np.subtract(*self._pairs.scores))),
                 "detectable_shift": max(
-                    statistics.detectable_bias(axis, floor) for axis in self._pairs.shift[self._comparable].T
+                    statistics.detectable_bias(axis, self._earned(floor, axis))
+                    for axis in self._pairs.shift[self._comparable].T
                 ),
             }
         return measures
@@ -78,6 +80,13 @@ class Evidence:
     def _median(self, values: Floats) -> float:
         known = values[self._comparable & ~np.isnan(values)]
         return float(np.median(known)) if len(known) else 0.0
+
+    def _earned(self, floor: float, values: Floats) -> float:
+        """int8 ranges from quieter than bf16 to far noisier, so it gets a wider floor only as far as it scatters.
+
+        A common offset adds nothing to the scatter, so a fault cannot widen the floor that it is held to.
+        """
+        return float(np.clip(statistics.scatter(values), floor / self._over_bf16, floor))
 
     def _outliers(self) -> Iterator[str]:
         tests = (
@@ -135,14 +144,18 @@ class Evidence:
                 continue
             lowest = other.scores[other.finite].min()
             scores = side.scores[self._pairs.alone[index]]
-            at_the_cut = self._rules.scores_close(scores, self._rules.min_score, limits.USUAL / 2)
-            at_the_cut |= self._rules.scores_close(scores, lowest, limits.USUAL / 2)
-            below = int(np.sum((scores < lowest) & ~at_the_cut))
-            if limits.WEAK_LOSS_RATE**below < statistics.false_alarm():
-                yield (
-                    f"The {names[1]} has no score under {lowest:.3g}, "
-                    f"and lacks {count_of(below, 'detection')} that the {names[0]} has there."
-                )
+            # However noisy a port is, each of the lowest scores is as likely to be on its side as on the other.
+            for noise, rate in ((max(self.noise, 1), limits.WEAK_LOSS_RATE), (1, 0.5)):
+                part = noise / self._over_bf16 * limits.USUAL / 2
+                at_the_cut = self._rules.scores_close(scores, self._rules.min_score, part)
+                at_the_cut |= self._rules.scores_close(scores, lowest, part)
+                below = int(np.sum((scores < lowest) & ~at_the_cut))
+                if rate**below < statistics.false_alarm():
+                    yield (
+                        f"The {names[1]} has no score under {lowest:.3g}, "
+                        f"and lacks {count_of(below, 'detection')} that the {names[0]} has there."
+                    )
+                    break
 
     def _noise(self) -> Iterator[str]:
         errors = {
@@ -168,7 +181,7 @@ class Evidence:
             subject = (offset.sentence.split()[0], offset.directions)
             if subject in said:
                 continue
-            if (overall := statistics.bias(values, offset.floor)) is not None:
+            if (overall := statistics.bias(values, self._earned(offset.floor, values))) is not None:
                 said.add(subject)
                 yield f"On the whole, {offset.say(overall)}."
                 continue
