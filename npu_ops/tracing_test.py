@@ -54,7 +54,8 @@ def test_opcheck(device, dtype):
         assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.manual)])
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.manual
 def test_they_compile_whole_with_their_gradients(device, backend):
     def with_gradients(head):
         given = inputs(device)

@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image
 
-from detectors import export_onnx
 from detectors.fixtures.seeded import picture, seeded_model
+from detectors.harness.exports import cached_export
 from samesight.layers.finding import find_layer
 from samesight.models.loading import load_model, load_pair
 from samesight.pipeline import Pipeline
@@ -14,11 +14,9 @@ STAGES = ["preprocessing", "backbone", "FPN", "proposals", "pooling", "box head"
 
 
 @pytest.fixture(scope="module")
-def export(tmp_path_factory):
-    path = tmp_path_factory.mktemp("export") / "detector.onnx"
+def export():
     with torch.no_grad():
-        export_onnx(seeded_model(), path)
-    return path
+        return cached_export(seeded_model())[0].path
 
 
 def trail_of(tmp_path, model, on, against=None):

@@ -16,7 +16,7 @@ load("//tools/bazel:kernels.bzl", "SANITIZERS")
         hdrs = glob(["*.h"]),
         copts = ["-O1"] + copts,
         linkstatic = True,
-        tags = ["manual"],  # `//...` would compile it a second time, without -fPIC.
+        tags = ["manual"],  # Built only for what needs it.
         visibility = ["//edgetpu:__subpackages__" if suffix else "//visibility:public"],
         deps = [
             "//edgetpu/cpp:engines" + suffix,

@@ -14,7 +14,7 @@ def kernels(name, srcs, hdrs):
       hdrs: What they include.
     """
 
-    # `//...` would compile each library a second time, without -fPIC.
+    # Each is built only for what needs it.
     common = dict(srcs = srcs, textual_hdrs = hdrs, tags = ["manual"])
 
     # Without `linkstatic`, it would claim the file libNAME.so too.

@@ -35,7 +35,8 @@ def main() -> NoReturn:
 
 
 def _set_up(program: str) -> list[str]:
-    if program == "bazel" and "--config=remote" in sys.argv:  # The workers have the packages.
+    # The workers have the packages, and the kernels for Arm need none.
+    if program == "bazel" and {"--config=remote", "--config=aarch64"} & set(sys.argv):
         return bazel_command()
     if program == "buildifier":
         return [str(bazel_prefix() / "bin/buildifier")]

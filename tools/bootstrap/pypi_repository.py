@@ -1,6 +1,7 @@
 """Writes this machine's side of @pypi into the working directory. Runs inside the locked environment."""
 
 import compileall
+import re
 import sys
 import sysconfig
 import venv
@@ -16,6 +17,8 @@ from packaging.utils import canonicalize_name
 
 from bootstrap.cache import MARKER
 
+# A third of all the source: the packages' own tests, and hundreds of architectures.
+_SELDOM_IMPORTED = re.compile(r"/tests/|^transformers/models/(?!auto/)\w+/")
 _HEADER = """\
 load("@rules_python//python:defs.bzl", "py_library", "py_runtime")
 package(default_visibility = ["//visibility:public"])
@@ -71,7 +74,11 @@ def prepare_packages(site_packages: str) -> dict[str, set[str]]:
     # failures are ignored, as pip ignores them.
     with ProcessPoolExecutor(initializer=warnings.simplefilter, initargs=("ignore",)) as pool:
         # compile_dir hands out single files, which costs ten times more than seeing that they are up to date.
-        sources = Path(site_packages).rglob("*.py")
+        sources = (
+            path
+            for path in Path(site_packages).rglob("*.py")
+            if not _SELDOM_IMPORTED.search(path.relative_to(site_packages).as_posix())
+        )
         list(pool.map(partial(compileall.compile_file, quiet=2), sources, chunksize=200))
     return {
         name.replace("-", "_"): {path for each in dependency_closure(name, installed) for path in paths[each]}

@@ -101,7 +101,7 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "runners_long_test",
         timeout = "eternal",
-        srcs = _BUILDING + _REAL_ARCHITECTURES + ["layers/finding_test.py"],
+        srcs = _BUILDING + _REAL_ARCHITECTURES + ["commands/bench_test.py", "layers/finding_test.py"],
         devices = _BOTH,
         manual = True,
         deps = _FRAMEWORKS,

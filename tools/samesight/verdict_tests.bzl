@@ -86,7 +86,7 @@ def verdict_tests():
     device_test(
         name = "verdict_test",
         srcs = native.glob(["verdict/*_test.py"], exclude = ["verdict/real_results_test.py"]) + ["benchmarks/rates_test.py"],
-        deps = [":rates", ":testing"],
+        deps = [":fault_suite", ":testing"],
     )
     device_test(
         name = "real_results_test",
@@ -94,10 +94,12 @@ def verdict_tests():
         needs = ["public_data"],
         deps = [":rates"],
     )
-    device_test(
-        name = "demo_test",
-        size = "large",
-        srcs = ["commands/demo_test.py"],
-        needs = ["detr"],
-        deps = [":all_runners"],
-    )
+    for name, manual in {"demo_long_test": True, "demo_test": False}.items():
+        device_test(
+            name = name,
+            size = "large",
+            srcs = ["commands/demo_test.py"],
+            manual = manual,
+            needs = ["detr"],
+            deps = [":all_runners"],
+        )

@@ -11,6 +11,7 @@ from PIL import Image
 import samesight
 from detectors import export_onnx
 from detectors.benchmarks.trained import trained
+from detectors.config.schema import BLOCKS
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from samesight.inputs.photographs import photographs
 from trt.graphs.preparing import Recipe, prepared
@@ -24,7 +25,9 @@ _LEGACY = {"aligned": False, "sampling_ratio": 2}
 def export(tmp_path_factory):
     """Its box head pools in Detectron2's way, and its mask head in the older one."""
     path = tmp_path_factory.mktemp("export") / "detector.onnx"
-    with torch.no_grad():
+    with torch.no_grad(), pytest.MonkeyPatch.context() as patch:
+        # The export's time grows with the backbone's depth, and the rewriting leaves the backbone alone.
+        patch.setitem(BLOCKS, SMALL.depth, (1, 1, 1, 1))
         export_onnx(seeded_model(replace(SMALL, mask_pooler=replace(SMALL.mask_pooler, **_LEGACY))), path)
     return path
 

@@ -85,6 +85,7 @@ def test_an_error_in_the_child_is_the_users_error(tmp_path, images):
         samesight.bench(model, images, on="onnxruntime")
 
 
+@pytest.mark.manual
 def test_a_build_is_counted_as_compilation(tmp_path, images, monkeypatch):
     monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path))
     benchmark = samesight.bench("samesight.testing.toy_models:Queries", images, on="onnxruntime", runs=1)

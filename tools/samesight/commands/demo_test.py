@@ -1,16 +1,21 @@
 import pytest
 
 from samesight import SamesightError, demo
-from samesight.commands.demo import TITLES
+from samesight.commands import demo as module
+from samesight.inputs.photographs import photographs
 
 
-def test_the_sound_port_is_the_same_and_the_faulty_one_is_not(detr_dir, tmp_path):
-    verdicts = demo(model=detr_dir, html=tmp_path / "demo.html")
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.manual)])
+def test_the_sound_port_is_the_same_and_the_faulty_one_is_not(detr_dir, tmp_path, monkeypatch, whole):
+    if not whole:
+        # Exporting DETR takes a minute, and each run of it seconds.
+        monkeypatch.setattr(module, "photographs", lambda: photographs()[3:5])
+    verdicts = demo(model=detr_dir, html=tmp_path / "demo.html", on=None if whole else "torch")
     assert verdicts.as_expected, verdicts
-    assert verdicts.sound.candidate.runner != "torch"
-    assert sum(verdicts.sound.counts.values()) >= 10
+    assert (verdicts.sound.candidate.runner != "torch") == whole
+    assert sum(verdicts.sound.counts.values()) >= (10 if whole else 5)
     page = (tmp_path / "demo.html").read_text()
-    assert all(title in page for title in TITLES)
+    assert all(title in page for title in module.TITLES)
     [cause] = verdicts.faulty.causes
     assert (cause.id, cause.flags) == ("channel_order", ("--against-set", "channels=rgb"))
     assert cause.text in page

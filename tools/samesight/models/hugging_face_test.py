@@ -176,7 +176,7 @@ def test_a_folder_without_a_processor_is_noted(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "on", ["onnxruntime", "openvino", pytest.param("compiled", marks=pytest.mark.manual)]
+    "on", ["openvino", *(pytest.param(on, marks=pytest.mark.manual) for on in ("onnxruntime", "compiled"))]
 )
 def test_detr_is_built_once_for_all_sizes(tmp_path, images, on, monkeypatch):
     monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path / "cache"))

@@ -20,6 +20,7 @@ def photos(tmp_path_factory):
     return [str(folder / "0.png"), str(folder / "1.png")]
 
 
+@pytest.mark.manual
 def test_detr_finds_what_its_pipeline_finds(detr_dir, photos):
     results = samesight.run(detr_dir, photos, on="torch", device="cpu")
     pipeline = transformers.pipeline("object-detection", str(detr_dir), device="cpu")

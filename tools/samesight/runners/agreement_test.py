@@ -11,10 +11,9 @@ from samesight.testing.toy_images import write_images
 
 QUICK = ["torch:bf16", "torch:fp16", "onnxruntime:fp32", "onnxruntime:fp16", "openvino:fp32", "openvino:bf16"]
 COMPILED = ["compiled:fp32", "compiled:bf16", "compiled:fp16"]
-# Each compilation takes many seconds, so only these are not manual. builds_test.py has fp32.
-COMPILED_ALWAYS = [("yolov8-masks", "compiled:bf16")]
+# Each compilation takes many seconds, so these are manual. builds_test.py has one that is not.
 CASES = [
-    pytest.param(toy, on, marks=[] if on in QUICK or (toy, on) in COMPILED_ALWAYS else pytest.mark.manual)
+    pytest.param(toy, on, marks=[] if on in QUICK else pytest.mark.manual)
     for toy in TOYS
     for on in QUICK + COMPILED
 ]

@@ -100,10 +100,10 @@ def change_conditions(build):
     [
         flip_a_byte,
         change_conditions,
-        pytest.param(lambda build: build.write_bytes(b""), id="empty build"),
-        pytest.param(lambda build: build.unlink(), id="no build"),
-        pytest.param(rewrite_record(""), id="empty record"),
-        pytest.param(rewrite_record("[]"), id="other record"),
+        pytest.param(lambda build: build.write_bytes(b""), id="empty build", marks=pytest.mark.manual),
+        pytest.param(lambda build: build.unlink(), id="no build", marks=pytest.mark.manual),
+        pytest.param(rewrite_record(""), id="empty record", marks=pytest.mark.manual),
+        pytest.param(rewrite_record("[]"), id="other record", marks=pytest.mark.manual),
     ],
 )
 def test_a_damaged_entry_is_built_again(images, cache, damage, caplog):

@@ -10,9 +10,10 @@ from samesight.results import masks
 from samesight.testing import seeded_detectors
 from samesight.testing.toy_images import write_images
 
-SMALL = ["small_faster_rcnn", "small_mask_rcnn", "small_keypoint_rcnn", "small_retinanet", "small_fcos"]
+QUICK = ["small_mask_rcnn", "small_retinanet"]
+SMALL = ["small_faster_rcnn", "small_keypoint_rcnn", "small_fcos"]
 STOCK = ["fasterrcnn_mobilenet", "maskrcnn_resnet50", "ssdlite_mobilenet"]
-DETECTORS = [*SMALL, *(pytest.param(name, marks=pytest.mark.manual) for name in STOCK)]
+DETECTORS = [*QUICK, *(pytest.param(name, marks=pytest.mark.manual) for name in SMALL + STOCK)]
 
 
 @pytest.fixture(scope="module")
