@@ -30,9 +30,11 @@ class Recipe(NamedTuple):
     precision: str
     calibration: Sequence[Mapping[str, Array]] = ()
     plan: Plan | None = None
+    weight_bits: int = 8
+    """For int8 without a plan, which has its own."""
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self.precision.encode())
+        digest = hashlib.sha256(f"{self.precision} {self.weight_bits}".encode())
         if self.plan:
             digest.update(self.plan.digest().encode())
         for name, values in (entry for batch in self.calibration for entry in batch.items()):
@@ -60,7 +62,7 @@ def prepared(model: onnx.ModelProto, recipe: Recipe, for_tensorrt: bool) -> onnx
                 plan.check_layers(map(layer_name, filter(is_float_product, nodes)))
             halve(editable.graph, HALVES[precision], plan.kept if plan else ())
         elif precision == "int8":
-            quantise(editable, recipe.calibration, plan)
+            quantise(editable, recipe.calibration, plan, plan.weight_bits if plan else recipe.weight_bits)
         if lower:
             without_plugins(editable)
         for step in (passes.RemoveUnusedNodesPass, passes.TopologicalSortPass, passes.NameFixPass):
@@ -83,11 +85,15 @@ def normalised(model: onnx.ModelProto, precision: str) -> ir.Model:
 
 
 def typed_file(
-    path: Path, precision: str, calibration: Sequence[Mapping[str, Array]], plan: Plan | None
+    path: Path,
+    precision: str,
+    calibration: Sequence[Mapping[str, Array]],
+    plan: Plan | None,
+    weight_bits: int,
 ) -> bytes:
     return bytes(
         prepared(
-            read_onnx(path), Recipe(precision, calibration, plan), for_tensorrt=False
+            read_onnx(path), Recipe(precision, calibration, plan, weight_bits), for_tensorrt=False
         ).SerializeToString()
     )
 

@@ -25,7 +25,9 @@ def quantisable(graph: ir.Graph) -> list[ir.Node]:
     return layers
 
 
-def quantise(model: ir.Model, batches: Sequence[Mapping[str, Array]], plan: Plan | None = None) -> None:
+def quantise(
+    model: ir.Model, batches: Sequence[Mapping[str, Array]], plan: Plan | None = None, weight_bits: int = 8
+) -> None:
     """A plan says which layers stay in fp32, and has the ranges of the others."""
     graph, layers = model.graph, quantisable(model.graph)
     if plan:
@@ -46,15 +48,16 @@ def quantise(model: ir.Model, batches: Sequence[Mapping[str, Array]], plan: Plan
         for reader, index in readers:
             reader.replace_input_with(index, rounded)
     for layer in layers:
-        layer.replace_input_with(1, rounded_weights(graph, layer))
+        layer.replace_input_with(1, rounded_weights(graph, layer, weight_bits))
 
 
-def rounded_weights(graph: ir.Graph, layer: ir.Node) -> ir.Value:
+def rounded_weights(graph: ir.Graph, layer: ir.Node, bits: int) -> ir.Value:
     weights = operand(layer, 1)
     values = np.asarray(known(weights))
     axis = _output_axis(layer, values.ndim)
     largest = np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1)
-    return through_int8(graph, weights, largest, axis=axis)
+    unused_range = _HIGHEST_CODE / (2 ** (bits - 1) - 1)
+    return through_int8(graph, weights, largest * unused_range, axis=axis)
 
 
 def _is_residual(node: ir.Node, layers: Sequence[ir.Node]) -> bool:

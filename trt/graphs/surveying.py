@@ -25,7 +25,7 @@ _Probes = dict[tuple[ir.Node, str], list[ir.Value]]
 
 
 def survey_file(
-    path: Path, precision: str, batches: Sequence[Mapping[str, Array]], threads: int
+    path: Path, precision: str, batches: Sequence[Mapping[str, Array]], threads: int, weight_bits: int = 8
 ) -> list[Layer]:
     model = normalised(read_onnx(path), precision)
     graph = model.graph
@@ -40,7 +40,7 @@ def survey_file(
         largest = dict(zip(inputs, largest_magnitudes(model, inputs, batches), strict=True))
         ranges = {layer: np.asarray(largest[operand(layer, 0)]) for layer in lowered}
         rounded = {
-            layer: [through_int8(graph, operand(layer, 0), own), rounded_weights(graph, layer)]
+            layer: [through_int8(graph, operand(layer, 0), own), rounded_weights(graph, layer, weight_bits)]
             for layer, own in ranges.items()
         }
         batches = for_errors(batches)

@@ -15,8 +15,11 @@ from samesight import SamesightError
 from samesight.commands.repair import repair
 from samesight.mixing import trials
 from samesight.mixing.fixtures.seeded import SIDE, write_classifier
+from samesight.models.onnx_file import load
 from samesight.results.types import Classes
+from samesight.runners.base import Target
 from samesight.runners.onnx_based import OnnxBased
+from samesight.runners.open_vino import OpenVino
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_onnx import channel_classifier
 from samesight.verdict.types import Status
@@ -103,6 +106,45 @@ def test_int8_is_mended_and_every_command_follows_the_plan(frail, images, on):
     samesight.convert(frail, out="again.onnx", plan="mended.plan.json")
     assert onnx.load("again.onnx") == onnx.load("mended.onnx")
     samesight.assert_same(planned, samesight.run("mended.onnx", images, on=on), precision="fp32")
+
+
+@pytest.mark.parametrize(
+    ("flags", "bits"), [({"sse2", "avx2"}, 7), ({"sse2", "avx_vnni"}, 8), ({"asimd"}, 8)]
+)
+def test_openvino_drops_a_bit_of_the_weights_only_on_x86_without_vnni(monkeypatch, flags, bits):
+    monkeypatch.setattr("samesight.runners.hardware.cpu_flags", lambda: flags)
+    assert OpenVino.weight_bits() == bits
+
+
+@pytest.mark.parametrize(("bits", "highest"), [(7, 63), (8, 127)])
+def test_a_plan_keeps_the_weights_that_were_judged(frail, images, monkeypatch, bits, highest):
+    monkeypatch.setattr(OnnxBased, "weight_bits", lambda *_: bits)
+    repair(frail, images, on="onnxruntime:int8", out="p.json")
+    samesight.convert(frail, out="mended.onnx", plan="p.json")
+    graph = onnx.load("mended.onnx").graph
+    stored = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    rounding = [
+        node.input for node in graph.node if node.op_type == "QuantizeLinear" and node.input[0] in stored
+    ]
+    assert rounding
+    for weights, scales, _ in rounding:
+        assert np.abs(stored[weights]).max() / stored[scales].max() == pytest.approx(highest)
+
+
+def test_openvino_saturates_no_sum_of_the_largest_products(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 18]> g (float[1, 3, 8, 8] x) => (float[1, 16] y)'
+        "{ flat = Flatten(x) y = MatMul(flat, w) }"
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((192, 16), np.float32), "w"))
+    onnx.save(model, tmp_path / "m.onnx")
+    inputs = [np.ones((1, 3, 8, 8), np.float32)]
+    with OpenVino(
+        load(str(tmp_path / "m.onnx"), None).graph, Target("openvino", "int8", "cpu", 1), ()
+    ) as runner:
+        runner.calibrate([inputs])
+        runner.prepare(inputs)
+        np.testing.assert_allclose(runner.run(inputs)["y"], 192, rtol=0.02)
 
 
 def test_bench_times_the_plan_beside_fp32(frail, images):

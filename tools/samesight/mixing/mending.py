@@ -59,7 +59,8 @@ class Mending:
         return outcome
 
     def _plan(self, kept: Kept) -> Plan:
-        return plan_keeping(kept, self._layers, self._trials.target.runner, self._trials.target.precision)
+        target = self._trials.target
+        return plan_keeping(kept, self._layers, target.runner, target.precision, self._trials.weight_bits)
 
     def _passes(self, kept: Kept) -> bool:
         if kept not in self._outcomes:

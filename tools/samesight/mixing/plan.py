@@ -43,6 +43,7 @@ class Plan:
     """For each layer that the runner could lower, "fp32" or `precision`."""
     ranges: Mapping[str, Array] = field(default_factory=dict)
     name: str = "the plan"
+    weight_bits: int = 8
 
     @property
     def kept(self) -> frozenset[str]:
@@ -71,6 +72,8 @@ class Plan:
 
     def text(self) -> str:
         head = {"format": _FORMAT, "version": _VERSION, "runner": self.runner, "precision": self.precision}
+        if self.weight_bits != 8:
+            head["weight_bits"] = self.weight_bits
         # A float32's own text is the shortest that reads back exactly.
         ranges = {name: values.astype(str).astype(float).tolist() for name, values in self.ranges.items()}
         return json.dumps(head | {"layers": dict(self.layers), "ranges": ranges}, indent=1) + "\n"
@@ -79,12 +82,15 @@ class Plan:
         return hashlib.sha256(self.text().encode()).hexdigest()
 
 
-def plan_keeping(kept: Collection[str], layers: Sequence[Layer], runner: str, precision: str) -> Plan:
+def plan_keeping(
+    kept: Collection[str], layers: Sequence[Layer], runner: str, precision: str, weight_bits: int = 8
+) -> Plan:
     return Plan(
         runner,
         precision,
         {layer.name: "fp32" if layer.name in kept else precision for layer in layers if layer.lowers},
         {layer.name: np.asarray(layer.ranges, np.float32) for layer in layers if layer.ranges is not None},
+        weight_bits=weight_bits,
     )
 
 
@@ -119,7 +125,11 @@ def _checked(document: Mapping[str, Any], name: str) -> Plan:
             raise SamesightError(f"the layer {layer!r} is {own!r:.40}. Write fp32 or {precision}.")
         if own == "int8" and layer not in ranges:
             raise SamesightError(f"the layer {layer!r} is int8, and has no ranges. {_MAKE_ANOTHER}")
-    return Plan(runner, precision, layers, {layer: _numbers(layer, x) for layer, x in ranges.items()}, name)
+    bits = document.get("weight_bits", 8)
+    if bits not in (7, 8):
+        raise SamesightError(f"its weight_bits is {bits!r:.40}. Write 7 or 8.")
+    numbers = {layer: _numbers(layer, x) for layer, x in ranges.items()}
+    return Plan(runner, precision, layers, numbers, name, int(bits))
 
 
 def _numbers(layer: str, values: Any) -> Array:

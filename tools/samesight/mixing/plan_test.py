@@ -39,6 +39,7 @@ def test_the_format_and_its_exact_numbers(tmp_path):
     [
         ({"format": "other"}, "is not a plan"),
         ({"version": 2}, "version is 2"),
+        ({"weight_bits": 4}, "weight_bits is 4"),
         ({"precision": "fp32"}, "Choose from fp16"),
         ({"version": "1"}, "a whole number"),
         ({"runner": ""}, "a runner's name"),

@@ -41,6 +41,7 @@ class Trials:
     ) -> None:
         self.model, self.target = model, target
         self._min_score, self._boxes_only = min_score, boxes_only
+        self.weight_bits = runner_class(target.runner, model.graph).weight_bits()
         with Pipeline(model, reference_target(model.graph, target)) as pipeline:
             pipeline.build(paths.values())
             self._reference = pipeline.record(paths)
@@ -91,7 +92,8 @@ class Trials:
             save_results(replace(_only(self._reference, self.searched), timing=None), path)
             results = _digest(path)
         images = [_digest(path) for path in self.searched.values()]
-        return results, images, self.model.settings, self.target, self._min_score, self._boxes_only
+        port = self.model.settings, self.target, self.weight_bits
+        return results, images, *port, self._min_score, self._boxes_only
 
     def verdict(self, plan: Plan, paths: Paths, draft: bool = False) -> Verdict:
         with self._pipeline(plan, draft) as pipeline:

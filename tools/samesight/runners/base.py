@@ -78,6 +78,11 @@ class Runner(ABC):
         """Whether what it needs for this graph, beyond what `check` asks, is installed."""
         return True
 
+    @classmethod
+    def weight_bits(cls) -> int:
+        """How many bits of an int8 weight it can multiply correctly on this machine."""
+        return 8
+
     def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
         """A runner that has int8 is shown the inputs of some images, before anything is prepared."""
         raise NotImplementedError

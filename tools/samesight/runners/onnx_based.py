@@ -46,7 +46,7 @@ class OnnxBased(Runner):
         require("onnx_ir", "trt")
         named = [self._named(inputs) for inputs in batches]
         layers: list[Layer] = registry.load("onnx", "survey")(
-            path, self.target.precision, named, self.target.threads
+            path, self.target.precision, named, self.target.threads, self.weight_bits()
         )
         return layers
 
@@ -57,7 +57,9 @@ class OnnxBased(Runner):
         require("onnx_ir", "trt")
         # An export that holds for some sizes only is calibrated on those.
         named = [self._named(inputs) for inputs in self._calibration if self.file_for(inputs) == path]
-        content: bytes = registry.load("onnx", "typed")(path, self.target.precision, named, self.plan)
+        content: bytes = registry.load("onnx", "typed")(
+            path, self.target.precision, named, self.plan, self.weight_bits()
+        )
         return content
 
     def prepare(self, inputs: Sequence[Array]) -> None:

@@ -50,6 +50,12 @@ class OpenVino(OnnxBased):
             )
         return hardware.cpu_has(precision)
 
+    @classmethod
+    def weight_bits(cls) -> int:
+        """An x86 processor without VNNI adds pairs of products in 16 bits, which full weights saturate."""
+        flags = hardware.cpu_flags()
+        return 7 if "sse2" in flags and not flags & {"avx512_vnni", "avx_vnni"} else 8
+
     def open(self, path: Path) -> Any:
         core = import_openvino().Core()
         options = {
