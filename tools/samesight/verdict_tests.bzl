@@ -51,6 +51,7 @@ def verdict_tests():
     py_library(
         name = "scale",
         srcs = [
+            "benchmarks/command.py",
             "benchmarks/scale.py",
             "benchmarks/scale_limits.py",
             "benchmarks/scale_sets.py",

@@ -4,8 +4,6 @@ bazel run //tools/samesight:dataset_benchmark -- [--images N]
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +13,7 @@ from pathlib import Path
 import psutil
 
 import samesight
+from samesight.benchmarks.command import measured
 from samesight.files import MEGABYTE
 from samesight.reports.terminal import duration, table
 from samesight.testing.toy_cluster import two_nodes
@@ -25,21 +24,18 @@ _CELLS = 10
 _RUNNER = "onnxruntime"
 
 
-def _peak_bytes(arguments: Sequence[object]) -> int:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-m", "samesight", *map(str, arguments), "--on", _RUNNER, "--quiet"]
-    child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{command} failed.")
-    return usage.ru_maxrss * 1024
+def _peak_bytes(words: Sequence[object], folder: Path) -> int:
+    run = measured([*words, "--on", _RUNNER, "--quiet"], folder)
+    if run.status:
+        sys.exit(run.output)
+    return run.peak_bytes
 
 
 def _memory(model: Path, sets: dict[int, Path], folder: Path) -> list[list[str]]:
     rows = [["peak memory", *(f"{count:,} images" for count in sets), "for each further image"]]
     fewer, more = sets
     for command, flag in (("run", "--out"), ("check", "--json")):
-        peaks = [_peak_bytes([command, model, photos, flag, folder / "out.json"]) for photos in sets.values()]
+        peaks = [_peak_bytes([command, model, photos, flag, "out.json"], folder) for photos in sets.values()]
         each = (peaks[1] - peaks[0]) / (more - fewer)
         rows.append([command, *(f"{peak / MEGABYTE:.0f} MB" for peak in peaks), f"{each:,.0f} bytes"])
     return rows

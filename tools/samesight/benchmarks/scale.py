@@ -7,9 +7,6 @@ exit status 1.
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,6 +17,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from samesight.benchmarks import scale_limits, scale_sets
+from samesight.benchmarks.command import Run, measured
 from samesight.benchmarks.scale_sets import Port
 from samesight.files import MEGABYTE
 from samesight.reports.terminal import table
@@ -29,23 +27,6 @@ from samesight.results.types import Results
 _MOST_BYTES = 2_000_000_000
 _SET_SECONDS, _CROWD_SECONDS, _REFUSAL_SECONDS, _MOST_GROWTH = 20, 2, 2, 12
 _DETECTIONS, _CROWD = 100, 10_000
-# A child's peak memory starts at its parent's, so a small process stands between this one and the command.
-_LAUNCHER = """
-import json, resource, subprocess, sys, time
-if cap := int(sys.argv[1]):
-    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-start = time.perf_counter()
-done = subprocess.run([sys.executable, "-m", "samesight", *sys.argv[2:]], capture_output=True, text=True)
-wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-print(json.dumps([done.returncode, done.stdout + done.stderr, wall, used.ru_utime + used.ru_stime, used.ru_maxrss]))
-"""
-
-
-class Run(NamedTuple):
-    status: int
-    output: str
-    seconds: float
-    peak_bytes: int
 
 
 class Row(NamedTuple):
@@ -69,14 +50,7 @@ class Bench:
     cpu_time: bool = False
 
     def run(self, words: Sequence[str], cap: int = 0) -> Run:
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-            "SAMESIGHT_CACHE": str(self.folder / "cache"),
-        }
-        command = [sys.executable, "-c", _LAUNCHER, str(cap), *words]
-        answer = subprocess.check_output(command, cwd=self.folder, env=environment)
-        status, output, wall, cpu, kilobytes = json.loads(answer)
-        return Run(status, output, cpu if self.cpu_time else wall, kilobytes * 1024)
+        return measured(words, self.folder, cap, self.cpu_time)
 
     def compared(
         self,

@@ -3,6 +3,7 @@
 import pytest
 
 from samesight.benchmarks import scale_limits, scale_sets
+from samesight.benchmarks.command import measured
 from samesight.benchmarks.scale import Bench
 from samesight.benchmarks.scale_sets import PORTS
 from samesight.cli import main
@@ -33,3 +34,8 @@ def test_the_benchmark_tells_a_right_answer_from_a_wrong_one(tmp_path):
     ports = {"right": right, "wrong": right._replace(cause="box_scale")}
     rows = Bench(tmp_path).compared(scale_sets.photographs(6, 10), ports, None, scale_sets.with_masks)
     assert [bool(row.wrong) for row in rows] == [False, True, True]
+
+
+def test_the_peak_memory_is_the_commands_and_not_the_benchmarks(tmp_path):
+    ballast = b"x" * 200_000_000
+    assert 1_000_000 < measured(["--help"], tmp_path).peak_bytes < len(ballast)

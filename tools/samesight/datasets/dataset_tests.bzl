@@ -28,6 +28,6 @@ def dataset_tests(name = "datasets_test"):
     benchmark(
         name = "dataset_benchmark",
         testonly = True,
-        srcs = ["benchmarks/datasets.py"],
+        srcs = ["benchmarks/datasets.py", "benchmarks/command.py", "benchmarks/__init__.py"],
         deps = _ONNX + _RAY,
     )
