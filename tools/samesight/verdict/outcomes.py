@@ -114,10 +114,14 @@ class _Cuts:
 
     def _suppressed(self, alone: Candidates, rivals: Candidates) -> Iterator[Indices]:
         margin = self._rules.tolerances.overlap
-        for own, rival, overlap in overlaps_by_image(alone, rivals, NMS_THRESHOLDS[0] - margin, nearest):
-            alike = np.flatnonzero(alone.classes[own] == rivals.classes[rival])
-            mine, theirs = alone.scores[own[alike]], rivals.scores[rival[alike]]
-            able = alike[(theirs >= mine) | self._rules.scores_close(mine, theirs)]
+
+        def alike(own: Indices, rival: Indices) -> Array:
+            return np.asarray(alone.classes[own] == rivals.classes[rival])
+
+        least = NMS_THRESHOLDS[0] - margin
+        for own, rival, overlap in overlaps_by_image(alone, rivals, least, nearest, alike):
+            mine, theirs = alone.scores[own], rivals.scores[rival]
+            able = np.flatnonzero((theirs >= mine) | self._rules.scores_close(mine, theirs))
             # The test is cheap, and finding the threshold is not.
             if len(able):
                 yield own[able[overlap[able] >= self._suppression.threshold - margin]]

@@ -13,6 +13,7 @@ from samesight.results.types import Array, Floats, Indices
 _ALWAYS_MEASURED = 1_000_000
 _MOST_TOUCHING, _MOST_TOUCHING_EACH = 400_000, 40
 _NEAREST = 8
+_QUERIES_FOR_THREADS = 2000
 _SAMPLED_PAIRS = 500_000
 _BLOCK = 128
 # Enough to hide NumPy's cost for a call, and few enough to stay in the processor's cache.
@@ -37,6 +38,8 @@ Overlaps = tuple[Indices, Indices, Floats]
 """The same, with their IoU."""
 CrowdRule = Callable[[Candidates, Candidates], Links]
 """Which pairs to measure in one image that has too many."""
+Wanted = Callable[[Indices, Indices], Array]
+"""Whether each of these pairs of rows is worth measuring."""
 
 
 def overlaps(first: Floats, second: Floats, least: float) -> Overlaps:
@@ -45,7 +48,7 @@ def overlaps(first: Floats, second: Floats, least: float) -> Overlaps:
 
 
 def overlaps_by_image(
-    first: Candidates, second: Candidates, least: float, in_a_crowd: CrowdRule
+    first: Candidates, second: Candidates, least: float, in_a_crowd: CrowdRule, wanted: Wanted | None = None
 ) -> Iterator[Overlaps]:
     """The same within each image, for any number. Each batch holds whole images, in their order."""
     own, other = _cores(first.boxes, least), _cores(second.boxes, least)
@@ -61,10 +64,10 @@ def overlaps_by_image(
         batch.append((rows + top, columns + left))
         count += len(rows)
         if count >= _BATCH:
-            yield _measured(first.boxes, second.boxes, batch, least)
+            yield _measured(first.boxes, second.boxes, batch, least, wanted)
             batch, count = [], 0
     if batch:
-        yield _measured(first.boxes, second.boxes, batch, least)
+        yield _measured(first.boxes, second.boxes, batch, least, wanted)
 
 
 def nearest(first: Candidates, second: Candidates, score_weight: float = 0.0) -> Links:
@@ -105,7 +108,8 @@ def _likeness(side: Candidates, unit: float, score_weight: float) -> Floats:
 
 def _nearest_rows(points: Floats, others: Floats) -> Links:
     count = min(_NEAREST, len(others))
-    return np.repeat(np.arange(len(points)), count), KDTree(others).query(points, count)[1].ravel()
+    found = KDTree(others).query(points, count, workers=-1 if len(points) > _QUERIES_FOR_THREADS else 1)[1]
+    return np.repeat(np.arange(len(points)), count), found.ravel()
 
 
 def _cores(boxes: Floats, least: float) -> Floats:
@@ -156,8 +160,13 @@ def _joined(links: list[Links]) -> Links:
     return rows, columns
 
 
-def _measured(first: Floats, second: Floats, links: list[Links], least: float) -> Overlaps:
+def _measured(
+    first: Floats, second: Floats, links: list[Links], least: float, wanted: Wanted | None = None
+) -> Overlaps:
     rows, columns = _joined(links)
+    if wanted:
+        kept = np.flatnonzero(wanted(rows, columns))
+        rows, columns = rows[kept], columns[kept]
     overlap = np.empty(len(rows))
     for start in range(0, len(rows), _BATCH):
         part = slice(start, start + _BATCH)

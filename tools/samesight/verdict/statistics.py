@@ -42,6 +42,15 @@ class Grouping(NamedTuple):
     def take(self, rows: Array) -> "Grouping":
         return Grouping(self.keys[rows], self.name)
 
+    def numbered(self) -> tuple[Indices, Indices, Indices]:
+        """The distinct keys, each row's place among them, and how many rows each has."""
+        if not len(self.keys) or self.keys.min() < 0 or self.keys.max() > len(self.keys):
+            return np.unique(self.keys, return_inverse=True, return_counts=True)
+        # A verdict asks a hundred times, and counting is far quicker than sorting.
+        sizes = np.bincount(self.keys)
+        keys = np.flatnonzero(sizes)
+        return keys, (np.cumsum(sizes > 0) - 1)[self.keys], sizes[keys]
+
 
 def chance(count: Array | int, total: Array | int, rate: Array | float) -> Floats:
     """The probability of `count` or more events in `total` trials."""
@@ -60,7 +69,7 @@ def allowance(total: int, rate: float) -> int:
 
 def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:
     """Groups with more events than chance explains, least likely first: name, events and size."""
-    keys, group, sizes = np.unique(grouping.keys, return_inverse=True, return_counts=True)
+    keys, group, sizes = grouping.numbered()
     counts = np.bincount(group[events], minlength=len(keys))
     odds = chance(counts, sizes, rate) * len(keys)
     for index in np.lexsort((-counts, odds)):
@@ -114,7 +123,7 @@ def outlying_groups(
     `units` is the scale of each row's noise, which grows with its box and image. The tail of that noise is
     taken to be as heavy as a Cauchy distribution's. Gives each group's name and median.
     """
-    keys, group, sizes = np.unique(grouping.keys, return_inverse=True, return_counts=True)
+    keys, group, sizes = grouping.numbered()
     needed = sizes - sizes // 4
     scaled = values / units
     for index in np.flatnonzero(

@@ -40,3 +40,11 @@ def test_events_that_crowd_into_one_group_are_named():
     grouping = Grouping(np.arange(200) // 10, "group {}".format)
     assert list(crowded_groups(np.arange(200) // 8 == 5, grouping, 0.04)) == [("group 4", 8, 10)]
     assert not list(crowded_groups(np.arange(200) % 25 == 0, grouping, 0.04))
+
+
+@given(st.lists(st.integers(-2, 12) | st.just(2**52), max_size=30))
+def test_groups_are_numbered_as_by_sorting(keys):
+    keys = np.array(keys, np.int64)
+    for some in (keys, np.abs(keys) % 7):
+        expected = np.unique(some, return_inverse=True, return_counts=True)
+        assert all(map(np.array_equal, Grouping(some, str).numbered(), expected))

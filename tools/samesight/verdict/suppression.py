@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.results.types import Floats, Indices
+from samesight.results.types import Array, Floats, Indices
 from samesight.verdict.overlaps import overlaps_by_image, sampled
 from samesight.verdict.pairing import Pairs, Rules, Side
 from samesight.verdict.tolerances import NMS_THRESHOLDS, NMS_WITNESSES
@@ -70,10 +70,12 @@ def _neighbours_of(side: Side) -> _Neighbours:
     rows = np.flatnonzero(side.finite)
     kept = side.take(rows)
     most, by_threshold = np.zeros(2 * len(side.scores)), np.zeros(len(_THRESHOLDS), np.int64)
-    for one, other, overlap in overlaps_by_image(kept, kept, NMS_THRESHOLDS[0], sampled):
+
+    def stronger(one: Indices, other: Indices) -> Array:
         lead = kept.scores[one] - kept.scores[other]
-        stronger = np.flatnonzero((lead > 0) | ((lead == 0) & (one < other)))
-        one, other, overlap = one[stronger], other[stronger], overlap[stronger]
+        return np.asarray((lead > 0) | ((lead == 0) & (one < other)))
+
+    for one, other, overlap in overlaps_by_image(kept, kept, NMS_THRESHOLDS[0], sampled, stronger):
         same_class = kept.classes[one] == kept.classes[other]
         np.maximum.at(most, same_class * len(side.scores) + rows[other], overlap)
         respected = np.searchsorted(np.add(NMS_THRESHOLDS, 0.01), overlap[same_class])
