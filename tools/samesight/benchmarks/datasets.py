@@ -46,7 +46,8 @@ def _seconds(model: Path, photos: Path, out: Path, ray: str | None) -> tuple[flo
 
     def now() -> tuple[float, float, float]:
         machine = psutil.cpu_times()
-        return time.perf_counter(), time.process_time(), machine.user + machine.system
+        # Ray lowers its workers' priority, and the kernel counts such time apart.
+        return time.perf_counter(), time.process_time(), machine.user + machine.nice + machine.system
 
     before = now()
     samesight.run(model, photos, on=_RUNNER, threads=1, streams=1, ray=ray, out=out)
