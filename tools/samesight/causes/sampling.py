@@ -47,11 +47,11 @@ def _rows(pair: Pair) -> int:
 
 def _chosen(case: Case) -> list[ImageId]:
     """The worst images and others at random, in their order."""
-    findings = case.verdict.findings
-    keys = [key for key in case.pairs if findings[key]]
+    tallies = case.verdict.tallies
+    keys = [key for key in case.pairs if tallies[key].total]
     rows = np.array([_rows(case.pairs[key]) for key in keys])
     masked = not case.boxes_only and any(getattr(case.pairs[key][1], "masks", None) for key in keys)
-    masks = masked * sum(len(findings[key]) for key in keys)
+    masks = masked * sum(tallies[key].total for key in keys)
     cost = np.sum(rows * (1 + rows / _QUADRATIC_FROM)) + _COST_OF_A_MASK * masks
     count = int(np.clip(len(keys) * _BUDGET / max(cost, 1), _FEWEST_IMAGES, _MOST_IMAGES))
     if count >= len(keys):

@@ -37,7 +37,7 @@ def from_coco(document: Any, name: str) -> Results:
     with located(name):
         keys = image_ids([image["id"] for image in images] + [row["image_id"] for row in rows])
     listed = dict(zip(keys, images, strict=False))
-    masks = [row.get("segmentation") for row in rows]
+    masks = [row.get("segmentation") for row in rows] if any("segmentation" in row for row in rows) else []
     return Results(
         by_image={
             key: _detections(columns, masks, own, f"{name}, image {key}")
@@ -185,7 +185,7 @@ def _detections(columns: _Columns, all_masks: list[Any], rows: Indices, where: s
     if not are_rotated(boxes):
         with np.errstate(invalid="ignore", over="ignore"):
             boxes[:, 2:] += boxes[:, :2]
-    masks = [all_masks[row] for row in rows.tolist()]
+    masks = [all_masks[row] for row in rows.tolist()] if all_masks else []
     try:
         return Detections(
             boxes,

@@ -8,7 +8,7 @@ from samesight.errors import SamesightError
 from samesight.results.boxes import bounds, sizes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, ImageInfo, Indices
-from samesight.verdict.findings import findings_of
+from samesight.verdict.findings import DetectionFindings
 from samesight.verdict.outcomes import Outcomes, decide
 from samesight.verdict.pairing import Pairs, Rules, Side
 from samesight.verdict.statistics import Grouping
@@ -65,7 +65,9 @@ def weigh_detections(
         Grouping(outcomes.image, lambda image: f"image {keys[image]}"),
     ]
     evidence = Evidence(pairs, outcomes, rules, groupings, SCALES[precision])
-    weighing = Weighing("detection", findings_of(keys, pairs, outcomes, labels), measures=evidence.measures())
+    weighing = Weighing(
+        "detection", DetectionFindings(keys, pairs, outcomes, labels), measures=evidence.measures()
+    )
     _conclude(weighing, evidence, pairs, outcomes, min_score)
     weighing.faults += suppression.faults()
     return weighing

@@ -1,6 +1,8 @@
 """Each detection's outcome as a `Finding`, with its sentence."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
 from string import Formatter
 from typing import Any
 
@@ -11,7 +13,7 @@ from samesight.results.ids import ImageId
 from samesight.results.types import Array, Floats, Indices
 from samesight.verdict.outcomes import HARMLESS, NONE, Outcomes
 from samesight.verdict.pairing import Pairs
-from samesight.verdict.types import Finding, Outcome
+from samesight.verdict.types import NO_ERROR, Finding, Outcome, TalliedFindings, Tally
 from samesight.verdict.words import class_name
 
 _OF_PAIRS = {
@@ -31,46 +33,90 @@ _OF_SINGLES = {
     "nms_overlap": "{name} ({score:.3f}) is only in the {side}: it lies at the NMS threshold",
     "top_k": "{name} ({score:.3f}) is only in the {side}: it lies at the top-k cut",
 }
+# Enough to hide NumPy's cost for a call.
+_BLOCK = 10_000
+
+
+class DetectionFindings(TalliedFindings):
+    """By image, and within it by falling score.
+
+    There may be a million, of which a summary shows three. So they are made when asked for, some images at a time.
+    """
+
+    def __init__(
+        self, keys: Sequence[ImageId], pairs: Pairs, outcomes: Outcomes, labels: Mapping[int, str]
+    ) -> None:
+        super().__init__(dict(zip(keys, _tallies(len(keys), pairs, outcomes), strict=True)))
+        self._pairs, self._outcomes, self._labels = pairs, outcomes, labels
+        self._keys, self._places = keys, {key: place for place, key in enumerate(keys)}
+        self._starts = np.append(0, np.bincount(outcomes.image, minlength=len(keys)).cumsum())
+        self._blocks = self._starts[:-1] // _BLOCK
+        self._made: dict[ImageId, list[Finding]] = {}
+
+    def __getitem__(self, key: ImageId) -> list[Finding]:
+        if key not in self._made:
+            block = self._blocks[self._places[key]]
+            first, last = np.searchsorted(self._blocks, [block, block + 1])
+            starts = self._starts[first : last + 1]
+            every = _findings(self._order[starts[0] : starts[-1]], self._pairs, self._outcomes, self._labels)
+            lists = (every[start:end] for start, end in pairwise((starts - starts[0]).tolist()))
+            self._made.update(zip(self._keys[first:last], lists, strict=True))
+        return self._made[key]
+
+    @cached_property
+    def _order(self) -> Indices:
+        return np.lexsort((-self._outcomes.score, self._outcomes.image))
+
+
+def _tallies(images: int, pairs: Pairs, outcomes: Outcomes) -> Iterator[Tally]:
+    agrees, borderline = outcomes.among(""), outcomes.among(*HARMLESS)
+    counts = [
+        np.bincount(outcomes.image[rows], minlength=images).tolist()
+        for rows in (agrees, borderline, ~(agrees | borderline))
+    ]
+    largest = np.full(images, NO_ERROR)
+    np.maximum.at(largest, pairs.image, np.fmax.reduce(np.abs(_measures(pairs, slice(None)))))
+    return map(Tally._make, zip(*counts, largest.tolist(), strict=True))
 
 
 @collector_paused()
-def findings_of(
-    keys: Sequence[ImageId], pairs: Pairs, outcomes: Outcomes, labels: Mapping[int, str]
-) -> dict[ImageId, list[Finding]]:
-    """By image, and within it by falling score. There may be a million, so they are made column by column."""
-    count, paired = len(outcomes.image), len(pairs.image)
-    names = _names(outcomes.label, labels)
+def _findings(order: Indices, pairs: Pairs, outcomes: Outcomes, labels: Mapping[int, str]) -> list[Finding]:
+    """Those of these rows of the outcomes, made column by column."""
+    is_pair = order < len(pairs.image)
+    paired, single = order[is_pair], order[~is_pair]
     of_pairs = {
-        "name": names,
-        "other": _names(pairs.classes[1], labels),
-        "before": pairs.scores[0],
-        "after": pairs.scores[1],
-        "box": pairs.box_move,
-        "mask_iou": pairs.mask_iou,
+        "name": _names(outcomes.label[paired], labels),
+        "other": _names(pairs.classes[1][paired], labels),
+        "before": pairs.scores[0][paired],
+        "after": pairs.scores[1][paired],
+        "box": pairs.box_move[paired],
+        "mask_iou": pairs.mask_iou[paired],
     }
-    sides = np.array(["reference", "candidate"], object)[(outcomes.rows[0] == NONE).astype(int)]
-    of_singles = {"name": names, "score": outcomes.score, "side": sides}
-    outcome, difference, text = (np.empty(count, object) for _ in range(3))
+    of_singles = {
+        "name": _names(outcomes.label[single], labels),
+        "score": outcomes.score[single],
+        "side": np.array(["reference", "candidate"], object)[(outcomes.rows[0, single] == NONE).astype(int)],
+    }
+    outcome, difference, text = (np.empty(len(order), object) for _ in range(3))
     outcome.fill(Outcome.AGREES)
     difference[:] = text[:] = ""
-    for start, end, sentences, values in (
-        (0, paired, _OF_PAIRS, of_pairs),
-        (paired, count, _OF_SINGLES, of_singles),
-    ):
+    for kind, sentences, values in ((is_pair, _OF_PAIRS, of_pairs), (~is_pair, _OF_SINGLES, of_singles)):
+        places = np.flatnonzero(kind)
+        differences = outcomes.difference[order[places]]
         for name, sentence in sentences.items():
-            rows = np.flatnonzero(outcomes.difference[start:end] == name) + start
+            own = np.flatnonzero(differences == name)
+            rows = places[own]
             outcome[rows] = np.array([Outcome.BORDERLINE if name in HARMLESS else Outcome.DIFFERS], object)
             difference[rows] = np.array([name], object)
-            text[rows] = np.fromiter(_filled(sentence, values, rows), object)
+            text[rows] = np.fromiter(_filled(sentence, values, own), object)
     own_rows = [
-        np.where(rows == NONE, np.array(None), rows - side.starts[outcomes.image])
-        for rows, side in zip(outcomes.rows, pairs.sides, strict=True)
+        np.where(rows == NONE, np.array(None), rows - side.starts[outcomes.image[order]])
+        for rows, side in zip(outcomes.rows[:, order], pairs.sides, strict=True)
     ]
-    order = np.lexsort((-outcomes.score, outcomes.image))
-    columns = [column[order].tolist() for column in (outcome, difference, text, outcomes.label, *own_rows)]
-    every = list(map(Finding._make, zip(*columns, _errors(pairs, order), strict=True)))
-    ends = np.bincount(outcomes.image, minlength=len(keys)).cumsum().tolist()
-    return {key: every[start:end] for key, start, end in zip(keys, [0, *ends], ends, strict=False)}
+    measures = np.full((3, len(order)), np.nan)
+    measures[:, is_pair] = _measures(pairs, paired)
+    columns = [column.tolist() for column in (outcome, difference, text, outcomes.label[order], *own_rows)]
+    return list(map(Finding._make, zip(*columns, _errors(measures), strict=True)))
 
 
 def _names(classes: Indices, labels: Mapping[int, str]) -> Array:
@@ -86,16 +132,18 @@ def _filled(sentence: str, values: Mapping[str, Array], rows: Indices) -> Iterat
     return map(template.__mod__, zip(*columns, strict=True))
 
 
-def _errors(pairs: Pairs, order: Indices) -> list[dict[str, Any]]:
-    def ordered(values: Floats) -> list[float]:
-        return np.append(values, np.nan)[np.minimum(order, len(values))].tolist()  # type: ignore[no-any-return]
+def _measures(pairs: Pairs, rows: Indices | slice) -> Floats:
+    """(3, N): the errors of box, score and mask. The last is NaN without masks."""
+    changes = pairs.scores[1][rows] - pairs.scores[0][rows]
+    return np.array([pairs.box_move[rows], changes, 1 - pairs.mask_iou[rows]])
 
-    measured = map(ordered, (pairs.box_move, pairs.scores[1] - pairs.scores[0], 1 - pairs.mask_iou))
+
+def _errors(measures: Floats) -> list[dict[str, Any]]:
     return [
         {"box": box, "score": score, "mask": mask}
         if mask >= 0
         else {"box": box, "score": score}
         if box >= 0
         else {}
-        for box, score, mask in zip(*measured, strict=True)
+        for box, score, mask in zip(*measures.tolist(), strict=True)
     ]

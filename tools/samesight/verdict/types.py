@@ -1,7 +1,6 @@
 """What a comparison concludes: about each detection, each image and the whole set."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -40,12 +39,49 @@ class Finding(NamedTuple):
     errors: Mapping[str, float] = {}
 
 
+NO_ERROR = -1.0
+
+
+class Tally(NamedTuple):
+    """One image's findings in figures."""
+
+    agree: int
+    borderline: int
+    differ: int
+    largest_error: float
+    """`NO_ERROR` where none was measured."""
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding]) -> "Tally":
+        outcomes = [finding.outcome for finding in findings]
+        errors = map(abs, chain.from_iterable([finding.errors.values() for finding in findings]))
+        agree, borderline, differ = map(outcomes.count, Outcome)
+        return cls(agree, borderline, differ, max(errors, default=NO_ERROR))
+
+    @property
+    def total(self) -> int:
+        return self.agree + self.borderline + self.differ
+
+
+class TalliedFindings(Mapping[ImageId, list[Finding]]):
+    """Findings that can be counted and ranked without being made."""
+
+    def __init__(self, tallies: Mapping[ImageId, Tally]) -> None:
+        self.tallies = tallies
+
+    def __iter__(self) -> Iterator[ImageId]:
+        return iter(self.tallies)
+
+    def __len__(self) -> int:
+        return len(self.tallies)
+
+
 @dataclass
 class Weighing:
     """What the rules for one kind of result make of a set of images."""
 
     unit: str
-    findings: dict[ImageId, list[Finding]]
+    findings: Mapping[ImageId, list[Finding]]
     faults: list[str] = field(default_factory=list)
     """Each is enough to say "different"."""
     doubts: list[str] = field(default_factory=list)
@@ -110,26 +146,26 @@ class Verdict:
         return {Status.SAME: 0, Status.DIFFERENT: 1, Status.UNKNOWN: 2}[self.status]
 
     @cached_property
-    def counts(self) -> dict[Outcome, int]:
-        counted = Counter(finding.outcome for findings in self.findings.values() for finding in findings)
-        return {outcome: counted[outcome] for outcome in Outcome}
-
-    def worst_first(self) -> list[ImageId]:
-        return list(self._worst_first)
+    def tallies(self) -> Mapping[ImageId, Tally]:
+        if isinstance(self.findings, TalliedFindings):
+            return self.findings.tallies
+        return {key: Tally.of(findings) for key, findings in self.findings.items()}
 
     @cached_property
-    def _worst_first(self) -> list[ImageId]:
-        def badness(key: ImageId) -> tuple[int, int, float]:
-            findings = self.findings[key]
-            outcomes = [finding.outcome for finding in findings]
-            errors = map(abs, chain.from_iterable([finding.errors.values() for finding in findings]))
-            return (
-                outcomes.count(Outcome.DIFFERS),
-                outcomes.count(Outcome.BORDERLINE),
-                max(errors, default=-1.0),
-            )
+    def counts(self) -> dict[Outcome, int]:
+        tallies = self.tallies.values()
+        return {
+            Outcome.AGREES: sum(tally.agree for tally in tallies),
+            Outcome.BORDERLINE: sum(tally.borderline for tally in tallies),
+            Outcome.DIFFERS: sum(tally.differ for tally in tallies),
+        }
 
-        return sorted(self.findings, key=badness, reverse=True)
+    def worst_first(self) -> list[ImageId]:
+        def badness(key: ImageId) -> tuple[int, int, float]:
+            tally = self.tallies[key]
+            return tally.differ, tally.borderline, tally.largest_error
+
+        return sorted(self.tallies, key=badness, reverse=True)
 
     def __bool__(self) -> bool:
         return self.same
