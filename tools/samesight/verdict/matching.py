@@ -1,12 +1,12 @@
-"""Pairing two sides' boxes one to one, within each image."""
+"""Pairing two sides' boxes one to one, within each image.
+
+SciPy takes up to a second to import. That is done where it is used, so that bad input is refused without it.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from samesight.results.types import Floats, Indices
 from samesight.verdict.overlaps import Candidates, Links, nearest, overlaps_by_image
@@ -82,8 +82,10 @@ def _assign(rows: Indices, columns: Indices, weights: Floats) -> Iterator[Indice
         row, column = _solve(row, column, weights, height, width)
         yield np.array([row_ids[row], column_ids[column]])
         return
+    from scipy.sparse import coo_array, csgraph
+
     graph = coo_array((np.ones(len(row), bool), (row, column + height)), shape=(height + width,) * 2)
-    part = connected_components(graph, directed=False)[1][row] // 32
+    part = csgraph.connected_components(graph, directed=False)[1][row] // 32
     order = np.argsort(part, kind="stable")
     for edges in (order[run] for run in _runs(part[order])):
         row_ids, row = np.unique(rows[edges], return_inverse=True)
@@ -102,15 +104,19 @@ def _numbered(rows: Indices) -> tuple[Indices, Indices]:
 
 def _solve(rows: Indices, columns: Indices, weights: Floats, height: int, width: int) -> Links:
     if height * width <= _DENSE_CELLS:
+        from scipy.optimize import linear_sum_assignment
+
         table = np.zeros((height, width))
         table[rows, columns] = weights
         rows, columns = linear_sum_assignment(table, maximize=True)
         real = table[rows, columns] > 0
     else:
+        from scipy.sparse import coo_array, csgraph
+
         # This solver pairs every row, so each gets a column of its own that stands for no partner.
         own = np.arange(height)
         places = np.array([np.append(rows, own), np.append(columns, own + width)], np.int32)
         costs = coo_array((np.append(2 - weights, np.full(height, 2)), tuple(places)))
-        rows, columns = min_weight_full_bipartite_matching(costs.tocsr())
+        rows, columns = csgraph.min_weight_full_bipartite_matching(costs.tocsr())
         real = columns < width
     return rows[real], columns[real]

@@ -1,10 +1,9 @@
-"""Finding the boxes that overlap, without measuring every pair."""
+"""Finding the boxes that overlap, without measuring every pair. SciPy is imported late, as in `matching`."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from samesight.results.boxes import are_rotated, bounds, centres, iou, sizes
 from samesight.results.types import Array, Floats, Indices
@@ -107,6 +106,8 @@ def _likeness(side: Candidates, unit: float, score_weight: float) -> Floats:
 
 
 def _nearest_rows(points: Floats, others: Floats) -> Links:
+    from scipy.spatial import KDTree
+
     count = min(_NEAREST, len(others))
     found = KDTree(others).query(points, count, workers=-1 if len(points) > _QUERIES_FOR_THREADS else 1)[1]
     return np.repeat(np.arange(len(points)), count), found.ravel()
