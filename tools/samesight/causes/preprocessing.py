@@ -68,7 +68,9 @@ class _Search:
         """mends: for faults in the results, without which no trial could look better than another."""
         self._case, self._reruns, self._mends = case, reruns, mends
         self._runs_candidate = runs_candidate
-        self.worst = [key for key in case.verdict.worst_first() if case.verdict.findings[key]][:_SCREENED]
+        self.worst = [key for key in case.verdict.worst_first() if case.verdict.tallies[key].total][
+            :_SCREENED
+        ]
 
     def among(self, trials: list[Trial]) -> Proof | None:
         for chosen in self._descent(trials) if trials and self.worst else ():

@@ -8,7 +8,7 @@ import numpy as np
 
 from samesight.inputs.images import ImageFile
 from samesight.reports import pictures
-from samesight.reports.document import count_outcomes, to_json
+from samesight.reports.document import to_json
 from samesight.results.boxes import are_rotated, bounds, points
 from samesight.results.ids import ImageId, image_id
 from samesight.results.types import Array, Classes, Detections, SegmentationMap
@@ -31,7 +31,7 @@ def clipped(text: str) -> str:
 
 class Cards:
     def __init__(self, verdict: Verdict, photographs: Mapping[ImageId, ImageFile]) -> None:
-        self._findings = verdict.findings
+        self._findings, self._tallies = verdict.findings, verdict.tallies
         self._sides = {"reference": verdict.reference, "candidate": verdict.candidate}
         self._labels = {**verdict.candidate.labels, **verdict.reference.labels}
         self._photographs = photographs
@@ -46,7 +46,7 @@ class Cards:
         """The counts, and each pair of class and outcome that the filters look for."""
         findings = self._findings[key]
         tags = {(str(finding.label), _OUTCOMES.index(finding.outcome)) for finding in findings}
-        counts = list(count_outcomes(findings).values())
+        counts = list(self._tallies[key].counts.values())
         return {"id": clipped(str(key)), "counts": counts, "tags": sorted(tags), "shortened": bool(findings)}
 
     def description(self, key: ImageId) -> list[dict[str, Any]]:

@@ -2,8 +2,7 @@
 
 import json
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from samesight.reports import layers
 from samesight.results.boxes import as_bboxes
 from samesight.results.ids import ImageId
 from samesight.results.types import Detections, Result, Results
-from samesight.verdict.types import Cause, Finding, Outcome, Verdict
+from samesight.verdict.types import Cause, Outcome, Verdict
 
 
 def to_json(document: Any, indent: int | None = None) -> str:
@@ -64,11 +63,6 @@ def overview(verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def count_outcomes(findings: Sequence[Finding]) -> dict[Outcome, int]:
-    counted = Counter(finding.outcome for finding in findings)
-    return {outcome: counted[outcome] for outcome in Outcome}
-
-
 def _cause(cause: Cause) -> dict[str, Any]:
     return {
         "id": cause.id,
@@ -103,7 +97,7 @@ def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
         }
         for finding in listed
     ]
-    return {"id": key, "counts": count_outcomes(findings), "differences": differences}
+    return {"id": key, "counts": verdict.tallies[key].counts, "differences": differences}
 
 
 def _detections(result: Result | None) -> dict[int | None, dict[str, Any]]:

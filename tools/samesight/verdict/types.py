@@ -59,6 +59,10 @@ class Tally(NamedTuple):
         return cls(agree, borderline, differ, max(errors, default=NO_ERROR))
 
     @property
+    def counts(self) -> dict[Outcome, int]:
+        return {Outcome.AGREES: self.agree, Outcome.BORDERLINE: self.borderline, Outcome.DIFFERS: self.differ}
+
+    @property
     def total(self) -> int:
         return self.agree + self.borderline + self.differ
 
