@@ -159,19 +159,21 @@ class _Nms:
         rows = ranked(found)
         rows = rows[found.scores[rows] >= least_score]
         one, other, overlap = overlaps(found.boxes[rows], found.boxes[rows], _NMS_THRESHOLDS[0])
-        order = np.flatnonzero(one < other)
-        order = order[np.argsort(one[order], kind="stable")]
-        self._edges, self._overlap = np.column_stack([rows[one[order]], rows[other[order]]]), overlap[order]
-        self._same_class = np.equal(*found.classes[self._edges].T)
+        ordered = one < other
+        self._edges, self._overlap = rows[[one[ordered], other[ordered]]], overlap[ordered]
+        self._same_class = np.equal(*found.classes[self._edges])
         self._count = len(found)
 
     def drops(self, threshold: float, across: bool) -> Array:
-        dropped = [False] * self._count
-        for stronger, weaker in self._edges[
-            (self._overlap > threshold) & (self._same_class | across)
-        ].tolist():
-            dropped[weaker] |= not dropped[stronger]
-        return np.array(dropped, bool)
+        stronger, weaker = self._edges.compress((self._overlap > threshold) & (self._same_class | across), 1)
+        dropped = np.zeros(self._count, bool)
+        while len(stronger):
+            # A box that none is left to suppress is kept, and takes its neighbours out.
+            contested = np.bincount(weaker, minlength=self._count) > 0
+            dropped[weaker[~contested[stronger]]] = True
+            left = ~(dropped[stronger] | dropped[weaker])
+            stronger, weaker = stronger[left], weaker[left]
+        return dropped
 
 
 def _suppressions(surplus: _Surplus, own: str, other: str) -> Iterator[_Rule]:

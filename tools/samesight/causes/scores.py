@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from samesight.causes.mends import TIGHT, Mend, Pair, Pairs, edited, taken
 from samesight.causes.twins import Twins, finite
 from samesight.results.ids import ImageId
 from samesight.results.types import Floats
+from samesight.verdict.statistics import expit
 
 _LEAST_PAIRS = 5
 _LEAST_FOR_A_CURVE = 30

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from samesight.causes.mends import Pairs
 from samesight.results.boxes import are_rotated, from_centres, iou
 from samesight.results.types import Array, Detections, Floats, Indices
+from samesight.verdict.assignment import assign
 
 _LEAST_IOU = 0.5
-# The best of an image are enough to fit a fault, and the assignment is dense.
+# The best of an image are enough to fit a fault, and every pair of them is measured.
 MOST_ROWS = 1000
 _LARGEST = 1e12
 
@@ -39,14 +39,14 @@ def pair_rows(
     """(2, N) rows of each side. `boxes` stands in for the candidate's. Class and score only break ties."""
     first, second = ranked(reference), ranked(candidate)
     boxes = upright(candidate) if boxes is None else boxes
-    overlap = np.nan_to_num(iou(upright(reference)[first, None], boxes[None, second]))
-    alike = reference.classes[first, None] == candidate.classes[second]
-    gap = np.minimum(np.abs(reference.scores[first, None] - candidate.scores[second]), 1)
-    allowed = (overlap >= _LEAST_IOU) & (alike | (not same_class))
-    weights = allowed * overlap**8 * (1 + 0.05 * alike) * (1 - 0.2 * gap)
-    rows, columns = linear_sum_assignment(weights, maximize=True)
-    real = allowed[rows, columns]
-    return np.stack([first[rows[real]], second[columns[real]]])
+    overlap = iou(upright(reference)[first, None], boxes[None, second])
+    rows, columns = np.nonzero(overlap >= _LEAST_IOU)
+    alike = reference.classes[first[rows]] == candidate.classes[second[columns]]
+    gap = np.minimum(np.abs(reference.scores[first[rows]] - candidate.scores[second[columns]]), 1)
+    weights = overlap[rows, columns] ** 8 * (1 + 0.05 * alike) * (1 - 0.2 * gap)
+    allowed = alike | (not same_class)
+    rows, columns = assign(rows[allowed], columns[allowed], weights[allowed])
+    return np.stack([first[rows], second[columns]])
 
 
 class Twins:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from samesight.causes import class_ids
 from samesight.causes.box_frames import shift_words
@@ -73,6 +72,9 @@ def _class_order(first: Floats, second: Floats) -> Iterator[Mend]:
         and count <= _MOST_IN_A_TABLE
         and _distance(np.sort(first), np.sort(second)) <= TIGHT * _distance(first, second)
     ):
+        # Only now, since it takes over a second.
+        from scipy.optimize import linear_sum_assignment
+
         # A class is known by its probabilities over all the images.
         own, other = np.sqrt(first), np.sqrt(second)
         table = linear_sum_assignment(own.T @ other + 1e-9 * np.eye(count), maximize=True)[1]

@@ -151,13 +151,17 @@ def test_under_bazel_junit_is_the_test_s_result_and_among_its_outputs(monkeypatc
 
 @pytest.mark.parametrize(
     ("line", "unwanted"),
-    [("--help", FRAMEWORKS | {"numpy", "PIL", "scipy"}), ("compare a.json a.json --html r.html", FRAMEWORKS)],
+    [
+        ("--help", FRAMEWORKS | {"numpy", "PIL", "scipy"}),
+        ("compare a.json a.json --html r.html", FRAMEWORKS | {"scipy"}),
+        ("compare a.json b.json", FRAMEWORKS | {"scipy"}),
+    ],
 )
 def test_no_framework_is_loaded(line, unwanted):
     # -X importtime also lists an import that fails, so this holds where the frameworks are absent.
     done = python("-X", "importtime", "-m", "samesight", *line.split())
     imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
-    assert done.returncode == 0
+    assert done.returncode == ("b.json" in line)
     assert "samesight.cli" in imported
     assert not {name.partition(".")[0] for name in imported} & unwanted
 

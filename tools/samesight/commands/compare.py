@@ -7,7 +7,6 @@ from samesight.accuracy.annotations import read_annotations
 from samesight.accuracy.measuring import with_accuracy
 from samesight.collector import collector_paused
 from samesight.files import StrPath
-from samesight.inputs.labels import load_labels
 from samesight.limits import check_size
 from samesight.reports.writing import leave_for_bazel
 from samesight.results.coercion import as_results
@@ -47,6 +46,9 @@ def compare(
     truth = None if annotations is None else read_annotations(annotations)
     first, second = as_results(reference, "the reference"), as_results(candidate, "the candidate")
     if labels:
+        # Only now, so that others do not wait for PyYAML.
+        from samesight.inputs.labels import load_labels
+
         first = replace(first, labels=load_labels(labels))
     verdict = judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
     verdict = with_accuracy(verdict, truth, boxes_only)

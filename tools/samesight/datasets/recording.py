@@ -13,6 +13,7 @@ from samesight.inputs.images import ImageFile
 from samesight.pipeline import Failure, Failures, Pipeline, progress_bar
 from samesight.results.ids import ImageId
 from samesight.results.types import RECORDED_FROM, Results, Timing
+from samesight.verdict.judge import judge
 
 _log = logging.getLogger("samesight")
 Outcomes = Generator[tuple[int, Entry | Failure], None, None]
@@ -148,9 +149,6 @@ def _still_true(
         return False
     if again.packed == packed:
         return True
-    # Only now, so that `run` does not wait for SciPy.
-    from samesight.verdict.judge import judge
-
     # Another number of threads, or a GPU, may sum in another order.
     sides = [replace(heading.origin, by_image={key: unpack(each)}) for each in (packed, again.packed)]
     return sides[0].kind == sides[1].kind and judge(*sides, min_score=RECORDED_FROM).same

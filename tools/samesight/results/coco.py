@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, repeat
+from operator import contains, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ _Row = tuple[list[float], float, int]
 
 
 class _Columns(NamedTuple):
-    bboxes: Floats
+    images: list[Any]
+    boxes: Floats
     scores: Floats
     classes: Floats
 
@@ -35,9 +37,13 @@ def from_coco(document: Any, name: str) -> Results:
     scored = not annotated or any(isinstance(row, dict) and "score" in row for row in rows)
     columns = _plain_columns(rows, scored) or _any_columns(rows, scored, name)
     with located(name):
-        keys = image_ids([image["id"] for image in images] + [row["image_id"] for row in rows])
+        keys = image_ids([image["id"] for image in images] + columns.images)
     listed = dict(zip(keys, images, strict=False))
-    masks = [row.get("segmentation") for row in rows] if any("segmentation" in row for row in rows) else []
+    if columns.boxes.size and not are_rotated(columns.boxes):
+        with np.errstate(invalid="ignore", over="ignore"):
+            columns.boxes[:, 2:] += columns.boxes[:, :2]
+    masked = any(map(contains, rows, repeat("segmentation")))
+    masks = [row.get("segmentation") for row in rows] if masked else []
     return Results(
         by_image={
             key: _detections(columns, masks, own, f"{name}, image {key}")
@@ -103,16 +109,17 @@ def _labels(categories: list[dict[str, Any]], name: str) -> dict[int, str]:
 def _plain_columns(rows: list[Any], scored: bool) -> _Columns | None:
     """All rows at once, where they are as nearly every tool writes them."""
     with suppress(KeyError, TypeError, ValueError, OverflowError):
-        if set(map(type, rows)) != {dict} or not all("image_id" in row for row in rows):
+        if set(map(type, rows)) != {dict}:
             return None
-        boxes = [row["bbox"] for row in rows]
+        boxes = list(map(itemgetter("bbox"), rows))
         if set(map(type, boxes)) != {list} or set(map(len, boxes)) not in ({4}, {5}):
             return None
-        classes = np.fromiter([row["category_id"] for row in rows], np.float64)
+        classes = np.fromiter(map(itemgetter("category_id"), rows), np.float64)
         if ((classes == classes.round()) & (np.abs(classes) < 2**53)).all():
             return _Columns(
+                list(map(itemgetter("image_id"), rows)),
                 np.fromiter(chain.from_iterable(boxes), np.float64).reshape(len(rows), -1),
-                np.fromiter([row["score"] for row in rows], np.float64) if scored else np.ones(len(rows)),
+                np.fromiter(map(itemgetter("score"), rows), np.float64) if scored else np.ones(len(rows)),
                 classes,
             )
     return None
@@ -136,7 +143,8 @@ def _any_columns(rows: list[Any], scored: bool, name: str) -> _Columns:
             raise SamesightError(
                 f"{name}, row {number}: {str(error).rstrip('.')}. Correct or delete the row."
             ) from error
-    return _Columns(*(np.array([row[field] for row in parsed], np.float64) for field in range(3)))
+    numbers = (np.array([row[field] for row in parsed], np.float64) for field in range(3))
+    return _Columns([row["image_id"] for row in rows], *numbers)
 
 
 def _row(row: Any, scored: bool) -> _Row:
@@ -181,14 +189,10 @@ def _whole(value: Any, what: str) -> int:
 
 
 def _detections(columns: _Columns, all_masks: list[Any], rows: Indices, where: str) -> Detections:
-    boxes = columns.bboxes[rows] if len(rows) else np.empty((0, 4))
-    if not are_rotated(boxes):
-        with np.errstate(invalid="ignore", over="ignore"):
-            boxes[:, 2:] += boxes[:, :2]
     masks = [all_masks[row] for row in rows.tolist()] if all_masks else []
     try:
         return Detections(
-            boxes,
+            columns.boxes.take(rows, axis=0),
             columns.scores[rows],
             columns.classes[rows],
             masks if any(mask is not None for mask in masks) else None,

@@ -43,7 +43,10 @@ def ids_of_files(paths: Iterable[str]) -> dict[str, ImageId]:
 
 def image_ids(names: Iterable[Any]) -> list[ImageId]:
     """The ids for all of one side's names, which may be text, whole numbers or paths."""
-    checked = [name if type(name) is int else _checked(name) for name in names]
+    given = list(names)
+    if set(map(type, given)) <= {int}:
+        return given
+    checked = list(map(_checked, given))
     distinct = dict.fromkeys(checked)
     texts = (name for name in distinct if isinstance(name, str) and not name.startswith(_NAMESAKE))
     files: dict[Any, ImageId] = ids_of_files(filter(_is_file_name, texts))

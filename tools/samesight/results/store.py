@@ -207,7 +207,7 @@ def _restore(document: dict[str, Any], path: Path, listed: Results | None) -> Re
         with explained("an entry is missing or wrong"):
             images, failures = _by_id(document["images"]), _by_id(document["failures"])
             by_image = {
-                key: Detections([], [], []) if listed else _unpack(document["kind"], image["result"])
+                key: _listed(listed, key) if listed else _unpack(document["kind"], image["result"])
                 for key, image in images.items()
             }
             return Results(
@@ -222,6 +222,10 @@ def _restore(document: dict[str, Any], path: Path, listed: Results | None) -> Re
             )
     except SamesightError as error:
         raise SamesightError(f"{path} is damaged: {error} Record the results again.") from error
+
+
+def _listed(listed: Results, key: ImageId) -> Result:
+    return listed.by_image[key] if key in listed.by_image else Detections([], [], [])
 
 
 def _by_id(entries: list[dict[str, Any]]) -> dict[ImageId, dict[str, Any]]:

@@ -118,14 +118,15 @@ def _conclude(
 def _shapes(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo], reference: Side) -> Indices:
     """Each image's index in `_SHAPE_GROUPS`, from its recorded size, a mask, or how far its boxes reach."""
     known = {
-        int(image): mask["size"]
-        for image, mask in zip(reference.image, reference.masks, strict=True)
+        image: mask["size"]
+        for image, mask in zip(reference.image.tolist(), reference.masks, strict=True)
         if isinstance(mask, dict)
     }
     known |= {image: [infos[key].height, infos[key].width] for image, key in enumerate(keys) if key in infos}
-    reach = np.zeros((len(keys), 2))
-    np.maximum.at(reach, reference.image[reference.finite], bounds(reference.boxes[reference.finite])[:, 2:])
-    shapes = np.where(reach[:, 1] > reach[:, 0], 4, 0)
+    reach, images = np.zeros((2, len(keys))), reference.image[reference.finite]
+    for own, edges in zip(reach, bounds(reference.boxes[reference.finite]).T[2:], strict=True):
+        np.maximum.at(own, images, edges)
+    shapes = np.where(reach[1] > reach[0], 4, 0)
     for image, (height, width) in known.items():
         shapes[image] = 1 if height > width else 2 if height < width else 3
     return shapes

@@ -58,14 +58,16 @@ class DetectionFindings(TalliedFindings):
             block = self._blocks[self._places[key]]
             first, last = np.searchsorted(self._blocks, [block, block + 1])
             starts = self._starts[first : last + 1]
-            every = _findings(self._order[starts[0] : starts[-1]], self._pairs, self._outcomes, self._labels)
+            rows = self._by_image[starts[0] : starts[-1]]
+            order = rows[np.lexsort((-self._outcomes.score[rows], self._outcomes.image[rows]))]
+            every = _findings(order, self._pairs, self._outcomes, self._labels)
             lists = (every[start:end] for start, end in pairwise((starts - starts[0]).tolist()))
             self._made.update(zip(self._keys[first:last], lists, strict=True))
         return self._made[key]
 
     @cached_property
-    def _order(self) -> Indices:
-        return np.lexsort((-self._outcomes.score, self._outcomes.image))
+    def _by_image(self) -> Indices:
+        return np.argsort(self._outcomes.image, kind="stable")
 
 
 def _tallies(images: int, pairs: Pairs, outcomes: Outcomes) -> Iterator[Tally]:

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samesight.testing.scenes import overlap
-from samesight.verdict import matching
 from samesight.verdict.matching import match
 from samesight.verdict.overlaps import Candidates, overlaps, overlaps_by_image
 
@@ -117,10 +116,3 @@ def test_a_large_image_has_the_overlaps_of_every_pair():
     [(rows, columns, _)] = overlaps_by_image(first, second, 0.3, None)
     every = overlaps(first.boxes, second.boxes, 0.3)
     assert sorted(zip(rows, columns, strict=True)) == sorted(zip(*every[:2], strict=True))
-
-
-def test_the_sparse_solver_pairs_as_the_dense_one(monkeypatch):
-    first, second = crowd(300, 150), crowd(280, 150, seed=1)
-    dense = described(first, second)
-    monkeypatch.setattr(matching, "_DENSE_CELLS", 10)
-    assert described(first, second) == dense

@@ -1,6 +1,7 @@
-"""Finding the boxes that overlap, without measuring every pair. SciPy is imported late, as in `matching`."""
+"""Finding the boxes that overlap, without measuring every pair."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ CrowdRule = Callable[[Candidates, Candidates], Links]
 """Which pairs to measure in one image that has too many."""
 Wanted = Callable[[Indices, Indices], Array]
 """Whether each of these pairs of rows is worth measuring."""
+
+
+def runs(values: Indices) -> Iterator[slice]:
+    """The stretches of equal values."""
+    edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
+    return (slice(start, end) for start, end in pairwise(edges))
 
 
 def overlaps(first: Floats, second: Floats, least: float) -> Overlaps:
@@ -106,6 +113,7 @@ def _likeness(side: Candidates, unit: float, score_weight: float) -> Floats:
 
 
 def _nearest_rows(points: Floats, others: Floats) -> Links:
+    # Only now, since it takes up to a second.
     from scipy.spatial import KDTree
 
     count = min(_NEAREST, len(others))
@@ -126,7 +134,10 @@ def _touching(own: Floats, other: Floats) -> Links:
     touch &= own[1, :, None] < other[3]
     touch &= own[2, :, None] > other[0]
     touch &= own[3, :, None] > other[1]
-    return np.divmod(np.flatnonzero(touch), max(other.shape[1], 1))
+    places = touch.ravel().nonzero()[0]
+    # NumPy has a quick way to divide by one number, which its `divmod` does not use.
+    rows = places // max(other.shape[1], 1)
+    return rows, places - rows * other.shape[1]
 
 
 def _touching_unless_crowded(own: Floats, other: Floats) -> Links | None:

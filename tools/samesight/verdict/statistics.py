@@ -1,9 +1,11 @@
 """The few tests that tell a pattern from chance. None assumes that errors are normal."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -52,12 +54,21 @@ class Grouping(NamedTuple):
         return keys, (np.cumsum(sizes > 0) - 1)[self.keys], sizes[keys]
 
 
-def chance(count: Array | int, total: Array | int, rate: Array | float) -> Floats:
-    """The probability of `count` or more events in `total` trials."""
-    # Only now, so that `run` does not wait for SciPy.
-    from scipy.special import bdtrc
-
-    return np.asarray(bdtrc(np.asarray(count) - 1, total, np.minimum(rate, 1.0)), np.float64)
+@lru_cache(4096)
+def chance(count: int, total: int, rate: float) -> float:
+    """The probability of `count` or more events in `total` trials. Importing SciPy's takes longer than a verdict."""
+    if count <= 0 or (rate >= 1 and count <= total):
+        return 1.0
+    if count > total or rate <= 0:
+        return 0.0
+    if count < total * rate - 1:
+        return 1 - chance(total - count + 1, total, 1 - rate)
+    ways = math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
+    exactly = math.exp(ways + count * math.log(rate) + (total - count) * math.log1p(-rate))
+    # The terms fall from here on, and after ten standard deviations they no longer count.
+    counts = np.arange(count, min(total, count + 40 + 10 * math.sqrt(total * rate)))
+    later = np.cumprod((total - counts) / (counts + 1) * (rate / (1 - rate)))
+    return min(exactly * float(1 + later.sum()), 1.0)
 
 
 def allowance(total: int, rate: float) -> int:
@@ -71,7 +82,9 @@ def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[t
     """Groups with more events than chance explains, least likely first: name, events and size."""
     keys, group, sizes = grouping.numbered()
     counts = np.bincount(group[events], minlength=len(keys))
-    odds = chance(counts, sizes, rate) * len(keys)
+    odds = np.array(
+        [chance(*each, rate) for each in zip(counts.tolist(), sizes.tolist(), strict=True)]
+    ) * len(keys)
     for index in np.lexsort((-counts, odds)):
         if odds[index] < false_alarm():
             yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
@@ -88,6 +101,8 @@ def bias(values: Floats, floor: float) -> float | None:
     if len(values) < 3:
         return None
     middle = float(np.median(values))
+    if not abs(middle) > floor:
+        return None
     below, above = _median_margins(values)
     bar = _bias_bar(values, floor)
     if not (middle - below > bar or middle + above < -bar):
@@ -125,10 +140,11 @@ def outlying_groups(
     """
     keys, group, sizes = grouping.numbered()
     needed = sizes - sizes // 4
-    scaled = values / units
-    for index in np.flatnonzero(
+    suspects = np.flatnonzero(
         (np.bincount(group[values > floor], minlength=len(keys)) >= needed) & (sizes > 2)
-    ):
+    )
+    scaled = values / units
+    for index in suspects:
         inside = group == index
         if inside.all():
             continue
@@ -144,3 +160,7 @@ def logit(scores: Array | float) -> Floats:
     """NaN for a number that is no probability."""
     held = np.clip(scores, 1e-7, 1 - 1e-7)
     return np.where(np.abs(held - scores) < 1e-3, np.log(held / (1 - held)), np.nan)
+
+
+def expit(logits: Array) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))

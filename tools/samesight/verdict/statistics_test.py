@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 
-from samesight.verdict.statistics import Grouping, allowance, bias, chance, crowded_groups, detectable_bias
+from samesight.verdict.statistics import (
+    Grouping,
+    allowance,
+    bias,
+    chance,
+    crowded_groups,
+    detectable_bias,
+    expit,
+)
 from samesight.verdict.tolerances import FALSE_ALARM
 
 
@@ -19,6 +28,18 @@ def test_the_allowance_is_the_last_count_that_chance_explains(total, rate):
     assert chance(most, total, rate) == pytest.approx(tail(most, total, rate))
     assert tail(most, total, rate) >= FALSE_ALARM * 0.999
     assert tail(most + 1, total, rate) < FALSE_ALARM * 1.001
+
+
+@given(st.integers(0, 10**7) | st.integers(0, 300), st.floats(0, 1), st.floats(-12, 12))
+def test_chance_is_the_binomial_tail(total, rate, deviations):
+    count = int(np.clip(total * rate + deviations * (1 + np.sqrt(total * rate * (1 - rate))), 1, total + 1))
+    expected = special.betainc(count, total - count + 1, rate) if count <= total else 0
+    assert chance(count, total, rate) == pytest.approx(expected, rel=1e-6, abs=1e-200)
+
+
+def test_expit_holds_at_both_ends():
+    logits = np.array([-np.inf, -1e4, -40, -1, 0, 3, 40, 1e4, np.inf])
+    assert expit(logits) == pytest.approx(special.expit(logits), rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("count", [3, 5, 13, 100])

@@ -196,10 +196,9 @@ class Evidence:
         self, values: Floats, units: Floats | float, floor: float, rows: Array
     ) -> list[tuple[str, float]]:
         """The groups that stand out, from the first way of grouping in which any does."""
-        for grouping in self._groupings:
-            groups = statistics.outlying_groups(
-                values, units, floor, grouping.take(rows), self._pairs.image[rows]
-            )
+        images = self._pairs.image[rows]
+        for grouping in self._groupings if (values > floor).any() else ():
+            groups = statistics.outlying_groups(values, units, floor, grouping.take(rows), images)
             if found := list(islice(groups, _NAMED_GROUPS)):
                 return found
         return []
