@@ -55,6 +55,33 @@ def test_int8_hides_no_fault_in_a_port_that_is_quiet(fault):
     assert compare(detect(), change(detect(noise=1)), precision="int8", causes=False).status == "different"
 
 
+def as_int8(results, model="a.tflite", runner="litert"):
+    return replace(results, precision="int8", model=model, runner=runner)
+
+
+def test_two_runs_of_one_quantised_file_get_no_allowance_for_quantising():
+    assert compare(as_int8(detect()), as_int8(detect(noise=1))).same
+    sides = as_int8(detect()), as_int8(detect(noise=8))
+    assert compare(*sides, causes=False).status == "different"
+    assert compare(*sides, precision="int8").same
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ({}, {"model": "b.tflite"}),
+        ({}, {"runner": "edgetpu"}),
+        ({}, {"model": None, "runner": None}),
+        ({"model": "a.onnx"}, {"model": "a.onnx"}),
+    ],
+)
+def test_what_may_be_two_quantisations_is_the_same_with_a_note(own, other):
+    for noise, noted in ((1, False), (8, True)):
+        verdict = compare(as_int8(detect(), **own), as_int8(detect(noise=noise), **other))
+        assert verdict.same
+        assert ("--precision bf16" in str(verdict)) == noted
+
+
 def test_int8_may_be_off_by_as_much_as_it_scatters():
     shifted = faults.boxes(lambda boxes: boxes + 0.5)
     assert compare(detect(), shifted(detect(noise=1)), precision="int8").status == "different"

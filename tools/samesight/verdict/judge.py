@@ -1,6 +1,8 @@
 """Lining up two runs' images, and handing them to the rules for their kind of result."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from samesight.errors import SamesightError
@@ -14,6 +16,11 @@ from samesight.verdict.tensors import weigh_tensors
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
 from samesight.verdict.types import Status, Verdict, Weighing
 from samesight.verdict.words import count_of
+
+_IF_QUANTISED_ALIKE = (
+    "The sides differ as much as two quantisations do. If both ran the same quantised model, that is too much: "
+    "pass --precision bf16."
+)
 
 
 def check_min_score(min_score: float) -> None:
@@ -30,7 +37,29 @@ def judge(
     boxes_only: bool = False,
 ) -> Verdict:
     check_min_score(min_score)
-    precision = coarsest(precision) if precision else coarsest(reference.precision, candidate.precision)
+    weigh = partial(_judge, reference, candidate, min_score, boxes_only)
+    if precision:
+        return weigh(coarsest(precision))
+    if reference.precision != "int8" or reference.kind != Detections.kind:
+        return weigh(coarsest(reference.precision, candidate.precision))
+    # Two runs of one quantised model share its error, and int8's tolerances would hide even swapped channels.
+    if _ran_one_tflite_file(reference, candidate):
+        return weigh("bf16")
+    verdict = weigh("int8")
+    if verdict.same and weigh("bf16").status is Status.DIFFERENT:
+        return replace(verdict, notes=[*verdict.notes, _IF_QUANTISED_ALIKE])
+    return verdict
+
+
+def _ran_one_tflite_file(reference: Results, candidate: Results) -> bool:
+    """Such a file holds its own quantisation, where other runners calibrate theirs."""
+    is_tflite = (reference.model or "").lower().endswith(".tflite")
+    return is_tflite and (reference.model, reference.runner) == (candidate.model, candidate.runner)
+
+
+def _judge(
+    reference: Results, candidate: Results, min_score: float, boxes_only: bool, precision: str
+) -> Verdict:
     reference, candidate = in_radians(reference, candidate)
     images, skipped = line_up(reference, candidate)
     if any(
