@@ -93,3 +93,10 @@ def test_the_edge_tpu_sees_what_the_cpu_does(coral, public_data):
     assert samesight.check(
         plain, public_data / "data/coco", against=plain.with_stem(f"{plain.stem}_edgetpu")
     ).same
+
+
+def test_swapped_channels_do_not_pass_for_int8s_rounding(coral, public_data, tmp_path):
+    model, images = coral / f"{SSD}.tflite", public_data / "data/coco"
+    samesight.run(model, images, channels="bgr", out=tmp_path / "port.json")
+    verdict = samesight.check(model, images, against=tmp_path / "port.json")
+    assert [cause.id for cause in verdict.causes] == ["channel_order"]

@@ -36,6 +36,7 @@ def compare(
 
     min_score: the score from which a detection counts.
     precision: whose rounding to accept. By default the coarser side's where recorded, and else bf16's.
+        Detections from one int8 .tflite file on one runner get bf16's too.
     boxes_only: leave masks out.
     labels: a file of class names for the reports.
     causes: whether to look for the causes of "different".

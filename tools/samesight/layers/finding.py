@@ -91,7 +91,7 @@ def find_layer(
             return replace(trail, notes=[*trail.notes, "This runner's layers cannot be saved as a piece."])
         _save(pair, trail, save)
     return replace(
-        trail, notes=[*trail.notes, f"The piece, its input and a test that fails on it are in {save}."]
+        trail, notes=[*trail.notes, f"The piece, its input and a test that fails on it are in the folder {save}."]
     )
 
 
