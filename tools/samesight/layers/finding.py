@@ -90,9 +90,8 @@ def find_layer(
         if not pair.can_join:
             return replace(trail, notes=[*trail.notes, "This runner's layers cannot be saved as a piece."])
         _save(pair, trail, save)
-    return replace(
-        trail, notes=[*trail.notes, f"The piece, its input and a test that fails on it are in the folder {save}."]
-    )
+    saved = f"The piece, its input and a test that fails on it are in the folder {save}."
+    return replace(trail, notes=[*trail.notes, saved])
 
 
 def _save(pair: Pair, trail: Trail, folder: Path) -> None:

@@ -62,8 +62,12 @@ def as_int8(results, model="a.tflite", runner="litert"):
 def test_two_runs_of_one_quantised_file_get_no_allowance_for_quantising():
     assert compare(as_int8(detect()), as_int8(detect(noise=1))).same
     sides = as_int8(detect()), as_int8(detect(noise=8))
-    assert compare(*sides, causes=False).status == "different"
+    verdict = compare(*sides)
+    assert verdict.status == "different"
+    assert "--precision int8" in str(verdict)
     assert compare(*sides, precision="int8").same
+    gross = faults.boxes(lambda boxes: boxes + 50)(sides[1])
+    assert "--precision int8" not in str(compare(sides[0], gross, causes=False))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,10 @@ _IF_QUANTISED_ALIKE = (
     "The sides differ as much as two quantisations do. If both ran the same quantised model, that is too much: "
     "pass --precision bf16."
 )
+_IF_QUANTISED_ANEW = (
+    "Both sides name one .tflite file, so they get no allowance for quantising. "
+    "If it was quantised anew between the runs, pass --precision int8."
+)
 
 
 def check_min_score(min_score: float) -> None:
@@ -44,11 +48,12 @@ def judge(
         return weigh(coarsest(reference.precision, candidate.precision))
     # Two runs of one quantised model share its error, and int8's tolerances would hide even swapped channels.
     if _ran_one_tflite_file(reference, candidate):
-        return weigh("bf16")
-    verdict = weigh("int8")
-    if verdict.same and weigh("bf16").status is Status.DIFFERENT:
-        return replace(verdict, notes=[*verdict.notes, _IF_QUANTISED_ALIKE])
-    return verdict
+        verdict, note = weigh("bf16"), _IF_QUANTISED_ANEW
+        in_doubt = verdict.status is Status.DIFFERENT and weigh("int8").same
+    else:
+        verdict, note = weigh("int8"), _IF_QUANTISED_ALIKE
+        in_doubt = verdict.same and weigh("bf16").status is Status.DIFFERENT
+    return replace(verdict, notes=[*verdict.notes, note]) if in_doubt else verdict
 
 
 def _ran_one_tflite_file(reference: Results, candidate: Results) -> bool:
