@@ -91,7 +91,7 @@ def _theirs(name: str, peer: str, model: Path, images: list[Path], on: str, limi
     except subprocess.TimeoutExpired:
         return [name, peer, f"over {limit:.0f} s", "", "", "", ""]
     except subprocess.CalledProcessError:
-        return [name, peer, "failed", "", "", "", ""]
+        return [name, peer, f"{time.perf_counter() - started:.0f} s", "", "failed", "", ""]
     took = time.perf_counter() - started
     copy_metadata(model, out)
     runner, _, precision = on.partition(":")
