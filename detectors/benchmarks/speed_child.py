@@ -53,13 +53,14 @@ def _compiled(config: str, weights: str, precision: str, calibration: str) -> De
 def _openvino(config: str, export: str, precision: str) -> Detect:
     from detectors import load_config, postprocess, preprocess
     from detectors.preprocessing import as_picture
-    from samesight.runners.open_vino import import_openvino
+    from samesight.errors import require
 
     options = {
         "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
     }
-    compiled, settings = import_openvino().compile_model(export, "CPU", options), load_config(config)
+    openvino = require("openvino", "openvino")
+    compiled, settings = openvino.compile_model(export, "CPU", options), load_config(config)
 
     def detect(path: str) -> tuple[Any, Any, Any, Any]:
         picture = as_picture(path)

@@ -3,7 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from samesight import telemetry as _telemetry
+
 __version__ = "0.1.0"
+_telemetry.switch_off()
 
 # Names are imported when first used, so that `import samesight` and `samesight --help` stay instant.
 _HOMES = {

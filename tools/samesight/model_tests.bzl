@@ -42,6 +42,7 @@ def model_tests(name = "model_tests"):
             "commands/run_test.py",
             "models/onnx_file_test.py",
             "runners/winograd_test.py",
+            "telemetry_test.py",
         ],
         deps = [
             ":testing",

@@ -1,4 +1,4 @@
-"""pytest plugin: keeps tests out of the user's samesight cache."""
+"""pytest plugin: keeps tests out of the user's samesight cache, and their libraries quiet."""
 
 import tempfile
 
@@ -12,3 +12,6 @@ def pytest_configure(config: pytest.Config) -> None:
     environment = pytest.MonkeyPatch()
     config.add_cleanup(environment.undo)
     environment.setenv("SAMESIGHT_CACHE", cache.name)
+    # A test may import a runtime before it imports samesight, which would switch these off.
+    for name in ("OPENVINO_TELEMETRY_OPTOUT", "ORT_DISABLE_TELEMETRY"):
+        environment.setenv(name, "1")

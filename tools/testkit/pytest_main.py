@@ -25,7 +25,6 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as short_temporary:
         tempfile.tempdir = short_temporary
         os.environ.update(
-            CI="true",  # Otherwise importing openvino sends usage statistics.
             HF_HUB_OFFLINE="1",
             HOME=str(home),
             HYPOTHESIS_STORAGE_DIRECTORY=str(home / "hypothesis"),

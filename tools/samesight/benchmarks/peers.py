@@ -12,7 +12,6 @@ from samesight.results.ids import ImageId
 from samesight.results.types import RECORDED_FROM, Array, Detections, Results
 from samesight.runners.base import Target
 from samesight.runners.onnx_export import INPUT
-from samesight.runners.open_vino import import_openvino
 from samesight.runners.quiet import quiet
 from samesight.runners.torch_support import as_arrays, autocast, configured, on_device
 
@@ -43,7 +42,9 @@ def bare_library(target: Target, module: Any, build: Path | None) -> Bare:
     if target.runner == "openvino":
         hint = {"fp32": "f32", "bf16": "bf16", "fp16": "f16"}[target.precision]
         options = {"INFERENCE_PRECISION_HINT": hint, "INFERENCE_NUM_THREADS": target.threads}
-        compiled = import_openvino().compile_model(build, "CPU", options)
+        import openvino
+
+        compiled = openvino.compile_model(build, "CPU", options)
         return lambda image: dict(zip(("logits", "pred_boxes"), compiled(image).to_tuple(), strict=True))
     if target.runner == "onnxruntime":
         import onnxruntime

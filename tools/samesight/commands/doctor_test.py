@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import samesight
-from samesight.runners import hardware, open_vino
+from samesight.runners import hardware
 
 
 def states(runner):
@@ -32,7 +32,6 @@ def test_precisions_follow_the_processor(monkeypatch, flags, bf16):
     ],
 )
 def test_a_missing_runner_has_its_install_command(monkeypatch, module, runner):
-    open_vino.import_openvino.cache_clear()
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.setattr(hardware, "gpu_names", list)
     assert set(states(runner).values()) == {"missing"}

@@ -6,7 +6,7 @@ import samesight
 from samesight.cli import main
 from samesight.errors import SamesightError
 from samesight.models.types import OnnxGraph, TorchGraph
-from samesight.runners import hardware, open_vino
+from samesight.runners import hardware
 from samesight.runners.base import Target
 from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
 from samesight.testing.toy_images import write_images
@@ -24,7 +24,6 @@ def plain_machine(monkeypatch):
 
 @pytest.fixture
 def uninstall(monkeypatch):
-    open_vino.import_openvino.cache_clear()
     return lambda *modules: [monkeypatch.setitem(sys.modules, module, None) for module in modules]
 
 

@@ -1,10 +1,7 @@
 """The `openvino` runner."""
 
-import os
-from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
-from types import ModuleType
 from typing import Any
 
 from samesight.errors import SamesightError, require
@@ -18,20 +15,6 @@ from samesight.runners.winograd import use_winograd
 _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 
 
-@cache
-def import_openvino() -> ModuleType:
-    """Importing it sends usage statistics to its makers, unless it takes the process for a CI job."""
-    before = os.environ.get("CI")
-    os.environ["CI"] = "true"
-    try:
-        return require("openvino", "openvino")
-    finally:
-        if before is None:
-            del os.environ["CI"]
-        else:
-            os.environ["CI"] = before
-
-
 class OpenVino(OnnxBased):
     precisions = (*PRECISIONS, "int8")
     # It takes one floating-point type for a whole model, whatever the casts say.
@@ -42,7 +25,7 @@ class OpenVino(OnnxBased):
     def check(cls, device: str, precision: str) -> bool:
         if device != "cpu":
             raise SamesightError("OpenVINO does not run on CUDA. Use --device cpu, or --on compiled.")
-        capabilities = import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        capabilities = require("openvino", "openvino").Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         # Asked for a precision that the processor lacks, it would use fp32 without a word.
         if precision.upper() not in capabilities:
             raise SamesightError(
@@ -57,7 +40,7 @@ class OpenVino(OnnxBased):
         return 7 if "sse2" in flags and not flags & {"avx512_vnni", "avx_vnni"} else 8
 
     def open(self, path: Path) -> Any:
-        core = import_openvino().Core()
+        core = require("openvino", "openvino").Core()
         options = {
             "INFERENCE_PRECISION_HINT": _TYPES[self.target.precision],
             "NUM_STREAMS": self.target.streams,

@@ -1,12 +1,11 @@
 import numpy as np
+import openvino
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from samesight.runners.open_vino import import_openvino
 from samesight.runners.winograd import use_winograd
 
-openvino = import_openvino()
 ops = openvino.opset13
 CHANNELS, FILTERS = 128, 130
 WEIGHTS = np.random.default_rng(0).normal(0, (9 * CHANNELS) ** -0.5, (FILTERS, CHANNELS, 3, 3)).astype("f")

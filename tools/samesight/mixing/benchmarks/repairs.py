@@ -74,8 +74,7 @@ def _theirs(name: str, peer: str, model: Path, images: list[Path], on: str, limi
     inputs = [inputs[0] for inputs in Conversion(loaded, "fp32", images[::2], None, 1).calibration_inputs()]
     np.savez(model.with_suffix(".npz"), *inputs)
     child = Path(__file__).with_name("repairs_child.py")
-    # Outside CI, NNCF sends usage statistics.
-    environment = with_packages(*_PEERS[peer]) | {"CI": "true", "NNCF_CI": "1"}
+    environment = with_packages(*_PEERS[peer])
     started = time.perf_counter()
     try:
         command = [
