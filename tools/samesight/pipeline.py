@@ -102,6 +102,8 @@ class Pipeline:
         self._calibrated = False
         self._notes = model.notes
         self._preparing = threading.Lock()
+        self._first_run = threading.Lock()
+        self._has_run = False
         if plan is None and model.settings.plan and target.precision != "fp32":
             plan = read_plan(model.settings.plan)
         if plan is not None:
@@ -224,7 +226,9 @@ class Pipeline:
         first = self.build(paths)
         started = self.clock()
         # The run proper meets the same errors, and reports them.
-        list(self.see([first] * self.target.streams if first else []))
+        if first:
+            for together in sorted({1, self.target.streams}):
+                list(self.see([first] * together))
         return self.clock() - started
 
     def _in_order(self, paths: Iterable[ImageFile]) -> Generator[Callable[[], Seen], None, None]:
@@ -266,6 +270,19 @@ class Pipeline:
             self.runner.prepare(prepared.inputs)
             self.compile_s += time.perf_counter() - started
 
+    def _run(self, inputs: list[Array]) -> dict[str, Array]:
+        """The first call is made alone.
+
+        A runtime sets up its C++ statics then. Of two threads, one can hold a static's guard and wait for the GIL,
+        while the other holds the GIL and waits for the guard.
+        """
+        with self._first_run:
+            if not self._has_run:
+                outputs = self.runner.run(inputs)
+                self._has_run = True
+                return outputs
+        return self.runner.run(inputs)
+
     def _see(self, path: ImageFile, read: Callable[[], _Prepared]) -> Seen:
         started = self.clock()
         prepared = read()
@@ -274,7 +291,7 @@ class Pipeline:
             f"{self.model.name} failed on {path}, given as {list(prepared.inputs[0].shape)}",
             "Check --size, --resize, --channels and --layout.",
         ):
-            outputs = self.runner.run(prepared.inputs)
+            outputs = self._run(prepared.inputs)
         settings, placement = self.model.settings, prepared.placement
         with explained(f"cannot decode the outputs of {self.model.name}", "Try another --decoder."):
             if self.decoder is None:

@@ -1,3 +1,4 @@
+import itertools
 import threading
 
 import numpy as np
@@ -65,11 +66,29 @@ def test_the_next_image_is_decoded_while_this_one_runs_and_no_further(paths, mon
 def test_streams_run_side_by_side_and_each_result_stays_with_its_image(paths):
     both = threading.Barrier(2, timeout=GIVE_UP_S)
 
+    calls = itertools.count()
+
     def in_pairs(image):
-        both.wait()
+        if next(calls):
+            both.wait()
         return tell_key(image)
 
     assert keys_seen(around(in_pairs, streams=2).record(paths)) == {key: key for key in paths}
+
+
+def test_a_runtimes_first_call_is_made_alone(paths):
+    calls, another_began = itertools.count(), threading.Event()
+    overlapped = []
+
+    def watch(image):
+        if next(calls):
+            another_began.set()
+        else:
+            overlapped.append(another_began.wait(0.5))
+        return tell_key(image)
+
+    assert len(list(around(watch, streams=4).see(paths.values()))) == COUNT
+    assert overlapped == [False]
 
 
 @pytest.mark.parametrize("streams", [1, 2])
