@@ -77,8 +77,8 @@ def configured(target: Target) -> Iterator[None]:
 def without_tf32() -> Iterator[None]:
     """True fp32: cuDNN's default, TF32, keeps only as many bits as fp16.
 
-    torch has two sets of switches. Writing the old ones sets both, and reading them raises once the caller
-    has used the new ones.
+    torch has two sets of switches. Inductor reads the old ones, which raises if the two disagree. Switching an old
+    one off only makes the new one inherit, and the caller may have asked for TF32 everywhere.
     """
     import torch
 
@@ -86,6 +86,8 @@ def without_tf32() -> Iterator[None]:
     matmul: Any = torch.backends.cuda.matmul
     before = {switch: switch.fp32_precision for switch in (cudnn.conv, cudnn.rnn, matmul)}
     cudnn.allow_tf32 = matmul.allow_tf32 = False
+    for switch in before:
+        switch.fp32_precision = "ieee"
     try:
         yield
     finally:

@@ -21,3 +21,9 @@ def test_tf32_is_off_within_and_as_the_caller_left_it_after(style):
         assert (CUDNN.allow_tf32, MATMUL.allow_tf32) == (False, False)
     assert (CUDNN.conv.fp32_precision, MATMUL.fp32_precision, CUDNN.allow_tf32) == ("tf32", "tf32", True)
     assert getattr(MATMUL, style) in (True, "tf32")
+
+
+def test_tf32_is_off_though_the_caller_asked_for_it_everywhere():
+    with torch.backends.flags(fp32_precision="tf32"), without_tf32():
+        assert {switch.fp32_precision for switch in (CUDNN.conv, CUDNN.rnn, MATMUL)} == {"ieee"}
+        assert (CUDNN.allow_tf32, MATMUL.allow_tf32) == (False, False)
