@@ -58,7 +58,7 @@ def main() -> int:
         _samesight("check", in_float, *unseen, "--against", in_int8)
         pixels = np.asarray(Image.open(platypus).resize((224, 224)))[None]
         # The compiler is not to be had here. The TFLite of its year stands in for its reader.
-        old = in_tflite_runtime(in_int8, (pixels - 128).view(np.int8), 1, oldest=True)[0]
+        old = in_tflite_runtime(in_int8, pixels, 1, oldest=True)[0]
         seen = [
             ClassificationEngine(path).classify_with_image(platypus, -np.inf)[0][0]
             for path in (in_float, in_int8)

@@ -1,5 +1,6 @@
 """What Coral's compiler, which dates from 2021, asks of a model."""
 
+import copy
 from typing import Any
 
 import flatbuffers
@@ -75,6 +76,25 @@ def for_coral(content: bytes) -> bytes:
                 operator.inputs[:2],
             )
             operator.builtinOptionsType, operator.builtinOptions = schema.BuiltinOptions.NONE, None
+    return packed(model)
+
+
+def taking_bytes(content: bytes) -> bytes:
+    """An int8 model with a uint8 input, since pycoral copies a camera's bytes into the input as they are."""
+    model = unpacked(content)
+    graph = model.subgraphs[0]
+    [signed_index], unsigned_index = graph.inputs, len(graph.tensors)
+    signed = graph.tensors[signed_index]
+    unsigned = copy.deepcopy(signed)
+    unsigned.type = schema.TensorType.UINT8
+    unsigned.quantization.zeroPoint = np.add(signed.quantization.zeroPoint, 128)
+    signed.name += b"_int8"
+    graph.tensors.append(unsigned)
+    quantise = _code_of(model, schema.BuiltinOperator.QUANTIZE)
+    graph.operators.insert(0, schema.OperatorT(quantise, [unsigned_index], [signed_index]))
+    graph.inputs = [unsigned_index]
+    for signature in model.signatureDefs or []:
+        signature.inputs[0].tensorIndex = unsigned_index
     return packed(model)
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
 
 import samesight
 from edgetpu import BasicEngine
-from edgetpu.conversion.coral import for_coral, obstacles, unpacked
+from edgetpu.conversion.coral import for_coral, obstacles, taking_bytes, unpacked
 from edgetpu.fixtures import models
 from edgetpu.fixtures.building import Network
 from edgetpu.models.structure import read_structure
@@ -63,3 +64,18 @@ def test_convert_refuses_before_the_work(saved, tmp_path, out, options, message)
     with pytest.raises(samesight.SamesightError, match=message):
         samesight.convert(saved(models.colours("float32")), out=tmp_path / out, **options)
     assert not (tmp_path / out).exists()
+
+
+def test_a_cameras_bytes_can_be_copied_into_the_input():
+    def answer(content, values):
+        interpreter = Interpreter(model_content=content)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], values)
+        interpreter.invoke()
+        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).tolist()
+
+    signed = models.colours("int8")
+    shape = unpacked(signed).subgraphs[0].tensors[0].shape
+    pixels = np.broadcast_to(np.uint8([200, 90, 20]), shape)
+    assert answer(taking_bytes(signed), pixels) == answer(signed, (pixels - 128).view(np.int8))
+    assert obstacles(taking_bytes(signed)) == obstacles(signed)

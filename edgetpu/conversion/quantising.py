@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgetpu.conversion.coral import for_coral, unpacked
+from edgetpu.conversion.coral import for_coral, taking_bytes, unpacked
 from samesight.errors import explained, require
 from samesight.results.types import Array
 from samesight.runners.hardware import default_threads
@@ -35,7 +35,8 @@ def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float
                 known |= {key: widen(known[key], seen[key]) for key, widen in _WIDEN.items() if key in seen}
         image = ranges[model.subgraphs[0].tensors[signature.inputs[0].tensorIndex].name.decode()]
         image |= {key: np.full_like(image[key], end) for key, end in zip(_WIDEN, input_range, strict=True)}
-        return for_coral(bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model))
+        in_int8 = bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)
+        return taking_bytes(for_coral(in_int8))
 
 
 _WIDEN = {"min": np.minimum, "max": np.maximum}
