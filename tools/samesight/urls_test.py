@@ -1,8 +1,12 @@
 import gzip
 import shutil
+import sys
+from pathlib import Path
 
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
 
 import samesight
 from samesight.cli import main
@@ -73,16 +77,62 @@ def test_check_finds_a_cause_and_draws_remote_images(tmp_path, model, photos, ca
     assert page.read_text().count("data:image/jpeg") == 14
 
 
-def test_a_failed_upload_leaves_the_old_results(model, photos, bucket, monkeypatch):
-    def put_half(source, target):
-        bucket.pipe_file(target, b"[{")
+def test_a_failed_upload_leaves_the_old_results(model, photos, tmp_path, monkeypatch):
+    def put_half(self, source, target):
+        self.pipe_file(target, b"[{")
         raise OSError(28, "No space left on device")
 
-    bucket.pipe_file("/results/run.json", b"[]")
-    monkeypatch.setattr(bucket, "put_file", put_half)
-    with pytest.raises(samesight.SamesightError, match=r"cannot write memory://results/run.*No space"):
-        samesight.run(model, photos, on="onnxruntime", out="memory://results/run.json")
-    assert bucket.cat("/results", recursive=True, on_error="omit") == {"/results/run.json": b"[]"}
+    old = tmp_path / "results/run.json"
+    old.parent.mkdir()
+    old.write_text("[]")
+    monkeypatch.setattr(LocalFileSystem, "put_file", put_half)
+    with pytest.raises(samesight.SamesightError, match=r"cannot write file://.*run.*No space"):
+        samesight.run(model, photos, on="onnxruntime", out=f"file://{old}")
+    assert {path: path.read_text() for path in old.parent.iterdir()} == {old: "[]"}
+
+
+def test_an_object_store_gets_no_folder_and_a_name_is_no_pattern(model, photos, bucket, monkeypatch):
+    monkeypatch.setattr(
+        bucket, "put_file", lambda source, target: bucket.pipe_file(target, Path(source).read_bytes())
+    )
+    monkeypatch.setattr(bucket, "makedirs", lambda *_, **__: pytest.fail("s3fs would make the bucket"))
+    written = samesight.run(model, photos, on="onnxruntime", out="memory://results/r[1].json")
+    assert bucket.find("/results") == ["/results/r[1].json", "/results/r[1].json.meta"]
+    assert store.load_results("memory://results/r[1].json").by_image.keys() == written.by_image.keys()
+
+
+class SignedFiles(MemoryFileSystem):
+    """Like fsspec's HTTP, it takes the whole URL for a path, and quotes it in its errors."""
+
+    protocol, store, pseudo_dirs = "https", {}, [""]
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path
+
+
+@pytest.fixture
+def signed(monkeypatch):
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "https", SignedFiles)
+    yield SignedFiles()
+    SignedFiles.store.clear()
+
+
+def test_a_signature_is_sent_and_never_stored_or_shown(model, photos, signed, tmp_path, capsys):
+    image, out = (f"https://me:hunter2@example.test/{name}?Signature=hunter2" for name in ("1.png", "r.json"))
+    signed.pipe_file(image, (photos / "1.png").read_bytes())
+    samesight.run(model, image, on="onnxruntime", out=out)
+    assert set(signed.store) == {image, out, out.replace(".json", ".json.meta")}
+    assert not any(b"hunter2" in file.getvalue() for file in signed.store.values())
+    loaded = store.load_results(out)
+    assert (loaded.name, loaded.images[1].path) == (
+        "https://example.test/r.json",
+        "https://example.test/1.png",
+    )
+    report = tmp_path / "report.json"
+    assert main(["compare", out, out, "--json", str(report)]) != 2
+    assert main(["compare", out.replace("r.json", "absent.json"), out]) == 2
+    assert "hunter2" not in report.read_text() + "".join(capsys.readouterr())
 
 
 @pytest.mark.parametrize(

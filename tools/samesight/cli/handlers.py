@@ -17,7 +17,7 @@ from samesight.reports.terminal import duration, printable
 from samesight.reports.writing import leave_for_bazel, write_bench_reports, write_reports
 from samesight.results.ids import IMAGE_SUFFIXES
 from samesight.results.types import Classes, Detections, Results, SegmentationMap
-from samesight.urls import is_url
+from samesight.urls import is_url, without_secrets
 from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 from samesight.verdict.types import Verdict
 from samesight.verdict.words import class_name, count_of
@@ -70,7 +70,7 @@ def _outputs(options: Options, *flags: str, urls: Collection[str] = ()) -> dict[
         if not is_url(name):
             check_writable(Path(name))
         elif key not in urls:
-            raise SamesightError(f"--{flag} {name} is a URL. Name a file on this machine.")
+            raise SamesightError(f"--{flag} {without_secrets(name)} is a URL. Name a file on this machine.")
         # As when a shell expands `--out photos/*`.
         if Path(name).suffix.lower() in IMAGE_SUFFIXES:
             raise SamesightError(f"--{flag} would write to an image, {name}. Choose another name.")

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from samesight.errors import SamesightError, explained
+from samesight.errors import SamesightError
 from samesight.files import StrPath
 from samesight.inputs.images import MAX_IMAGE_BYTES, ImageFile, Images, find_images
 from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
-from samesight.urls import RemoteFile, is_url
+from samesight.urls import RemoteFile, explained_safely, is_url
 
 
 def sources_of(images: Images) -> list[StrPath]:
@@ -26,7 +26,7 @@ def find_anywhere(images: Images) -> Mapping[ImageId, ImageFile]:
     files: dict[str, ImageFile] = {}
     for source in sources:
         if is_url(source):
-            files |= {file.path: file for file in _listed(RemoteFile.at(str(source)))}
+            files |= {file.plain_path: file for file in _listed(RemoteFile.at(str(source)))}
         else:
             files |= {str(path.absolute()): path for path in find_images(source).values()}
     ids = ids_of_files(files)
@@ -35,7 +35,7 @@ def find_anywhere(images: Images) -> Mapping[ImageId, ImageFile]:
 
 def _listed(source: RemoteFile) -> list[RemoteFile]:
     filesystem, root = source.filesystem, source.path
-    with explained(f"cannot look for images in {source}", "Check the URL and your access to it."):
+    with explained_safely(f"cannot look for images in {source}", "Check the URL and your access to it."):
         if filesystem.isdir(root):
             found = filesystem.find(root, detail=True)
         elif filesystem.exists(root):

@@ -18,7 +18,7 @@ from samesight.files import MEGABYTE, StrPath
 from samesight.limits import check_size
 from samesight.models.settings import Size
 from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
-from samesight.urls import RemoteFile, is_url
+from samesight.urls import RemoteFile, is_url, without_secrets
 
 MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 1024 * MEGABYTE
@@ -37,7 +37,9 @@ def find_images(sources: Images) -> dict[ImageId, Path]:
         if source == "":
             raise SamesightError("an image's path is empty. Write . for this folder.")
         if is_url(source):
-            raise SamesightError(f"{source} is a URL, which only run and check take. Copy the images here.")
+            raise SamesightError(
+                f"{without_secrets(str(source))} is a URL, which only run and check take. Copy the images here."
+            )
         with explained(f"cannot look for images in {source!s:.300}", "Name files, folders or globs."):
             # A file reached twice counts once. Links are kept apart: data sets name their images by them.
             paths |= {os.path.abspath(path): path for path in _expand(Path(source))}  # noqa: PTH100

@@ -39,7 +39,7 @@ from samesight.results.types import (
     Tensors,
     Timing,
 )
-from samesight.urls import RemoteFile, is_url, standing_for
+from samesight.urls import RemoteFile, explained_safely, is_url, standing_for, without_secrets
 
 MAX_RESULTS_BYTES = 1024 * MEGABYTE
 _FORMAT = "samesight-results"
@@ -66,7 +66,7 @@ def save_results(results: Results, path: StrPath) -> None:
         return
     remote = RemoteFile.at(str(path))
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, Path(remote.path).name)
+        copy = Path(folder, Path(remote.plain_path).name)
         write_files(_contents(results, copy))
         if sidecar_path(copy).exists():
             _remote_sidecar(remote).upload(sidecar_path(copy))
@@ -109,15 +109,14 @@ def _document(results: Results, digest: Any = None) -> Iterator[str]:
 
 
 def _remote_sidecar(remote: RemoteFile) -> RemoteFile:
-    name = Path(remote.path).name
-    return remote.sibling(remote.path.removesuffix(name) + sidecar_path(Path(name)).name)
+    return remote.renamed(sidecar_path(Path(remote.plain_path)).name)
 
 
 def names_results(value: Any) -> bool:
     """Whether this is the name of a result file, where a model's could stand as well."""
     if not isinstance(value, str | os.PathLike):
         return False
-    return os.fspath(value).lower().endswith((".json", ".gz")) and not os.path.isdir(value)  # noqa: PTH112
+    return without_secrets(os.fspath(value)).lower().endswith((".json", ".gz")) and not os.path.isdir(value)  # noqa: PTH112
 
 
 def load_results(path: StrPath) -> Results:
@@ -127,7 +126,7 @@ def load_results(path: StrPath) -> Results:
     remote = RemoteFile.at(str(path))
     with tempfile.TemporaryDirectory() as folder:
         copy, sidecar = remote.download(Path(folder), MAX_RESULTS_BYTES), _remote_sidecar(remote)
-        with explained(f"cannot read {sidecar}", "Check your access to it."):
+        with explained_safely(f"cannot read {sidecar}", "Check your access to it."):
             if sidecar.filesystem.exists(sidecar.path):
                 sidecar.download(Path(folder), MAX_RESULTS_BYTES)
         with standing_for(copy, remote):
