@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from npu_ops.kernels.arrays import iou
-from samesight import native
+from samesight.base import native
 
 
 def load(package: str, name: str) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from samesight.errors import SamesightError
-from samesight.results.types import Detections
+from samesight.base.errors import SamesightError
+from samesight.tasks.detections.result import Detections
 
 
 class Instances:

@@ -13,11 +13,11 @@ from detectors.model.layers import Conv, Linear, layers_of
 from detectors.model.rcnn import RCNN, Outputs, skeleton
 from detectors.operators.interface import Operators
 from detectors.preprocessing import Inputs
-from samesight.errors import SamesightError, explained, require
-from samesight.files import StrPath, check_writable
+from samesight.base.cache import drafted
+from samesight.base.errors import SamesightError, explained, require
+from samesight.base.files import StrPath, check_writable
+from samesight.base.quiet import quiet
 from samesight.models.onnx_file import DETECTOR_CONFIG
-from samesight.runners.cache import drafted
-from samesight.runners.quiet import quiet
 
 
 def export_onnx(model: RCNN, path: StrPath) -> None:

@@ -13,9 +13,9 @@ from detectors.instances import Instances
 from detectors.kernels import binding
 from detectors.model.rcnn import Outputs
 from detectors.preprocessing import as_picture, is_one_image
-from samesight.errors import SamesightError, explained
-from samesight.inputs.images import MAX_PIXELS
-from samesight.results.masks import from_runs
+from samesight.base.errors import SamesightError, explained
+from samesight.base.limits import MAX_PIXELS
+from samesight.tasks.detections.masks import from_runs
 
 # Enough for a mask that crosses each column of the image four times.
 _RUNS_PER_COLUMN = 8

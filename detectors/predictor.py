@@ -9,8 +9,8 @@ from detectors.instances import Instances
 from detectors.loading import load_model
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import as_picture, preprocess
-from samesight.errors import SamesightError
-from samesight.files import StrPath
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath
 
 
 class Predictor:

@@ -11,11 +11,11 @@ from PIL import Image
 from torch import Tensor
 
 from detectors.config.schema import PAD_TO, Config
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
+from samesight.inputs.geometry import with_nearest_sides
 from samesight.inputs.images import open_image, upright_rgb
-from samesight.models.geometry import with_nearest_sides
-from samesight.models.preprocess import resized_across_first
-from samesight.models.settings import Size
+from samesight.inputs.preprocess import resized_across_first
+from samesight.inputs.settings import Size
 
 MAX_INPUT_PIXELS = 2**25
 """After resizing. The feature maps take about 400 bytes for each."""

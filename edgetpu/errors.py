@@ -1,6 +1,6 @@
 """Errors that programs written for Coral's package catch as they did."""
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 
 
 class EngineError(SamesightError, RuntimeError):

@@ -11,9 +11,9 @@ import pytest
 import samesight
 from samesight import Detections, SamesightError, compare
 from samesight.decoders.choice import choose, decode
-from samesight.models.geometry import place
-from samesight.models.settings import Settings, Size
-from samesight.results.store import save_results
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import Settings, Size
+from samesight.tasks.store import save_results
 
 
 def harbour(seed=0, noise=0.0, change=lambda boxes: boxes):

@@ -18,7 +18,7 @@ class KernelsHook(BuildHookInterface):  # type: ignore[misc]
         if version == "editable" or sys.platform != "linux":
             return
         root = Path(self.root)
-        native = runpy.run_path(str(root / "tools/samesight/native.py"))
+        native = runpy.run_path(str(root / "tools/samesight/base/native.py"))
         for folder in sorted([*root.glob("*/kernels"), root / "edgetpu/cpp"]):
             library = Path(self._scratch.name, f"{folder.parent.name}.so")
             native["build_library"](folder, library)

@@ -59,7 +59,6 @@ device_test(
     devices = _BOTH,
     deps = [
         ":fixtures",
-        "//tools/samesight:mixing_fixtures",
         "//tools/samesight:testing",
     ],
 )
@@ -70,7 +69,6 @@ device_test(
     manual = True,
     deps = [
         ":fixtures",
-        "//tools/samesight:mixing_fixtures",
         "//tools/samesight:testing",
     ],
 )

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath
+from samesight.core.arrays import Array
 from samesight.decoders.scores import softmax
-from samesight.errors import SamesightError
-from samesight.files import StrPath
 from samesight.inputs.images import open_image, upright_rgb
-from samesight.models.preprocess import preprocess
-from samesight.models.settings import Settings, parse_settings
-from samesight.results.types import Array
+from samesight.inputs.preprocess import preprocess
+from samesight.inputs.settings import Settings, parse_settings
 
 
 class Prediction(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.errors import SamesightError, explained
+from samesight.base.errors import SamesightError, explained
 from trt.importing.names import unknown_name
 
 Shape = tuple[int, ...]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, require
+from samesight.base.errors import SamesightError, require
 from trt.batches import as_value, by_name
 from trt.nodes import Node, Range, described, find, narrowed
 from trt.runtime.session import Session

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from samesight.errors import SamesightError, explained
-from samesight.files import StrPath
-from samesight.results.types import Array
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import StrPath
+from samesight.base.hardware import default_threads
+from samesight.core.arrays import Array
 from samesight.runners.choice import known_precision
-from samesight.runners.hardware import default_threads
 from trt.batches import Value, as_value, by_name, channels_last, in_parts, joined
 from trt.nodes import Node, as_nodes
 from trt.opening import Request, open_session

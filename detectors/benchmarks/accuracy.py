@@ -11,10 +11,10 @@ from pathlib import Path
 from detectors.benchmarks.agreement import box_and_mask_ap, confident_images, exact_share
 from detectors.benchmarks.trained import Trained, add_public_data, trained
 from detectors.predictor import Predictor
-from samesight.reports.terminal import table
-from samesight.results.store import load_results
-from samesight.results.types import Results
-from samesight.verdict.judge import judge
+from samesight.core.results import Results
+from samesight.core.words import table
+from samesight.judge import judge
+from samesight.tasks.store import load_results
 from testkit.inputs import model_folder
 
 _CALIBRATION_IMAGES = 8

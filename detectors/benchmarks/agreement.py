@@ -11,9 +11,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy.optimize import linear_sum_assignment
 
-from samesight.results import masks
-from samesight.results.coco import to_coco
-from samesight.results.types import Detections, Results
+from samesight.core.results import Results
+from samesight.tasks.detections import masks
+from samesight.tasks.detections.coco import to_coco
+from samesight.tasks.detections.result import Detections
 
 _NOTHING = Detections([], [], [], [])
 

@@ -20,11 +20,12 @@ from detectors.loading import load_config
 from detectors.model.rcnn import Outputs
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import preprocess
-from samesight.reports.terminal import duration, table
-from samesight.results.ids import ImageId
-from samesight.results.types import Detections, Results
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.words import duration, table
+from samesight.judge import judge
 from samesight.runners.torch_support import without_tf32
-from samesight.verdict.judge import judge
+from samesight.tasks.detections.result import Detections
 
 _IMAGES = 20
 _SIZE = (800, 1344)

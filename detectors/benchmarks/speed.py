@@ -24,11 +24,12 @@ from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.loading import load_model
-from samesight.reports.terminal import duration, table
-from samesight.results.ids import ImageId
-from samesight.results.types import Detections, Results
-from samesight.runners import hardware
-from samesight.verdict.judge import judge
+from samesight.base import hardware
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.words import duration, table
+from samesight.judge import judge
+from samesight.tasks.detections.result import Detections
 from testkit.inputs import model_folder
 from testkit.peers import in_peer
 

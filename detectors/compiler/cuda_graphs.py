@@ -10,7 +10,7 @@ from torch import Tensor
 
 from detectors.compiler.program import Program
 from detectors.compiler.target import Target
-from samesight.errors import explained
+from samesight.base.errors import explained
 from samesight.runners.torch_support import without_tf32
 
 MOST_GRAPHS = 40

@@ -12,8 +12,8 @@ from detectors.compiler.lowering import Lowering, is_quantised
 from detectors.compiler.target import detect_target
 from detectors.model.layers import Conv, layers_of
 from detectors.model.rcnn import RCNN
-from samesight.mixing.plan import Layer, Plan
-from samesight.mixing.tally import Tally, for_errors
+from samesight.core.plan import Layer, Plan
+from samesight.core.ranges import Tally, for_errors
 
 
 def _lowerable(model: RCNN, precision: str) -> dict[str, Conv]:

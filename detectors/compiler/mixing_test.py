@@ -10,11 +10,11 @@ from detectors.compiler.mixing import ranges_in, survey
 from detectors.compiler.target import detect_target
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from detectors.preprocessing import preprocess
-from samesight.mixing.plan import plan_keeping
-from samesight.mixing.search import Search
+from samesight.core.plan import plan_keeping
+from samesight.diagnosis.repair.search import Search
 from samesight.models.loading import load_model
-from samesight.pipeline import Pipeline
 from samesight.runners.base import Target
+from samesight.sides.pipeline import Pipeline
 
 FIRST, SECOND = (f"backbone.bottom_up.res3.1.conv{index}" for index in (1, 2))
 
@@ -36,7 +36,7 @@ def levels(model, inputs, precision, kept=(), ranges=None):
     return lowered.backbone(lowered.normalise(*inputs))
 
 
-def test_an_overflow_is_found_and_keeping_its_layers_mends_it(inputs):
+def test_an_overflow_is_found_and_keeping_its_layers_fixes_it(inputs):
     model = seeded_model()
     norm = model.get_submodule(FIRST).norm
     norm.weight *= 2**16

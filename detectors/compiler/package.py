@@ -23,11 +23,11 @@ from detectors.config.schema import Config
 from detectors.config.stored import as_stored, from_stored
 from detectors.model.rcnn import RCNN
 from detectors.preprocessing import is_one_image, preprocess
-from samesight.errors import SamesightError, explained
-from samesight.files import StrPath, check_writable
+from samesight.base.cache import drafted
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import StrPath, check_writable
+from samesight.base.limits import check_model_sizes
 from samesight.inputs.images import find_images
-from samesight.limits import check_model_sizes
-from samesight.runners.cache import drafted
 
 SUFFIX = ".rcnn"
 _FORMAT = "samesight-rcnn"

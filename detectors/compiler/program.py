@@ -16,10 +16,10 @@ from detectors.compiler.target import Target
 from detectors.config.schema import PAD_TO, Config
 from detectors.model.rcnn import RCNN
 from detectors.operators.interface import Operators, operators_for
-from samesight.errors import explained
-from samesight.runners import cache
+from samesight.base import cache
+from samesight.base.errors import explained
+from samesight.base.quiet import quiet
 from samesight.runners.compiled import Compiled
-from samesight.runners.quiet import quiet
 
 _log = logging.getLogger("samesight")
 Constants = Mapping[str, Sequence[Tensor]]

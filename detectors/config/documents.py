@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from detectors.config.limits import shown
-from samesight.errors import SamesightError, explained
-from samesight.limits import opens_too_deep
+from samesight.base.errors import SamesightError, explained
+from samesight.base.limits import opens_too_deep
 
 MOST_VALUES = 50_000
 """With each alias counted as all that it stands for."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 
 LEVELS = 5
 MOST_ANCHORS = 64

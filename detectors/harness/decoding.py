@@ -6,11 +6,12 @@ import numpy as np
 import torch
 
 from detectors.postprocessing import mask_runs
+from samesight.core.arrays import Array
 from samesight.decoders.scores import best_first, class_ids
-from samesight.models.geometry import Placement
-from samesight.models.settings import Settings
-from samesight.results.masks import from_runs
-from samesight.results.types import Array, Detections
+from samesight.inputs.geometry import Placement
+from samesight.inputs.settings import Settings
+from samesight.tasks.detections.masks import from_runs
+from samesight.tasks.detections.result import Detections
 
 
 def decode(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:

@@ -11,8 +11,8 @@ from detectors.compiler.program import code_version
 from detectors.config.stored import as_stored
 from detectors.harness.graphs import EXPORT_INPUTS, Export
 from detectors.model.rcnn import RCNN
-from samesight.errors import require
-from samesight.runners import cache
+from samesight.base import cache
+from samesight.base.errors import require
 
 _log = logging.getLogger("samesight")
 

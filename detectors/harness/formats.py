@@ -8,10 +8,10 @@ from typing import Any
 from detectors.config.schema import Config
 from detectors.config.sources import load_config
 from detectors.config.stored import from_stored
-from samesight.errors import SamesightError, explained, located, require
-from samesight.files import StrPath
-from samesight.limits import MAX_DETECTOR_CHECKPOINT_BYTES, check_size
-from samesight.models.settings import MAX_SIDE
+from samesight.base.errors import SamesightError, explained, located, require
+from samesight.base.files import StrPath
+from samesight.base.limits import MAX_DETECTOR_CHECKPOINT_BYTES, check_size
+from samesight.inputs.settings import MAX_SIDE
 from samesight.models.types import Graph, OnnxGraph, Source
 
 # The table of formats imports this module, and its advice would not name the extra. So torch comes in later.

@@ -9,9 +9,9 @@ import numpy as np
 from detectors.compiler.package import Package
 from detectors.model.rcnn import RCNN
 from detectors.preprocessing import check_size, padded
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
+from samesight.core.arrays import Array
 from samesight.models.types import Input, OnnxGraph, whole_pixels
-from samesight.results.types import Array
 from samesight.runners.base import BackendGraph, Runner
 
 EXPORT_INPUTS = (

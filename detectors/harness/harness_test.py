@@ -14,9 +14,9 @@ from detectors.config.files import save_config
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from detectors.harness.exports import cached_export
 from samesight import SamesightError
+from samesight.base import hardware
 from samesight.cli import main
 from samesight.models.loading import load_model
-from samesight.runners import hardware
 from samesight.runners.choice import fastest_target
 
 SIZES = [(150, 100), (70, 260), (128, 128), (333, 111), (201, 150)]

@@ -15,8 +15,8 @@ from detectors.compiler.target import FEATURE_TYPES
 from detectors.model.layers import layers_of
 from detectors.model.rcnn import RCNN
 from detectors.operators.interface import operators_for
-from samesight.layers.types import Layer
-from samesight.results.types import Array, as_array
+from samesight.core.arrays import Array, as_array
+from samesight.core.trail import Layer
 from samesight.runners.base import Target
 from samesight.runners.torch_support import autocast, configured
 

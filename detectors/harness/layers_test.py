@@ -5,10 +5,10 @@ from PIL import Image
 
 from detectors.fixtures.seeded import picture, seeded_model
 from detectors.harness.exports import cached_export
-from samesight.layers.finding import find_layer
+from samesight.diagnosis.layers.finding import find_layer
 from samesight.models.loading import load_model, load_pair
-from samesight.pipeline import Pipeline
 from samesight.runners.choice import named_target
+from samesight.sides.pipeline import Pipeline
 
 STAGES = ["preprocessing", "backbone", "FPN", "proposals", "pooling", "box head", "NMS", "masks"]
 

@@ -17,11 +17,11 @@ from detectors.compiler.package import started
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.harness.graphs import Detector
-from samesight import registry
-from samesight.errors import SamesightError
-from samesight.mixing.plan import LOW_PRECISIONS, Layer
+from samesight.base import registry
+from samesight.base.errors import SamesightError
+from samesight.core.arrays import Array
+from samesight.core.plan import LOW_PRECISIONS, Layer
 from samesight.models.types import Graph
-from samesight.results.types import Array
 from samesight.runners.base import PRECISIONS, Runner
 from samesight.runners.compiled import Compiled
 from samesight.runners.onnx_based import OnnxBased

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from detectors.loading import load_config
 from detectors.model.rcnn import RCNN
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.inputs.images import open_image
 from samesight.inputs.photographs import photographs
 

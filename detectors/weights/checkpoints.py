@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from detectors.weights.pickles import NUMPY, Inert, PickledArray, read_pickle
-from samesight.errors import SamesightError, explained, require
-from samesight.files import MEGABYTE
-from samesight.limits import MAX_DETECTOR_CHECKPOINT_BYTES
+from samesight.base.errors import SamesightError, explained, require
+from samesight.base.files import MEGABYTE
+from samesight.base.limits import MAX_DETECTOR_CHECKPOINT_BYTES
 
 MOST_BYTES = MAX_DETECTOR_CHECKPOINT_BYTES
 TOO_LARGE = f"it is over the limit of {MOST_BYTES // MEGABYTE:,} MB. Save the model's weights alone."

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 
 
 class Inert:

@@ -13,9 +13,9 @@ from edgetpu.errors import ArgumentError, EngineError
 from edgetpu.runtimes.legacy import LegacySession
 from edgetpu.runtimes.litert import LiteRtSession
 from edgetpu.runtimes.session import Session, chosen_runtime
-from samesight.files import StrPath
-from samesight.results.types import Array
-from samesight.runners.hardware import default_threads
+from samesight.base.files import StrPath
+from samesight.base.hardware import default_threads
+from samesight.core.arrays import Array
 
 # As in C++. Models of this size gain nothing from more.
 _MOST_DEFAULT_THREADS = 4

@@ -8,10 +8,10 @@ from PIL import ExifTags, Image
 
 from edgetpu.errors import ArgumentError
 from edgetpu.runtimes.binding import library
-from samesight.files import StrPath
+from samesight.base.files import StrPath
+from samesight.core.arrays import Array
 from samesight.inputs.images import open_reduced, upright_rgb
-from samesight.models.settings import Size
-from samesight.results.types import Array
+from samesight.inputs.settings import Size
 
 ImageLike = Image.Image | StrPath
 

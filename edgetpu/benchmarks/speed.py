@@ -13,9 +13,9 @@ from PIL import Image
 from edgetpu import ClassificationEngine, DetectionEngine
 from edgetpu.benchmarks.interpreter import dequantised, opened
 from edgetpu.benchmarks.peers import in_tflite_runtime, public_data
+from samesight.base.hardware import cpu_name, default_threads
+from samesight.core.words import duration, table
 from samesight.inputs.labels import load_labels
-from samesight.reports.terminal import duration, table
-from samesight.runners.hardware import cpu_name, default_threads
 
 _MODELS = {
     "MobileNet v2": ("mobilenet_v2_1.0_224_quant", "imagenet_labels.txt"),

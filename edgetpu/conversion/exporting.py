@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from samesight.base.errors import SamesightError, explained, require
+from samesight.base.quiet import quiet
 from samesight.decoders import choice, yolo
-from samesight.errors import SamesightError, explained, require
-from samesight.models.geometry import place
-from samesight.models.settings import Settings
-from samesight.runners.quiet import quiet
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import Settings
 from samesight.runners.torch_support import as_arrays
 
 

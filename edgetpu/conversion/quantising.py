@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from edgetpu.conversion.coral import for_coral, taking_bytes, unpacked
-from samesight.errors import explained, require
-from samesight.results.types import Array
-from samesight.runners.hardware import default_threads
-from samesight.runners.quiet import quiet
+from samesight.base.errors import explained, require
+from samesight.base.hardware import default_threads
+from samesight.base.quiet import quiet
+from samesight.core.arrays import Array
 
 
 def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float, float], name: str) -> bytes:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from edgetpu.harness.formats import TfliteGraph
 from edgetpu.models.metadata import OWN_MEMBER
+from samesight.base.errors import SamesightError, require
 from samesight.commands.convert import Conversion, Written
-from samesight.errors import SamesightError, require
+from samesight.inputs.config import input_range
 from samesight.models import embedded
-from samesight.models.config import input_range
 from samesight.models.types import TorchGraph
 
 _log = logging.getLogger("samesight")

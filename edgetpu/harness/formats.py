@@ -8,13 +8,13 @@ import numpy as np
 
 from edgetpu.models.metadata import image_layout, stated_settings
 from edgetpu.models.structure import EDGETPU_OPERATOR, Structure, counted, read_structure
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath
+from samesight.core.arrays import Array
 from samesight.decoders import yolo
-from samesight.errors import SamesightError
-from samesight.files import StrPath
-from samesight.models.config import YOLO
-from samesight.models.settings import Settings, Size
+from samesight.inputs.config import YOLO
+from samesight.inputs.settings import Settings, Size
 from samesight.models.types import Source, whole_pixels
-from samesight.results.types import Array
 
 # In pixels, some anchor or detection of a YOLO lies beyond this. As a fraction of the input, none does.
 _LARGEST_FRACTION = 4

@@ -98,7 +98,9 @@ def test_yolo_exports_in_fractions_or_pixels(saved, photos, layout, units):
     found = results.by_image[0]
     assert results.labels[found.classes[0]] == "b"
     np.testing.assert_allclose(found.boxes, [[15, 13, 45, 27.9]], atol=0.1)
-    assert samesight.results.masks.decode(found.masks[0]).any(axis=0).nonzero()[0][[0, -1]].tolist() == [
+    assert samesight.tasks.detections.masks.decode(found.masks[0]).any(axis=0).nonzero()[0][
+        [0, -1]
+    ].tolist() == [
         15,
         29,
     ]

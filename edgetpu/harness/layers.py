@@ -11,11 +11,11 @@ from ai_edge_litert import schema_py_generated as schema
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.conversion.coral import packed, unpacked
 from edgetpu.models.structure import operator_name
-from samesight.layers.networks import Key, Match, NetworkPair, Piece, Step
-from samesight.layers.pairing import Sides
-from samesight.layers.stages import stages_of
-from samesight.layers.types import Layer
-from samesight.results.types import Array
+from samesight.core.arrays import Array
+from samesight.core.trail import Layer
+from samesight.diagnosis.layers.networks import Key, Match, NetworkPair, Piece, Step
+from samesight.diagnosis.layers.pairing import Sides
+from samesight.diagnosis.layers.stages import stages_of
 
 _CODES = {schema.TensorType.INT8: "int8", schema.TensorType.UINT8: "uint8", schema.TensorType.INT16: "int16"}
 # litert-torch writes each module's class before its name.

@@ -9,9 +9,9 @@ from edgetpu.harness.formats import TfliteGraph
 from edgetpu.runtimes.devices import Claim
 from edgetpu.runtimes.litert import load_litert
 from edgetpu.runtimes.session import chosen_runtime
-from samesight.errors import SamesightError, require
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array
 from samesight.models.types import Graph
-from samesight.results.types import Array
 from samesight.runners.base import Runner
 
 

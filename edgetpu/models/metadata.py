@@ -9,11 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, explained
-from samesight.files import MEGABYTE
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import MEGABYTE
 from samesight.inputs.labels import parse_labels
+from samesight.inputs.settings import Size
 from samesight.models import embedded
-from samesight.models.settings import Size
 
 OWN_MEMBER = "samesight.json"
 _MAX_MEMBER_BYTES = 16 * MEGABYTE

@@ -12,8 +12,8 @@ from edgetpu.runtimes.binding import is_for_edgetpu
 from edgetpu.runtimes.devices import Claim
 from edgetpu.runtimes.session import TensorInfo
 from edgetpu.runtimes.trial import try_in_child
-from samesight.errors import brief, require
-from samesight.results.types import Array
+from samesight.base.errors import brief, require
+from samesight.core.arrays import Array
 
 _sound_libraries: set[str] = set()
 

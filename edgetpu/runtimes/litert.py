@@ -14,8 +14,8 @@ import numpy as np
 from edgetpu.errors import EngineError
 from edgetpu.runtimes.binding import EachTensor, library
 from edgetpu.runtimes.session import TensorInfo
-from samesight.errors import explained, install_hint
-from samesight.results.types import Array
+from samesight.base.errors import explained, install_hint
+from samesight.core.arrays import Array
 
 
 @cache

@@ -1,4 +1,4 @@
-from samesight.files import StrPath
+from samesight.base.files import StrPath
 from samesight.inputs.labels import load_labels
 
 __all__ = ["read_label_file"]

@@ -1,4 +1,4 @@
-"""A backend's C++ kernels, as the library that samesight/native.py loads."""
+"""A backend's C++ kernels, as the library that samesight/base/native.py loads."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 

@@ -3,39 +3,33 @@ load("//tools/bazel:defs.bzl", "benchmark")
 load(":datasets/dataset_tests.bzl", "dataset_tests")
 load(":format_tests.bzl", "format_tests")
 load(":gate/gate_tests.bzl", "gate_tests")
-load(":mixing/repair_tests.bzl", "repair_tests")
 load(":model_tests.bzl", "model_tests")
+load(":repair_tests.bzl", "repair_tests")
+load(":stack.bzl", "stack")
 load(":verdict_tests.bzl", "verdict_tests")
+
+# `samesight` and `samesight.plugin`, which import each of their names when it is first used.
+py_library(
+    name = "entry",
+    srcs = ["__init__.py"],
+    deps = ["//tools:import_root"],
+)
+
+stack()
+
+# For code that takes only errors, files, limits and the cache from `samesight.plugin`.
+alias(
+    name = "light",
+    actual = ":base_layer",
+    visibility = ["//visibility:public"],
+)
 
 # The harness with its light dependencies. A target that runs models adds its frameworks.
 py_library(
     name = "samesight",
-    srcs = glob(
-        ["**/*.py"],
-        exclude = [
-            "**/*_test.py",
-            "benchmarks/**",
-            "conftest.py",
-            "mixing/benchmarks/**",
-            "mixing/fixtures/**",
-            "testing/**",
-        ],
-    ),
-    data = glob(["reports/page.*"]),
+    srcs = ["__main__.py"],
     visibility = ["//visibility:public"],
-    deps = [
-        "//tools:import_root",
-        "@pypi//filelock",
-        "@pypi//fsspec",
-        "@pypi//numpy",
-        "@pypi//pillow",
-        "@pypi//platformdirs",
-        "@pypi//psutil",
-        "@pypi//pycocotools",
-        "@pypi//pyyaml",
-        "@pypi//scipy",
-        "@pypi//tqdm",
-    ],
+    deps = [":cli_layer"],
 )
 
 # What the `all` extra installs, but for Ray. Detectron2 models also need //detectors.

@@ -3,14 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from samesight import telemetry as _telemetry
+from samesight.base import telemetry as _telemetry
 
 __version__ = "0.1.0"
 _telemetry.switch_off()
 
 # Names are imported when first used, so that `import samesight` and `samesight --help` stay instant.
 _HOMES = {
-    "assert_piece": "layers.finding",
+    "assert_piece": "diagnosis.layers.finding",
     "assert_same": "commands.compare",
     "bench": "commands.bench",
     "check": "commands.check",
@@ -23,16 +23,16 @@ _HOMES = {
     "run": "commands.run",
     "load_image": "inputs.images",
     "load_labels": "inputs.labels",
-    "load_results": "results.store",
+    "load_results": "tasks.store",
     "write_reports": "reports.writing",
-    "Cause": "verdict.types",
-    "Classes": "results.types",
-    "Detections": "results.types",
-    "Results": "results.types",
-    "SegmentationMap": "results.types",
-    "Tensors": "results.types",
-    "SamesightError": "errors",
-    "Verdict": "verdict.types",
+    "Cause": "core.findings",
+    "Classes": "tasks.classes.result",
+    "Detections": "tasks.detections.result",
+    "Results": "core.results",
+    "SegmentationMap": "tasks.segmentation.result",
+    "Tensors": "tasks.tensors.result",
+    "SamesightError": "base.errors",
+    "Verdict": "core.verdict",
 }
 
 __all__ = [
@@ -62,6 +62,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from samesight.base.errors import SamesightError
     from samesight.commands.bench import bench
     from samesight.commands.check import check
     from samesight.commands.compare import assert_same, compare
@@ -71,14 +72,18 @@ if TYPE_CHECKING:
     from samesight.commands.explain import explain
     from samesight.commands.repair import repair
     from samesight.commands.run import run
-    from samesight.errors import SamesightError
+    from samesight.core.findings import Cause
+    from samesight.core.results import Results
+    from samesight.core.verdict import Verdict
+    from samesight.diagnosis.layers.finding import assert_piece
     from samesight.inputs.images import load_image
     from samesight.inputs.labels import load_labels
-    from samesight.layers.finding import assert_piece
     from samesight.reports.writing import write_reports
-    from samesight.results.store import load_results
-    from samesight.results.types import Classes, Detections, Results, SegmentationMap, Tensors
-    from samesight.verdict.types import Cause, Verdict
+    from samesight.tasks.classes.result import Classes
+    from samesight.tasks.detections.result import Detections
+    from samesight.tasks.segmentation.result import SegmentationMap
+    from samesight.tasks.store import load_results
+    from samesight.tasks.tensors.result import Tensors
 
 
 def __getattr__(name: str) -> Any:

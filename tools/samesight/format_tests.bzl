@@ -14,9 +14,9 @@ def format_tests(name = "formats"):
     deps = [":samesight", ":testing", "@pypi//numpy", "@pypi//pillow"]
     device_test(
         name = name + "_test",
-        srcs = ["errors_test.py", "files_test.py", "native_test.py"] + native.glob(
-            ["inputs/*_test.py", "results/*_test.py"],
-            exclude = [_PUBLIC],
+        srcs = native.glob(
+            ["base/*_test.py", "core/*_test.py", "inputs/*_test.py", "tasks/*_test.py", "tasks/detections/*_test.py"],
+            exclude = [_PUBLIC, "base/telemetry_test.py", "base/urls_test.py"],
         ),
         data = native.glob(["testing/version_1/*"]) + ["//tools/bazel:kernels.bzl"],
         deps = deps + ["@pypi//pycocotools"],

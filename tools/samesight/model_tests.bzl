@@ -24,14 +24,7 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "decoding_test",
         size = "small",
-        srcs = native.glob(["decoders/*_test.py"]) + [
-            "models/config_test.py",
-            "models/geometry_test.py",
-            "models/preprocess_test.py",
-            "models/settings_test.py",
-            "pipeline_test.py",
-            "registry_test.py",
-        ],
+        srcs = native.glob(["decoders/*_test.py", "sides/*_test.py"]),
         deps = [":testing"],
     )
 
@@ -39,10 +32,10 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "onnx_test",
         srcs = [
+            "base/telemetry_test.py",
             "commands/run_test.py",
             "models/onnx_file_test.py",
             "runners/winograd_test.py",
-            "telemetry_test.py",
         ],
         deps = [
             ":testing",
@@ -66,7 +59,7 @@ def model_tests(name = "model_tests"):
 
     device_test(
         name = "layers_test",
-        srcs = native.glob(["layers/*_test.py"]),
+        srcs = native.glob(["diagnosis/layers/*_test.py"]),
         deps = _FRAMEWORKS,
     )
 
@@ -102,7 +95,7 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "runners_long_test",
         timeout = "eternal",
-        srcs = _BUILDING + _REAL_ARCHITECTURES + ["commands/bench_test.py", "layers/finding_test.py"],
+        srcs = _BUILDING + _REAL_ARCHITECTURES + ["commands/bench_test.py", "diagnosis/layers/finding_test.py"],
         devices = _BOTH,
         manual = True,
         deps = _FRAMEWORKS,

@@ -3,7 +3,8 @@
 load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
-_REAL_CAUSES = "causes/recorded_test.py"
+_ON_REAL_RESULTS = ["diagnosis/causes/recorded_test.py", "tasks/detections/judging/real_results_test.py"]
+_SAMPLING = "diagnosis/causes/sampling_test.py"
 
 # buildifier: disable=unnamed-macro
 def verdict_tests():
@@ -66,15 +67,15 @@ def verdict_tests():
     )
     device_test(
         name = "scale_test",
-        srcs = ["benchmarks/scale_test.py", "causes/sampling_test.py"],
+        srcs = ["benchmarks/scale_test.py", _SAMPLING],
         deps = [":scale"],
     )
     device_test(
         name = "causes_test",
-        srcs = native.glob(["causes/*_test.py"], exclude = [_REAL_CAUSES, "causes/sampling_test.py"]) + [
-            "accuracy/measuring_test.py",
-            "commands/explain_test.py",
-        ],
+        srcs = ["commands/explain_test.py"] + native.glob(
+            ["diagnosis/causes/*_test.py", "tasks/detections/accuracy/*_test.py", "tasks/detections/causes/*_test.py"],
+            exclude = _ON_REAL_RESULTS + [_SAMPLING],
+        ),
         deps = [
             ":fault_suite",
             ":testing",
@@ -86,12 +87,15 @@ def verdict_tests():
     )
     device_test(
         name = "verdict_test",
-        srcs = native.glob(["verdict/*_test.py"], exclude = ["verdict/real_results_test.py"]) + ["benchmarks/rates_test.py"],
+        srcs = ["benchmarks/rates_test.py"] + native.glob(
+            ["tasks/*/weighing_test.py", "tasks/detections/judging/*_test.py"],
+            exclude = _ON_REAL_RESULTS,
+        ),
         deps = [":fault_suite", ":testing"],
     )
     device_test(
         name = "real_results_test",
-        srcs = ["verdict/real_results_test.py", _REAL_CAUSES],
+        srcs = _ON_REAL_RESULTS,
         needs = ["public_data"],
         deps = [":rates"],
     )

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.hardware import cpu_name, default_threads
+from samesight.core.arrays import Array
+from samesight.core.words import duration, table
 from samesight.inputs.photographs import photographs
-from samesight.reports.terminal import duration, table
-from samesight.results.types import Array
-from samesight.runners.hardware import cpu_name, default_threads
 from testkit.inputs import model_folder
 from testkit.peers import with_packages
 from trt import Predictor, image_to_nchw

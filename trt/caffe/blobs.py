@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from samesight.errors import SamesightError, located
-from samesight.limits import MAX_MESSAGE_BYTES
+from samesight.base.errors import SamesightError, located
+from samesight.base.limits import MAX_MESSAGE_BYTES
 from trt.caffe.schema import Net, PackedBlob
 from trt.importing.files import is_text, read_model_file
 from trt.importing.schema import text

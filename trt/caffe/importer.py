@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from samesight.errors import SamesightError, explained, located
+from samesight.base.errors import SamesightError, explained, located
 from trt.caffe.blobs import read_caffemodel
 from trt.caffe.layers.call import Call
 from trt.caffe.layers.table import HARMLESS_FIELDS, LAYERS

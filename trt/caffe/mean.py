@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from samesight.errors import SamesightError, explained, located
-from samesight.limits import MAX_MEAN_BYTES
+from samesight.base.errors import SamesightError, explained, located
+from samesight.base.limits import MAX_MEAN_BYTES
 from trt.caffe.blobs import blob_array
 from trt.caffe.schema import Blob
 from trt.importing.files import read_model_file

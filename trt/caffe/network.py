@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from samesight.errors import SamesightError, located
-from samesight.limits import MAX_PROTOTXT_BYTES
+from samesight.base.errors import SamesightError, located
+from samesight.base.limits import MAX_PROTOTXT_BYTES
 from trt.caffe.inputs import data_layer_shapes, header_shapes
 from trt.caffe.prototxt import Block, count_blocks, parse_prototxt
 from trt.importing.files import is_text, read_model_file

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 
 Parsed = TypeVar("Parsed")
 

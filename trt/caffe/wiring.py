@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samesight.errors import SamesightError, located
+from samesight.base.errors import SamesightError, located
 from trt.caffe.network import Layer, Network
 from trt.importing.names import unknown_name
 

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from samesight.runners import cache
+from samesight.base import cache
 
 _DIGEST_BYTES = 32
 

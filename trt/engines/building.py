@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from samesight.errors import SamesightError, brief
-from samesight.runners import cache
+from samesight.base import cache
+from samesight.base.errors import SamesightError, brief
 from trt.engines.blobs import read_blob, write_blob
 from trt.engines.library import Library
 from trt.engines.progress import monitor

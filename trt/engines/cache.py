@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from samesight.errors import explained
-from samesight.runners import cache
+from samesight.base import cache
+from samesight.base.errors import explained
 from trt.engines.building import Options, build_engine
 from trt.engines.library import library
 from trt.graphs.preparing import Recipe, prepared

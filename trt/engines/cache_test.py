@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from samesight import SamesightError
-from samesight.runners import cache
+from samesight.base import cache
 from samesight.testing.toy_onnx import write_onnx
 from trt import Predictor
 from trt.engines import library

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, located
-from samesight.files import read_bytes
-from samesight.limits import MAX_ENGINE_BYTES
+from samesight.base.errors import SamesightError, located
+from samesight.base.files import read_bytes
+from samesight.base.limits import MAX_ENGINE_BYTES
 from trt.engines.library import library
 from trt.runtime import cuda
 from trt.runtime.gpu import GpuSession

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, brief, explained, install_hint, require
+from samesight.base.errors import SamesightError, brief, explained, install_hint, require
 from trt.runtime import cuda
 
 _log = logging.getLogger("samesight")

@@ -10,10 +10,10 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from samesight.errors import SamesightError, explained
-from samesight.mixing.plan import Plan
+from samesight.base.errors import SamesightError, explained
+from samesight.core.arrays import Array
+from samesight.core.plan import Plan
 from samesight.models.onnx_file import DETECTOR_CONFIG
-from samesight.results.types import Array
 from trt.graphs.detector import without_plugins
 from trt.graphs.editing import is_float_product, layer_name
 from trt.graphs.halving import halve, halved_nodes

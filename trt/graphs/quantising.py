@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from samesight.errors import SamesightError
-from samesight.mixing.plan import Plan
-from samesight.results.types import Array
+from samesight.base.errors import SamesightError
+from samesight.core.arrays import Array
+from samesight.core.plan import Plan
 from trt.graphs.editing import append, constant, is_float_product, known, layer_name, operand
 from trt.runtime.cpu import cpu_session
 

@@ -7,8 +7,8 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from samesight.errors import SamesightError, explained
-from samesight.limits import MAX_MESSAGE_BYTES, check_model_sizes
+from samesight.base.errors import SamesightError, explained
+from samesight.base.limits import MAX_MESSAGE_BYTES, check_model_sizes
 from trt.importing.names import unknown_name
 from trt.nodes import Node
 

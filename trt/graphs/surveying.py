@@ -11,9 +11,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from samesight.mixing.plan import Layer
-from samesight.mixing.tally import Tally, for_errors
-from samesight.results.types import Array
+from samesight.core.arrays import Array
+from samesight.core.plan import Layer
+from samesight.core.ranges import Tally, for_errors
 from trt.graphs.editing import append, is_float_product, layer_name, operand
 from trt.graphs.halving import halved_nodes
 from trt.graphs.preparing import HALVES, normalised

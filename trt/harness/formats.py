@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, require
-from samesight.files import StrPath
+from samesight.base import cache
+from samesight.base.errors import SamesightError, require
+from samesight.base.files import StrPath
+from samesight.core.arrays import Array
+from samesight.inputs.settings import Size
 from samesight.models import onnx_file
-from samesight.models.settings import Size
 from samesight.models.types import Input, OnnxGraph, Source
-from samesight.results.types import Array
-from samesight.runners import cache
 from trt.nodes import Node
 
 PRECISION_KEY = "samesight.precision"

@@ -4,7 +4,7 @@ import pytest
 
 import samesight
 from samesight.commands.repair import repair
-from samesight.mixing.fixtures.seeded import SIDE, write_classifier
+from samesight.testing.seeded_onnx import SIDE, write_classifier
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_onnx import write_onnx
 from trt.graphs.surveying import survey_file
@@ -46,8 +46,8 @@ def test_tensorrt_is_repaired_and_builds_an_engine_for_each_plan(stand_in, image
 @pytest.mark.parametrize(("precision", "fault"), [("fp16", {"gain": 2**14}), ("int8", {"outlier": 3000})])
 def test_tensorrt_itself_builds_the_typed_graph(images, tmp_path, precision, fault):
     model = write_classifier(tmp_path / "m.onnx", **fault)
-    assert repair(model, images, on=f"onnxruntime:{precision}", out=tmp_path / "mended.onnx").plan.kept
-    onnx.checker.check_model(tmp_path / "mended.onnx", full_check=True)
-    samesight.convert(tmp_path / "mended.onnx", out=tmp_path / "a.engine", device="cpu")
-    samesight.convert(model, out=tmp_path / "b.engine", device="cpu", plan=tmp_path / "mended.plan.json")
+    assert repair(model, images, on=f"onnxruntime:{precision}", out=tmp_path / "fixed.onnx").plan.kept
+    onnx.checker.check_model(tmp_path / "fixed.onnx", full_check=True)
+    samesight.convert(tmp_path / "fixed.onnx", out=tmp_path / "a.engine", device="cpu")
+    samesight.convert(model, out=tmp_path / "b.engine", device="cpu", plan=tmp_path / "fixed.plan.json")
     assert (tmp_path / "a.engine").read_bytes()[1:4] == (tmp_path / "b.engine").read_bytes()[1:4] == b"trt"

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, require
-from samesight.mixing.plan import LOW_PRECISIONS, Plan
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array
+from samesight.core.plan import LOW_PRECISIONS, Plan
 from samesight.models.types import Graph, OnnxGraph, TorchGraph
-from samesight.results.types import Array
 from samesight.runners.base import PRECISIONS, Target
 from samesight.runners.onnx_based import OnnxBased
 from trt.engines.library import library

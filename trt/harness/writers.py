@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
+from samesight.base import hardware
+from samesight.base.errors import SamesightError, explained, require
 from samesight.commands.convert import Conversion, Written
-from samesight.errors import SamesightError, explained, require
+from samesight.core.arrays import Array
+from samesight.inputs.preprocess import preprocess
 from samesight.models import embedded
 from samesight.models.onnx_file import DETECTOR_CONFIG, OWN_SETTINGS
-from samesight.models.preprocess import preprocess
-from samesight.results.types import Array
-from samesight.runners import hardware
 from samesight.runners.base import Target
 from samesight.runners.choice import runner_class
 from samesight.runners.onnx_based import OnnxBased

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import onnx
 
-from samesight.errors import SamesightError, explained, located
+from samesight.base.errors import SamesightError, explained, located
 from trt.importing.export import to_onnx
 from trt.importing.names import unknown_name
 from trt.importing.values import BATCH, Shape, Value, checked_shape, is_free

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import onnx
 from onnx import helper, numpy_helper
 
-from samesight.errors import SamesightError, explained
-from samesight.limits import MAX_MESSAGE_BYTES
+from samesight.base.errors import SamesightError, explained
+from samesight.base.limits import MAX_MESSAGE_BYTES
 from trt.importing.folding import fold_channel_scales
 from trt.importing.values import BATCH, Shape, Value, in_dependency_order
 

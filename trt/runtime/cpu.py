@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from samesight.errors import explained, require
-from samesight.results.types import Array
+from samesight.base.errors import explained, require
+from samesight.core.arrays import Array
 
 _FATAL_ONLY = 4
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from samesight.errors import SamesightError, require
-from samesight.results.types import Array
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array
 
 
 def runtime() -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.errors import SamesightError, explained
+from samesight.base.errors import SamesightError, explained
 from trt.runtime.cuda import DeviceMemory
 
 _CUDA, _CUDA_MANAGED = 2, 13

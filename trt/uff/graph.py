@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from samesight.errors import SamesightError
-from samesight.limits import MAX_MESSAGE_BYTES
+from samesight.base.errors import SamesightError
+from samesight.base.limits import MAX_MESSAGE_BYTES
 from trt.importing.files import is_text, read_model_file
 from trt.importing.schema import text
 from trt.uff.schema import INCREMENT, MetaGraph

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from samesight.errors import SamesightError, explained, located
+from samesight.base.errors import SamesightError, explained, located
 from trt.importing.batch import build_model, settle_shapes
 from trt.importing.names import unknown_name, unsupported
 from trt.importing.values import Value, constant, in_dependency_order, require_fixed

@@ -20,9 +20,9 @@ from samesight.benchmarks.cause_scores import Attempt, in_preprocessing, in_resu
 from samesight.benchmarks.known_faults import Fault
 from samesight.benchmarks.recordings import Recordings
 from samesight.commands.run import run
-from samesight.reports.terminal import table
-from samesight.results.store import save_results
-from samesight.results.types import Results
+from samesight.core.results import Results
+from samesight.core.words import table
+from samesight.tasks.store import save_results
 from testkit.inputs import declared_folder, model_folder
 
 _IMAGES, _PAIRS = 24, 12

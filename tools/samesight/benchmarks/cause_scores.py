@@ -11,9 +11,11 @@ from samesight.benchmarks.known_faults import IN_DETECTIONS, IN_MASKS, Fault
 from samesight.commands.check import check
 from samesight.commands.compare import compare
 from samesight.commands.run import run
-from samesight.results.coco import from_coco, to_coco
-from samesight.results.types import Detections, Results
-from samesight.verdict.types import Status, Verdict
+from samesight.core.findings import Status
+from samesight.core.results import Results
+from samesight.core.verdict import Verdict
+from samesight.tasks.detections.coco import from_coco, to_coco
+from samesight.tasks.detections.result import Detections
 
 
 class Attempt(NamedTuple):

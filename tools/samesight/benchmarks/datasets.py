@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 
 import samesight
+from samesight.base.files import MEGABYTE
 from samesight.benchmarks.command import measured
-from samesight.files import MEGABYTE
-from samesight.reports.terminal import duration, table
+from samesight.core.words import duration, table
 from samesight.testing.toy_cluster import two_nodes
 from samesight.testing.toy_images import write_many
 from samesight.testing.toy_onnx import grid_detector

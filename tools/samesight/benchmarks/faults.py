@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from samesight.results import masks
-from samesight.results.boxes import centres, sizes
-from samesight.results.types import Array, Classes, Detections, Results, SegmentationMap, Tensors
-from samesight.verdict.tolerances import CONFIDENT_SCORE
+from samesight.core.arrays import Array
+from samesight.core.results import Results
+from samesight.core.tolerances import CONFIDENT_SCORE
+from samesight.tasks.classes.result import Classes
+from samesight.tasks.detections import masks
+from samesight.tasks.detections.boxes import centres, sizes
+from samesight.tasks.detections.result import Detections
+from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.tensors.result import Tensors
 
 Change = Callable[[Results], Results]
 

@@ -8,9 +8,13 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from samesight.results.coco import to_coco
-from samesight.results.types import Array, Classes, Detections, Result, Results, SegmentationMap
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.arrays import Array
+from samesight.core.results import Result, Results
+from samesight.core.task import task_of
+from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.tasks.classes.result import Classes
+from samesight.tasks.detections.coco import to_coco
+from samesight.tasks.detections.result import Detections
 
 # What people loosen it to for half precision.
 _TOLERANCE = 0.01
@@ -32,7 +36,7 @@ def _sorted(result: Result) -> list[Array]:
         return [result.boxes[rows], result.scores[rows], np.eye(_MOST_CLASSES)[result.classes[rows]]]
     if isinstance(result, Classes):
         return [result.probabilities]
-    return [result.classes] if isinstance(result, SegmentationMap) else list(result.arrays.values())
+    return list(task_of(result.kind).to_arrays(result)[0].values())
 
 
 class MapGate:

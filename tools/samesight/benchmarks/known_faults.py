@@ -11,9 +11,12 @@ from scipy.special import logit
 
 from samesight.benchmarks import faults
 from samesight.benchmarks.faults import Change, boxes, each_image, edited, in_portraits, scores, taken
-from samesight.results import masks
-from samesight.results.boxes import as_bboxes, centres, iou, sizes
-from samesight.results.types import Array, Classes, Detections, Results
+from samesight.core.arrays import Array
+from samesight.core.results import Results
+from samesight.tasks.classes.result import Classes
+from samesight.tasks.detections import masks
+from samesight.tasks.detections.boxes import as_bboxes, centres, iou, sizes
+from samesight.tasks.detections.result import Detections
 
 _GAPS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 _COCO_IDS = np.array([n for n in range(1, 200) if n not in _GAPS])

@@ -14,12 +14,12 @@ import samesight
 from detectors.benchmarks.trained import add_public_data, trained
 from edgetpu.conversion.coral import packed, unpacked
 from edgetpu.harness.layers import TfliteNetwork
-from samesight.layers.finding import find_layer
-from samesight.layers.types import Trail
+from samesight.core.trail import Trail
+from samesight.core.words import table
+from samesight.diagnosis.layers.finding import find_layer
 from samesight.models.loading import load_model, load_pair
-from samesight.pipeline import Pipeline
-from samesight.reports.terminal import table
 from samesight.runners.choice import named_target
+from samesight.sides.pipeline import Pipeline
 from testkit.inputs import model_folder
 
 _SSD = "data/coral/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite"

@@ -8,12 +8,14 @@ import torch
 import transformers
 from PIL import Image
 
-from samesight.results.ids import ImageId
-from samesight.results.types import RECORDED_FROM, Array, Detections, Results
+from samesight.base.quiet import quiet
+from samesight.core.arrays import Array
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
 from samesight.runners.base import Target
 from samesight.runners.onnx_export import INPUT
-from samesight.runners.quiet import quiet
 from samesight.runners.torch_support import as_arrays, autocast, configured, on_device
+from samesight.tasks.detections.result import RECORDED_FROM, Detections
 
 Bare = Callable[[Array], Mapping[str, Array]]
 

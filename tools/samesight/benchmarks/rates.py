@@ -8,10 +8,11 @@ import numpy as np
 
 from samesight.benchmarks.faults import Change
 from samesight.benchmarks.recordings import Recordings
-from samesight.results.ids import ImageId
-from samesight.results.types import Detections, Results
-from samesight.verdict.judge import judge
-from samesight.verdict.types import Status
+from samesight.core.findings import Status
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.judge import judge
+from samesight.tasks.detections.result import Detections
 
 IMAGES = 20
 Gate = Callable[[Results, Results], bool]

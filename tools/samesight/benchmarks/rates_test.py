@@ -7,7 +7,7 @@ import pytest
 from samesight.benchmarks import faults, gates
 from samesight.benchmarks.rates import error_rates
 from samesight.benchmarks.recordings import Recordings
-from samesight.results.coco import to_coco
+from samesight.tasks.detections.coco import to_coco
 from samesight.testing.scenes import detect
 
 

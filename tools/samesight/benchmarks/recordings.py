@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from samesight.base import hardware
 from samesight.commands.run import run
-from samesight.results.store import load_results
-from samesight.results.types import Results
-from samesight.runners import hardware
+from samesight.core.results import Results
+from samesight.tasks.store import load_results
 
 
 class Recordings(NamedTuple):

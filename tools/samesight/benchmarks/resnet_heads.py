@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from samesight.runners.quiet import quiet
+from samesight.base.quiet import quiet
 
 SETTINGS = {"size": 320, "resize": "stretch", "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 _MAP_CLASSES = 20

@@ -16,13 +16,14 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from samesight.base.files import MEGABYTE
 from samesight.benchmarks import scale_limits, scale_sets
 from samesight.benchmarks.command import Run, measured
 from samesight.benchmarks.scale_sets import Port
-from samesight.files import MEGABYTE
-from samesight.reports.terminal import table
-from samesight.results.store import save_results, sidecar_path
-from samesight.results.types import Results
+from samesight.core.result_file import sidecar_path
+from samesight.core.results import Results
+from samesight.core.words import table
+from samesight.tasks.store import save_results
 
 _MOST_BYTES = 2_000_000_000
 _SET_SECONDS, _CROWD_SECONDS, _REFUSAL_SECONDS, _MOST_GROWTH = 20, 2, 2, 12

@@ -11,7 +11,7 @@ import onnx
 import onnx.parser
 from PIL import Image
 
-from samesight.files import MEGABYTE
+from samesight.base.files import MEGABYTE
 
 Writer = Callable[[Path], object]
 _DEEP = 100_000

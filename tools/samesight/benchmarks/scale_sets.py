@@ -9,9 +9,11 @@ from pycocotools import mask as coco_mask
 from scipy.special import expit, logit
 
 from samesight.benchmarks import faults
-from samesight.results.boxes import centres, from_centres, sizes
-from samesight.results.ids import ImageId
-from samesight.results.types import Array, Detections, ImageInfo, Results
+from samesight.core.arrays import Array
+from samesight.core.ids import ImageId
+from samesight.core.results import ImageInfo, Results
+from samesight.tasks.detections.boxes import centres, from_centres, sizes
+from samesight.tasks.detections.result import Detections
 
 _CLASSES = 80
 _VIEWS = 5

@@ -16,22 +16,24 @@ from pathlib import Path
 
 import numpy as np
 
+from samesight.base import hardware
 from samesight.benchmarks.peers import Bare, bare_library, through_transformers
+from samesight.core.arrays import Array
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.words import duration, table
 from samesight.decoders.choice import decode
+from samesight.inputs.geometry import Placement
 from samesight.inputs.images import find_images, open_image
 from samesight.inputs.photographs import photographs
-from samesight.models.geometry import Placement
+from samesight.inputs.preprocess import preprocess
+from samesight.judge import judge
 from samesight.models.loading import load_model
-from samesight.models.preprocess import preprocess
 from samesight.models.types import Model, TorchGraph
-from samesight.pipeline import Pipeline
-from samesight.reports.terminal import duration, table
-from samesight.results.ids import ImageId
-from samesight.results.store import save_results
-from samesight.results.types import Array, Detections, Results
-from samesight.runners import hardware
 from samesight.runners.choice import named_target
-from samesight.verdict.judge import judge
+from samesight.sides.pipeline import Pipeline
+from samesight.tasks.detections.result import Detections
+from samesight.tasks.store import save_results
 from testkit.inputs import model_folder
 
 _PEER = "transformers"

@@ -14,7 +14,7 @@ import numpy as np
 
 from samesight.benchmarks import faults, gates, recordings, resnet_heads
 from samesight.benchmarks.rates import IMAGES, Gate, Rate, error_rates
-from samesight.reports.terminal import table
+from samesight.core.words import table
 from testkit.inputs import declared_folder, model_folder
 
 _MOST_WRONG = 0.02

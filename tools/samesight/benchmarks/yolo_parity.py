@@ -18,12 +18,13 @@ from platformdirs import user_cache_path
 from scipy.optimize import linear_sum_assignment
 
 import samesight
+from samesight.core.arrays import Array
+from samesight.core.words import table
 from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs
-from samesight.reports.terminal import table
-from samesight.results import masks
-from samesight.results.boxes import bounds
-from samesight.results.types import Array, Detections
+from samesight.tasks.detections import masks
+from samesight.tasks.detections.boxes import bounds
+from samesight.tasks.detections.result import Detections
 
 # Their other dependencies are in the lock, or are needed only for training and plots.
 _PACKAGES = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")

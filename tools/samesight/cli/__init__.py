@@ -6,8 +6,8 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from samesight.base.errors import SamesightError
 from samesight.cli.arguments import parse
-from samesight.errors import SamesightError
 
 COULD_NOT_TELL = 2
 _INTERRUPTED = 130
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parse(argv)
     # Only now, so that --help and mistyped flags answer at once.
     from samesight.cli.handlers import HANDLERS
-    from samesight.reports.terminal import printable
+    from samesight.core.words import printable
 
     log, handler = logging.getLogger("samesight"), logging.StreamHandler()
     log.addHandler(handler)

@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from samesight import __version__
-from samesight.models.settings import Settings
+from samesight.inputs.settings import Settings
 
 _EXIT_STATUS = "Exit status: 0 same, 1 different, 2 could not tell."
 _ON = (

@@ -6,7 +6,7 @@ import pytest
 
 import samesight
 from samesight.cli.arguments import parse
-from samesight.models.settings import Settings
+from samesight.inputs.settings import Settings
 
 COMMANDS = ("demo", "run", "check", "compare", "explain", "repair", "bench", "convert", "doctor")
 FOR_THE_SHELL = {"help", "quiet", "json", "junit", "html", "images"}

@@ -6,21 +6,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import samesight
-from samesight.errors import SamesightError, brief
-from samesight.files import check_writable, is_stream
-from samesight.inputs.anywhere import find_anywhere
+from samesight.base.errors import SamesightError, brief
+from samesight.base.files import check_writable, is_stream
+from samesight.base.urls import is_url, without_secrets
+from samesight.core.ids import IMAGE_SUFFIXES
+from samesight.core.results import Results
+from samesight.core.task import task_of
+from samesight.core.verdict import Verdict
+from samesight.core.words import count_of, duration, printable
 from samesight.inputs.images import Images
-from samesight.reports.terminal import duration, printable
+from samesight.inputs.sources import find_anywhere
 from samesight.reports.writing import leave_for_bazel, write_bench_reports, write_reports
-from samesight.results.ids import IMAGE_SUFFIXES
-from samesight.results.types import Classes, Detections, Results, SegmentationMap
-from samesight.urls import is_url, without_secrets
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
-from samesight.verdict.types import Verdict
-from samesight.verdict.words import class_name, count_of
 
 Options = dict[str, Any]
 _REPORTS = ("json", "junit", "html")
@@ -152,21 +149,7 @@ def _run(options: Options) -> int:
 
 def _listing(results: Results) -> Iterator[str]:
     for key, result in results.by_image.items():
-        if isinstance(result, Detections):
-            shown = ~(result.scores < DEFAULT_MIN_SCORE)
-            scored = list(zip(result.classes[shown].tolist(), result.scores[shown].tolist(), strict=True))
-        elif isinstance(result, Classes):
-            scored = result.top(3)
-        elif isinstance(result, SegmentationMap):
-            labels, counts = np.unique(result.classes, return_counts=True)
-            scored = list(zip(labels.tolist(), (counts / counts.sum()).tolist(), strict=True))
-        else:
-            yield f"{key}: " + ", ".join(
-                f"{name} {list(values.shape)}" for name, values in result.arrays.items()
-            )
-            continue
-        seen = "; ".join(f"{class_name(results.labels, label)} {score:.2f}" for label, score in scored)
-        yield f"{key}: {seen or 'nothing'}"
+        yield f"{key}: {task_of(result.kind).describe(result, results.labels)}"
 
 
 def _repair(options: Options) -> int:

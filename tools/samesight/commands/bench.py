@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import MEGABYTE, StrPath, check_writable
+from samesight.commands.baseline import Baseline, conditions_of, read_baseline, write_baseline
 from samesight.commands.bench_worker import Job, Measured
 from samesight.commands.check import timed
-from samesight.errors import SamesightError, explained
-from samesight.files import MEGABYTE, StrPath, check_writable
-from samesight.gate.baseline import Baseline, conditions_of, read_baseline, write_baseline
-from samesight.gate.slowdown import (
+from samesight.commands.slowdown import (
     DEFAULT_MAX_SLOWDOWN,
     REPEATS,
     Speed,
@@ -27,12 +27,14 @@ from samesight.gate.slowdown import (
     seconds_per_image,
     weigh_speed,
 )
-from samesight.gate.subject import Subject
+from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.verdict import Verdict
+from samesight.core.words import duration, table
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.photographs import photographs
+from samesight.judge import check_min_score, judge
 from samesight.models.loading import load_model
 from samesight.models.types import Model
-from samesight.reports.terminal import duration, table
 from samesight.runners.base import Target
 from samesight.runners.choice import (
     asks_for_fp32,
@@ -43,9 +45,7 @@ from samesight.runners.choice import (
     target_for,
     with_streams,
 )
-from samesight.verdict.judge import check_min_score, judge
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
-from samesight.verdict.types import Verdict
+from samesight.sides.subject import Subject
 
 _log = logging.getLogger("samesight")
 DEFAULT_RUNS = 20

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_onnx import channel_classifier, write_onnx
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from samesight.errors import SamesightError, explained
-from samesight.files import StrPath
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import StrPath
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
 from samesight.models.loading import load_model
-from samesight.pipeline import Pipeline
-from samesight.results.ids import ImageId
-from samesight.results.types import Results
 from samesight.runners.base import Target
+from samesight.sides.pipeline import Pipeline
 
 _SAMPLE_S = 0.02
 

@@ -8,29 +8,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from samesight.accuracy.annotations import read_annotations
-from samesight.accuracy.measuring import with_accuracy
-from samesight.causes.preprocessing import with_causes_by_running
-from samesight.causes.reruns import Reruns
-from samesight.causes.search import with_causes
-from samesight.datasets.jobs import Job
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath
+from samesight.base.limits import check_model_sizes
+from samesight.core.findings import Status
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.tolerances import DEFAULT_MIN_SCORE, coarsest
+from samesight.core.verdict import Verdict
 from samesight.datasets.journal import Journal
 from samesight.datasets.parts import Weigh, in_memory, judge_in_parts
-from samesight.datasets.recording import LocalWorker, record
-from samesight.errors import SamesightError
-from samesight.files import StrPath
-from samesight.inputs.anywhere import LocalCopies, find_anywhere, sources_of
+from samesight.datasets.running import LocalWorker, record
+from samesight.diagnosis.causes.preprocessing import with_causes_by_running
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.search import with_causes
+from samesight.diagnosis.layers.finding import check_saveable, with_trail
 from samesight.inputs.images import ImageFile, Images
-from samesight.layers.finding import check_saveable, with_trail
-from samesight.limits import check_model_sizes
-from samesight.pipeline import Pipeline
-from samesight.results.ids import ImageId
-from samesight.results.store import load_results, names_results
-from samesight.results.types import Results
+from samesight.inputs.sources import LocalCopies, find_anywhere, sources_of
+from samesight.judge import check_min_score, judge
 from samesight.runners.choice import check_choice
-from samesight.verdict.judge import check_min_score, judge
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE, coarsest
-from samesight.verdict.types import Status, Verdict
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.side import Job
+from samesight.tasks.detections.accuracy.annotations import read_annotations
+from samesight.tasks.detections.accuracy.measuring import with_accuracy
+from samesight.tasks.store import load_results, names_results
 
 _ONLY_HERE = (
     "Preprocessing and layers are not tried on Ray. Run `explain` on some of the worst images without --ray."

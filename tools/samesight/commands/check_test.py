@@ -5,7 +5,7 @@ import torch
 
 import samesight
 from samesight.cli import main
-from samesight.results.coco import to_coco
+from samesight.tasks.detections.coco import to_coco
 from samesight.testing import toy_yolo
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_models import Queries

@@ -3,17 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from samesight.accuracy.annotations import read_annotations
-from samesight.accuracy.measuring import with_accuracy
-from samesight.collector import collector_paused
-from samesight.files import StrPath
-from samesight.limits import check_size
+from samesight.base.collector import collector_paused
+from samesight.base.files import StrPath
+from samesight.base.limits import MAX_RESULTS_BYTES, check_size
+from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.verdict import Verdict
+from samesight.judge import judge
 from samesight.reports.writing import leave_for_bazel
-from samesight.results.coercion import as_results
-from samesight.results.store import MAX_RESULTS_BYTES
-from samesight.verdict.judge import judge
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
-from samesight.verdict.types import Verdict
+from samesight.tasks.coercion import as_results
+from samesight.tasks.detections.accuracy.annotations import read_annotations
+from samesight.tasks.detections.accuracy.measuring import with_accuracy
 
 
 @collector_paused()
@@ -56,7 +55,7 @@ def compare(
     if verdict.same or not causes:
         return verdict
     # Only now, so that "same" does not wait for it.
-    from samesight.causes.search import with_causes
+    from samesight.diagnosis.causes.search import with_causes
 
     return with_causes(verdict, boxes_only)
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from samesight import registry
-from samesight.errors import SamesightError
-from samesight.files import StrPath, check_writable, write_files
+from samesight.base import registry
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath, check_writable, write_files
+from samesight.core.arrays import Array
+from samesight.core.plan import Plan, read_plan
 from samesight.inputs.images import Images, find_images, open_image
-from samesight.mixing.plan import Plan, read_plan
+from samesight.inputs.preprocess import preprocess
 from samesight.models.loading import load_model
-from samesight.models.preprocess import preprocess
 from samesight.models.types import Model
-from samesight.pipeline import for_calibration
-from samesight.results.types import Array
 from samesight.runners.choice import check_in_fp32, known_precision
+from samesight.sides.pipeline import for_calibration
 
 _log = logging.getLogger("samesight")
 

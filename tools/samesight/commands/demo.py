@@ -5,18 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from samesight.causes.preprocessing import with_causes_by_running
-from samesight.causes.reruns import Reruns
+from samesight.base.files import StrPath, check_writable, write_files
 from samesight.commands.check import timed
-from samesight.files import StrPath, check_writable, write_files
+from samesight.core.findings import Status
+from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.preprocessing import with_causes_by_running
+from samesight.diagnosis.causes.reruns import Reruns
 from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs
+from samesight.judge import judge
 from samesight.models.loading import load_model
-from samesight.pipeline import Pipeline
 from samesight.reports.html import page
 from samesight.runners.choice import fastest_target, named_target, reference_target
-from samesight.verdict.judge import judge
-from samesight.verdict.types import Status, Verdict
+from samesight.sides.pipeline import Pipeline
 
 _log = logging.getLogger("samesight")
 MODEL = "facebook/detr-resnet-50"

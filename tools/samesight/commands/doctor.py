@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from itertools import product
 from typing import NamedTuple
 
-from samesight import __version__, registry
-from samesight.errors import SamesightError, install_hint
-from samesight.reports.terminal import table
-from samesight.runners import hardware
+from samesight import __version__
+from samesight.base import hardware, registry
+from samesight.base.cache import cache_root
+from samesight.base.errors import SamesightError, install_hint
+from samesight.core.words import table
 from samesight.runners.base import PRECISIONS
-from samesight.runners.cache import cache_root
 from samesight.runners.choice import runner_class
 
 # For each kind of model: the extra that reads it, and the modules that must be there.

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import samesight
-from samesight.runners import hardware
+from samesight.base import hardware
 
 
 def states(runner):

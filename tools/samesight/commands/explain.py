@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from samesight import registry
+from samesight.base import registry
+from samesight.base.errors import SamesightError
 from samesight.commands.compare import compare
-from samesight.errors import SamesightError
-from samesight.results.ids import IMAGE_SUFFIXES
-from samesight.results.store import names_results
-from samesight.verdict.types import Verdict
+from samesight.core.ids import IMAGE_SUFFIXES
+from samesight.core.verdict import Verdict
+from samesight.tasks.store import names_results
 
 _FOR_RESULTS = frozenset(inspect.signature(compare).parameters)
 

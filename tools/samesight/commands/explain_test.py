@@ -6,7 +6,7 @@ import pytest
 import samesight
 from samesight.benchmarks import faults
 from samesight.cli import main
-from samesight.results.coco import to_coco
+from samesight.tasks.detections.coco import to_coco
 from samesight.testing.sample_verdicts import MARKUP
 from samesight.testing.scenes import detect
 

@@ -5,21 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from samesight import registry
+from samesight.base import registry
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath, check_writable, write_files
 from samesight.commands.convert import Conversion
-from samesight.errors import SamesightError
-from samesight.files import StrPath, check_writable, write_files
+from samesight.core.plan import LOW_PRECISIONS
+from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.diagnosis.repair.outcome import Repair
+from samesight.diagnosis.repair.repairing import Mending
+from samesight.diagnosis.repair.trials import Trials, now
+from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
-from samesight.mixing.mending import Mending
-from samesight.mixing.outcome import Repair
-from samesight.mixing.plan import LOW_PRECISIONS
-from samesight.mixing.trials import Trials, now
-from samesight.models.config import read_config
+from samesight.judge import check_min_score
 from samesight.models.loading import load_model
 from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
-from samesight.verdict.judge import check_min_score
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
 
 DEFAULT_BUDGET = 1200.0
 

@@ -13,16 +13,16 @@ from onnx.reference import ReferenceEvaluator
 import samesight
 from samesight import SamesightError
 from samesight.commands.repair import repair
-from samesight.mixing import trials
-from samesight.mixing.fixtures.seeded import SIDE, write_classifier
+from samesight.core.findings import Status
+from samesight.diagnosis.repair import trials
 from samesight.models.onnx_file import load
-from samesight.results.types import Classes
 from samesight.runners.base import Target
 from samesight.runners.onnx_based import OnnxBased
 from samesight.runners.open_vino import OpenVino
+from samesight.tasks.classes.result import Classes
+from samesight.testing.seeded_onnx import SIDE, write_classifier
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_onnx import channel_classifier
-from samesight.verdict.types import Status
 
 
 @pytest.fixture(autouse=True)
@@ -72,9 +72,9 @@ def spying(monkeypatch, change=lambda verdict, draft: verdict):
 @pytest.mark.parametrize(
     ("fault", "kept"), [({"gain": 2**14}, {"widen", "narrow"}), ({"after": 2**14}, {"widen"})]
 )
-def test_an_overflow_is_mended_with_little_in_fp32(tmp_path, images, fault, kept):
+def test_an_overflow_is_fixed_with_little_in_fp32(tmp_path, images, fault, kept):
     model = write_classifier(tmp_path / "m.onnx", **fault)
-    found = repair(model, images, on="onnxruntime:fp16", out="mended.onnx")
+    found = repair(model, images, on="onnxruntime:fp16", out="fixed.onnx")
     assert (found.exit_status, found.plan.kept, found.trials) == (0, kept, 1)
     assert found.fp32_share == pytest.approx(
         len(kept) * 16 * 16 / (27 * 16 + 5 * 144 * 16 + 2 * 256), rel=1e-3
@@ -83,36 +83,36 @@ def test_an_overflow_is_mended_with_little_in_fp32(tmp_path, images, fault, kept
     # Unlike ONNX Runtime on a CPU, this holds each value in the type that the graph says.
     samesight.convert(model, out="plain.onnx", precision="fp16")
     image = {"image": np.ones((1, 3, SIDE, SIDE), np.float32)}
-    exact, plain, mended = (
-        ReferenceEvaluator(str(x)).run(None, image)[0] for x in (model, "plain.onnx", "mended.onnx")
+    exact, plain, fixed = (
+        ReferenceEvaluator(str(x)).run(None, image)[0] for x in (model, "plain.onnx", "fixed.onnx")
     )
     assert not np.isfinite(plain).all()
-    np.testing.assert_allclose(mended, exact, atol=0.03)
-    onnx.checker.check_model("mended.onnx", full_check=True)
+    np.testing.assert_allclose(fixed, exact, atol=0.03)
+    onnx.checker.check_model("fixed.onnx", full_check=True)
 
 
 @pytest.mark.parametrize("on", ["onnxruntime:int8", "openvino:int8"])
-def test_int8_is_mended_and_every_command_follows_the_plan(frail, images, on):
+def test_int8_is_fixed_and_every_command_follows_the_plan(frail, images, on):
     assert samesight.check(frail, images, on=on).status == "different"
-    found = repair(frail, images, on=on, out="mended.onnx")
+    found = repair(frail, images, on=on, out="fixed.onnx")
     assert "narrow" in found.plan.kept
     assert found.fp32_share < 0.1
-    assert list(map(str, found.written)) == ["mended.plan.json", "mended.onnx"]
-    assert samesight.check(frail, images, on=on, plan="mended.plan.json").same
-    planned = samesight.run(frail, images, plan="mended.plan.json")
+    assert list(map(str, found.written)) == ["fixed.plan.json", "fixed.onnx"]
+    assert samesight.check(frail, images, on=on, plan="fixed.plan.json").same
+    planned = samesight.run(frail, images, plan="fixed.plan.json")
     assert f"{planned.runner}:{planned.precision}" == on
     for key, result in found.verdict.candidate.by_image.items():
         np.testing.assert_allclose(planned.by_image[key].probabilities, result.probabilities, atol=1e-6)
-    samesight.convert(frail, out="again.onnx", plan="mended.plan.json")
-    assert onnx.load("again.onnx") == onnx.load("mended.onnx")
-    samesight.assert_same(planned, samesight.run("mended.onnx", images, on=on), precision="fp32")
+    samesight.convert(frail, out="again.onnx", plan="fixed.plan.json")
+    assert onnx.load("again.onnx") == onnx.load("fixed.onnx")
+    samesight.assert_same(planned, samesight.run("fixed.onnx", images, on=on), precision="fp32")
 
 
 @pytest.mark.parametrize(
     ("flags", "bits"), [({"sse2", "avx2"}, 7), ({"sse2", "avx_vnni"}, 8), ({"asimd"}, 8)]
 )
 def test_openvino_drops_a_bit_of_the_weights_only_on_x86_without_vnni(monkeypatch, flags, bits):
-    monkeypatch.setattr("samesight.runners.hardware.cpu_flags", lambda: flags)
+    monkeypatch.setattr("samesight.base.hardware.cpu_flags", lambda: flags)
     assert OpenVino.weight_bits() == bits
 
 
@@ -120,8 +120,8 @@ def test_openvino_drops_a_bit_of_the_weights_only_on_x86_without_vnni(monkeypatc
 def test_a_plan_keeps_the_weights_that_were_judged(frail, images, monkeypatch, bits, highest):
     monkeypatch.setattr(OnnxBased, "weight_bits", lambda *_: bits)
     repair(frail, images, on="onnxruntime:int8", out="p.json")
-    samesight.convert(frail, out="mended.onnx", plan="p.json")
-    graph = onnx.load("mended.onnx").graph
+    samesight.convert(frail, out="fixed.onnx", plan="p.json")
+    graph = onnx.load("fixed.onnx").graph
     stored = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     rounding = [
         node.input for node in graph.node if node.op_type == "QuantizeLinear" and node.input[0] in stored

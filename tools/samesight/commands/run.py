@@ -3,18 +3,18 @@
 from contextlib import ExitStack
 from typing import Any
 
-from samesight.datasets.jobs import Job
+from samesight.base.files import StrPath
+from samesight.base.limits import check_model_sizes
+from samesight.core.results import Results
 from samesight.datasets.journal import Journal
 from samesight.datasets.parts import count_parts, in_memory
-from samesight.datasets.recording import LocalWorker, Worker, record
-from samesight.files import StrPath
-from samesight.inputs.anywhere import find_anywhere, sources_of
+from samesight.datasets.running import LocalWorker, Worker, record
 from samesight.inputs.images import Images
-from samesight.limits import check_model_sizes
-from samesight.pipeline import Pipeline
-from samesight.results.store import check_saveable, save_results
-from samesight.results.types import Results
+from samesight.inputs.sources import find_anywhere, sources_of
 from samesight.runners.choice import check_choice
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.side import Job
+from samesight.tasks.store import check_saveable, save_results
 
 
 def run(

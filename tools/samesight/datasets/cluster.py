@@ -18,15 +18,15 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from samesight import __version__
-from samesight.datasets.jobs import Job
+from samesight.base.errors import SamesightError, explained, located, require
+from samesight.base.files import MEGABYTE
+from samesight.base.hardware import default_threads
+from samesight.datasets.allocation import Placement, needed_device, place
 from samesight.datasets.journal import Entry
-from samesight.datasets.placement import Placement, needed_device, place
-from samesight.datasets.recording import Heading, LocalWorker, Outcomes
-from samesight.errors import SamesightError, explained, located, require
-from samesight.files import MEGABYTE
+from samesight.datasets.running import Heading, LocalWorker, Outcomes
 from samesight.inputs.images import ImageFile
-from samesight.pipeline import Failure, Pipeline, spread
-from samesight.runners.hardware import default_threads
+from samesight.sides.pipeline import Failure, Pipeline, spread
+from samesight.sides.side import Job
 
 _log = logging.getLogger("samesight")
 # A batch is what Ray schedules, and what is run again when a worker dies.

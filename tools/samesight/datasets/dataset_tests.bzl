@@ -13,7 +13,7 @@ def dataset_tests(name = "datasets_test"):
     """
     device_test(
         name = name,
-        srcs = native.glob(["datasets/*_test.py"], exclude = ["datasets/cluster_test.py"]) + ["urls_test.py"],
+        srcs = native.glob(["datasets/*_test.py"], exclude = ["datasets/cluster_test.py"]) + ["base/urls_test.py"],
         deps = _ONNX,
     )
 

@@ -11,12 +11,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from samesight.base.cache import cache_root
+from samesight.base.errors import SamesightError
+from samesight.core.ids import ImageId
+from samesight.core.results import ImageInfo, Result
+from samesight.datasets.disk_store import Database, Shelf
 from samesight.datasets.packing import unpack
-from samesight.datasets.shelves import Database, Shelf
-from samesight.errors import SamesightError
-from samesight.results.ids import ImageId
-from samesight.results.types import ImageInfo, Result
-from samesight.runners.cache import cache_root
 
 _log = logging.getLogger("samesight")
 _VERSION = 1

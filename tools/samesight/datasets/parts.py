@@ -8,14 +8,15 @@ from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
 
-from samesight.datasets.recording import Recording
-from samesight.datasets.shelves import Database, Shelf
-from samesight.files import MEGABYTE
-from samesight.results.ids import ImageId
-from samesight.results.types import Results
-from samesight.verdict.statistics import one_of
-from samesight.verdict.types import Status, Verdict
-from samesight.verdict.words import count_of
+from samesight.base.files import MEGABYTE
+from samesight.core.findings import Status
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.statistics import one_of
+from samesight.core.verdict import Verdict
+from samesight.core.words import count_of
+from samesight.datasets.disk_store import Database, Shelf
+from samesight.datasets.running import Recording
 
 _MOST_IMAGES = 500
 _MOST_BYTES = 32 * MEGABYTE

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import pytest
 
 import samesight
+from samesight.core.statistics import allowance, one_of
 from samesight.datasets import parts
 from samesight.testing.toy_images import write_many
 from samesight.testing.toy_onnx import grid_detector, write_onnx
-from samesight.verdict.statistics import allowance, one_of
 
 
 @pytest.fixture
@@ -40,13 +40,13 @@ def test_the_parts_find_what_the_whole_does(tmp_path, model, photos, shift, stat
 
 
 def test_a_fault_in_the_last_part_alone_is_found(tmp_path, model, photos, monkeypatch):
-    real, sides = samesight.pipeline.open_image, []
+    real, sides = samesight.sides.pipeline.open_image, []
 
     def open_image(path):
         sides.append(path.stem)
         return real(path).rotate(180) if path.stem == "10" and sides.count("10") == 2 else real(path)
 
-    monkeypatch.setattr(samesight.pipeline, "open_image", open_image)
+    monkeypatch.setattr(samesight.sides.pipeline, "open_image", open_image)
     verdict = samesight.check(model, photos, on="onnxruntime")
     assert verdict.status == "different"
     assert verdict.worst_first()[0] == 10

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import samesight
-from samesight import pipeline
+from samesight.base.cache import cache_root
 from samesight.cli import main
+from samesight.core.results import ImageInfo
 from samesight.datasets.journal import Entry, Journal
-from samesight.results.types import ImageInfo
-from samesight.runners.cache import cache_root
+from samesight.sides import pipeline
 from samesight.testing.toy_images import blotches, write_many
 from samesight.testing.toy_onnx import grid_detector
 

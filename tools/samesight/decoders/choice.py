@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight import registry
-from samesight.decoders import counted, dense, instances, queries, ssd, yolo
-from samesight.errors import SamesightError
-from samesight.models.geometry import Placement
-from samesight.models.settings import Settings
-from samesight.results.types import Array, Result, Tensors
+from samesight.base import registry
+from samesight.base.errors import SamesightError
+from samesight.core.arrays import Array
+from samesight.core.results import Result
+from samesight.decoders import dense, instances, nms_outputs, queries, ssd, yolo
+from samesight.inputs.geometry import Placement
+from samesight.inputs.settings import Settings
+from samesight.tasks.tensors.result import Tensors
 
 Outputs = Mapping[str, Array]
 
@@ -28,8 +30,8 @@ _DECODERS = {
     "rcnn": _Decoder(_fits_rcnn, lambda *given: registry.load("decoders", "rcnn")(*given)),
     "torchvision": _Decoder(instances.fits, instances.decode),
     "ssd": _Decoder(ssd.fits, ssd.decode),
-    "efficient-nms": _Decoder(counted.fits_efficient_nms, counted.decode_efficient_nms),
-    "caffe-ssd": _Decoder(counted.fits_caffe, counted.decode_caffe),
+    "efficient-nms": _Decoder(nms_outputs.fits_efficient_nms, nms_outputs.decode_efficient_nms),
+    "caffe-ssd": _Decoder(nms_outputs.fits_caffe, nms_outputs.decode_caffe),
     "detr": _Decoder(queries.fits, queries.decode_softmax),
     "detr-sigmoid": _Decoder(queries.fits, queries.decode_sigmoid),
     "yolov5": _Decoder(yolo.fits, yolo.decode_v5),
@@ -51,7 +53,7 @@ def choose(outputs: Outputs, placement: Placement, settings: Settings, preferred
         return layout
     if preferred and _DECODERS[preferred].fits(outputs):
         return preferred
-    if counted.fits_efficient_nms(outputs):
+    if nms_outputs.fits_efficient_nms(outputs):
         return "efficient-nms"
     if instances.fits(outputs):
         return "torchvision"

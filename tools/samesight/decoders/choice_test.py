@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from samesight.base.errors import SamesightError
 from samesight.decoders.choice import choose, decode
-from samesight.errors import SamesightError
-from samesight.models.geometry import place
-from samesight.models.settings import DECODERS, Settings, Size
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import DECODERS, Settings, Size
 
 PLACEMENT = place(Size(640, 640), Settings())
 

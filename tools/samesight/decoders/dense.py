@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from samesight.decoders.scores import is_quantised, sigmoid, softmax
-from samesight.models.geometry import Placement, sample
-from samesight.models.settings import Settings
-from samesight.results.types import Array, Classes, SegmentationMap
+from samesight.core.arrays import Array
+from samesight.decoders.scores import sigmoid, softmax
+from samesight.inputs.geometry import Placement, sample
+from samesight.inputs.settings import Settings
+from samesight.tasks.classes.result import Classes, is_quantised
+from samesight.tasks.segmentation.result import SegmentationMap
 
 _MAIN_OUTPUTS = ("logits", "out")
 # More channels than this are features, unless the user says otherwise.

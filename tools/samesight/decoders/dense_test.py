@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import zoom
 
 from samesight.decoders.choice import decode
-from samesight.models.geometry import place
-from samesight.models.settings import Settings, Size
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import Settings, Size
 
 
 def read(decoder, values, image=(4, 2), **settings):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samesight.core.arrays import Array
 from samesight.decoders.scores import best_first, class_ids
-from samesight.models.geometry import Placement, sample
-from samesight.models.settings import Settings
-from samesight.results import masks
-from samesight.results.types import Array, Detections
+from samesight.inputs.geometry import Placement, sample
+from samesight.inputs.settings import Settings
+from samesight.tasks.detections import masks
+from samesight.tasks.detections.result import Detections
 
 # A mask head's own output is a small square over the box. torchvision pastes it into the whole input.
 _LARGEST_BOX_MASK = 56

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from samesight.decoders.choice import decode
-from samesight.models.geometry import place
-from samesight.models.settings import Settings, Size
-from samesight.results import masks
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import Settings, Size
+from samesight.tasks.detections import masks
 
 BOXES = np.array([[0, 0, 5, 5], [2, 1, 6, 5], [1, 1, 2, 2]], np.float32)
 LABELS, SCORES = np.array([1, 2, 3]), np.array([0.25, 0.75, 0.01], np.float32)

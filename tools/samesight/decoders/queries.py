@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from samesight.core.arrays import Array
 from samesight.decoders.scores import best_first, sigmoid, softmax
-from samesight.models.geometry import Placement
-from samesight.models.settings import Settings
-from samesight.results.boxes import from_centres
-from samesight.results.types import Array, Detections
+from samesight.inputs.geometry import Placement
+from samesight.inputs.settings import Settings
+from samesight.tasks.detections.boxes import from_centres
+from samesight.tasks.detections.result import Detections
 
 
 def _split(outputs: Mapping[str, Array]) -> tuple[Array, Array] | None:

@@ -1,8 +1,8 @@
 import numpy as np
 
 from samesight.decoders.choice import decode
-from samesight.models.geometry import place
-from samesight.models.settings import Settings, Size
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import Settings, Size
 
 BOXES = np.array([[[0.5, 0.5, 0.2, 0.4], [0.25, 0.5, 0.5, 1], [0.5, 0.5, 1, 1]]])
 

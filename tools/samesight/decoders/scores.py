@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from samesight.results.types import RECORDED_FROM, Array, Indices
-
-PROBABILITY_STEP = 1 / 256
-"""Of the output of an 8-bit softmax or sigmoid."""
+from samesight.core.arrays import Array, Indices
+from samesight.tasks.detections.result import RECORDED_FROM
 
 
 def softmax(logits: Array) -> Array:
@@ -15,10 +13,6 @@ def softmax(logits: Array) -> Array:
 
 def sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64))))
-
-
-def is_quantised(probabilities: Array) -> bool:
-    return bool(np.all(probabilities < 1) and np.all(probabilities % PROBABILITY_STEP == 0))
 
 
 def best_first(scores: Array, most: int | None = None) -> Indices:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from samesight.core.arrays import Array
 from samesight.decoders.scores import best_first, class_ids
-from samesight.models.geometry import Placement
-from samesight.models.settings import Settings
-from samesight.results.types import Array, Detections
+from samesight.inputs.geometry import Placement
+from samesight.inputs.settings import Settings
+from samesight.tasks.detections.result import Detections
 
 # The places of boxes, classes, scores and count: TensorFlow 1's, TensorFlow 2's, and those of the names in the
 # latter's signature. The boxes' place tells them apart.

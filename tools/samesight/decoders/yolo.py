@@ -13,13 +13,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from samesight.base.errors import SamesightError
+from samesight.core.arrays import Array, Indices
 from samesight.decoders.scores import best_first, class_ids
-from samesight.errors import SamesightError
-from samesight.models.geometry import Placement, sample
-from samesight.models.settings import Settings, Size
-from samesight.results import masks
-from samesight.results.boxes import from_centres, iou
-from samesight.results.types import Array, Detections, Indices
+from samesight.inputs.geometry import Placement, sample
+from samesight.inputs.settings import Settings, Size
+from samesight.tasks.detections import masks
+from samesight.tasks.detections.boxes import from_centres, iou
+from samesight.tasks.detections.result import Detections
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _V5_ANCHORS_PER_CELL = 3

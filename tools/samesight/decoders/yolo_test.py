@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from samesight.base.errors import SamesightError
 from samesight.decoders.choice import decode
 from samesight.decoders.yolo import nms
-from samesight.errors import SamesightError
-from samesight.models.geometry import place
-from samesight.models.settings import Settings, Size
-from samesight.results import masks
+from samesight.inputs.geometry import place
+from samesight.inputs.settings import Settings, Size
+from samesight.tasks.detections import masks
 
 # The image is 128 by 64, so the input shows it at half its size, with 16 rows of padding above.
 # Centre and size in the input, then two classes' scores. The first two overlap by 0.6.

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
+from samesight.core.words import printable
 from samesight.gate.devices import has_device
 from samesight.gate.recording import Recording
-from samesight.gate.subject import Subject
-from samesight.reports.terminal import printable
 from samesight.reports.writing import write_reports
+from samesight.sides.subject import Subject
 
 _COULD_NOT_TELL = 2
 _DEVICES = {"cpu": "cpu", "gpu": "cuda"}

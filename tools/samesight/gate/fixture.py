@@ -9,16 +9,16 @@ from typing import Any
 
 import pytest
 
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath
 from samesight.commands.compare import compare
-from samesight.errors import SamesightError
-from samesight.files import StrPath
+from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.verdict import Verdict
 from samesight.gate.devices import ACCELERATORS
 from samesight.gate.recording import DEVICE_RUNNERS, Recording
-from samesight.gate.subject import Subject
 from samesight.inputs.images import Images
 from samesight.reports.writing import leave_for_bazel, write_reports
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
-from samesight.verdict.types import Verdict
+from samesight.sides.subject import Subject
 
 _LONGEST_NAME = 200
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, cast
 
-from samesight.gate.subject import FOR_THE_CANDIDATE, Subject, plain
+from samesight.inputs.settings import Settings, parse_settings
 from samesight.models.loading import load_pair
-from samesight.models.settings import Settings, parse_settings
 from samesight.models.types import Graph, Model
+from samesight.sides.subject import FOR_THE_CANDIDATE, Subject, plain
 
 _NAMING_FILES = FOR_THE_CANDIDATE | {"mean_file"}
 # The results hold the labels.

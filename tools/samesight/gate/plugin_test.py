@@ -50,7 +50,8 @@ def test_npu(): pass
 
 def test_nothing_heavy_is_loaded():
     ours = {name for name in sys.modules if name.startswith(("samesight", "numpy", "PIL"))}
-    assert ours == {"samesight", "samesight.gate", "samesight.gate.devices", "samesight.gate.plugin"}
+    own = {"base", "base.telemetry", "gate", "gate.devices", "gate.plugin"}
+    assert ours == {"samesight", *(f"samesight.{name}" for name in own)}
 """
 
 

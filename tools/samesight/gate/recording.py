@@ -10,24 +10,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from samesight.causes.preprocessing import with_causes_by_running
-from samesight.causes.reruns import Reruns
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import write_files
 from samesight.commands.compare import compare
-from samesight.errors import SamesightError, explained
-from samesight.files import write_files
+from samesight.core.documents import as_text, read_document
+from samesight.core.result_file import sidecar_path
+from samesight.core.results import ImageInfo, Results
+from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.preprocessing import with_causes_by_running
+from samesight.diagnosis.causes.reruns import Reruns
 from samesight.gate import originals
-from samesight.gate.documents import as_text, read_document
-from samesight.gate.subject import Subject, changes
+from samesight.inputs.settings import parse_settings
+from samesight.judge import check_min_score
 from samesight.models.loading import load_model, load_pair
-from samesight.models.settings import parse_settings
 from samesight.models.types import Model
-from samesight.pipeline import Pipeline
-from samesight.results.store import load_results, names_results, save_results, sidecar_path
-from samesight.results.types import RECORDED_FROM, ImageInfo, Results
 from samesight.runners.choice import named_target, target_for
-from samesight.verdict.judge import check_min_score
-from samesight.verdict.tolerances import DEFAULT_MIN_SCORE
-from samesight.verdict.types import Verdict
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.subject import Subject, changes
+from samesight.tasks.detections.result import RECORDED_FROM
+from samesight.tasks.store import load_results, names_results, save_results
 
 _log = logging.getLogger("samesight")
 _INPUTS, _RESULTS = "inputs.json", "results.json"
@@ -80,8 +82,9 @@ class Recording:
         with explained(f"cannot write the recording in {self.folder}", "Check that it is a writable folder."):
             new = {path: data for path, data in contents.items() if not _contains(path, data)}
             write_files(new)
-            if results.kind != "detections":
-                sidecar_path(self.folder / _RESULTS).unlink(missing_ok=True)
+            sidecar = sidecar_path(self.folder / _RESULTS)
+            if self.folder / _RESULTS in contents and sidecar not in contents:
+                sidecar.unlink(missing_ok=True)
         return bool(new)
 
     def reference(self) -> Results:

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.gate.recording import Recording
-from samesight.gate.subject import Subject
+from samesight.sides.subject import Subject
 from samesight.testing.toy_images import blotches, write_many
 from samesight.testing.toy_onnx import channel_classifier, channel_means, grid_detector
 
@@ -116,7 +116,7 @@ def test_a_bad_image_leaves_the_recording_as_it_was():
         ("results.json", lambda rows: rows[1:], "results.json was edited"),
     ],
 )
-def test_a_damaged_recording_is_refused_and_an_update_mends_it(name, edit, cause):
+def test_a_damaged_recording_is_refused_and_an_update_fixes_it(name, edit, cause):
     recording().update()
     before = files()
     (FOLDER / name).write_text(json.dumps(edit(json.loads(before[name]))))

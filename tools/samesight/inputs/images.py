@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from samesight.errors import SamesightError, explained
-from samesight.files import MEGABYTE, StrPath
-from samesight.limits import check_size
-from samesight.models.settings import Size
-from samesight.results.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
-from samesight.urls import RemoteFile, is_url, without_secrets
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import MEGABYTE, StrPath
+from samesight.base.limits import MAX_PIXELS, check_size
+from samesight.base.urls import RemoteFile, is_url, without_secrets
+from samesight.core.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
+from samesight.inputs.settings import Size
 
-MAX_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 1024 * MEGABYTE
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
 _FORMAT_NAMES = "JPEG, PNG, BMP, PGM or WebP"

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.inputs.images import find_images, load_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)

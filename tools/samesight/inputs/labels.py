@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from samesight.errors import SamesightError, brief
-from samesight.files import MEGABYTE, StrPath, parse_json, read_text
+from samesight.base.errors import SamesightError, brief
+from samesight.base.files import MEGABYTE, StrPath, parse_json, read_text
+from samesight.base.limits import opens_too_deep
 from samesight.inputs.label_lines import from_lines
-from samesight.limits import opens_too_deep
 
 MAX_LABELS_BYTES = 64 * MEGABYTE
 MAX_YAML_BYTES = 4 * MEGABYTE  # PyYAML takes seconds for each megabyte.

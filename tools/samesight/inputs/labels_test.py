@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samesight.errors import SamesightError
-from samesight.files import MEGABYTE
+from samesight.base.errors import SamesightError
+from samesight.base.files import MEGABYTE
 from samesight.inputs.labels import load_labels
 
 IN_ORDER = {0: "cat", 1: "café sign", 2: "no"}

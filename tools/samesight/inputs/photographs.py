@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from samesight.errors import SamesightError, install_hint
+from samesight.base.errors import SamesightError, install_hint
 
 _NAMES = (
     "astronaut.png",

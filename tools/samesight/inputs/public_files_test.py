@@ -9,7 +9,7 @@ from PIL import Image
 
 from samesight import load_image, load_labels, load_results
 from samesight.inputs.images import find_images
-from samesight.results.masks import decode
+from samesight.tasks.detections.masks import decode
 
 COCO_ENDS = ("person", "toothbrush")
 TISSUE = "toilet tissue, toilet paper, bathroom tissue"

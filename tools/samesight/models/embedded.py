@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from samesight.errors import SamesightError
-from samesight.models.config import YOLO
-from samesight.models.settings import Settings
+from samesight.base.errors import SamesightError
+from samesight.inputs.config import YOLO
+from samesight.inputs.settings import Settings
 
 _FORMAT, _VERSION = "samesight-settings", 1
 _NAMING_FILES = {"calibration", "mean_file", "plan"}

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from samesight.errors import SamesightError, explained, require
-from samesight.files import StrPath
-from samesight.models.config import overridden
-from samesight.models.preprocess import preprocess
-from samesight.models.settings import Settings, parse_settings
+from samesight.base.errors import SamesightError, explained, require
+from samesight.base.files import StrPath
+from samesight.inputs.config import overridden
+from samesight.inputs.preprocess import preprocess
+from samesight.inputs.settings import Settings, parse_settings
 from samesight.models.types import Source, TorchGraph
 
 # These have a "no object" class and a softmax. Later detectors score each class on its own.

@@ -10,9 +10,9 @@ import transformers as hf
 from PIL import Image
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
+from samesight.inputs.preprocess import preprocess
 from samesight.models.loading import load_model
-from samesight.models.preprocess import preprocess
 from samesight.testing.toy_images import blotches, write_images
 
 LABELS = {"id2label": {0: "cat", 1: "dog", 2: "cup"}}

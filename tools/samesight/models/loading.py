@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from samesight import registry
-from samesight.errors import SamesightError
-from samesight.files import StrPath
-from samesight.limits import MAX_MEAN_BYTES, check_model_sizes, check_size
-from samesight.mixing.plan import read_plan
-from samesight.models.config import check_settings, input_range, overridden, read_config, spanning
-from samesight.models.mean_image import mean_image
-from samesight.models.settings import Settings, parse_settings
+from samesight.base import registry
+from samesight.base.errors import SamesightError
+from samesight.base.files import StrPath
+from samesight.base.limits import MAX_MEAN_BYTES, check_model_sizes, check_size
+from samesight.core.plan import read_plan
+from samesight.inputs.config import check_settings, input_range, overridden, read_config, spanning
+from samesight.inputs.mean_image import mean_image
+from samesight.inputs.settings import Settings, parse_settings
 from samesight.models.types import Model, Source
 
 _FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")

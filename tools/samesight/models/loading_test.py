@@ -1,6 +1,6 @@
 import pytest
 
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.models.loading import load_converted, load_model
 from samesight.testing.toy_onnx import channel_means
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from samesight import registry
+from samesight.base import registry
+from samesight.base.errors import SamesightError, explained, require
+from samesight.base.files import StrPath
 from samesight.decoders import yolo
-from samesight.errors import SamesightError, explained, require
-from samesight.files import StrPath
+from samesight.inputs.config import YOLO
+from samesight.inputs.settings import Size
 from samesight.models import embedded
-from samesight.models.config import YOLO
-from samesight.models.settings import Size
 from samesight.models.types import Input, OnnxGraph, Source
 
 DETECTOR_CONFIG = "samesight.detectors.config"

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.models.loading import load_model
 from samesight.testing.toy_onnx import channel_means, write_onnx
 

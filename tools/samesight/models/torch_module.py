@@ -8,8 +8,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, explained, require
-from samesight.files import StrPath
+from samesight.base.errors import SamesightError, explained, require
+from samesight.base.files import StrPath
 from samesight.models.types import Source, TorchGraph
 
 # What DataParallel and torch.compile put before each name, in either order.

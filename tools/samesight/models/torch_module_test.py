@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.models.flat_outputs import FlatOutputs
 from samesight.models.loading import load_model
 from samesight.testing.toy_images import write_images

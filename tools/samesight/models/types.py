@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samesight.models.settings import Settings, Size
-from samesight.results.types import Array
+from samesight.core.arrays import Array
+from samesight.inputs.settings import Settings, Size
 
 Adapter = Callable[[Mapping[str, Array], str, Size, Settings], Mapping[str, Array]]
 """Undoes a format's habits: from the outputs, the decoder's name and the input's size to what that decoder reads."""

@@ -4,21 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from samesight.core.findings import Finding, Outcome
+from samesight.core.ids import ImageId, image_id
+from samesight.core.task import Scene, task_of
+from samesight.core.verdict import Verdict
+from samesight.core.words import class_name
 from samesight.inputs.images import ImageFile
 from samesight.reports import pictures
-from samesight.reports.document import to_json
-from samesight.results.boxes import are_rotated, bounds, points
-from samesight.results.ids import ImageId, image_id
-from samesight.results.types import Array, Classes, Detections, SegmentationMap
-from samesight.verdict.types import Finding, Outcome, Verdict
-from samesight.verdict.words import class_name
 
 _MOST_DRAWN_FINDINGS = 500
 _MOST_DESCRIBED_FINDINGS = 3
-_MOST_MASK_BYTES = 600_000
-_MOST_LEGEND_CLASSES = 12
 _PHOTOGRAPH_SIDE = 720
 _THUMBNAIL_SIDE = 240
 _LONGEST_TEXT = 300
@@ -35,6 +30,7 @@ class Cards:
         self._sides = {"reference": verdict.reference, "candidate": verdict.candidate}
         self._labels = {**verdict.candidate.labels, **verdict.reference.labels}
         self._photographs = photographs
+        self._task = task_of(verdict.reference.kind)
 
     def name(self, label: int) -> str:
         return clipped(class_name(self._labels, label))
@@ -60,54 +56,13 @@ class Cards:
         entries = [_words(finding) for finding in findings]
         drawing = {"findings": entries, "shortened": len(findings) < len(self._findings[key])}
         results = {name: side.by_image[key] for name, side in self._sides.items() if key in side.by_image}
-        if found := {name: each for name, each in results.items() if isinstance(each, Detections)}:
-            drawing["shortened"] = not self._add_detections(entries, findings, found) or drawing["shortened"]
-        if answers := [each for each in results.values() if isinstance(each, Classes)]:
-            drawing["top"] = self._top(answers)
-        if maps := {name: x.classes for name, x in results.items() if isinstance(x, SegmentationMap)}:
-            drawing["maps"] = {name: pictures.class_map(classes) for name, classes in maps.items()}
-            drawing["size"] = maps["reference"].shape[::-1]
-            drawing["legend"] = self._legend(list(maps.values()))
-            if maps["reference"].shape == maps["candidate"].shape:
-                drawing["changed"] = pictures.changed_pixels(*maps.values())
-        return drawing | self._backdrop(key, _PHOTOGRAPH_SIDE if found or maps else _THUMBNAIL_SIDE)
-
-    def _top(self, answers: list[Classes]) -> list[list[Any]]:
-        """Each class that either side ranks high: its name, and its probability on both."""
-        labels = dict.fromkeys(label for answer in answers for label, _ in answer.top())
-        sides = [dict(enumerate(answer.probabilities.tolist())) for answer in answers]
-        return [[self.name(label), *(side.get(label) for side in sides)] for label in labels]
-
-    def _legend(self, maps: list[Array]) -> list[list[Any]]:
-        """The largest classes: name, colour, and share of the image on both sides."""
-        sides = [_shares(classes) for classes in maps]
-        labels = sorted(set().union(*sides), key=lambda label: -max(side.get(label, 0) for side in sides))
-        return [
-            [self.name(label), pictures.colour(label), *(round(side.get(label, 0), 4) for side in sides)]
-            for label in labels[:_MOST_LEGEND_CLASSES]
-        ]
+        drawing |= self._task.draw(Scene(results, findings, entries, self.name))
+        return drawing | self._backdrop(
+            key, _PHOTOGRAPH_SIDE if self._task.draws_on_photograph else _THUMBNAIL_SIDE
+        )
 
     def _worst_first(self, key: ImageId) -> list[Finding]:
         return sorted(self._findings[key], key=lambda finding: -_OUTCOMES.index(finding.outcome))
-
-    def _add_detections(
-        self, entries: list[dict[str, Any]], findings: list[Finding], sides: Mapping[str, Detections]
-    ) -> bool:
-        """Put each finding's boxes and masks in its entry, and say whether all the masks fitted."""
-        room = _MOST_MASK_BYTES
-        for entry, finding in zip(entries, findings, strict=True):
-            rows = {side: row for side in sides if (row := getattr(finding, side)) is not None}
-            masks = {side: own[row] for side, row in rows.items() if (own := sides[side].masks)}
-            # Both of a pair's masks or neither: one alone would look like a difference.
-            room -= len(to_json(masks))
-            for side, row in rows.items():
-                entry[side] = {
-                    "name": self.name(int(sides[side].classes[row])),
-                    **_outline(sides[side].boxes[row : row + 1]),
-                    "score": round(float(sides[side].scores[row]), 3),
-                    "mask": masks.get(side) if room >= 0 else None,
-                }
-        return room >= 0
 
     def _backdrop(self, key: ImageId, longest_side: int) -> dict[str, Any]:
         infos = [side.images[key] for side in self._sides.values() if key in side.images]
@@ -122,18 +77,7 @@ class Cards:
         return {"size": size} if size else {}
 
 
-def _outline(box: Array) -> dict[str, Any]:
-    with np.errstate(invalid="ignore", over="ignore"):
-        corners = {"corners": points(box)[0].round(4).tolist()} if are_rotated(box) else {}
-        return {"box": bounds(box)[0].round(4).tolist(), **corners}
-
-
 def _words(finding: Finding) -> dict[str, Any]:
     # As text, since JavaScript's numbers cannot hold every class id.
     words = {"outcome": finding.outcome, "label": str(finding.label), "text": clipped(finding.text)}
     return words | {name: error for name, error in finding.errors.items() if name == "relative"}
-
-
-def _shares(classes: Array) -> dict[int, float]:
-    labels, counts = np.unique(classes, return_counts=True)
-    return dict(zip(labels.tolist(), (counts / classes.size).tolist(), strict=True))

@@ -7,14 +7,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from samesight.files import json_in_pieces
-from samesight.reports import layers
-from samesight.results.boxes import as_bboxes
-from samesight.results.ids import ImageId
-from samesight.results.types import Detections, Result, Results
-from samesight.verdict.types import Cause, Outcome, Verdict
+from samesight.base.files import json_in_pieces
+from samesight.core.findings import Cause, Outcome
+from samesight.core.ids import ImageId
+from samesight.core.results import Result, Results
+from samesight.core.task import task_of
+from samesight.core.trail import Layer, Measure, Trail
+from samesight.core.verdict import Verdict
 
 
 def to_json(document: Any, indent: int | None = None) -> str:
@@ -48,7 +47,7 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "reasons": list(verdict.reasons),
         "causes": [_cause(cause) for cause in verdict.causes],
         "clues": list(verdict.clues),
-        "layers": verdict.trail and layers.document(verdict.trail),
+        "layers": verdict.trail and _trail(verdict.trail),
         "accuracy": verdict.accuracy and asdict(verdict.accuracy),
         "notes": list(dict.fromkeys(verdict.notes)),
         "kind": verdict.reference.kind,
@@ -84,7 +83,7 @@ def _side(results: Results) -> dict[str, Any]:
 def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
     findings = verdict.findings[key]
     listed = [finding for finding in findings if finding.outcome is not Outcome.AGREES]
-    sides = [_detections(side.by_image.get(key)) for side in (verdict.reference, verdict.candidate) if listed]
+    sides = [_objects(side.by_image.get(key)) for side in (verdict.reference, verdict.candidate) if listed]
     differences = [
         {
             "outcome": finding.outcome,
@@ -100,13 +99,23 @@ def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
     return {"id": key, "counts": verdict.tallies[key].counts, "differences": differences}
 
 
-def _detections(result: Result | None) -> dict[int | None, dict[str, Any]]:
+def _objects(result: Result | None) -> dict[int | None, Any]:
     """By row."""
-    if not isinstance(result, Detections):
-        return {}
-    with np.errstate(over="ignore"):
-        columns = (result.classes.tolist(), as_bboxes(result.boxes).round(4).tolist(), result.scores.tolist())
+    return {} if result is None else dict(enumerate(task_of(result.kind).objects(result)))
+
+
+def _trail(trail: Trail) -> dict[str, Any]:
+    first = trail.first and trail.departure and _layer(trail.first, trail.departure)
     return {
-        row: {"category_id": label, "bbox": box, "score": score}
-        for row, (label, box, score) in enumerate(zip(*columns, strict=True))
+        "image": trail.image,
+        "first": first,
+        "piece": list(trail.piece or ()),
+        "hidden_by_exposure": trail.hidden,
+        "tolerance": trail.tolerance,
+        "runs": trail.runs,
+        "layers": list(map(_layer, trail.layers, trail.measures)),
     }
+
+
+def _layer(layer: Layer, found: Measure) -> dict[str, Any]:
+    return {"name": layer.name, "kind": layer.kind, "stage": layer.stage, **found._asdict()}

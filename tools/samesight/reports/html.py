@@ -6,14 +6,22 @@ from itertools import islice
 from string import Template
 from typing import Any
 
+from samesight.core.ids import ImageId
+from samesight.core.summary import (
+    accuracy_rows,
+    accuracy_title,
+    basis,
+    cause_evidence,
+    cause_flags,
+    layer_lines,
+    sensitivity,
+)
+from samesight.core.task import task_of
+from samesight.core.verdict import Verdict
 from samesight.inputs.images import ImageFile
-from samesight.reports import accuracy, causes, layers
 from samesight.reports.cards import Cards, clipped
 from samesight.reports.document import overview, to_json
 from samesight.reports.plots import plots
-from samesight.reports.terminal import basis, sensitivity
-from samesight.results.ids import ImageId
-from samesight.verdict.types import Verdict
 
 # The page stays under 20 MB. Worst first, images are drawn while the first budget lasts, described in words
 # while the second does, and listed with their counts while the third does.
@@ -54,7 +62,7 @@ def _section(
         "reasons": verdict.reasons,
         "notes": dict.fromkeys(verdict.notes),
         "skipped": verdict.skipped.values(),
-        "start": layers.lines(verdict.trail) if verdict.trail else (),
+        "start": layer_lines(verdict.trail) if verdict.trail else (),
     }
     return overview(verdict) | {
         **{key: [clipped(line) for line in islice(texts, _MOST_LINES)] for key, texts in lines.items()},
@@ -62,15 +70,16 @@ def _section(
             {
                 "id": each.id,
                 "text": clipped(each.text),
-                "evidence": causes.evidence(each),
-                "flags": causes.flags(each),
+                "evidence": cause_evidence(each),
+                "flags": cause_flags(each),
             }
             for each in verdict.causes
         ],
+        "thumbnails": not task_of(verdict.reference.kind).draws_on_photograph,
         "accuracy": verdict.accuracy
         and {
-            "title": clipped(accuracy.title(verdict.accuracy)),
-            "rows": accuracy.rows(verdict.accuracy),
+            "title": clipped(accuracy_title(verdict.accuracy)),
+            "rows": accuracy_rows(verdict.accuracy),
             "notes": [clipped(note) for note in verdict.accuracy.notes],
         },
         "title": title,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from samesight.core.results import ImageInfo
 from samesight.reports.html import page
-from samesight.results.types import ImageInfo
 from samesight.testing.sample_verdicts import HEIGHT, WIDTH, detections_verdict
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
-from samesight.reports.terminal import printable, summary
-from samesight.verdict.types import Outcome, Status, Verdict
+from samesight.core.findings import Outcome, Status
+from samesight.core.summary import summary
+from samesight.core.verdict import Verdict
+from samesight.core.words import printable
 
 _MOST_LINES = 50
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from samesight.core.findings import Status
 from samesight.reports.junit import junit
 from samesight.testing.sample_verdicts import MARKUP, detections_verdict
-from samesight.verdict.types import Status
 
 
 def parsed(*verdicts):

@@ -314,7 +314,7 @@ function gallery(report) {
   const outcome = choice("outcome", "All outcomes", OUTCOMES.toReversed().map((name) => [name, name]));
   const label = choice("class", "All classes", report.classes.toSorted((a, b) => a[1].localeCompare(b[1])));
   const wanted = (itsLabel, itsOutcome) => ["", String(itsLabel)].includes(label.value) && ["", itsOutcome].includes(outcome.value);
-  const list = make("section", { class: report.kind });
+  const list = make("section", { class: report.thumbnails ? "thumbnails" : "" });
   const count = make("span", { class: "count faint" });
   const more = make("button", { id: "more", onclick: extend }, "Show more");
   const toggle = (name) => make("label", {},
@@ -339,8 +339,9 @@ function gallery(report) {
 
   refresh();
   label.hidden = !report.classes.length;
-  const masked = report.images.some(({ findings }) => findings?.some((finding) => SIDES.some((side) => finding[side]?.mask)));
-  const toggles = report.kind === "detections" ? [...SIDES, ...(masked ? ["masks"] : [])] : [];
+  const has = (shape) => report.images.some(({ findings }) => findings?.some((finding) => SIDES.some((side) => finding[side]?.[shape])));
+  const [boxed, masked] = [has("box"), has("mask")];
+  const toggles = boxed ? [...SIDES, ...(masked ? ["masks"] : [])] : [];
   return [make("div", { class: "filters" }, outcome, label, toggles.map(toggle), count), list, more];
 }
 

@@ -8,11 +8,14 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from samesight.accuracy.types import Accuracy, SideAccuracy
+from samesight.core.accuracy import Accuracy, SideAccuracy
+from samesight.core.findings import Cause, Finding, Outcome, Status
 from samesight.reports.html import page
-from samesight.results.types import Classes, Detections, SegmentationMap, Tensors
+from samesight.tasks.classes.result import Classes
+from samesight.tasks.detections.result import Detections
+from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.tensors.result import Tensors
 from samesight.testing.sample_verdicts import HEIGHT, MARKUP, WIDTH, detections_verdict, one_image_verdict
-from samesight.verdict.types import Cause, Finding, Outcome, Status
 
 GRAY = (90, 90, 90)
 ROW = dict.fromkeys(("compile_s", "warmup_s", "median_s", "p99_s"), 0.5) | {

@@ -1,6 +1,6 @@
+from samesight.core.findings import Finding, Outcome
 from samesight.reports.plots import plots
 from samesight.testing.sample_verdicts import detections_verdict
-from samesight.verdict.types import Finding, Outcome
 
 
 def plot_of(name, errors):

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from samesight.files import Content, StrPath, write_files
-from samesight.inputs.anywhere import find_anywhere
+from samesight.base.files import Content, StrPath, write_files
+from samesight.core.verdict import Verdict
 from samesight.inputs.images import Images
+from samesight.inputs.sources import find_anywhere
 from samesight.reports import document
 from samesight.reports.html import page
 from samesight.reports.junit import junit as as_junit
-from samesight.verdict.types import Verdict
 
 
 def write_reports(

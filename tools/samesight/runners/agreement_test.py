@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.runners.choice import named_target
 from samesight.testing.toy_catalogue import TOYS
 from samesight.testing.toy_images import write_images

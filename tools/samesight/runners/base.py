@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
-from samesight.mixing.plan import Layer, Plan
+from samesight.core.arrays import Array
+from samesight.core.plan import Layer, Plan
 from samesight.models.types import Graph
-from samesight.results.types import Array
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 """Those that need no calibration."""

@@ -10,9 +10,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 
+from samesight.base import cache
+from samesight.core.arrays import Array
 from samesight.models.types import TorchGraph
-from samesight.results.types import Array
-from samesight.runners import cache
 from samesight.runners.exporting import Shape, code_of, conditions_of, hold
 
 _log = logging.getLogger("samesight")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import samesight
-from samesight.errors import SamesightError
+from samesight.base.errors import SamesightError
 from samesight.testing import toy_models
 from samesight.testing.toy_images import SIZES, write_images
 

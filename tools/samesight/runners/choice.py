@@ -4,11 +4,10 @@ import logging
 import re
 from dataclasses import replace
 
-from samesight import registry
-from samesight.errors import SamesightError
-from samesight.mixing.plan import read_plan
+from samesight.base import hardware, registry
+from samesight.base.errors import SamesightError
+from samesight.core.plan import read_plan
 from samesight.models.types import Graph, Model
-from samesight.runners import hardware
 from samesight.runners.base import PRECISIONS, BackendGraph, Runner, Target
 
 _log = logging.getLogger("samesight")

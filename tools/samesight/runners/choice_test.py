@@ -3,10 +3,10 @@ import sys
 import pytest
 
 import samesight
+from samesight.base import hardware
+from samesight.base.errors import SamesightError
 from samesight.cli import main
-from samesight.errors import SamesightError
 from samesight.models.types import OnnxGraph, TorchGraph
-from samesight.runners import hardware
 from samesight.runners.base import Target
 from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
 from samesight.testing.toy_images import write_images

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, require
-from samesight.mixing.plan import Layer
+from samesight.base import hardware
+from samesight.base.errors import SamesightError, require
+from samesight.base.quiet import quiet
+from samesight.core.arrays import Array
+from samesight.core.plan import Layer
 from samesight.models.types import Graph, TorchGraph
-from samesight.results.types import Array
-from samesight.runners import hardware
 from samesight.runners.base import Runner
-from samesight.runners.quiet import quiet
 from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, mixed, survey_module
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from samesight.mixing.plan import Layer
+from samesight.core.arrays import Array
+from samesight.core.plan import Layer
 from samesight.models.types import TorchGraph
-from samesight.results.types import Array
 from samesight.runners.base import Runner
 from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, mixed, survey_module
 

@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
-from samesight import registry
-from samesight.errors import SamesightError, require
-from samesight.mixing.plan import Layer
+from samesight.base import registry
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array
+from samesight.core.plan import Layer
 from samesight.models.types import Graph, OnnxGraph, TorchGraph
-from samesight.results.types import Array
 from samesight.runners.base import Runner, Target
 
 

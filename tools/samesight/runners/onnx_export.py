@@ -9,11 +9,11 @@ from typing import Any
 import onnx
 import torch
 
+from samesight.base.quiet import quiet
+from samesight.core.arrays import Array
 from samesight.models.types import TorchGraph
-from samesight.results.types import Array
 from samesight.runners.builds import Trace, trace_of
 from samesight.runners.exporting import export, shape_conditions
-from samesight.runners.quiet import quiet
 
 # An output's name starts with a letter, so none can be this.
 INPUT = "_image"

@@ -6,7 +6,7 @@ import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript import ir
 
-from samesight.runners.quiet import quiet
+from samesight.base.quiet import quiet
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 

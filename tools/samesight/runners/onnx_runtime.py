@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from samesight.errors import SamesightError, install_hint, require
-from samesight.results.types import Array
-from samesight.runners import hardware
+from samesight.base import hardware
+from samesight.base.errors import SamesightError, install_hint, require
+from samesight.core.arrays import Array
 from samesight.runners.base import PRECISIONS
 from samesight.runners.onnx_based import OnnxBased
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from samesight.errors import SamesightError, require
+from samesight.base import hardware
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array
 from samesight.models.types import TorchGraph
-from samesight.results.types import Array
-from samesight.runners import hardware
 from samesight.runners.base import PRECISIONS
 from samesight.runners.onnx_based import OnnxBased
 from samesight.runners.winograd import use_winograd

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from samesight.errors import SamesightError, require
-from samesight.mixing.plan import Layer, Plan
-from samesight.results.types import Array, as_array
-from samesight.runners import hardware
+from samesight.base import hardware
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array, as_array
+from samesight.core.plan import Layer, Plan
 from samesight.runners.base import Target
 
 _DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
@@ -32,7 +32,7 @@ def on_device(module: Any, device: str) -> Any:
 
 def mixed(module: Any, target: Target, plan: Plan | None) -> Any:
     """The module on the target's device, with the plan's layers exempt from autocast."""
-    from samesight.runners.torch_mixing import Mixed
+    from samesight.runners.torch_precision import Mixed
 
     module = on_device(module, target.device)
     return Mixed(module, plan, target.device) if plan else module
@@ -41,7 +41,7 @@ def mixed(module: Any, target: Target, plan: Plan | None) -> Any:
 def survey_module(module: Any, target: Target, batches: Sequence[Sequence[Array]]) -> list[Layer]:
     import torch
 
-    from samesight.runners.torch_mixing import survey
+    from samesight.runners.torch_precision import survey
 
     images = (torch.tensor(inputs[0], device=target.device) for inputs in batches)
     with configured(target):

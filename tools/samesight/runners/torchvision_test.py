@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import samesight
-from samesight.errors import SamesightError
-from samesight.results import masks
+from samesight.base.errors import SamesightError
+from samesight.tasks.detections import masks
 from samesight.testing import seeded_detectors
 from samesight.testing.toy_images import write_images
 

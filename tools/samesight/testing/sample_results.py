@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from samesight.results.types import (
-    Classes,
-    Detections,
-    ImageInfo,
-    Result,
-    Results,
-    SegmentationMap,
-    Tensors,
-    Timing,
-)
+from samesight.core.results import ImageInfo, Result, Results, Timing
+from samesight.tasks.classes.result import Classes
+from samesight.tasks.detections.result import Detections
+from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.tensors.result import Tensors
 
 _MASK = np.array([[0, 1, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]])
 _BY_KIND: dict[str, tuple[Result, Result]] = {

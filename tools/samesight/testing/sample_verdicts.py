@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from samesight.results.types import Detections, ImageInfo, Result, Results, Timing
-from samesight.verdict.types import Finding, Outcome, Status, Verdict
+from samesight.core.findings import Finding, Outcome, Status
+from samesight.core.results import ImageInfo, Result, Results, Timing
+from samesight.core.verdict import Verdict
+from samesight.tasks.detections.result import Detections
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- & $js ]]>'
 """A label that would break a page or an XML file if it were not kept as text."""

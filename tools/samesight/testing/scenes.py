@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from samesight.results.types import Detections, ImageInfo, Results
+from samesight.core.results import ImageInfo, Results
+from samesight.tasks.detections.result import Detections
 
 _CANDIDATES = 4
 _CLASSES = 6

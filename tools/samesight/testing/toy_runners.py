@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from samesight.results.types import Array
+from samesight.core.arrays import Array
 from samesight.runners.base import Runner
 
 

@@ -1,1 +1,0 @@
-"""COCO AP of both sides, for people who have labels. It has no say in the verdict."""

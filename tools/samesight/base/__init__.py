@@ -1,0 +1,1 @@
+"""What any part may need: errors, files, URLs, limits, the cache, hardware and native libraries."""

@@ -1,0 +1,66 @@
+"""The folder in which builds are kept, by content."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from samesight.base.errors import SamesightError, brief
+
+# Raise it whenever the same model would be built differently.
+_BUILD_RECIPE = 3
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("SAMESIGHT_CACHE") or user_cache_path("samesight"))
+
+
+def folder_for(*facts: object) -> Path:
+    """The folder for builds that these facts determine."""
+    return cache_root() / hashlib.sha256(repr((_BUILD_RECIPE, facts)).encode()).hexdigest()[:32]
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Another process that wants the same build waits for it, and does not build it too."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            yield
+    except OSError as error:
+        raise SamesightError(
+            f"cannot write to the cache in {folder.parent}: {brief(error)}. "
+            "Free some space, or set SAMESIGHT_CACHE to another folder."
+        ) from error
+
+
+@contextmanager
+def drafted(final: Path) -> Iterator[Path]:
+    """A path to write to. It takes the final one's place once whole, after any files written beside it."""
+    with tempfile.TemporaryDirectory(prefix="draft-", dir=final.parent) as scratch:
+        draft = Path(scratch, final.name)
+        yield draft
+        for written in sorted(Path(scratch).iterdir(), key=lambda path: path == draft):
+            written.replace(final.with_name(written.name))
+
+
+def ensure(path: Path, build: Callable[[Path], object]) -> bool:
+    """Have `build` write the file, unless it is there and undamaged. Returns whether it had to."""
+    checksum = path.with_suffix(".sha256")
+    with locked(path.parent):
+        if path.exists() and checksum.exists() and checksum.read_bytes() == _digest(path):
+            return False
+        with drafted(checksum) as draft:
+            build(draft.with_name(path.name))
+            draft.write_bytes(_digest(draft.with_name(path.name)))
+    return True
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()

@@ -1,1 +1,0 @@
-"""Why a port differs. docs/causes.md describes the method."""

@@ -1,0 +1,1 @@
+"""What the tasks share: results, verdicts, statistics and plans."""

@@ -1,0 +1,37 @@
+"""Moves of a mask's or a map's pixels, which may undo a fault."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from samesight.core.arrays import Array, Floats
+
+_WAYS = (("to the right", "to the left"), ("lower", "higher"))
+TURNS: dict[str, Callable[[Array], Array]] = {
+    "flipped left to right": lambda x: x[:, ::-1],
+    "flipped top to bottom": lambda x: x[::-1],
+    "flipped both ways": lambda x: x[::-1, ::-1],
+    "transposed": lambda x: x.T,
+}
+
+
+def resized(pixels: Array, shape: Sequence[int]) -> Array:
+    for axis, (old, new) in enumerate(zip(pixels.shape, shape, strict=True)):
+        if old != new:
+            pixels = pixels.take(((np.arange(new) + 0.5) * old / new).astype(np.intp), axis)
+    return pixels
+
+
+def shifted(pixels: Array, shift: Sequence[int]) -> Array:
+    """By whole pixels in x and y. The edge repeats."""
+    for axis, step in zip((1, 0), shift, strict=True):
+        if step:
+            pixels = pixels.take(np.arange(pixels.shape[axis]) - step, axis, mode="clip")
+    return pixels
+
+
+def shift_words(shift: Floats) -> str:
+    large = np.abs(shift) >= np.abs(shift).max() / 8
+    return " and ".join(
+        f"{abs(shift[axis]):.3g} px {_WAYS[axis][int(shift[axis] < 0)]}" for axis in np.flatnonzero(large)
+    )

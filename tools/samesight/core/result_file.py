@@ -1,0 +1,114 @@
+"""The document that holds a run's results. docs/formats.md describes it."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import (
+    is_gzipped,
+    json_in_pieces,
+    parse_json,
+    read_bytes,
+)
+from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.core.ids import ImageId, image_ids
+from samesight.core.results import ImageInfo, Result, Results, Timing
+
+FORMAT = "samesight-results"
+_VERSION = 1
+_ORIGIN = ("model", "runner", "device", "precision")
+
+
+def sidecar_path(path: Path) -> Path:
+    """The file beside a COCO list that holds what a list cannot."""
+    return path.with_name((path.stem if is_gzipped(path) else path.name) + ".meta")
+
+
+def _describe(results: Results) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": _VERSION,
+        "kind": results.kind,
+        **{key: getattr(results, key) for key in _ORIGIN},
+        "lists_every_image": results.lists_every_image,
+        "timing": asdict(results.timing) if results.timing else None,
+        "labels": dict(results.labels),
+        "failures": [{"id": key, "message": message} for key, message in results.failures.items()],
+    }
+
+
+def check_format(document: Any, path: Path) -> None:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise SamesightError(
+            f"{path} does not hold results. Name a file from `samesight run`, or COCO results."
+        )
+    version = document.get("version")
+    if not isinstance(version, int | float) or not version >= 1:
+        raise SamesightError(f"{path} is damaged: its version is {version!r:.20}. Record the results again.")
+    if version > _VERSION:
+        raise SamesightError(
+            f"{path} has format version {version!r:.20}, and this samesight reads up to "
+            f"{_VERSION}. Upgrade samesight."
+        )
+
+
+def _by_id(entries: list[dict[str, Any]]) -> dict[ImageId, dict[str, Any]]:
+    by_id = dict(zip(image_ids(entry["id"] for entry in entries), entries, strict=True))
+    if len(by_id) < len(entries):
+        raise ValueError("two images have one id")
+    return by_id
+
+
+def _text(value: Any) -> Any:
+    return str(value) if value else None
+
+
+def _image_info(image: dict[str, Any]) -> ImageInfo:
+    return ImageInfo(int(image["width"]), int(image["height"]), _text(image["path"]))
+
+
+def _timing(stored: dict[str, Any]) -> Timing:
+    image_s = [float(seconds) for seconds in stored["image_s"]]
+    total_s = float(stored["total_s"])
+    if not image_s or not all(0 < seconds < math.inf for seconds in (*image_s, total_s)):
+        raise ValueError("times must be positive")
+    return Timing(float(stored["compile_s"]), float(stored["warmup_s"]), image_s, total_s)
+
+
+def document(results: Results, to_json: Callable[[Any], Any] | None, **more: Any) -> Iterator[str]:
+    """Its text, with one image's result at a time in memory. Without `to_json` it only describes them."""
+
+    def entry(key: ImageId) -> str:
+        image = {"id": key, **(asdict(results.images[key]) if key in results.images else {})}
+        return json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)
+
+    return json_in_pieces(_describe(results) | more, "images", map(entry, results.by_image))
+
+
+def read_document(path: Path) -> Any:
+    return parse_json(read_bytes(path, MAX_RESULTS_BYTES), path)
+
+
+def restore(
+    stored: dict[str, Any], path: Path, result_of: Callable[[ImageId, Mapping[str, Any]], Result]
+) -> Results:
+    """result_of: from an image's id and its entry."""
+    try:
+        with explained("an entry is missing or wrong"):
+            images, failures = _by_id(stored["images"]), _by_id(stored["failures"])
+            return Results(
+                by_image={key: result_of(key, image) for key, image in images.items()},
+                name=str(path),
+                lists_every_image=bool(stored["lists_every_image"]),
+                images={key: _image_info(image) for key, image in images.items() if "width" in image},
+                failures={key: str(failure["message"]) for key, failure in failures.items()},
+                labels={int(key): str(label) for key, label in stored["labels"].items()},
+                timing=_timing(stored["timing"]) if stored["timing"] else None,
+                **{key: _text(stored[key]) for key in _ORIGIN},
+            )
+    except SamesightError as error:
+        raise SamesightError(f"{path} is damaged: {error} Record the results again.") from error

@@ -1,0 +1,72 @@
+"""One image's result, of any kind, and a run's results over many images."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import ClassVar
+
+from samesight.core.ids import ImageId
+
+
+class Result:
+    """What a model saw in one image."""
+
+    kind: ClassVar[str]
+    """The name of its task, in the registry, in files and in reports."""
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """Size in pixels after EXIF rotation, and where the file was."""
+
+    width: int
+    height: int
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds to build or load the runner, for a first image that is not counted, and for each image."""
+
+    compile_s: float
+    warmup_s: float
+    image_s: Sequence[float]
+    total_s: float
+    """For all the images. It is less than their sum where several ran at once."""
+
+    @property
+    def median_s(self) -> float:
+        return median(self.image_s)
+
+    @property
+    def images_per_s(self) -> float:
+        return len(self.image_s) / self.total_s
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """One side of a comparison: a result for each image, and what is known about how it was made."""
+
+    by_image: Mapping[ImageId, Result]
+    name: str = "results"
+    lists_every_image: bool = True
+    """False for a bare COCO list, which cannot tell an image with no detections from one never seen."""
+    images: Mapping[ImageId, ImageInfo] = field(default_factory=dict)
+    failures: Mapping[ImageId, str] = field(default_factory=dict)
+    """The message for each image that could not be read or run."""
+    labels: Mapping[int, str] = field(default_factory=dict)
+    model: str | None = None
+    runner: str | None = None
+    device: str | None = None
+    precision: str | None = None
+    timing: Timing | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def kind(self) -> str:
+        """With no result at all it is that of an empty COCO list."""
+        return next((result.kind for result in self.by_image.values()), "detections")
+
+    def __repr__(self) -> str:
+        return f"<Results {self.name}: {self.kind} for {len(self.by_image)} images>"

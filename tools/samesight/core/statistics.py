@@ -1,0 +1,166 @@
+"""The few tests that tell a pattern from chance. None assumes that errors are normal."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.core.arrays import Array, Floats, Indices
+from samesight.core.tolerances import FALSE_ALARM, ROUNDING_BIAS
+
+# However quiet the rest, about this many detections jump because NMS kept a neighbour.
+_LEAST_TAIL = 0.02
+# Objects in one image come from the same rounded features, and can all be off by this many median errors.
+_SHARED_NOISE = 8
+_verdicts = ContextVar("verdicts", default=1)
+
+
+def false_alarm() -> float:
+    """The chance that one test may fire on a sound port."""
+    return FALSE_ALARM / _verdicts.get()
+
+
+@contextmanager
+def one_of(verdicts: int) -> Iterator[None]:
+    """Makes each test stricter, so that this many verdicts together give no more false alarms than one."""
+    token = _verdicts.set(verdicts)
+    try:
+        yield
+    finally:
+        _verdicts.reset(token)
+
+
+class Grouping(NamedTuple):
+    """A way to split rows, such as by image or by class. `name` gives the words for one group."""
+
+    keys: Indices
+    name: Callable[[int], str]
+
+    def take(self, rows: Array) -> "Grouping":
+        return Grouping(self.keys[rows], self.name)
+
+    def numbered(self) -> tuple[Indices, Indices, Indices]:
+        """The distinct keys, each row's place among them, and how many rows each has."""
+        if not len(self.keys) or self.keys.min() < 0 or self.keys.max() > len(self.keys):
+            return np.unique(self.keys, return_inverse=True, return_counts=True)
+        # A verdict asks a hundred times, and counting is far quicker than sorting.
+        sizes = np.bincount(self.keys)
+        keys = np.flatnonzero(sizes)
+        return keys, (np.cumsum(sizes > 0) - 1)[self.keys], sizes[keys]
+
+
+@lru_cache(4096)
+def chance(count: int, total: int, rate: float) -> float:
+    """The probability of `count` or more events in `total` trials. Importing SciPy's takes longer than a verdict."""
+    if count <= 0 or (rate >= 1 and count <= total):
+        return 1.0
+    if count > total or rate <= 0:
+        return 0.0
+    if count < total * rate - 1:
+        return 1 - chance(total - count + 1, total, 1 - rate)
+    ways = math.lgamma(total + 1) - math.lgamma(count + 1) - math.lgamma(total - count + 1)
+    exactly = math.exp(ways + count * math.log(rate) + (total - count) * math.log1p(-rate))
+    # The terms fall from here on, and after ten standard deviations they no longer count.
+    counts = np.arange(count, min(total, count + 40 + 10 * math.sqrt(total * rate)))
+    later = np.cumprod((total - counts) / (counts + 1) * (rate / (1 - rate)))
+    return min(exactly * float(1 + later.sum()), 1.0)
+
+
+def allowance(total: int, rate: float) -> int:
+    """The most events in `total` trials that chance explains."""
+    return bisect_left(
+        range(1, total + 1), True, key=lambda count: not chance(count, total, rate) >= false_alarm()
+    )
+
+
+def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:
+    """Groups with more events than chance explains, least likely first: name, events and size."""
+    keys, group, sizes = grouping.numbered()
+    counts = np.bincount(group[events], minlength=len(keys))
+    odds = np.array(
+        [chance(*each, rate) for each in zip(counts.tolist(), sizes.tolist(), strict=True)]
+    ) * len(keys)
+    for index in np.lexsort((-counts, odds)):
+        if odds[index] < false_alarm():
+            yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
+
+
+def detectable_bias(values: Floats, floor: float) -> float:
+    """How far from 0 the median of values like these must be to count as a bias."""
+    below, above = _median_margins(values)
+    return _bias_bar(values, floor) + max(below, above)
+
+
+def bias(values: Floats, floor: float) -> float | None:
+    """The median, if its confidence interval lies beyond what rounding explains."""
+    if len(values) < 3:
+        return None
+    middle = float(np.median(values))
+    if not abs(middle) > floor:
+        return None
+    below, above = _median_margins(values)
+    bar = _bias_bar(values, floor)
+    if not (middle - below > bar or middle + above < -bar):
+        return None
+    # So few values can all share a sign by chance, so they must also be nearly equal.
+    if 0.5 ** len(values) >= false_alarm() and np.ptp(values) > abs(middle) * len(values) / 12:
+        return None
+    return middle
+
+
+def scatter(values: Floats) -> float:
+    """A standard deviation that outliers do not move."""
+    return 1.4826 * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
+
+
+def _bias_bar(values: Floats, floor: float) -> float:
+    return max(floor, ROUNDING_BIAS * scatter(values))
+
+
+def _median_margins(values: Floats) -> tuple[float, float]:
+    """The sign test's confidence interval for the median, as distances below and above it."""
+    ordered = np.sort(values)
+    upper = min(allowance(len(ordered), 0.5), len(ordered) - 1)
+    middle = np.median(ordered)
+    return float(middle - ordered[-1 - upper]), float(ordered[upper] - middle)
+
+
+def outlying_groups(
+    values: Floats, units: Floats | float, floor: float, grouping: Grouping, images: Indices
+) -> Iterator[tuple[str, float]]:
+    """Groups in which three in four values are above `floor`, and far above the other rows' noise.
+
+    `units` is the scale of each row's noise, which grows with its box and image. The tail of that noise is
+    taken to be as heavy as a Cauchy distribution's. Gives each group's name and median.
+    """
+    keys, group, sizes = grouping.numbered()
+    needed = sizes - sizes // 4
+    suspects = np.flatnonzero(
+        (np.bincount(group[values > floor], minlength=len(keys)) >= needed) & (sizes > 2)
+    )
+    scaled = values / units
+    for index in suspects:
+        inside = group == index
+        if inside.all():
+            continue
+        level = np.sort(scaled[inside])[-needed[index]]
+        rate = np.clip(np.median(np.abs(scaled[~inside])) / level, _LEAST_TAIL, 1)
+        if rate > len(np.unique(images[inside])) / _SHARED_NOISE:
+            continue
+        if chance(needed[index], sizes[index], rate) * len(keys) < false_alarm():
+            yield grouping.name(int(keys[index])), float(np.median(values[inside]))
+
+
+def logit(scores: Array | float) -> Floats:
+    """NaN for a number that is no probability."""
+    held = np.clip(scores, 1e-7, 1 - 1e-7)
+    return np.where(np.abs(held - scores) < 1e-3, np.log(held / (1 - held)), np.nan)
+
+
+def expit(logits: Array) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))

@@ -1,0 +1,164 @@
+"""The short summary that leads with the verdict."""
+
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from samesight.core.accuracy import Accuracy, Figures
+from samesight.core.findings import Cause, Outcome, Status
+from samesight.core.results import Results
+from samesight.core.task import task_of
+from samesight.core.trail import Layer, Trail
+from samesight.core.words import count_of, duration, printable, table
+
+if TYPE_CHECKING:
+    from samesight.core.verdict import Verdict
+
+_MOST_LINES = 5
+_MOST_PROBLEMS = 4
+_LEFT_OUT = ("image_subset", "object_size")
+_COLUMNS = {
+    "ap": "AP",
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "small": "small",
+    "medium": "medium",
+    "large": "large",
+}
+
+
+def basis(verdict: "Verdict") -> str:
+    """What the verdict rests on."""
+    counts = verdict.counts
+    scope = count_of(sum(counts.values()), verdict.unit)
+    if verdict.unit != "image":
+        scope += f" in {count_of(len(verdict.findings), 'image')}"
+    if verb := task_of(verdict.reference.kind).verb:
+        scope += f" {verb}"
+    agree, borderline, differ = (f"{counts[outcome]:,}" for outcome in Outcome)
+    return f"{scope}: {agree} agree, {borderline} borderline, {differ} differ"
+
+
+def sensitivity(verdict: "Verdict") -> str:
+    """Which tolerances applied and, for detections, how large a fault they could hide."""
+    text = f"Tolerances for {verdict.precision}."
+    if verdict.same and "detectable_shift" in verdict.measures:
+        text += f" They could hide a common shift under {verdict.measures['detectable_shift']:.2g} px"
+        losses = int(verdict.measures["excusable_losses"])
+        text += f", or {count_of(losses, 'lost detection')}." if losses else "."
+    return text
+
+
+def summary(verdict: "Verdict") -> str:
+    lines = [f"{verdict.status.upper()}  {basis(verdict)}", *(f"  {line}" for line in _details(verdict))]
+    return "\n".join(map(printable, lines))
+
+
+def _details(verdict: "Verdict") -> Iterator[str]:
+    yield from _capped(list(verdict.reasons))
+    yield from _capped([f"Not compared: {message}" for message in verdict.skipped.values()])
+    if verdict.status is not Status.SAME:
+        examples = (
+            f"- {key}: {finding.text}"
+            for key in verdict.worst_first()
+            for finding in islice((f for f in verdict.findings[key] if f.outcome is Outcome.DIFFERS), 1)
+        )
+        yield from islice(examples, 3)
+    yield from cause_lines(verdict)
+    yield from layer_lines(verdict.trail) if verdict.trail else ()
+    if verdict.accuracy:
+        yield f"{accuracy_title(verdict.accuracy)}:"
+        yield from (f"  {line}" for line in table(accuracy_rows(verdict.accuracy)).split("\n"))
+        yield from (f"  {note}" for note in verdict.accuracy.notes)
+    yield from dict.fromkeys(verdict.notes)
+    yield sensitivity(verdict)
+    yield f"reference  {_side(verdict.reference)}"
+    yield f"candidate  {_side(verdict.candidate)}" + (
+        f", {verdict.speedup:.1f}x as fast" if verdict.speedup else ""
+    )
+
+
+def _capped(lines: list[str]) -> list[str]:
+    hidden = len(lines) - _MOST_LINES
+    return (
+        lines
+        if hidden < 2
+        else [*lines[:_MOST_LINES], f"({hidden:,} more are in the --json and --html reports.)"]
+    )
+
+
+def _side(results: Results) -> str:
+    if results.timing is None:
+        return results.name
+    return f"{results.name} ({results.device}), {duration(1 / results.timing.images_per_s)} an image"
+
+
+def accuracy_title(accuracy: Accuracy) -> str:
+    return (
+        f"COCO AP on {count_of(accuracy.images, 'image')} of {accuracy.annotations} "
+        f"(images by {accuracy.images_by}; classes by {accuracy.classes_by})"
+    )
+
+
+def accuracy_rows(accuracy: Accuracy) -> list[list[str]]:
+    """The heading, and then the figures in percent, as papers give them."""
+    return [["", *_COLUMNS.values(), "scores from"], *_accuracy_rows(accuracy)]
+
+
+def _accuracy_rows(accuracy: Accuracy) -> Iterator[list[str]]:
+    for kind in ("boxes", "masks"):
+        for name, side in (("reference", accuracy.reference), ("candidate", accuracy.candidate)):
+            figures: Figures | None = getattr(side, kind)
+            if figures:
+                cells = ["-" if (value := figures[key]) is None else f"{100 * value:.1f}" for key in _COLUMNS]
+                yield [
+                    f"{name} {kind}",
+                    *cells,
+                    "-" if side.lowest_score is None else f"{side.lowest_score:.3g}",
+                ]
+
+
+def cause_evidence(cause: Cause) -> str:
+    way = "Without them" if cause.id in _LEFT_OUT else "With that allowed for"
+    ending = ", and no fault is left" if cause.complete else ""
+    return f"{way}, agreement goes from {cause.before:.0%} to {cause.after:.0%}{ending}."
+
+
+def cause_flags(cause: Cause) -> str:
+    return shlex.join(cause.flags)
+
+
+def cause_lines(verdict: "Verdict") -> Iterator[str]:
+    for cause in verdict.causes:
+        yield f"Cause ({cause.id}): {cause.text}"
+        yield f"  {cause_evidence(cause)}"
+        if cause.flags:
+            yield f"  Add: {cause_flags(cause)}"
+    yield from verdict.clues
+
+
+def layer_lines(trail: Trail) -> Iterator[str]:
+    if trail.piece and trail.first and trail.departure:
+        last = trail.layers[trail.piece[-1]]
+        what = _named(trail.first)
+        if len(trail.piece) > 1:
+            what = f"the {len(trail.piece)} layers from {what} to {_named(last)}"
+        seen = trail.departure.detail or (
+            f"is off by {trail.departure.error:.2%}, where rounding explains {trail.tolerance:.2%}"
+        )
+        yield f"It starts in the stage {trail.first.stage}, at {what}."
+        yield f"  From the reference's input, that output {seen}."
+        if trail.hidden:
+            yield "  Layer by layer it does not show: exposing tensors undoes a fusion, or the error adds up."
+    else:
+        yield f"None of {len(trail.layers):,} layers departs by more than {trail.tolerance:.2%}, by itself or together."
+    others = [(layer, found) for layer, found in trail.problems if layer is not trail.first]
+    yield from (f"  {_named(layer)} {found.detail}." for layer, found in others[:_MOST_PROBLEMS])
+    if len(others) > _MOST_PROBLEMS:
+        yield f"  {len(others) - _MOST_PROBLEMS:,} more such layers are in the JSON report."
+    yield from trail.notes
+
+
+def _named(layer: Layer) -> str:
+    return f"{layer.name} ({layer.kind})"

@@ -1,0 +1,171 @@
+"""What a kind of result brings: how it is stored, judged, fixed and shown."""
+
+import base64
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from samesight.base import registry
+from samesight.base.errors import SamesightError
+from samesight.base.files import Content
+from samesight.core.arrays import Array
+from samesight.core.findings import Finding, Weighing
+from samesight.core.ids import ImageId
+from samesight.core.result_file import document
+from samesight.core.results import ImageInfo, Result, Results
+
+R = TypeVar("R", bound=Result)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The terms on which two sides are judged."""
+
+    precision: str
+    min_score: float
+    boxes_only: bool
+    labels: Mapping[int, str]
+    images: Mapping[ImageId, ImageInfo]
+
+
+class Histogram(NamedTuple):
+    title: str
+    meaning: str
+    signed: bool = False
+
+
+class Scene(NamedTuple, Generic[R]):
+    """One image, for the page."""
+
+    results: Mapping[str, R]
+    """Of "reference" and "candidate". A bare list may lack the image."""
+    findings: Sequence[Finding]
+    entries: Sequence[dict[str, Any]]
+    """What the page has of each finding, to which a task may add its shapes."""
+    name: Callable[[int], str]
+    """Of a class."""
+
+
+class Task(ABC, Generic[R]):
+    """A result that is a dataclass of arrays and plain values needs only `result` and `weigh`."""
+
+    result: type[R]
+    unit = "image"
+    """What one finding is about."""
+    verb = ""
+    """For the summary, as in "8 images classified"."""
+    histograms: Mapping[str, Histogram] = {}
+    """By the name under which findings have that error."""
+    draws_on_photograph = False
+    lenient_in_int8 = False
+    """Whether int8's tolerances would hide a fault between two runs of one quantised model."""
+    causes: Any = None
+    """A `Causes`, if it has fixes to propose."""
+
+    @abstractmethod
+    def weigh(self, pairs: Mapping[ImageId, tuple[R, R]], comparison: Comparison) -> Weighing:
+        """pairs: the reference's and the candidate's result for each image."""
+
+    def aligned(self, reference: Results, candidate: Results) -> tuple[Results, Results]:
+        """Both in the task's own convention, with a note if they were in another."""
+        return reference, candidate
+
+    def nothing(self) -> R | None:
+        """The result of an image that a bare list leaves out, if the kind has such lists."""
+        return None
+
+    def distance(self, first: R, second: R) -> float:
+        """From 0 for equal results to 1 for unrelated ones. Unlike a verdict, it shows progress."""
+        ours, theirs = self.to_arrays(first)[0], self.to_arrays(second)[0]
+        others = [theirs[name] for name in ours] if ours.keys() == theirs.keys() else theirs.values()
+        return float(np.mean([*map(apart, ours.values(), others)] or [1.0]))
+
+    def to_arrays(self, result: R) -> tuple[Mapping[str, Array], Any]:
+        """All of it, exactly: its arrays, and the rest as a value for JSON."""
+        values = {entry.name: getattr(result, entry.name) for entry in fields(result)}  # type: ignore[arg-type]
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        return arrays, {name: value for name, value in values.items() if name not in arrays}
+
+    def from_arrays(self, arrays: Mapping[str, Array], rest: Any) -> R:
+        return self.result(**arrays, **rest)
+
+    def to_json(self, result: R) -> Any:
+        """As it stands in a result file."""
+        arrays, rest = self.to_arrays(result)
+        return {"arrays": encoded(arrays), "values": rest}
+
+    def from_json(self, stored: Any) -> R:
+        return self.from_arrays(decoded(stored["arrays"]), stored["values"])
+
+    def files(self, results: Results, path: Path) -> dict[Path, Content]:
+        return {path: document(results, self.to_json)}
+
+    def describe(self, result: R, labels: Mapping[int, str]) -> str:
+        """One line, for `run`."""
+        arrays, _ = self.to_arrays(result)
+        return ", ".join(f"{name} {list(values.shape)}" for name, values in arrays.items())
+
+    def objects(self, result: R) -> Sequence[Mapping[str, Any]]:
+        """For the JSON report: the rows that findings point to."""
+        return ()
+
+    def draw(self, scene: Scene[R]) -> dict[str, Any]:
+        """The shapes that the page draws for this image. docs/plugins.md lists them."""
+        return {}
+
+
+@cache
+def task_of(kind: str) -> Task[Any]:
+    if not registry.has("tasks", kind):
+        known = ", ".join(registry.entries("tasks"))
+        raise SamesightError(
+            f"{kind!r:.40} is not a kind of result known here ({known}). Install the package that brings it."
+        )
+    task: Task[Any] = registry.load("tasks", kind)()
+    return task
+
+
+def line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, Any], dict[ImageId, str]]:
+    """Both sides' results for each image, and the reason for each image that lacks one."""
+    skipped = {**candidate.failures, **reference.failures}
+    sides = [(side, task_of(side.kind).nothing()) for side in (reference, candidate)]
+    images = {}
+    for key in sorted(
+        {*reference.by_image, *candidate.by_image} - skipped.keys(), key=lambda k: (isinstance(k, str), k)
+    ):
+        unseen = [
+            side
+            for side, nothing in sides
+            if key not in side.by_image and (side.lists_every_image or nothing is None)
+        ]
+        if unseen:
+            skipped[key] = f"image {key} is not among those of {unseen[0].name}."
+        else:
+            images[key] = tuple(side.by_image.get(key, nothing) for side, nothing in sides)
+    return images, skipped
+
+
+def encoded(arrays: Mapping[str, Array]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "dtype": x.dtype.str, "shape": x.shape, "data": base64.b64encode(x.tobytes()).decode()}
+        for name, x in arrays.items()
+    ]
+
+
+def decoded(stored: Iterable[Mapping[str, Any]]) -> dict[str, Array]:
+    return {
+        x["name"]: np.frombuffer(base64.b64decode(x["data"]), x["dtype"]).reshape(x["shape"]) for x in stored
+    }
+
+
+def apart(first: Array, second: Array) -> float:
+    if first.size != second.size:
+        return 1.0
+    first, second = (side.astype(np.float64).ravel() for side in (first, second))
+    apart = np.linalg.norm(first - second) / (np.linalg.norm(first) + np.linalg.norm(second) + 1e-30)
+    return float(np.nan_to_num(apart, nan=1.0))

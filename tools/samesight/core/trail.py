@@ -1,0 +1,73 @@
+"""What the search works on, and what it finds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from samesight.core.arrays import Array
+
+
+class Layer(NamedTuple):
+    """One whose output both sides have."""
+
+    name: str
+    kind: str
+    stage: str
+    limits: tuple[float, float] | None = None
+    """The range that the port quantises its output to."""
+
+
+class Measure(NamedTuple):
+    error: float
+    """The root mean square of the difference over the reference's. For whole numbers, the share that changed.
+
+    It is NaN for a layer that could not be run by itself."""
+    problem: str = ""
+    """One of "overflow", "nan", "saturated" and "shape", or empty."""
+    detail: str = ""
+
+
+class Pair(Protocol):
+    """A model and its port, on one image."""
+
+    layers: Sequence[Layer]
+    can_join: bool
+    """Whether `joined` and `save` work."""
+
+    def expected(self, index: int) -> Array: ...
+
+    def apart(self, start: int, end: int) -> Mapping[int, Array]:
+        """The port's output of each of these layers, each from the reference's inputs."""
+
+    def joined(self, start: int, end: int) -> Mapping[int, Array]:
+        """The same layers as one piece, whose inner tensors are not exposed. It gives those that later layers read."""
+
+    def save(self, start: int, end: int, folder: Path) -> Mapping[str, str]:
+        """Writes that piece, with its inputs and the reference's outputs, and says how it is run."""
+
+
+@dataclass(frozen=True)
+class Trail:
+    """The error by depth, and where it starts."""
+
+    image: str
+    layers: Sequence[Layer]
+    measures: Sequence[Measure]
+    """Of each layer by itself."""
+    tolerance: float
+    piece: range | None
+    """The first layer that departs, or else the fewest that do so together."""
+    departure: Measure | None
+    hidden: bool
+    """Whether the fault goes away when the piece's inner tensors are exposed."""
+    runs: int
+    notes: Sequence[str] = ()
+
+    @property
+    def first(self) -> Layer | None:
+        return self.layers[self.piece[0]] if self.piece else None
+
+    @property
+    def problems(self) -> list[tuple[Layer, Measure]]:
+        return [pair for pair in zip(self.layers, self.measures, strict=True) if pair[1].problem]

@@ -1,0 +1,90 @@
+"""What a comparison concludes: about each detection, each image and the whole set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from samesight.core.accuracy import Accuracy
+from samesight.core.findings import (
+    Cause,
+    Finding,
+    Outcome,
+    Status,
+    TalliedFindings,
+    Tally,
+)
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.summary import summary
+from samesight.core.trail import Trail
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Verdict:
+    """The answer, with its evidence. It is true when the two sides are the same, and prints as a summary."""
+
+    status: Status
+    reasons: Sequence[str]
+    """Why the status is not "same"."""
+    notes: Sequence[str]
+    unit: str
+    """What the findings are about: "detection", "image" or "tensor"."""
+    findings: Mapping[ImageId, Sequence[Finding]]
+    skipped: Mapping[ImageId, str]
+    """Images that could not be compared, each with the reason."""
+    measures: Mapping[str, float]
+    precision: str
+    """Whose tolerances applied."""
+    min_score: float
+    reference: Results
+    candidate: Results
+    speedup: float | None = None
+    """The candidate's images per second over the reference's, where both were timed in one run."""
+    causes: Sequence[Cause] = ()
+    """Why the status is "different", best first."""
+    clues: Sequence[str] = ()
+    """What was seen of the differences that no cause explains."""
+    trail: Trail | None = None
+    """The error by layer and where it starts, if `explain` looked inside the models."""
+    accuracy: Accuracy | None = None
+    """Both sides' COCO AP, if annotations were given."""
+
+    @property
+    def same(self) -> bool:
+        return self.status is Status.SAME
+
+    @property
+    def exit_status(self) -> int:
+        return {Status.SAME: 0, Status.DIFFERENT: 1, Status.UNKNOWN: 2}[self.status]
+
+    @cached_property
+    def tallies(self) -> Mapping[ImageId, Tally]:
+        """How many of each image's findings have each outcome."""
+        if isinstance(self.findings, TalliedFindings):
+            return self.findings.tallies
+        return {key: Tally.of(findings) for key, findings in self.findings.items()}
+
+    @cached_property
+    def counts(self) -> dict[Outcome, int]:
+        tallies = self.tallies.values()
+        return {
+            Outcome.AGREES: sum(tally.agree for tally in tallies),
+            Outcome.BORDERLINE: sum(tally.borderline for tally in tallies),
+            Outcome.DIFFERS: sum(tally.differ for tally in tallies),
+        }
+
+    def worst_first(self) -> list[ImageId]:
+        def badness(key: ImageId) -> tuple[int, int, float]:
+            tally = self.tallies[key]
+            return tally.differ, tally.borderline, tally.largest_error
+
+        return sorted(self.tallies, key=badness, reverse=True)
+
+    def __bool__(self) -> bool:
+        return self.same
+
+    def __repr__(self) -> str:
+        return f"<Verdict: {self.status}>"
+
+    def __str__(self) -> str:
+        return summary(self)

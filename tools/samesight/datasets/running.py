@@ -1,0 +1,155 @@
+"""Recording one side's results in a journal, from wherever an earlier run left off."""
+
+import logging
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from samesight.core.ids import ImageId
+from samesight.core.results import Results, Timing
+from samesight.datasets.journal import Entry, Journal
+from samesight.datasets.packing import pack, unpack
+from samesight.inputs.images import ImageFile
+from samesight.inputs.sources import stamp_of
+from samesight.judge import judge
+from samesight.sides.pipeline import Failure, Failures, Pipeline, progress_bar
+from samesight.tasks.detections.result import RECORDED_FROM
+
+_log = logging.getLogger("samesight")
+Outcomes = Generator[tuple[int, Entry | Failure], None, None]
+
+
+class Heading(NamedTuple):
+    origin: Results
+    """Without images."""
+    decoder: str | None
+    compile_s: float
+    warmup_s: float
+
+    @property
+    def target(self) -> str:
+        return f"{self.origin.runner}:{self.origin.precision}"
+
+
+class Worker(Protocol):
+    """A model on a runner, here or on a cluster."""
+
+    def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
+        """Each file's index and outcome, in any order. midway: whether they are not the whole set."""
+
+    def heading(self) -> Heading:
+        """It is known from the first outcome on."""
+
+    def clock(self) -> float: ...
+
+
+class LocalWorker:
+    """samples: the set's images, or a spread of them that starts with its first, to build and calibrate on."""
+
+    def __init__(self, pipeline: Pipeline, samples: Sequence[ImageFile], warm_up: bool = False) -> None:
+        self.pipeline, self._samples, self._wants_warm_up = pipeline, samples, warm_up
+        self._warmup_s: float | None = None
+        pipeline.build(samples)
+
+    def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
+        pipeline = self.pipeline
+        # The set's first image chooses the decoder, wherever this worker starts.
+        needed = self._wants_warm_up or pipeline.must_warm_up or (midway and pipeline.decoder is None)
+        if needed and self._warmup_s is None:
+            self._warmup_s = pipeline.warm_up(self._samples)
+        return self._outcomes(files)
+
+    def _outcomes(self, files: Sequence[ImageFile]) -> Outcomes:
+        with closing(self.pipeline.see(files)) as outcomes:
+            for index, seen in enumerate(outcomes):
+                yield index, seen if isinstance(seen, Failure) else Entry(pack(seen.result), *seen[1:])
+
+    def heading(self) -> Heading:
+        pipeline = self.pipeline
+        return Heading(pipeline.origin(), pipeline.decoder, pipeline.compile_s, self._warmup_s or 0.0)
+
+    def clock(self) -> float:
+        return self.pipeline.clock()
+
+
+class Recording(NamedTuple):
+    results: Results
+    """Its images are on the disk."""
+    size: int
+    """Their bytes."""
+
+
+def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal, side: str) -> Recording:
+    """An image that fails is named in the results, and is tried again when a run is resumed."""
+    known = ((key, journal.row_of(side, key, stamp_of(file))) for key, file in files.items())
+    rows = {key: row for key, row in known if row is not None}
+    if rows and not _still_true(worker, files, rows, journal):
+        _log.warning("The model no longer gives what an interrupted run recorded. Starting afresh.")
+        journal.forget(side)
+        rows = {}
+    elif rows:
+        _log.info(
+            "Going on from an interrupted run, with %s of %s images done", f"{len(rows):,}", f"{len(files):,}"
+        )
+    keys = [key for key in files if key not in rows]
+    failures = Failures(len(files))
+    with (
+        closing(worker.see([files[key] for key in keys], midway=bool(rows))) as outcomes,
+        progress_bar(side, len(files), len(rows)) as progress,
+    ):
+        target, before = None, worker.clock()
+        for index, outcome in outcomes:
+            key, now = keys[index], worker.clock()
+            if isinstance(outcome, Failure):
+                failures.add(key, outcome, bool(rows))
+            else:
+                target = target or worker.heading().target
+                rows[key] = journal.add(
+                    side, key, stamp_of(files[key]), target, outcome, max(now - before, 1e-9)
+                )
+            before = now
+            progress.update()
+    return _recording(
+        worker.heading(), {key: rows[key] for key in files if key in rows}, journal, files, failures
+    )
+
+
+def _recording(
+    heading: Heading,
+    rows: Mapping[ImageId, int],
+    journal: Journal,
+    files: Mapping[ImageId, ImageFile],
+    failures: Failures,
+) -> Recording:
+    image_s, total_s, total_size = [], 0.0, 0
+    for row in rows.values():
+        seconds, pace, size = journal.columns("seconds, pace, size", row)
+        image_s.append(seconds)
+        total_s, total_size = total_s + pace, total_size + size
+    by_image, images = journal.shelves(rows)
+    results = replace(
+        heading.origin,
+        by_image=by_image,
+        images=images,
+        failures={key: failures.messages[key] for key in files if key in failures.messages},
+        timing=Timing(heading.compile_s, heading.warmup_s, image_s, total_s),
+    )
+    return Recording(results, total_size)
+
+
+def _still_true(
+    worker: Worker, files: Mapping[ImageId, ImageFile], rows: Mapping[ImageId, int], journal: Journal
+) -> bool:
+    """Runs the image with the most results again, since a model can change in files that no argument names."""
+    key = max(rows, key=lambda key: journal.columns("size", rows[key]))
+    target, packed = journal.columns("target, result", rows[key])
+    [(_, again)] = worker.see([files[key]], midway=True)
+    heading = worker.heading()
+    if isinstance(again, Failure) or heading.target != target:
+        return False
+    if again.packed == packed:
+        return True
+    # Another number of threads, or a GPU, may sum in another order.
+    sides = [replace(heading.origin, by_image={key: unpack(each)}) for each in (packed, again.packed)]
+    return sides[0].kind == sides[1].kind and judge(*sides, min_score=RECORDED_FROM).same

@@ -1,0 +1,1 @@
+"""Why two sides differ, and what to do about it."""

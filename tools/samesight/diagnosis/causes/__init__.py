@@ -1,0 +1,1 @@
+"""Guesses at a fault, each applied and judged again."""

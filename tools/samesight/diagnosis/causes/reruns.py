@@ -1,0 +1,97 @@
+"""Running one side again with other preprocessing, and measuring how near that brings it to the other."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from PIL import ExifTags, Image
+
+from samesight.base.errors import SamesightError
+from samesight.core.arrays import Array
+from samesight.core.ids import ImageId
+from samesight.core.results import Result
+from samesight.core.task import task_of
+from samesight.diagnosis.causes.trials import Trial, changed
+from samesight.inputs.images import upright_rgb
+from samesight.models.types import Graph
+from samesight.sides.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class _Rearranged:
+    """A graph whose input is changed on its way in. The runner keeps the graph itself."""
+
+    graph: Graph
+    rearrange: Callable[[Array], Array]
+
+    @property
+    def own_runner(self) -> str:
+        return self.graph.own_runner
+
+    @property
+    def precision(self) -> str:
+        return self.graph.precision
+
+    def feed(self, image: Array) -> list[Array]:
+        return self.graph.feed(self.rearrange(image))
+
+
+class Reruns:
+    """A built pipeline's results under trials. No image is run twice in the same way."""
+
+    def __init__(self, pipeline: Pipeline, paths: Mapping[ImageId, Path]) -> None:
+        self.model, self._pipeline, self._paths = pipeline.model, pipeline, paths
+        self._seen: dict[str, dict[ImageId, Result]] = {}
+
+    def has_exif(self, keys: Iterable[ImageId]) -> bool:
+        return any(_is_turned(self._paths[key]) for key in keys)
+
+    def results(self, trials: list[Trial], keys: Iterable[ImageId]) -> dict[ImageId, Result] | None:
+        """None if the model does not take such an input."""
+        keys = list(keys)
+        seen = self._seen.setdefault(repr(sorted(trials, key=lambda trial: trial.aspect)), {})
+        if wanted := {key: self._paths[key] for key in keys if key not in seen}:
+            with suppress(SamesightError), self._changed(trials), tempfile.TemporaryDirectory() as folder:
+                if any(trial.ignores_exif for trial in trials):
+                    wanted = {
+                        key: _as_stored(path, Path(folder, f"{index}.bmp"))
+                        for index, (key, path) in enumerate(wanted.items())
+                    }
+                seen |= self._pipeline.record(wanted).by_image
+        return {key: seen[key] for key in keys} if seen.keys() >= set(keys) else None
+
+    @contextmanager
+    def _changed(self, trials: list[Trial]) -> Iterator[None]:
+        pipeline, graph = self._pipeline, self.model.graph
+        settings, decoder = changed(self.model.settings, trials), pipeline.decoder
+        for trial in trials:
+            graph = _Rearranged(graph, trial.rearrange) if trial.rearrange else graph
+            pipeline.decoder = trial.changes.get("decoder", pipeline.decoder)
+        pipeline.model = replace(self.model, graph=graph, settings=settings)
+        try:
+            yield
+        finally:
+            pipeline.model, pipeline.decoder = self.model, decoder
+
+
+def _is_turned(path: Path) -> bool:
+    # Pillow raises many types of error for damaged EXIF.
+    with suppress(Exception), Image.open(path) as image:
+        return bool(image.getexif().get(ExifTags.Base.Orientation, 1) != 1)
+    return False
+
+
+def _as_stored(path: Path, copy: Path) -> Path:
+    if not _is_turned(path):
+        return path
+    with Image.open(path) as image:
+        bare = image.copy()
+    bare.info.clear()
+    upright_rgb(bare).save(copy)
+    return copy
+
+
+def distance(first: Result, second: Result) -> float:
+    return task_of(first.kind).distance(first, second)

@@ -1,0 +1,172 @@
+"""The other ways in which a model could be fed, each a guess at a fault in preprocessing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samesight.core.arrays import Array
+from samesight.inputs.config import input_range, spanning
+from samesight.inputs.settings import Settings
+from samesight.models.types import Model
+
+_SCALING = ("scale", "mean", "std")
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+_CAFFE_MEAN = (123.68, 116.78, 103.94)
+_FILTERS = ("bilinear", "opencv-linear", "bicubic", "nearest", "lanczos", "box")
+# A range this many times as wide is another unit, whatever the mean.
+_OTHER_UNIT = 20
+_KEYS = {
+    "channel_order": ("channels",),
+    "input_layout": ("layout",),
+    "resize_filter": ("filter",),
+    "resize_mode": ("resize", "crop_fraction"),
+    "input_size": ("size", "max_size", "rounding", "multiple"),
+    "nms_threshold": ("nms_iou",),
+    "top_k": ("max_detections",),
+}
+
+
+class Trial(NamedTuple):
+    id: str
+    changes: Mapping[str, Any] = {}
+    """Settings, by key."""
+    reverses: bool = False
+    """Whether the mean and std change order with the channels."""
+    rearrange: Callable[[Array], Array] | None = None
+    """What is done to the finished input."""
+    ignores_exif: bool = False
+    words: str = ""
+    """For one that no setting describes."""
+
+    @property
+    def aspect(self) -> str:
+        """Trials of one aspect exclude each other."""
+        return "scaling" if self.changes.keys() & set(_SCALING) else self.id
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.changes, *(("mean", "std") if self.reverses else ())]
+
+
+def changed(settings: Settings, trials: list[Trial]) -> Settings:
+    for trial in trials:
+        settings = replace(settings, **trial.changes)
+    if any(trial.reverses for trial in trials):
+        settings = replace(settings, mean=settings.mean[::-1], std=settings.std[::-1])
+    return settings
+
+
+def spelled(value: Any) -> str:
+    """A setting as it is typed."""
+    if type(value) is tuple:
+        return ",".join(map(spelled, value))
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
+def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
+    """Each way in which the two sides' settings differ, set to the other side's."""
+    for name, keys in _KEYS.items():
+        changes = {key: getattr(other, key) for key in keys if getattr(own, key) != getattr(other, key)}
+        if changes and None not in changes.values():
+            yield Trial(name, changes)
+    if not _scale_alike(own, other):
+        yield _scaling(own, other)
+    if {own.decoder, other.decoder} == {"detr", "detr-sigmoid"}:
+        yield Trial("score_transform", {"decoder": other.decoder})
+
+
+def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
+    """The conventions that ports get wrong."""
+    own = model.settings
+    if own.channels != "gray":
+        swapped = {"channels": "bgr" if own.channels == "rgb" else "rgb"}
+        yield Trial("channel_order", swapped)
+        if len({*own.mean}) > 1 or len({*own.std}) > 1:
+            yield Trial("channel_order", swapped, reverses=True)
+    tried = [own]
+    for name, other in _scalings(model):
+        fits = own.channels != "gray" or len(other.mean) + len(other.std) == 2
+        if fits and not any(_scale_alike(other, known) for known in tried):
+            tried.append(other)
+            yield _scaling(own, other, name)
+    if own.size:
+        yield from (Trial("resize_filter", {"filter": name}) for name in _FILTERS if name != own.filter)
+        modes = [("stretch", 1.0), ("letterbox", 1.0), ("crop", 1.0), ("crop", 0.875)]
+        for resize, fraction in modes:
+            if (resize, fraction) != (own.resize, own.crop_fraction):
+                yield Trial("resize_mode", {"resize": resize, "crop_fraction": fraction})
+    yield from _layouts(own.layout)
+    if has_exif:
+        yield Trial(
+            "exif_rotation", ignores_exif=True, words="images as they are stored, without their EXIF rotation"
+        )
+
+
+def _scalings(model: Model) -> Iterator[tuple[str, Settings]]:
+    own = model.settings
+    if model.input_range:
+        yield "input_quantisation", spanning(own, *model.input_range)
+    order = -1 if own.channels == "bgr" else 1
+    zero, one = (0.0,), (1.0,)
+    for scale, mean, std in (
+        (255.0, zero, one),
+        (1.0, zero, one),
+        (255.0, (0.5,), (0.5,)),
+        (1.0, (128.0,), one),
+        (255.0, _IMAGENET[0][::order], _IMAGENET[1][::order]),
+        (255.0, _CLIP[0][::order], _CLIP[1][::order]),
+        (1.0, _CAFFE_MEAN[::order], one),
+        (1.0, own.mean, own.std),
+        (own.scale * 255, own.mean, own.std),
+        (own.scale, zero, own.std),
+        (own.scale, own.mean, one),
+        (own.scale, own.mean[::-1], own.std[::-1]),
+    ):
+        # For whole numbers, the only choice is where zero lies.
+        name = "input_quantisation" if model.integer_pixels and scale == 1 and std == one else ""
+        yield name, replace(own, scale=scale, mean=mean, std=std)
+
+
+def _ends(settings: Settings) -> Array:
+    """(2, 3): what black and white become."""
+    return np.asarray((np.array([[0] * 3, [255] * 3]) / settings.scale - settings.mean) / settings.std)
+
+
+def _scale_alike(one: Settings, other: Settings) -> bool:
+    return bool(np.abs(_ends(one) - _ends(other)).max() < 1e-3 * np.ptp(_ends(one)))
+
+
+def _scaling(own: Settings, other: Settings, name: str = "") -> Trial:
+    widths = [np.ptp(input_range(side)) for side in (own, other)]
+    by_channel = any(np.ptp(_ends(side), axis=1).any() for side in (own, other))
+    name = name or (
+        "normalisation" if by_channel and max(widths) < _OTHER_UNIT * min(widths) else "value_range"
+    )
+    return Trial(
+        name, {key: getattr(other, key) for key in _SCALING if getattr(own, key) != getattr(other, key)}
+    )
+
+
+def _layouts(layout: str) -> Iterator[Trial]:
+    """An input of the right shape can still be filled in the wrong order."""
+    other, axes = ("nhwc", (0, 2, 3, 1)) if layout == "nchw" else ("nchw", (0, 3, 1, 2))
+    yield Trial("input_layout", {"layout": other})
+    for order, source in ((axes, other), (tuple(np.argsort(axes)), "")):
+
+        def rearrange(batch: Array, order: tuple[int, ...] = order, written: bool = bool(source)) -> Array:
+            if written:
+                return batch.transpose(order).reshape(batch.shape)
+            return np.ascontiguousarray(
+                batch.reshape(np.take(batch.shape, np.argsort(order))).transpose(order)
+            )
+
+        words = f"its {layout} input reshaped to or from {other}, and not transposed"
+        yield Trial("input_layout", rearrange=rearrange, words=words)
+    height, width = map(layout.index, "hw")
+    words = "its input with the height and the width exchanged"
+    yield Trial(
+        "input_layout", rearrange=lambda x: np.ascontiguousarray(x.swapaxes(height, width)), words=words
+    )

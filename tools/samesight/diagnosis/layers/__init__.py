@@ -1,0 +1,1 @@
+"""The first layer at which a port departs."""

@@ -1,0 +1,147 @@
+"""The search on the image that differs most, and the smallest failing piece as a bug report."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from samesight.base import registry
+from samesight.base.errors import SamesightError, explained
+from samesight.base.files import StrPath
+from samesight.core.arrays import Array
+from samesight.core.findings import Status
+from samesight.core.ids import ImageId
+from samesight.core.trail import Pair, Trail
+from samesight.core.verdict import Verdict
+from samesight.diagnosis.layers.measuring import measure
+from samesight.diagnosis.layers.pairing import Sides, pair_of
+from samesight.diagnosis.layers.search import follow
+from samesight.inputs.images import open_image
+from samesight.inputs.preprocess import preprocess
+from samesight.models.types import Model
+from samesight.runners.base import Runner
+from samesight.runners.choice import named_target
+
+_log = logging.getLogger("samesight")
+_FORMAT, _VERSION = "samesight-piece", 1
+_TEST = '''"""The piece beside this file must give expected.npz for inputs.npz. piece.json says where it runs."""
+
+from pathlib import Path
+
+import samesight
+
+
+def test_the_piece_gives_what_the_reference_does():
+    samesight.assert_piece(Path(__file__).parent)
+'''
+
+
+def check_saveable(folder: Path, searches: bool) -> None:
+    if not searches:
+        raise SamesightError(
+            "--save writes a layer of a model that is searched. Leave it out, or name a model."
+        )
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SamesightError(f"--save {folder} is there already. Name a new or empty folder.")
+
+
+def with_trail(
+    verdict: Verdict,
+    models: tuple[Model, Model],
+    runner: Runner,
+    paths: Mapping[ImageId, Path],
+    save: StrPath | None,
+) -> Verdict:
+    """The verdict stands whether or not the models can be looked into."""
+    fixed = any(cause.complete and cause.flags for cause in verdict.causes)
+    if verdict.status is not Status.DIFFERENT or fixed:
+        return (
+            replace(verdict, notes=[*verdict.notes, "No layer is at fault, so none was saved."])
+            if save
+            else verdict
+        )
+    try:
+        image = paths[verdict.worst_first()[0]]
+        return replace(
+            verdict, trail=find_layer(*models, runner, image, verdict.precision, Path(save) if save else None)
+        )
+    except SamesightError as error:
+        return replace(verdict, notes=[*verdict.notes, f"The layers were not compared: {error}"])
+
+
+def find_layer(
+    reference: Model, port: Model, runner: Runner, image: Path, precision: str, save: Path | None
+) -> Trail:
+    """runner: the port's, which has run already."""
+    pixels = open_image(image)
+    first, second = (
+        side.graph.feed(preprocess(pixels, side.settings, side.integer_pixels)[0])
+        for side in (reference, port)
+    )
+    _log.info("Looking for the first layer that departs, on %s", image)
+    with tempfile.TemporaryDirectory() as scratch, explained("a piece of the model cannot be run by itself"):
+        pair = pair_of(Sides(reference, port, runner, (first, second), Path(scratch)))
+        trail = follow(pair, precision, str(image))
+        if save is None or trail.piece is None:
+            return trail
+        if not pair.can_join:
+            return replace(trail, notes=[*trail.notes, "This runner's layers cannot be saved as a piece."])
+        _save(pair, trail, save)
+    saved = f"The piece, its input and a test that fails on it are in the folder {save}."
+    return replace(trail, notes=[*trail.notes, saved])
+
+
+def _save(pair: Pair, trail: Trail, folder: Path) -> None:
+    assert trail.piece is not None
+    with explained(f"cannot write {folder}", "Free some space, or choose another place."):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".samesight-", dir=folder.parent) as scratch:
+            draft = Path(scratch, "piece")
+            draft.mkdir()
+            recipe = pair.save(trail.piece.start, trail.piece.stop, draft)
+            layers = [f"{trail.layers[index].name} ({trail.layers[index].kind})" for index in trail.piece]
+            document = {
+                "format": _FORMAT,
+                "version": _VERSION,
+                **recipe,
+                "tolerance": trail.tolerance,
+                "layers": layers,
+            }
+            (draft / "piece.json").write_text(json.dumps(document, indent=1) + "\n")
+            (draft / "test_piece.py").write_text(_TEST)
+            draft.replace(folder)
+
+
+def assert_piece(folder: StrPath) -> None:
+    """Run what `samesight explain --save` wrote, and raise `AssertionError` while it departs from the reference."""
+    __tracebackhide__ = True
+    folder = Path(folder)
+    with explained(f"cannot run the piece in {folder}", "Save it again with `samesight explain --save`."):
+        recipe = json.loads((folder / "piece.json").read_bytes())
+        if recipe["version"] > _VERSION:
+            raise SamesightError(f"{folder} is of version {recipe['version']}. Upgrade samesight.")
+        inputs, expected = (list(np.load(folder / name).values()) for name in ("inputs.npz", "expected.npz"))
+        worst = max(map(measure, expected, _replayed(folder / recipe["piece"], recipe, inputs)))
+    if worst.error > recipe["tolerance"]:
+        seen = worst.detail or f"is off by {worst.error:.2%}, and {recipe['tolerance']:.2%} is allowed"
+        raise AssertionError(f"On {recipe['on']}, {', '.join(recipe['layers'])} {seen}.")
+
+
+def _replayed(path: Path, recipe: Mapping[str, str], inputs: list[Array]) -> list[Array]:
+    if path.suffix == ".tflite":
+        outputs: list[Array] = registry.load("pieces", path.suffix)(path, inputs)
+        return outputs
+    target = named_target(recipe["on"], recipe["device"], None)
+    if path.suffix == ".onnx":
+        from samesight.diagnosis.layers import onnx_network
+
+        return onnx_network.run_piece(path, inputs, target)
+    import torch
+
+    from samesight.diagnosis.layers import torch_network
+
+    return torch_network.run_piece(torch.export.load(path).module(), inputs[0], target)

@@ -1,0 +1,92 @@
+"""From a model and its port to the `Pair` that looks inside both."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from samesight.base.errors import SamesightError, require
+from samesight.core.arrays import Array
+from samesight.core.trail import Pair
+from samesight.diagnosis.layers.networks import Key, NetworkPair
+from samesight.models.types import Model, OnnxGraph, TorchGraph
+from samesight.runners.base import Runner, Target
+from samesight.runners.choice import runner_class
+from samesight.runners.onnx_based import OnnxBased
+
+if TYPE_CHECKING:
+    from samesight.diagnosis.layers.onnx_matching import Staging
+
+
+class Sides(NamedTuple):
+    """A graph of a backend's own kind may have a method `layer_pair`, which takes this and gives a `Pair` or None."""
+
+    reference: Model
+    port: Model
+    runner: Runner
+    """The port's, prepared."""
+    inputs: tuple[Sequence[Array], Sequence[Array]]
+    scratch: Path
+
+    def exact(self, runner: str) -> Target:
+        return Target(runner, "fp32", "cpu", self.runner.target.threads)
+
+
+def pair_of(sides: Sides) -> Pair:
+    graph, target = sides.reference.graph, sides.runner.target
+    own: Pair | None = graph.layer_pair(sides) if hasattr(graph, "layer_pair") else None
+    if own:
+        return own
+    if target.precision == "int8" != sides.port.graph.precision:
+        raise SamesightError(
+            "int8's ranges are in no file. Write one with `samesight convert`, and name it with --against."
+        )
+    if isinstance(graph, TorchGraph) and graph is sides.port.graph and not graph.needs_torchscript:
+        return _torch_pair(sides, graph)
+    return _onnx_pair(sides)
+
+
+def _torch_pair(sides: Sides, graph: TorchGraph) -> Pair:
+    from samesight.diagnosis.layers.torch_network import TorchNetwork, matches_of, traced
+
+    module = traced(graph.module, sides.inputs[0][0])
+    [image] = module.graph.find_nodes(op="placeholder")
+    networks = TorchNetwork(module, sides.exact("torch")), TorchNetwork(module, sides.runner.target)
+    inputs = {image: sides.inputs[0][0]}, {image: sides.inputs[1][0]}
+    return NetworkPair(networks, inputs, matches_of(module), sides.scratch)
+
+
+def _onnx_pair(sides: Sides) -> Pair:
+    (first, staging), (second, _) = (_as_onnx(sides, index) for index in (0, 1))
+    require("onnx_ir", "onnxruntime")
+    from samesight.diagnosis.layers.onnx_matching import matches_of
+    from samesight.diagnosis.layers.onnx_network import OnnxNetwork
+
+    exact = sides.exact("onnxruntime")
+    target = sides.runner.target if isinstance(sides.runner, OnnxBased) else exact
+    networks = OnnxNetwork(first, exact, sides.scratch), OnnxNetwork(second, target, sides.scratch)
+    # The harness puts a mask of valid pixels last.
+    names = [sorted(network.inputs, key=lambda name: name == "pixel_mask") for network in networks]
+    inputs: list[dict[Key, Array]] = [
+        dict(zip(own, arrays, strict=True)) for own, arrays in zip(names, sides.inputs, strict=True)
+    ]
+    matches = matches_of(*networks, staging)
+    if not matches:
+        raise SamesightError("no tensor of the two graphs corresponds.")
+    if not np.array_equal(sides.inputs[0][0], sides.inputs[1][0]):
+        matches[0] = matches[0]._replace(layer=matches[0].layer._replace(stage="preprocessing"))
+    return NetworkPair(networks, (inputs[0], inputs[1]), matches, sides.scratch)
+
+
+def _as_onnx(sides: Sides, index: int) -> tuple[Path, "Staging | None"]:
+    model = (sides.reference, sides.port)[index]
+    kind = runner_class("onnxruntime", model.graph)
+    if not kind.takes(model.graph):
+        raise SamesightError(
+            f"the layers inside {model.name} cannot be seen. Name the model that it was built from."
+        )
+    with kind(model.graph, sides.exact("onnxruntime"), model.settings.free_axes) as runner:
+        assert isinstance(runner, OnnxBased)
+        path = runner.file_for(sides.inputs[index])
+        return path, getattr(runner.graph, "stages_of", None) if isinstance(runner.graph, OnnxGraph) else None

@@ -1,0 +1,1 @@
+"""The search for the few layers to keep in fp32."""

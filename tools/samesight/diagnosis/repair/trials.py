@@ -1,0 +1,169 @@
+"""Running mixes of one model on one runner: to judge them against fp32, and to time them."""
+
+import hashlib
+import logging
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice, product
+from pathlib import Path
+from time import perf_counter as clock
+
+from samesight.base.errors import SamesightError, explained
+from samesight.commands.convert import Conversion
+from samesight.core.findings import Status
+from samesight.core.ids import ImageId
+from samesight.core.plan import Layer, Plan
+from samesight.core.results import Results
+from samesight.core.verdict import Verdict
+from samesight.judge import judge
+from samesight.models.types import Model
+from samesight.runners.base import Target
+from samesight.runners.choice import reference_target, runner_class
+from samesight.sides.pipeline import Pipeline, for_calibration
+from samesight.tasks.store import save_results
+
+_log = logging.getLogger("samesight")
+Paths = Mapping[ImageId, Path]
+_TIMED_IMAGES, _TIMED_ROUNDS = 3, 3
+
+
+def now() -> float:
+    return clock()
+
+
+class Trials:
+    """The images that could be read are split in turn, since neighbours in a folder tend to be alike."""
+
+    def __init__(
+        self, model: Model, target: Target, paths: Paths, min_score: float, boxes_only: bool
+    ) -> None:
+        self.model, self.target = model, target
+        self._min_score, self._boxes_only = min_score, boxes_only
+        self.weight_bits = runner_class(target.runner, model.graph).weight_bits()
+        with Pipeline(model, reference_target(model.graph, target)) as pipeline:
+            pipeline.build(paths.values())
+            self._reference = pipeline.record(paths)
+        self._decoder = pipeline.decoder
+        self.failures = self._reference.failures
+        # A copy of a searched image would not be an unseen one.
+        distinct = {_digest(path): (key, path) for key, path in paths.items() if key not in self.failures}
+        usable = list(distinct.values())
+        self.copies = len(paths) - len(self.failures) - len(usable)
+        self.searched, self.unseen = dict(usable[::2]), dict(usable[1::2])
+        if not self.unseen:
+            raise SamesightError(
+                "repair searches on half of the images and judges on the rest, and has only one. Name 20 or more."
+            )
+        for half in (self.searched, self.unseen):
+            own = self._judged(half, _only(self._reference, half))
+            if not own.same:
+                raise SamesightError(
+                    f"half of these images cannot show whether a mix is the same. {' '.join(own.reasons)} "
+                    "Name more images, of things that the model knows."
+                )
+
+    @property
+    def emulated(self) -> bool:
+        """Whether the device computes half precision in fp32. int8 gains even without its own instructions."""
+        kind = runner_class(self.target.runner, self.model.graph)
+        return self.target.precision != "int8" and not kind.check(self.target.device, self.target.precision)
+
+    def survey(self) -> list[Layer]:
+        _log.info("Measuring what %s does to each layer", self.target.precision)
+        kind = runner_class(self.target.runner, self.model.graph)
+        job = Conversion(self.model, self.target.precision, list(self.searched.values()), None, 1)
+        with (
+            kind(self.model.graph, self.target, self.model.settings.free_axes) as runner,
+            explained(f"cannot measure the layers of {self.model.name}", "Try another runner with --on."),
+        ):
+            layers = runner.survey([job.inputs_for(path) for path in for_calibration(self.model, job.images)])
+        if not any(layer.lowers for layer in layers):
+            raise SamesightError(
+                f"{self.model.name} has no convolution or matrix product that {self.target} could lower. Use fp32."
+            )
+        return layers
+
+    def identity(self) -> tuple[object, ...]:
+        """What a trial depends on. The reference's results stand for the model's weights and code."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "results.json")
+            save_results(replace(_only(self._reference, self.searched), timing=None), path)
+            results = _digest(path)
+        images = [_digest(path) for path in self.searched.values()]
+        port = self.model.settings, self.target, self.weight_bits
+        return results, images, *port, self._min_score, self._boxes_only
+
+    def verdict(self, plan: Plan, paths: Paths, draft: bool = False) -> Verdict:
+        with self._pipeline(plan, draft) as pipeline:
+            pipeline.build(paths.values())
+            try:
+                candidate = pipeline.record(paths)
+            except SamesightError as error:
+                # Values that overflowed can break the graph's own indexing, or the decoder.
+                failed = self._judged(paths, Results(by_image={}, name=f"{self.model.name} on {self.target}"))
+                return replace(failed, status=Status.DIFFERENT, reasons=[str(error)], skipped={})
+        return self._judged(paths, candidate)
+
+    def on_unseen(self, whole: Verdict) -> Verdict:
+        """From a verdict on all the images, that on the ones which the search did not see."""
+        return (
+            self._judged(self.unseen, _only(whole.candidate, self.unseen))
+            if whole.candidate.by_image
+            else whole
+        )
+
+    def seconds(self, plans: Sequence[Plan | None]) -> list[float | None]:
+        """For an image, from file to result, with each plan or with fp32 for None. None for one that fails.
+
+        They take turns, and an image's quickest run counts, so that other work on the machine harms each alike.
+        """
+        paths = dict(islice(self.unseen.items(), _TIMED_IMAGES))
+        quickest = [dict.fromkeys(paths, math.inf) for _ in plans]
+        with ExitStack() as stack:
+            pipelines = [stack.enter_context(self._pipeline(plan)) for plan in plans]
+            for pipeline, path in product(pipelines, paths.values()):
+                pipeline.build([path])
+            for _, key, index in product(range(_TIMED_ROUNDS), paths, range(len(plans))):
+                quickest[index][key] = min(quickest[index][key], _timed(pipelines[index], {key: paths[key]}))
+        means = [sum(own.values()) / len(own) for own in quickest]
+        return [mean if math.isfinite(mean) else None for mean in means]
+
+    def _pipeline(self, plan: Plan | None, draft: bool = False) -> Pipeline:
+        pipeline = Pipeline(self.model, self.target if plan else replace(self.target, precision="fp32"), plan)
+        pipeline.decoder, pipeline.runner.draft = self._decoder, draft
+        return pipeline
+
+    def _judged(self, paths: Paths, candidate: Results) -> Verdict:
+        return judge(
+            _only(self._reference, paths),
+            candidate,
+            precision=self.target.precision,
+            min_score=self._min_score,
+            boxes_only=self._boxes_only,
+        )
+
+
+def _only(results: Results, paths: Paths) -> Results:
+    return replace(
+        results,
+        by_image={key: value for key, value in results.by_image.items() if key in paths},
+        images={key: value for key, value in results.images.items() if key in paths},
+        failures={key: value for key, value in results.failures.items() if key in paths},
+    )
+
+
+def _timed(pipeline: Pipeline, paths: Paths) -> float:
+    started = clock()
+    try:
+        pipeline.record(paths)
+    except SamesightError:
+        return math.inf
+    return clock() - started
+
+
+def _digest(path: Path) -> str:
+    with explained(f"cannot read {path}", "Check the file."), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,181 @@
+"""What a model may not say about itself. Each key is a flag, a TOML key and a keyword argument.
+
+The command's help is made from this module, so it imports nothing heavy.
+"""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from samesight.base.errors import SamesightError
+
+MAX_SIDE = 16_384
+DECODERS = (
+    "classes",
+    "detr",
+    "detr-sigmoid",
+    "torchvision",
+    "rcnn",
+    "ssd",
+    "caffe-ssd",
+    "efficient-nms",
+    "yolov5",
+    "yolov8",
+    "yolo-end2end",
+    "yolo-obb",
+    "segmentation",
+    "tensors",
+)
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+def _size(value: Any) -> Size:
+    # A bare pair is refused: half of the field writes the height first.
+    found = re.fullmatch(r"(\d+)(?:\s*[xX\u00d7]\s*(\d+))?", str(value).strip())
+    if not found:
+        raise ValueError("give one number, or WIDTHxHEIGHT such as 640x480")
+    return Size(_whole(found[1]), _whole(found[2] or found[1]))
+
+
+def _float(value: Any) -> float:
+    """NaN for what is no number. Going by its text keeps `true` from being 1."""
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan
+
+
+def _number(low: float, high: float) -> Callable[[Any], float]:
+    def parse(value: Any) -> float:
+        if not low < _float(value) <= high:
+            raise ValueError(f"give a number above {low:g} and up to {high:g}")
+        return _float(value)
+
+    return parse
+
+
+def _whole(value: Any) -> int:
+    number = _number(0, MAX_SIDE)(value)
+    if not number.is_integer():
+        raise ValueError("give a whole number")
+    return int(number)
+
+
+def _per_channel(value: Any) -> tuple[float, ...]:
+    # An array or a tensor is read as the list that it holds.
+    value = value.tolist() if hasattr(value, "tolist") else value
+    text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    numbers = tuple(map(_float, re.split(r"[,;\s]+", text.strip("[](), "))))
+    if len(numbers) not in (1, 3) or not all(map(math.isfinite, numbers)):
+        raise ValueError("give one number or three, such as 0.485,0.456,0.406")
+    return numbers
+
+
+def _labels(value: Any) -> Mapping[int, str]:
+    from samesight.inputs.labels import load_labels
+
+    if isinstance(value, str | os.PathLike):
+        return load_labels(value)
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    if not isinstance(value, Mapping) or not all(
+        str(key).removeprefix("-").isdecimal() and isinstance(name, str | int) for key, name in value.items()
+    ):
+        raise ValueError("give a file, a list of names or a map from ids to names")
+    return {int(key): str(name) for key, name in value.items()}
+
+
+def _path(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("give a file")
+    return os.fspath(value)
+
+
+def _paths(value: Any) -> tuple[str, ...]:
+    listed = value if isinstance(value, list | tuple) else [value]
+    if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
+        raise ValueError("give a file, a folder or a glob, or a list of them")
+    return tuple(map(os.fspath, listed))
+
+
+def _key(default: Any, parse: Callable[[Any], Any], metavar: str, about: str) -> Any:
+    return field(
+        default_factory=lambda: default, metadata={"parse": parse, "metavar": metavar, "help": about}
+    )
+
+
+def _choice(about: str, *choices: str) -> Any:
+    def parse(value: Any) -> str:
+        choice = str(value).strip().lower().replace("_", "-")
+        if choice not in choices:
+            raise ValueError(f"choose from {', '.join(choices)}")
+        return choice
+
+    return _key(choices[0], parse, "NAME", f"{about}: {', '.join(choices)}")
+
+
+@dataclass(frozen=True)
+class Settings:
+    size: Size | None = _key(None, _size, "N|WxH", "the input's size, or with short-side its shorter side")  # noqa: RUF009
+    resize: str = _choice("how an image gets that size", "none", "stretch", "letterbox", "short-side", "crop")
+    max_size: int = _key(MAX_SIDE, _whole, "N", "with short-side, the most that the longer side may be")
+    rounding: str = _choice("with short-side, how the longer side is rounded", "down", "nearest")
+    multiple: int = _key(1, _whole, "N", "with none or short-side, shrink each side to a multiple of this")
+    crop_fraction: float = _key(
+        1.0, _number(0.01, 1), "X", "with crop or stretch, the middle part that is kept"
+    )
+    filter: str = _choice(
+        "the resize filter", "bilinear", "bicubic", "nearest", "lanczos", "box", "opencv-linear"
+    )
+    channels: str = _choice("the input's channels", "rgb", "bgr", "gray")
+    layout: str = _choice("the input's axes", "nchw", "nhwc")
+    scale: float = _key(255.0, _number(0, 1e6), "X", "the input is (pixel / scale - mean) / std; default 255")
+    mean: tuple[float, ...] = _key((0.0,), _per_channel, "X[,X,X]", "in the input's channel order; default 0")
+    std: tuple[float, ...] = _key((1.0,), _per_channel, "X[,X,X]", "likewise; default 1")
+    mean_file: str | None = _key(
+        None, _path, "FILE", "a .binaryproto or .npy image to subtract from the pixels first"
+    )
+    decoder: str = _choice("how to read the outputs", "auto", *DECODERS)
+    nms_iou: float | None = _key(
+        None, _number(0, 1), "X", "YOLO's NMS threshold; default 0.7, and 0.45 for yolov5"
+    )
+    max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
+    labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
+    calibration: tuple[str, ...] = _key((), _paths, "IMAGES", "what int8 is calibrated on; default IMAGES")
+    plan: str | None = _key(None, _path, "FILE", "a mix of precisions that `samesight repair` wrote")
+
+    @property
+    def free_axes(self) -> tuple[int, ...]:
+        """The input's axes whose length varies, which are its height and width or none."""
+        return tuple(map(self.layout.index, "hw")) if self.resize in ("none", "short-side") else ()
+
+
+def parse_settings(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+    """Checked values by key. `origin` names the file that they came from, if any."""
+    parsers = {entry.name: entry.metadata["parse"] for entry in fields(Settings)}
+    parsed = {}
+    for spelled, value in given.items():
+        key = spelled.strip().lower().replace("-", "_")
+        if key not in parsers:
+            raise SamesightError(
+                f"{origin or 'settings'}: unknown key {spelled!r}. The keys are {', '.join(parsers)}."
+            )
+        if key in parsed:
+            raise SamesightError(f"{origin or 'settings'}: {key} is given twice. Keep one.")
+        try:
+            if value is not None:
+                parsed[key] = parsers[key](value)
+        except ValueError as error:
+            name = f"{origin}: {spelled}" if origin else "--" + key.replace("_", "-")
+            raise SamesightError(f"{name} is {value!r:.60}: {error}.") from error
+    return parsed

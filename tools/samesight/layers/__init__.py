@@ -1,1 +1,0 @@
-"""Finding the layer at which a port starts to differ."""

@@ -1,0 +1,34 @@
+"""Tests and the benchmark of `samesight repair`."""
+
+load("//tools/bazel:defs.bzl", "benchmark", "device_test")
+
+def repair_tests(name = "repair_test"):
+    """Declares the targets.
+
+    Args:
+      name: That of the test of ONNX files.
+    """
+    # Without torch, which shows that ONNX files need none.
+    device_test(
+        name = name,
+        srcs = native.glob(["diagnosis/repair/*_test.py"]) + ["commands/repair_test.py"],
+        deps = [":testing", "//trt", "@pypi//onnxscript", "@pypi//openvino"],
+    )
+
+    for suffix, manual in (("test", False), ("long_test", True)):
+        device_test(
+            name = "torch_precision_" + suffix,
+            srcs = ["runners/torch_precision_test.py"],
+            manual = manual,
+            deps = [":all_runners", ":testing"],
+        )
+
+    # A program and not a test, since it installs the peers from the network.
+    benchmark(
+        name = "repairs",
+        srcs = ["benchmarks/repairs.py", "benchmarks/repair_graphs.py", "benchmarks/repairs_child.py"],
+        testonly = True,
+        needs = ["detr", "public_data", "resnet"],
+        tags = ["manual"],
+        deps = [":all_runners", ":fault_suite", ":testing", "//detectors/benchmarks", "//tools/testkit:peers", "//trt"],
+    )

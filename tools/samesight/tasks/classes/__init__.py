@@ -1,0 +1,1 @@
+"""A probability for each class."""

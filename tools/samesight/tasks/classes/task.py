@@ -1,0 +1,49 @@
+"""Classification as a task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from samesight.core.arrays import Array
+from samesight.core.findings import Weighing
+from samesight.core.ids import ImageId
+from samesight.core.task import Comparison, Histogram, Scene, Task, apart
+from samesight.core.words import scored_classes
+from samesight.tasks.classes.causes import ClassCauses
+from samesight.tasks.classes.result import Classes
+from samesight.tasks.classes.weighing import weigh_classes
+
+
+class ClassificationTask(Task[Classes]):
+    result = Classes
+    verb = "classified"
+    histograms: Mapping[str, Histogram] = {
+        "log_probability": Histogram("Log-probability error", "worst of the top classes")
+    }
+    causes = ClassCauses()
+
+    def weigh(self, pairs: Mapping[ImageId, tuple[Classes, Classes]], comparison: Comparison) -> Weighing:
+        return weigh_classes(pairs, precision=comparison.precision, labels=comparison.labels)
+
+    def distance(self, first: Classes, second: Classes) -> float:
+        return apart(np.sqrt(first.probabilities), np.sqrt(second.probabilities))
+
+    def to_arrays(self, result: Classes) -> tuple[Mapping[str, Array], Any]:
+        return {"probabilities": result.probabilities}, {}
+
+    def to_json(self, result: Classes) -> Any:
+        return [float(f"{value:.9g}") for value in result.probabilities]
+
+    def from_json(self, stored: Any) -> Classes:
+        return Classes(stored)
+
+    def describe(self, result: Classes, labels: Mapping[int, str]) -> str:
+        return scored_classes(labels, result.top(3))
+
+    def draw(self, scene: Scene[Classes]) -> dict[str, Any]:
+        """Each class that either side ranks high: its name, and its probability on both."""
+        answers = scene.results.values()
+        labels = dict.fromkeys(label for answer in answers for label, _ in answer.top())
+        sides = [dict(enumerate(answer.probabilities.tolist())) for answer in answers]
+        return {"top": [[scene.name(label), *(side.get(label) for side in sides)] for label in labels]}

@@ -1,0 +1,59 @@
+"""Results from the forms in which people's own tests hold them."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from samesight.base.collector import collector_paused
+from samesight.base.errors import SamesightError, located
+from samesight.core.ids import image_ids
+from samesight.core.results import Result, Results
+from samesight.tasks.detections.coco import from_coco
+from samesight.tasks.detections.result import Detections
+from samesight.tasks.store import load_results
+from samesight.tasks.tensors.result import Tensors
+
+
+@collector_paused()
+def as_results(value: Any, name: str) -> Results:
+    if isinstance(value, Results):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return load_results(value)
+    if isinstance(value, list | tuple) and all(map(_is_coco_row, value)):
+        return from_coco(list(value), name)
+    if isinstance(value, Mapping) and "annotations" in value:
+        return from_coco(value, name)
+    with located(name):
+        items = _by_image(value)
+        by_image = dict(zip(image_ids(items), map(_as_result, items.values()), strict=True))
+        if len(by_image) < len(items):
+            raise SamesightError('two keys name one image, as 7 and "007" do. Rename one.')
+    return Results(by_image=by_image, name=name)
+
+
+def _is_coco_row(row: Any) -> bool:
+    return isinstance(row, Mapping) and "boxes" not in row and ("bbox" in row or "image_id" in row)
+
+
+def _by_image(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    if isinstance(value, Mapping) and all(isinstance(item, Result | Mapping) for item in value.values()):
+        return value
+    return {0: value}
+
+
+def _as_result(value: Any) -> Result:
+    if isinstance(value, Result):
+        return value
+    if isinstance(value, Mapping) and {"boxes", "scores", "labels"} <= value.keys():
+        return Detections(value["boxes"], value["scores"], value["labels"], value.get("masks"))
+    if isinstance(value, Mapping) and all(hasattr(item, "shape") for item in value.values()):
+        return Tensors(value)
+    if hasattr(value, "shape"):
+        return Tensors({"output": value})
+    raise SamesightError(
+        f"this {type(value).__name__} is no result. "
+        "Give a file, COCO rows, arrays, or dicts with boxes, scores and labels."
+    )

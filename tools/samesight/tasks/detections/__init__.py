@@ -1,0 +1,1 @@
+"""Boxes, upright or rotated, with or without masks."""

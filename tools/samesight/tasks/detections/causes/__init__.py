@@ -1,0 +1,1 @@
+"""Fixes for faults in boxes, scores, masks and thresholds."""

@@ -1,0 +1,37 @@
+"""Boxes and masks, as the page's shapes."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from samesight.core.arrays import Array
+from samesight.core.task import Scene
+from samesight.tasks.detections.boxes import are_rotated, bounds, points
+from samesight.tasks.detections.result import Detections
+
+_MOST_MASK_BYTES = 600_000
+
+
+def draw_detections(scene: Scene[Detections]) -> dict[str, Any]:
+    """Puts each finding's boxes and masks in its entry, and says so if not all the masks fitted."""
+    room, sides = _MOST_MASK_BYTES, scene.results
+    for entry, finding in zip(scene.entries, scene.findings, strict=True):
+        rows = {side: row for side in sides if (row := getattr(finding, side)) is not None}
+        masks = {side: own[row] for side, row in rows.items() if (own := sides[side].masks)}
+        # Both of a pair's masks or neither: one alone would look like a difference.
+        room -= len(json.dumps(masks, separators=(",", ":")))
+        for side, row in rows.items():
+            entry[side] = {
+                "name": scene.name(int(sides[side].classes[row])),
+                **_outline(sides[side].boxes[row : row + 1]),
+                "score": round(float(sides[side].scores[row]), 3),
+                "mask": masks.get(side) if room >= 0 else None,
+            }
+    return {} if room >= 0 else {"shortened": True}
+
+
+def _outline(box: Array) -> dict[str, Any]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        corners = {"corners": points(box)[0].round(4).tolist()} if are_rotated(box) else {}
+        return {"box": bounds(box)[0].round(4).tolist(), **corners}

@@ -1,0 +1,79 @@
+"""Detections as a COCO list, with a sidecar that holds what a list cannot."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samesight.base.files import (
+    Content,
+    is_stream,
+)
+from samesight.core.ids import ImageId, image_ids
+from samesight.core.result_file import check_format, document, read_document, restore, sidecar_path
+from samesight.core.results import Result, Results
+from samesight.tasks.detections.coco import from_coco, to_coco
+from samesight.tasks.detections.result import Detections
+
+
+def list_files(results: Results, path: Path) -> dict[Path, Content]:
+    digest = hashlib.sha256()
+
+    def sidecar() -> Iterator[str]:
+        # By now the list has been written.
+        yield from document(results, None, digest=digest.hexdigest())
+
+    listed: dict[Path, Content] = {path: _listing(results, digest)}
+    return listed if is_stream(path) else listed | {sidecar_path(path): sidecar()}
+
+
+def read_list(stored: Any, path: Path) -> Results:
+    """COCO results or annotations from any tool, with our sidecar if it is theirs."""
+    listed = from_coco(stored, str(path))
+    sidecar = sidecar_path(path)
+    if not os.path.isfile(sidecar):  # noqa: PTH113 (pathlib raises for a name that is too long)
+        return listed
+    description = read_document(sidecar)
+    check_format(description, sidecar)
+    if description.get("digest") != _digest(listed):
+        return replace(
+            listed, notes=[f"{sidecar} describes other results than {path.name}, and was ignored."]
+        )
+    nothing = Detections([], [], [])
+    described = restore(description, sidecar, lambda *_: nothing)
+    return replace(described, by_image={**described.by_image, **listed.by_image}, name=str(path))
+
+
+def _listing(results: Results, digest: Any) -> Iterator[str]:
+    yield "["
+    separator = ""
+    for key, (own_key, found) in zip(image_ids(results.by_image), results.by_image.items(), strict=True):
+        if rows := to_coco({own_key: found}):
+            yield separator + ",\n".join(map(json.dumps, rows))
+            separator = ",\n"
+            [as_read] = from_coco(
+                [row | {"segmentation": None} for row in rows], results.name
+            ).by_image.values()
+            _digest_image(digest, key, as_read)
+    yield "]\n"
+
+
+def _digest(listed: Results) -> str:
+    """Ties a sidecar to its list. It is of the values, so it survives a tool that spells them another way."""
+    digest = hashlib.sha256()
+    for key, found in listed.by_image.items():
+        _digest_image(digest, key, found)
+    return digest.hexdigest()
+
+
+def _digest_image(digest: Any, key: ImageId, found: Result) -> None:
+    assert isinstance(found, Detections)
+    values = np.column_stack([found.boxes, found.scores, found.classes])
+    # Adding zero turns -0.0 into 0.0.
+    plain = np.where(np.isfinite(values), values + 0.0, np.inf).astype("<f8", order="C")
+    digest.update(json.dumps(key).encode() + plain.tobytes())

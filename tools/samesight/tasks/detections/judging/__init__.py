@@ -1,0 +1,1 @@
+"""Matching detections one to one, and weighing their differences."""

@@ -1,0 +1,94 @@
+"""How far the masks of paired detections differ."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from samesight.core.arrays import Array, Floats
+from samesight.core.tolerances import POLYGON_PIXELS, Tolerances
+from samesight.tasks.detections.masks import Mask, Rle, as_rle, extent
+
+# Some releases of pycocotools count the masks of one call in a byte.
+_BATCH = 240
+# It measures every pair of two lists, and a call costs as much as many pairs do.
+_TABLE = 6
+
+
+class MaskChange(NamedTuple):
+    """NaN stands for what could not be measured."""
+
+    error: float = np.nan
+    """In tolerances."""
+    iou: float = np.nan
+    growth: float = np.nan
+    """The mean outward move of the edge, in pixels."""
+    x: float = np.nan
+    y: float = np.nan
+
+
+_UNKNOWN, _EQUAL, _UNRELATED = MaskChange(), MaskChange(0, 1, 0, 0, 0), MaskChange(np.inf, 0)
+
+
+def mask_changes(
+    firsts: Sequence[Mask | None], seconds: Sequence[Mask | None], tolerances: Tolerances
+) -> Floats:
+    """A row for each pair, with the fields of `MaskChange`."""
+    changes = np.empty((len(firsts), len(MaskChange._fields)))
+    for start in range(0, len(firsts), _BATCH):
+        measurable = {}
+        for row in range(start, min(start + _BATCH, len(firsts))):
+            prepared = _prepared(firsts[row], seconds[row])
+            if isinstance(prepared, MaskChange):
+                changes[row] = prepared
+            else:
+                measurable[row] = prepared
+        if measurable:
+            ones, others, traced = map(list, zip(*measurable.values(), strict=True))
+            changes[list(measurable)] = _measured(ones, others, np.array(traced), tolerances)
+    return changes
+
+
+def _prepared(first: Mask | None, second: Mask | None) -> MaskChange | tuple[Rle, Rle, int]:
+    """The change where it is evident. Else run lengths of one size, and how many of the two were polygons."""
+    if first == second:
+        return _UNKNOWN if first is None else _EQUAL
+    if isinstance(first, dict) and isinstance(second, dict):
+        return (first, second, 0) if first["size"] == second["size"] else _UNRELATED
+    if first is None or second is None:
+        # Tools that trace polygons write none for an empty mask.
+        present = first or second or []
+        return _UNRELATED if coco_mask.area(as_rle(present, *extent(present))) else _UNKNOWN
+    extents = [extent(mask) for mask in (first, second) if isinstance(mask, dict)]
+    height, width = extents[0] if extents else map(max, extent(first), extent(second))
+    return as_rle(first, height, width), as_rle(second, height, width), 2 - len(extents)
+
+
+def _measured(firsts: list[Rle], seconds: list[Rle], traced: Array, tolerances: Tolerances) -> Floats:
+    areas = np.array([coco_mask.area(side) for side in (firsts, seconds)], np.int64)
+    around = np.array([coco_mask.toBbox(side) for side in (firsts, seconds)])
+    overlap = np.concatenate(
+        [_ious(firsts[at : at + _TABLE], seconds[at : at + _TABLE]) for at in range(0, len(firsts), _TABLE)]
+    )
+    total = areas.sum(axis=0)
+    shared = np.rint(total * overlap / (1 + overlap))
+    changed, union = total - 2 * shared, total - shared
+    perimeter = 2 * around[..., 2:].sum(axis=2).max(axis=0)
+    middles = around[..., :2] + around[..., 2:] / 2
+    with np.errstate(invalid="ignore"):
+        # A single pixel whose probability is at the threshold flips at any precision.
+        edge = np.maximum(changed - 2, 0) / perimeter - (traced > 0) * POLYGON_PIXELS
+        error = np.minimum(
+            np.maximum(edge, 0) / tolerances.mask_pixels, changed / union / tolerances.mask_of_area
+        )
+        changes = np.column_stack(
+            [error, shared / union, (areas[1] - areas[0]) / perimeter, middles[1] - middles[0]]
+        )
+    changes[(traced == 1) | ~areas.all(axis=0), 2:] = np.nan
+    changes[changed == 0] = _EQUAL
+    return changes
+
+
+def _ious(firsts: list[Rle], seconds: list[Rle]) -> Floats:
+    return np.asarray(coco_mask.iou(firsts, seconds, [0] * len(seconds))).diagonal()

@@ -1,0 +1,147 @@
+"""The outcome of each detection: it agrees, it differs for a harmless cause that the data shows, or it differs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from samesight.core.arrays import Array, Floats, Indices
+from samesight.core.tolerances import NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
+from samesight.tasks.detections.boxes import iou
+from samesight.tasks.detections.judging.overlaps import Candidates, nearest, overlaps_by_image
+from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
+from samesight.tasks.detections.judging.suppression import Suppression
+
+HARMLESS = ("threshold", "nms_tie", "nms_overlap", "top_k", "class_tie")
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One row for each detection that counts. The pairs come first, in their order."""
+
+    difference: Array
+    """Its id, or "" where the sides agree."""
+    rows: Indices
+    """(2, N): the row on each side, or NONE."""
+    image: Indices
+    label: Indices
+    score: Floats
+    """The higher of the two sides'."""
+    boxes: Floats
+
+    def among(self, *differences: str) -> Array:
+        return np.isin(self.difference, differences)
+
+
+def decide(pairs: Pairs, rules: Rules, suppression: Suppression) -> Outcomes:
+    parts: list[tuple[Array, ...]] = [
+        (
+            _of_pairs(pairs, rules),
+            pairs.rows.T,
+            pairs.image,
+            pairs.classes[0],
+            np.maximum(*pairs.scores),
+            pairs.boxes[0],
+        )
+    ]
+    cuts = _Cuts(*pairs.sides, rules, suppression)
+    for index, (side, other) in enumerate((pairs.sides, pairs.sides[::-1])):
+        alone, broken = pairs.alone[index], np.flatnonzero(~side.finite)
+        own = np.concatenate([alone, broken])
+        rows = np.full((len(own), 2), NONE)
+        rows[:, index] = own
+        differences = np.concatenate(
+            [
+                cuts.explain(side, alone, other, ("missing", "extra")[index]),
+                np.full(len(broken), "not_finite"),
+            ]
+        )
+        parts.append(
+            (differences, rows, side.image[own], side.classes[own], side.scores[own], side.boxes[own])
+        )
+    difference, rows, image, label, score, boxes = (
+        np.concatenate(column) for column in zip(*parts, strict=True)
+    )
+    return Outcomes(difference, rows.T, image, label, score, boxes)
+
+
+def _of_pairs(pairs: Pairs, rules: Rules) -> Array:
+    other_class = pairs.classes[0] != pairs.classes[1]
+    moved = pairs.box_error > 1
+    close = rules.scores_close(*pairs.scores)
+    higher, lower = np.maximum(*pairs.scores), np.minimum(*pairs.scores)
+    # Two classes share one box's probability, so they can only be tied at a half or less.
+    could_tie = (higher <= 0.5) | rules.scores_close(higher, 0.5)
+    in_order = {
+        "class_tie": other_class & close & could_tie & ~moved,
+        "other_class": other_class,
+        "nms_tie": moved & close & (iou(*pairs.boxes) >= NEIGHBOUR_IOU),
+        "moved": moved,
+        "other_score": ~close,
+        "other_mask": pairs.mask_error > 1,
+        "threshold": lower < rules.min_score,
+    }
+    return np.select(list(in_order.values()), list(in_order), "")
+
+
+class _Cuts:
+    """The score threshold, NMS threshold and top-k of the model, as far as its results show them."""
+
+    def __init__(self, reference: Side, candidate: Side, rules: Rules, suppression: Suppression) -> None:
+        self._sides = (reference, candidate)
+        self._rules, self._suppression = rules, suppression
+
+    def explain(self, side: Side, rows: Indices, other: Side, otherwise: str) -> Array:
+        """Which cut, if any, took each of these detections from the other side."""
+        scores = side.scores[rows]
+        differences = np.full(len(rows), otherwise, "U16")
+        if not len(rows):
+            return differences
+        rivals = other.take(other.finite)
+        for suppressed in self._suppressed(side.take(rows), rivals):
+            differences[suppressed] = "nms_overlap"
+        if self._top_k:
+            images = side.image[rows]
+            full = np.bincount(rivals.image, minlength=len(other.counts)) == self._top_k
+            last = np.full(len(other.counts), np.inf)
+            np.minimum.at(last, rivals.image, rivals.scores)
+            differences[full[images] & self._rules.scores_close(scores, last[images], USUAL)] = "top_k"
+        # With no partner to show that the score only just crossed, allow no more than the usual noise.
+        differences[self._rules.scores_close(scores, self._least_score, USUAL)] = "threshold"
+        return differences
+
+    def _suppressed(self, alone: Candidates, rivals: Candidates) -> Iterator[Indices]:
+        margin = self._rules.tolerances.overlap
+
+        def alike(own: Indices, rival: Indices) -> Array:
+            return np.asarray(alone.classes[own] == rivals.classes[rival])
+
+        least = NMS_THRESHOLDS[0] - margin
+        for own, rival, overlap in overlaps_by_image(alone, rivals, least, nearest, alike):
+            mine, theirs = alone.scores[own], rivals.scores[rival]
+            able = np.flatnonzero((theirs >= mine) | self._rules.scores_close(mine, theirs))
+            # The test is cheap, and finding the threshold is not.
+            if len(able):
+                yield own[able[overlap[able] >= self._suppression.threshold - margin]]
+
+    @cached_property
+    def _top_k(self) -> int | None:
+        """A count that neither side exceeds, and that is round or that several images reach."""
+        most = int(self._sides[0].counts.max())
+        if most < 2 or most != self._sides[1].counts.max():
+            return None
+        reached = min(np.count_nonzero(side.counts == most) for side in self._sides)
+        return most if most % 5 == 0 or reached > 1 else None
+
+    @cached_property
+    def _least_score(self) -> float:
+        """The minimum score, or a higher round one at which both files evidently stop."""
+        scores = [side.scores[side.finite] for side in self._sides]
+        if min(map(len, scores)) < 10:
+            return self._rules.min_score
+        lowest = np.array([side.min() for side in scores])
+        cut = min(np.floor(lowest.min() * 20 + 1e-6) / 20, 0.95)
+        shown = cut > self._rules.min_score and self._rules.scores_close(lowest, cut).all()
+        return cut if shown else self._rules.min_score

@@ -1,0 +1,43 @@
+"""A class for each pixel of one image."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from samesight.base.errors import SamesightError, explained
+from samesight.core.arrays import Array, as_array
+from samesight.core.results import Result
+
+
+class SegmentationMap(Result):
+    """A class for each pixel of one image.
+
+    classes: (height, width) integers; -1 where the output was NaN.
+    near_ties: the share of pixels whose two best scores were nearly tied, where the scores were seen.
+    """
+
+    kind = "segmentation"
+    NOT_FINITE: ClassVar[int] = -1
+    __slots__ = ("classes", "near_ties")
+
+    def __init__(self, classes: ArrayLike, near_ties: float | None = None) -> None:
+        if near_ties is not None and not 0 <= near_ties <= 1:
+            raise SamesightError(f"near_ties is {near_ties}. Give a share from 0 to 1.")
+        self.near_ties = None if near_ties is None else float(near_ties)
+        with explained("a segmentation map must be (height, width) integers"):
+            values = as_array(classes)
+        if values.ndim != 2 or values.dtype.kind not in "biu" or not values.size:
+            raise SamesightError(
+                f"a segmentation map must be (height, width) integers, not {values.dtype} {values.shape}."
+            )
+        lowest, highest = int(values.min()), int(values.max())
+        if lowest < self.NOT_FINITE or highest >= 2**31:
+            raise SamesightError(
+                f"a segmentation map's classes run from {lowest} to {highest}. Use class ids."
+            )
+        narrowest = np.result_type(np.min_scalar_type(lowest), np.min_scalar_type(highest))
+        self.classes: Array = values.astype(narrowest, copy=False)
+
+    def __repr__(self) -> str:
+        return f"SegmentationMap(classes={self.classes!r})"

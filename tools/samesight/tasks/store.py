@@ -1,0 +1,84 @@
+"""Saving and loading results of any kind, here or at a URL."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from samesight.base.errors import SamesightError, located
+from samesight.base.files import (
+    Content,
+    StrPath,
+    check_writable,
+    write_files,
+)
+from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.base.urls import RemoteFile, explained_safely, is_url, standing_for, without_secrets
+from samesight.core.result_file import check_format, read_document, restore, sidecar_path
+from samesight.core.results import Results
+from samesight.core.task import task_of
+from samesight.tasks.detections.files import read_list
+
+
+def check_saveable(path: StrPath) -> None:
+    if is_url(path):
+        RemoteFile.at(str(path))
+    else:
+        check_writable(Path(path))
+
+
+def save_results(results: Results, path: StrPath) -> None:
+    """Write detections as a COCO list with its sidecar, and any other kind as one file. The path may be a URL."""
+    if not is_url(path):
+        write_files(_contents(results, Path(path)))
+        return
+    remote = RemoteFile.at(str(path))
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, Path(remote.plain_path).name)
+        write_files(_contents(results, copy))
+        if sidecar_path(copy).exists():
+            _remote_sidecar(remote).upload(sidecar_path(copy))
+        remote.upload(copy)
+
+
+def _remote_sidecar(remote: RemoteFile) -> RemoteFile:
+    return remote.renamed(sidecar_path(Path(remote.plain_path)).name)
+
+
+def names_results(value: Any) -> bool:
+    """Whether this is the name of a result file, where a model's could stand as well."""
+    if not isinstance(value, str | os.PathLike):
+        return False
+    return without_secrets(os.fspath(value)).lower().endswith((".json", ".gz")) and not os.path.isdir(value)  # noqa: PTH112
+
+
+def load_results(path: StrPath) -> Results:
+    """Read what `run` wrote, or COCO results or annotations from any tool. It may be gzipped, or a URL."""
+    if not is_url(path):
+        return _load(Path(path))
+    remote = RemoteFile.at(str(path))
+    with tempfile.TemporaryDirectory() as folder:
+        copy, sidecar = remote.download(Path(folder), MAX_RESULTS_BYTES), _remote_sidecar(remote)
+        with explained_safely(f"cannot read {sidecar}", "Check your access to it."):
+            if sidecar.filesystem.exists(sidecar.path):
+                sidecar.download(Path(folder), MAX_RESULTS_BYTES)
+        with standing_for(copy, remote):
+            return replace(_load(copy), name=remote.url)
+
+
+def _contents(results: Results, path: Path) -> dict[Path, Content]:
+    check_writable(path)
+    return task_of(results.kind).files(results, path)
+
+
+def _load(path: Path) -> Results:
+    stored = read_document(path)
+    if not isinstance(stored, dict) or "format" not in stored or "annotations" in stored:
+        return read_list(stored, path)
+    check_format(stored, path)
+    if "digest" in stored:
+        raise SamesightError(f"{path} only describes a list of results. Name the list beside it.")
+    with located(str(path)):
+        task = task_of(str(stored.get("kind")))
+    return restore(stored, path, lambda _, image: task.from_json(image["result"]))

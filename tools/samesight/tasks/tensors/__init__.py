@@ -1,0 +1,1 @@
+"""A model's outputs as they are."""

@@ -1,0 +1,132 @@
+"""The verdict on raw tensors, whose meaning is not known."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from samesight.core import tolerances as limits
+from samesight.core.arrays import Array, Floats
+from samesight.core.findings import Finding, Outcome, Weighing
+from samesight.core.ids import ImageId
+from samesight.core.statistics import bias
+from samesight.core.tolerances import Tolerances
+from samesight.core.whole_outputs import weigh_whole
+from samesight.tasks.tensors.result import Tensors
+
+# A mean over fewer values than this is mostly their noise.
+_LEAST_VALUES = 64
+
+
+def weigh_tensors(images: Mapping[ImageId, tuple[Tensors, Tensors]], *, precision: str) -> Weighing:
+    tolerances = limits.tolerances_for(precision)
+    findings = {key: _findings(*pair, tolerances) for key, pair in images.items()}
+    measured = [finding.errors for found in findings.values() for finding in found if finding.errors]
+    weighing = weigh_whole("tensor", findings, np.array([errors["tolerances"] for errors in measured]), None)
+    weighing.faults += _biases(findings, tolerances)
+    if not any(np.any(values) for reference, _ in images.values() for values in reference.arrays.values()):
+        weighing.doubts.append("The reference's tensors are empty or all zero. Use other images.")
+    return weighing
+
+
+def _biases(findings: Mapping[ImageId, list[Finding]], tolerances: Tolerances) -> Iterator[str]:
+    """A gain or an offset that each image's noise could hide, but that they all share."""
+    by_name: dict[str, list[Mapping[str, float]]] = {}
+    for found in findings.values():
+        for finding in found:
+            if finding.outcome is Outcome.AGREES and "gain" in finding.errors:
+                by_name.setdefault(finding.text, []).append(finding.errors)
+    for name, measured in by_name.items():
+        for measure in ("gain", "offset"):
+            common = bias(np.array([errors[measure] for errors in measured]), tolerances.tensor_bias)
+            if common is not None:
+                yield f"On the whole, {name} has {'a' if measure == 'gain' else 'an'} {measure} of {common:+.2%}."
+
+
+def _findings(reference: Tensors, candidate: Tensors, tolerances: Tolerances) -> list[Finding]:
+    first, second = reference.arrays, candidate.arrays
+    if len(first) == len(second) and first.keys() != second.keys():
+        # Converters rename outputs, but keep their order.
+        second = dict(zip(first, second.values(), strict=True))
+    return [
+        *(
+            _finding(name, values, second[name], tolerances)
+            for name, values in first.items()
+            if name in second
+        ),
+        *(Finding(Outcome.DIFFERS, "missing", f"{name} is missing") for name in first if name not in second),
+        *(Finding(Outcome.DIFFERS, "extra", f"{name} is extra") for name in second if name not in first),
+    ]
+
+
+def _finding(name: str, reference: Array, candidate: Array, tolerances: Tolerances) -> Finding:
+    if reference.shape != candidate.shape:
+        return Finding(
+            Outcome.DIFFERS, "other_shape", f"{name} is {candidate.shape} in place of {reference.shape}"
+        )
+    if reference.dtype.kind != "f":
+        changed = np.count_nonzero(reference != candidate)
+        if changed:
+            return Finding(Outcome.DIFFERS, "other_values", f"{changed:,} of {name}'s whole numbers changed")
+        return Finding(Outcome.AGREES, text=name, errors={"relative": 0.0, "tolerances": 0.0})
+    first, second = reference.astype(np.float64), candidate.astype(np.float64)
+    # An infinity on both sides is a mask. NaN is never an answer.
+    usable = np.isfinite(first) & np.isfinite(second)
+    if (first[~usable] != second[~usable]).any():
+        return Finding(
+            Outcome.DIFFERS, "not_finite", f"{name} has {np.sum(~usable):,} values that are not finite"
+        )
+    first, second = np.where(usable, first, 0), np.where(usable, second, 0)
+    # Scaled, so that no square overflows.
+    peak = max(np.abs(first).max(initial=0), np.abs(second).max(initial=0)) or 1.0
+    first, error = first / peak, second / peak - first / peak
+    if not error.any():
+        return Finding(Outcome.AGREES, text=name, errors={"relative": 0.0, "tolerances": 0.0})
+    size = max(float(_rms(first)), 1e-12)
+    relative = float(_rms(error)) / size
+    # Kurtosis is 3 for normal values, and 3 / p where only a share p of them is not zero.
+    sparsity = np.clip(_rms(np.square(first / size)) / np.sqrt(3), 1, limits.MOST_SPARSITY)
+    symptoms = {f"differs by {relative:.2%} of its size": relative / (tolerances.tensor_error * sparsity)}
+    errors = {"relative": relative}
+    if first.size >= _LEAST_VALUES:
+        gain, offset = float(_rms(first + error)) / size - 1, float(error.mean()) / size
+        errors |= {"gain": gain, "offset": offset}
+        slack = tolerances.tensor_bias + limits.GAIN_OF_NOISE * _noise(first, error) / size
+        symptoms[f"is scaled by {1 + gain:.4g}"] = abs(gain) / slack
+        symptoms[f"is offset by {error.mean() * peak:.3g}"] = abs(offset) / slack
+    symptoms |= _local_symptoms(first, error, size, tolerances)
+    text, worst = max(symptoms.items(), key=lambda symptom: symptom[1])
+    errors["tolerances"] = float(worst)
+    if worst > 1:
+        return Finding(Outcome.DIFFERS, "other_values", f"{name} {text}", errors=errors)
+    return Finding(Outcome.AGREES, text=name, errors=errors)
+
+
+def _noise(reference: Floats, error: Floats) -> float:
+    """The root mean square of the error that no gain and offset explain."""
+    signal, rest = reference - reference.mean(), error - error.mean()
+    return float(_rms(rest - signal * np.mean(rest * signal) / (signal.var() or 1)))
+
+
+def _local_symptoms(
+    reference: Floats, error: Floats, size: float, tolerances: Tolerances
+) -> dict[str, float]:
+    """Faults in a few values, or in a channel of small ones, which the mean over a large tensor hides."""
+    symptoms = {}
+    relative = np.abs(error) / (np.abs(reference) + size)
+    usual = np.quantile(relative[reference != 0], 0.75) if reference.any() else 0.0
+    spike = tuple(map(int, np.unravel_index(relative.argmax(), relative.shape)))
+    symptoms[f"stands out at {spike}"] = relative.max() / max(
+        limits.TENSOR_SPIKE * usual, tolerances.tensor_error
+    )
+    for axis, length in enumerate(reference.shape):
+        if length > 1 and reference.size >= _LEAST_VALUES * length:
+            others = tuple(other for other in range(reference.ndim) if other != axis)
+            # A channel that a ReLU has nearly silenced has no size to speak of.
+            lively = np.mean(reference != 0, axis=others) > 0.9
+            ratios = np.where(lively, _rms(error, others) / np.maximum(_rms(reference, others), 1e-12), 0)
+            symptoms[f"has other values at index {ratios.argmax()} of axis {axis}"] = 2 * ratios.max()
+    return symptoms
+
+
+def _rms(values: Floats, axes: tuple[int, ...] | None = None) -> Floats:
+    return np.asarray(np.sqrt(np.mean(np.square(values), axis=axes)))
