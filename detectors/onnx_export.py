@@ -17,7 +17,7 @@ from samesight.base.cache import drafted
 from samesight.base.errors import SamesightError, explained, require
 from samesight.base.files import StrPath, check_writable
 from samesight.base.quiet import quiet
-from samesight.models.onnx_file import DETECTOR_CONFIG
+from samesight.models.signature import DETECTOR_CONFIG
 
 
 def export_onnx(model: RCNN, path: StrPath) -> None:

@@ -27,7 +27,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def path(model):
-    return cached_export(model)[0].path
+    return cached_export(model)[0]
 
 
 def run(source, inputs):

@@ -35,8 +35,8 @@ def open_session(request: Request) -> tuple[Session, list[Node], list[Node]]:
     if request.graph.suffix.lower() in ENGINE_SUFFIXES:
         return _from_engine(request)
     require("onnx_ir", "trt")
-    from trt.graphs.preparing import Recipe, nodes_of, prepared
-    from trt.graphs.reading import read_model
+    from samesight.onnx_tools.precision import Recipe, in_precision
+    from trt.graphs.reading import nodes_of, read_model
 
     model = read_model(
         request.graph, request.weights, request.inputs, [node.name for node in request.outputs]
@@ -58,7 +58,7 @@ def open_session(request: Request) -> tuple[Session, list[Node], list[Node]]:
 
         if recipe.precision == "bf16":
             raise SamesightError("ONNX Runtime has no bf16 on the CPU. Use fp16 or fp32 there.")
-        return CpuSession(prepared(model, recipe, for_tensorrt=False), request.threads), inputs, outputs
+        return CpuSession(in_precision(model, recipe), request.threads), inputs, outputs
     from trt.engines.building import Options
     from trt.engines.cache import cached_session
 

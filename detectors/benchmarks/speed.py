@@ -85,7 +85,7 @@ def _arguments(
         compile_model(loaded, detect_target(precision, "cpu"), scratch, precision, calibration=calibration)
         yield f"compiled:{precision}", [model.config, model.weights, precision, json.dumps(calibration)]
         if precision in ("fp32", "bf16"):
-            yield f"openvino:{precision}", [model.config, cached_export(loaded)[0].path, precision]
+            yield f"openvino:{precision}", [model.config, cached_export(loaded)[0], precision]
 
 
 def _race(

@@ -7,6 +7,7 @@ import torch
 
 from detectors.postprocessing import mask_runs
 from samesight.core.arrays import Array
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -26,3 +27,8 @@ def decode(outputs: Mapping[str, Array], placement: Placement, settings: Setting
         pairs = zip(torch.tensor(outputs["masks"][0, rows]), torch.tensor(boxes), strict=True)
         masks = [from_runs(mask_runs(mask, box, height, width), height, width) for mask, box in pairs]
     return Detections(boxes, outputs["scores"][0, rows], class_ids(outputs["classes"][0, rows]), masks)
+
+
+DECODER = Decoder(
+    lambda outputs: outputs.keys() - {"masks"} == {"count", "boxes", "scores", "classes"}, decode
+)

@@ -9,7 +9,6 @@ import torch
 from detectors import onnx_export
 from detectors.compiler.program import code_version
 from detectors.config.stored import as_stored
-from detectors.harness.graphs import EXPORT_INPUTS, Export
 from detectors.model.rcnn import RCNN
 from samesight.base import cache
 from samesight.base.errors import require
@@ -17,7 +16,7 @@ from samesight.base.errors import require
 _log = logging.getLogger("samesight")
 
 
-def cached_export(model: RCNN) -> tuple[Export, bool]:
+def cached_export(model: RCNN) -> tuple[Path, bool]:
     """The export, and whether it had to be made."""
     contents = hashlib.sha256(Path(onnx_export.__file__).read_bytes())
     for tensor in model.state_dict().values():
@@ -29,4 +28,4 @@ def cached_export(model: RCNN) -> tuple[Export, bool]:
         _log.info("Exporting the detector to ONNX, to be kept in %s", path.parent)
         onnx_export.export_onnx(model, draft)
 
-    return Export(path, EXPORT_INPUTS), cache.ensure(path, export)
+    return path, cache.ensure(path, export)

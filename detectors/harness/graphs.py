@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from detectors.model.rcnn import RCNN
 from detectors.preprocessing import check_size, padded
 from samesight.base.errors import SamesightError
 from samesight.core.arrays import Array
-from samesight.models.types import Input, OnnxGraph, whole_pixels
-from samesight.runners.base import BackendGraph, Runner
+from samesight.models.types import ExportableGraph, Input, OnnxGraph, whole_pixels
+from samesight.runners.base import Runner
 
 EXPORT_INPUTS = (
     Input("images", np.dtype(np.uint8), (None, None, None, 3)),
@@ -25,19 +25,18 @@ _FASTEST_FIRST = {
 }
 
 
-def _inputs(image: Array) -> list[Array]:
-    if image.shape[3] != 3:
+def _inputs(images: Array) -> list[Array]:
+    if images.shape[3] != 3:
         raise SamesightError("this detector takes (height, width, 3) images. Leave out --layout.")
-    check_size(*image.shape[1:3])
-    return list(padded([whole_pixels(image[0], np.uint8)]))
+    check_size(*images.shape[1:3])
+    return list(padded(list(whole_pixels(images, np.uint8))))
 
 
 @dataclass(frozen=True)
-class Detector(BackendGraph):
+class Detector(ExportableGraph):
     model: RCNN
     package: Package | None = None
-    own_runner: ClassVar[str] = "torch"
-    precision: ClassVar[str] = "fp32"
+    own_runner = "torch"
 
     @property
     def runners(self) -> Mapping[str, type[Runner]]:
@@ -53,6 +52,12 @@ class Detector(BackendGraph):
     def fastest_first(self, device: str) -> Sequence[str]:
         return _FASTEST_FIRST[device]
 
+    def as_onnx(self) -> tuple["Export", bool]:
+        from detectors.harness.exports import cached_export
+
+        path, built = cached_export(self.model)
+        return Export(path, EXPORT_INPUTS), built
+
     def layer_pair(self, sides: Any) -> Any:
         """For the runners in torch. The others run its export."""
         from detectors.harness.layers import DetectorPair
@@ -60,8 +65,8 @@ class Detector(BackendGraph):
         port = getattr(sides.runner, "_model", None)
         return port and DetectorPair(self.model, port, sides.runner.target, sides.inputs[0])
 
-    def feed(self, image: Array) -> list[Array]:
-        return _inputs(image)
+    def feed(self, images: Array) -> list[Array]:
+        return _inputs(images)
 
 
 class Export(OnnxGraph):
@@ -70,5 +75,5 @@ class Export(OnnxGraph):
 
         return stages_of(nodes)
 
-    def feed(self, image: Array) -> list[Array]:
-        return _inputs(image)
+    def feed(self, images: Array) -> list[Array]:
+        return _inputs(images)

@@ -88,7 +88,7 @@ def test_int8_is_calibrated_on_the_images_that_are_named(command, folder, monkey
 
 
 def test_an_export_is_a_port_and_a_model(command, model, folder):
-    shutil.copy(cached_export(model)[0].path, folder / "port.onnx")
+    shutil.copy(cached_export(model)[0], folder / "port.onnx")
     assert command("check", "--against", "port.onnx", "--device", "cpu")[0] == 0
     assert (
         command("check", "--against", "port.onnx", "--against-set", "channels=rgb", "--device", "cpu")[0] == 1

@@ -16,7 +16,7 @@ STAGES = ["preprocessing", "backbone", "FPN", "proposals", "pooling", "box head"
 @pytest.fixture(scope="module")
 def export():
     with torch.no_grad():
-        return cached_export(seeded_model())[0].path
+        return cached_export(seeded_model())[0]
 
 
 def trail_of(tmp_path, model, on, against=None):

@@ -1,9 +1,6 @@
 """The harness's runners, for a detector."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,23 +12,20 @@ from detectors.compiler.mixing import ranges_in, survey
 from detectors.compiler.module import CompiledModel
 from detectors.compiler.package import started
 from detectors.compiler.target import detect_target
-from detectors.harness.exports import cached_export
 from detectors.harness.graphs import Detector
-from samesight.base import registry
 from samesight.base.errors import SamesightError
 from samesight.core.arrays import Array
 from samesight.core.plan import LOW_PRECISIONS, Layer
-from samesight.models.types import Graph
 from samesight.runners.base import PRECISIONS, Runner
 from samesight.runners.compiled import Compiled
-from samesight.runners.onnx_based import OnnxBased
-from samesight.runners.onnx_runtime import OnnxRuntime
-from samesight.runners.open_vino import OpenVino
 from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
 
 
 class _InTorch(Runner):
     graphs = (Detector,)
+    devices = ("cpu", "cuda")
+    precisions = PRECISIONS
+    has_batches = has_inner_tensors = True
     graph: Detector
     _model: Any = None
 
@@ -75,7 +69,7 @@ class _Compiled(_InTorch):
             with configured(self.target):
                 self._ranges = calibrate(self.graph.model, tensors)
 
-    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
         tensors = [(torch.from_numpy(images), torch.from_numpy(sizes)) for images, sizes in batches]
         with configured(self.target):
             return survey(self.graph.model, self.target.precision, tensors)
@@ -106,35 +100,4 @@ class _Compiled(_InTorch):
         return self.graph.built_for == (str(self.target), self.target.device)
 
 
-class _Exporting(OnnxBased):
-    @classmethod
-    def takes(cls, graph: Graph) -> bool:
-        return isinstance(graph, Detector)
-
-    @classmethod
-    def can_build(cls, graph: Graph) -> bool:
-        return find_spec("onnxscript") is not None
-
-    def file_for(self, inputs: Sequence[Array]) -> Path:
-        if isinstance(self.graph, Detector):
-            self.graph, self.built = cached_export(self.graph.model)
-        return super().file_for(inputs)
-
-
-class _OnnxRuntime(_Exporting, OnnxRuntime):
-    pass
-
-
-class _OpenVino(_Exporting, OpenVino):
-    pass
-
-
-RUNNERS: dict[str, type[Runner]] = {
-    "torch": _Eager,
-    "compiled": _Compiled,
-    "onnxruntime": _OnnxRuntime,
-    "openvino": _OpenVino,
-}
-# It is another backend's, which a Bazel target may lack.
-with suppress(SamesightError):
-    RUNNERS["tensorrt"] = type("_TensorRt", (_Exporting, registry.load("runners", "tensorrt")), {})
+RUNNERS: dict[str, type[Runner]] = {"torch": _Eager, "compiled": _Compiled}

@@ -9,10 +9,10 @@ from pathlib import Path
 from edgetpu.harness.formats import TfliteGraph
 from edgetpu.models.metadata import OWN_MEMBER
 from samesight.base.errors import SamesightError, require
-from samesight.commands.convert import Conversion, Written
 from samesight.inputs.config import input_range
 from samesight.models import embedded
 from samesight.models.types import TorchGraph
+from samesight.sides.conversion import Conversion, Writer, Written
 
 _log = logging.getLogger("samesight")
 
@@ -49,3 +49,6 @@ def write(job: Conversion) -> Written:
     with zipfile.ZipFile(file, "a") as archive:
         archive.writestr(zipfile.ZipInfo(OWN_MEMBER), embedded.own_text(model.settings))
     return Written(file.getvalue(), notes)
+
+
+WRITER = Writer(write)

@@ -14,24 +14,26 @@ from samesight.core.arrays import Array
 from samesight.decoders import yolo
 from samesight.inputs.config import YOLO
 from samesight.inputs.settings import Settings, Size
-from samesight.models.types import Source, whole_pixels
+from samesight.models.types import Graph, Source, filled, whole_pixels
 
 # In pixels, some anchor or detection of a YOLO lies beyond this. As a fraction of the input, none does.
 _LARGEST_FRACTION = 4
 
 
 @dataclass(frozen=True)
-class TfliteGraph:
+class TfliteGraph(Graph):
     path: str
     structure: Structure
+    precision: str
 
     @property
     def own_runner(self) -> str:
         return "edgetpu" if self.structure.for_edgetpu else "litert"
 
     @property
-    def precision(self) -> str:
-        return self.structure.precision
+    def batch(self) -> int:
+        shape = self.structure.inputs[0].shape
+        return shape[0] if len(shape) == 4 else 1
 
     def layer_pair(self, sides: Any) -> Any:
         from edgetpu.harness.layers import tflite_pair
@@ -42,12 +44,15 @@ class TfliteGraph:
         )
         return tflite_pair((self.path, port.path), sides) if visible else None
 
-    def feed(self, image: Array) -> list[Array]:
+    def feed(self, images: Array) -> list[Array]:
         """Real values, which the engine quantises, or else whole pixels."""
         own = self.structure.inputs[0]
-        if own.dtype.kind != "f" and not own.scale:
-            image = whole_pixels(image, own.dtype)
-        return [image.repeat(own.shape[0], axis=0) if own.shape[0] > 1 else image]
+        return [
+            filled(
+                whole_pixels(images, own.dtype) if own.dtype.kind != "f" and not own.scale else images,
+                self.batch,
+            )
+        ]
 
 
 def load(name: str, weights: StrPath | None) -> Source:
@@ -76,7 +81,7 @@ def load(name: str, weights: StrPath | None) -> Source:
         left = counted([operator for operator in structure.operators if operator != EDGETPU_OPERATOR])
         notes.append(f"These operators stay on the CPU: {left}." if left else "No operator stays on the CPU.")
     guesses: dict[str, Any] = YOLO if yolo.grid_family(shapes, size) else {}
-    graph = TfliteGraph(name, structure)
+    graph = TfliteGraph(name, structure, structure.precision)
     return Source(
         graph, settings, size, channels == 1, tuple(notes), guesses, plain_pixels, input_range, _as_yolo_gives
     )

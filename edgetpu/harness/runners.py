@@ -9,7 +9,7 @@ from edgetpu.harness.formats import TfliteGraph
 from edgetpu.runtimes.devices import Claim
 from edgetpu.runtimes.litert import load_litert
 from edgetpu.runtimes.session import chosen_runtime
-from samesight.base.errors import SamesightError, require
+from samesight.base.errors import require
 from samesight.core.arrays import Array
 from samesight.models.types import Graph
 from samesight.runners.base import Runner
@@ -20,13 +20,11 @@ class LiteRt(Runner):
     graph: TfliteGraph
     limits = "it takes .tflite files that are not compiled for the Edge TPU, which `samesight convert` makes"
     precisions: ClassVar[tuple[str, ...]] = ("fp32", "fp16", "int8")
-    has_streams = True
+    has_streams = has_batches = True
     _idle: SimpleQueue[BasicEngine] | None = None
 
     @classmethod
     def check(cls, device: str, precision: str) -> bool:
-        if device.startswith("cuda"):
-            raise SamesightError("LiteRT runs on the CPU here. Use --device cpu.")
         if chosen_runtime() == "litert":
             load_litert()
         else:
@@ -59,11 +57,11 @@ class LiteRt(Runner):
             outputs = engine.run(inputs[0])
         finally:
             self._idle.put(engine)
-        batch, named = len(inputs[0]), {}
+        named = {}
         for index, (tensor, values) in enumerate(zip(engine.outputs, outputs, strict=True)):
             values = values if tensor.scale else values.astype(tensor.dtype, copy=False)
             name = tensor.name if tensor.name and tensor.name not in named else f"output_{index}"
-            named[name] = values[:1] if batch > 1 and values.shape[:1] == (batch,) else values
+            named[name] = values
         return named
 
     def close(self) -> None:
@@ -72,6 +70,7 @@ class LiteRt(Runner):
 
 class EdgeTpu(LiteRt):
     limits = "it takes .tflite files that edgetpu_compiler has compiled"
+    devices = ("edgetpu",)
     precisions = ("int8",)
     has_streams = False
 

@@ -24,7 +24,7 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "decoding_test",
         size = "small",
-        srcs = native.glob(["decoders/*_test.py", "sides/*_test.py"]),
+        srcs = native.glob(["decoders/*_test.py"]) + ["sides/pipeline_test.py"],
         deps = [":testing"],
     )
 
@@ -35,11 +35,14 @@ def model_tests(name = "model_tests"):
             "base/telemetry_test.py",
             "commands/run_test.py",
             "models/onnx_file_test.py",
+            "onnx_tools/precision_test.py",
             "runners/winograd_test.py",
+            "sides/slots_test.py",
         ],
         deps = [
             ":testing",
             "@pypi//onnx",
+            "@pypi//onnx_ir",
             "@pypi//onnxruntime",
             "@pypi//openvino",
         ],
@@ -54,6 +57,12 @@ def model_tests(name = "model_tests"):
             "runners/torch_support_test.py",
         ],
         devices = _BOTH,
+        deps = _FRAMEWORKS,
+    )
+
+    device_test(
+        name = "isolated_test",
+        srcs = ["runners/isolated_test.py"],
         deps = _FRAMEWORKS,
     )
 
@@ -75,6 +84,7 @@ def model_tests(name = "model_tests"):
             "commands/doctor_test.py",
             "models/loading_test.py",
             "models/torch_module_test.py",
+            "sides/reading_test.py",
         ],
         devices = _BOTH,
         deps = _FRAMEWORKS,

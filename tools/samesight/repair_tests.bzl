@@ -12,7 +12,7 @@ def repair_tests(name = "repair_test"):
     device_test(
         name = name,
         srcs = native.glob(["diagnosis/repair/*_test.py"]) + ["commands/repair_test.py"],
-        deps = [":testing", "//trt", "@pypi//onnxscript", "@pypi//openvino"],
+        deps = [":testing", "//edgetpu", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino"],
     )
 
     for suffix, manual in (("test", False), ("long_test", True)):

@@ -8,9 +8,10 @@ import onnx
 
 from samesight.base import cache
 from samesight.base.errors import explained
+from samesight.onnx_tools.precision import Recipe
 from trt.engines.building import Options, build_engine
 from trt.engines.library import library
-from trt.graphs.preparing import Recipe, prepared
+from trt.graphs.detector import for_tensorrt
 from trt.runtime import cuda
 from trt.runtime.gpu import GpuSession, UnloadableEngine
 
@@ -32,7 +33,7 @@ def cached_session(
     path = cache.folder_for(*facts) / "model.engine"
 
     def build(draft: Path) -> None:
-        draft.write_bytes(build_engine(tensorrt, prepared(model, recipe, for_tensorrt=True), options, gpu))
+        draft.write_bytes(build_engine(tensorrt, for_tensorrt(model, recipe), options, gpu))
 
     def session() -> GpuSession:
         with cache.locked(path.parent):

@@ -11,7 +11,9 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from trt.graphs.editing import append, constant, operand
+from samesight.models.signature import DETECTOR_CONFIG
+from samesight.onnx_tools.editing import append, constant, operand
+from samesight.onnx_tools.precision import Recipe, in_precision
 
 _DOMAIN = "samesight"
 
@@ -93,3 +95,8 @@ def _replace_pooling(graph: ir.Graph, joined: ir.Node) -> None:
         *(constant(graph, np.array(x, np.float32), name) for name, x in numbers.items()),
     ]
     _reader(joined, "Gather").outputs[0].replace_all_uses_with(append(graph, f"{_DOMAIN}.Pool", inputs))
+
+
+def for_tensorrt(model: onnx.ModelProto, recipe: Recipe) -> onnx.ModelProto:
+    is_detector = any(entry.key == DETECTOR_CONFIG for entry in model.metadata_props)
+    return in_precision(model, recipe, without_plugins if is_detector else None)

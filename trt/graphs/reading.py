@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes import common as passes
 
-from samesight.base.errors import SamesightError, explained
-from samesight.base.limits import MAX_MESSAGE_BYTES, check_model_sizes
+from samesight.base.errors import SamesightError
+from samesight.onnx_tools.cutting import Cutter
+from samesight.onnx_tools.files import read_onnx
 from trt.importing.names import unknown_name
 from trt.nodes import Node
 
@@ -34,17 +35,14 @@ def read_model(
     return _read_uff(path, inputs, outputs) if suffix == ".uff" else _with_outputs(read_onnx(path), outputs)
 
 
-def read_onnx(path: Path) -> onnx.ModelProto:
-    with explained(f"cannot read {path} as ONNX", "Check the path, or export the model again."):
-        check_model_sizes(path)
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-        if not model.graph.output:
-            raise ValueError("it holds no graph")
-        lengths = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-        if sum(int(entry.value) for entry in lengths if entry.key == "length") > MAX_MESSAGE_BYTES:
-            raise ValueError("its weights are over the limit of 2 GB")
-        onnx.load_external_data_for_model(model, str(path.parent))
-    return model
+def _with_outputs(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
+    if not names or list(names) == [value.name for value in model.graph.output]:
+        return model
+    cutter = Cutter(model)
+    for name in names:
+        if name not in cutter.makers:
+            raise unknown_name("output", name, cutter.makers)
+    return cutter.subgraph(names)
 
 
 def _whole_shapes(inputs: Sequence[Node]) -> dict[str, list[int]]:
@@ -94,13 +92,19 @@ def _read_uff(path: Path, inputs: Sequence[Node], outputs: Sequence[str]) -> onn
     return ir.to_proto(editable)
 
 
-def _with_outputs(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
-    if not names or list(names) == [value.name for value in model.graph.output]:
-        return model
-    editable = passes.ShapeInferencePass(check_type=False, strict_mode=False)(ir.from_proto(model)).model
-    values = {value.name or "": value for node in editable.graph for value in node.outputs}
-    for name in names:
-        if name not in values:
-            raise unknown_name("output", name, values)
-    editable.graph.outputs[:] = [values[name] for name in names]
-    return ir.to_proto(passes.RemoveUnusedNodesPass()(editable).model)
+def nodes_of(model: onnx.ModelProto) -> tuple[list[Node], list[Node]]:
+    """Its inputs and its outputs."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [_node(value) for value in model.graph.input if value.name not in constants]
+    if not inputs or any(node.dtype is None for node in inputs):
+        raise SamesightError(
+            "it has no input, or one that is not a tensor. Export it with tensors for inputs."
+        )
+    return inputs, [_node(value) for value in model.graph.output]
+
+
+def _node(value: Any) -> Node:
+    tensor = value.type.tensor_type
+    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    return Node(value.name, shape if tensor.HasField("shape") else None, dtype)

@@ -14,8 +14,9 @@ from detectors.benchmarks.trained import trained
 from detectors.config.schema import BLOCKS
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from samesight.inputs.photographs import photographs
-from trt.graphs.preparing import Recipe, prepared
-from trt.runtime.cpu import cpu_session
+from samesight.onnx_tools.precision import Recipe
+from samesight.onnx_tools.sessions import cpu_session
+from trt.graphs.detector import for_tensorrt
 
 _NEEDING_PLUGINS = {"NonMaxSuppression", "NonZero", "RoiAlign"}
 _LEGACY = {"aligned": False, "sampling_ratio": 2}
@@ -42,7 +43,7 @@ def images(tmp_path):
 
 def test_the_rewritten_export_computes_what_the_export_does(export):
     original = onnx.load(export)
-    rewritten = prepared(original, Recipe("fp32"), for_tensorrt=True)
+    rewritten = for_tensorrt(original, Recipe("fp32"))
     assert not {node.op_type for node in rewritten.graph.node} & _NEEDING_PLUGINS
     sessions = cpu_session(original), cpu_session(rewritten)
     for width, height in ((160, 128), (96, 640)):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from samesight.base.files import StrPath
 from samesight.core.arrays import Array
 from samesight.inputs.settings import Size
 from samesight.models import onnx_file
-from samesight.models.types import Input, OnnxGraph, Source
+from samesight.models.signature import source_of
+from samesight.models.types import FileGraph, Input, OnnxGraph, Source
 from trt.nodes import Node
 
 PRECISION_KEY = "samesight.precision"
@@ -20,17 +21,13 @@ _CAFFE_ADVICE = "Caffe models mostly take --channels bgr --scale 1, with a --mea
 
 
 @dataclass(frozen=True)
-class EngineGraph:
-    like: OnnxGraph
-    """It has the engine's path and inputs, and feeds them as the ONNX file that it came from would."""
+class EngineGraph(FileGraph):
+    like: FileGraph = field(kw_only=True)
+    """It is fed as the ONNX file that it came from would be."""
     own_runner = "tensorrt"
 
-    @property
-    def precision(self) -> str:
-        return self.like.precision
-
-    def feed(self, image: Array) -> list[Array]:
-        return self.like.feed(image)
+    def feed(self, images: Array) -> list[Array]:
+        return self.like.feed(images)
 
 
 def load_imported(name: str, weights: StrPath | None, inputs: tuple[Node, ...] = ()) -> Source:
@@ -80,16 +77,19 @@ def load_engine(name: str, weights: StrPath | None) -> Source:
     # A profile of one size is a fixed size. A batch of any length is one of the least that it takes.
     inputs = [Input(node.name, node.dtype, _fixed_shape(node)) for node in session.inputs]
     shapes = [tuple(node.shape or ()) for node in session.outputs]
-    source = onnx_file.source_of(
-        name, OnnxGraph(Path(name), tuple(inputs), precision or "fp16"), metadata, shapes
-    )
-    assert isinstance(source.graph, OnnxGraph)
+    source = source_of(name, OnnxGraph(Path(name), tuple(inputs), precision or "fp16"), metadata, shapes)
+    like = source.graph
+    assert isinstance(like, FileGraph)
     notes = (
         ()
         if precision
         else (f"{name} does not say its precision, and is taken for fp16. --precision names another.",)
     )
-    return replace(source, graph=EngineGraph(source.graph), notes=(*source.notes, *notes))
+    return replace(
+        source,
+        graph=EngineGraph(like.path, like.inputs, like.precision, like=like),
+        notes=(*source.notes, *notes),
+    )
 
 
 def _fixed_shape(node: Node) -> tuple[int | None, ...]:

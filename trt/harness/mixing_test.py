@@ -4,10 +4,10 @@ import pytest
 
 import samesight
 from samesight.commands.repair import repair
+from samesight.onnx_tools.sensitivity import sensitivity_of
 from samesight.testing.seeded_onnx import SIDE, write_classifier
 from samesight.testing.toy_images import write_images
 from samesight.testing.toy_onnx import write_onnx
-from trt.graphs.surveying import survey_file
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def test_the_survey_gives_each_products_arithmetic_error_and_range(tmp_path):
         a = MatMul(x, w) y = Gemm<transB = 1>(a, a)
     }"""
     path, batch = write_onnx(tmp_path / "m.onnx", graph), {"x": np.float32([[127, 0.25]])}
-    first, second = survey_file(path, "int8", [batch], 1)
+    first, second = sensitivity_of(path, "int8", [batch], 1)
     assert (first.name, first.arithmetic, first.ranges, second.arithmetic, second.lowers) == (
         "a",
         4,
@@ -30,7 +30,7 @@ def test_the_survey_gives_each_products_arithmetic_error_and_range(tmp_path):
         False,
     )
     assert first.error == pytest.approx(0.25**2 / (127**2 + 0.25**2))
-    first, _ = survey_file(path, "bf16", [{"x": np.float32([[257, 0]])}], 1)
+    first, _ = sensitivity_of(path, "bf16", [{"x": np.float32([[257, 0]])}], 1)
     assert (first.largest, first.error) == pytest.approx((257 * 127, 1 / 257**2))
 
 

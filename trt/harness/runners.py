@@ -8,8 +8,8 @@ from typing import Any
 from samesight.base.errors import SamesightError, require
 from samesight.core.arrays import Array
 from samesight.core.plan import LOW_PRECISIONS, Plan
-from samesight.models.types import Graph, OnnxGraph, TorchGraph
-from samesight.runners.base import PRECISIONS, Target
+from samesight.models.types import Graph
+from samesight.runners.base import Target
 from samesight.runners.onnx_based import OnnxBased
 from trt.engines.library import library
 from trt.harness.formats import EngineGraph
@@ -49,10 +49,11 @@ class _Engines:
         for ranges, session in self._running:
             if all(own.holds(inputs[name].shape) for name, own in ranges.items()):
                 return session
+        from samesight.onnx_tools.files import read_onnx
+        from samesight.onnx_tools.precision import Recipe
         from trt.engines.building import Options
         from trt.engines.cache import cached_session
-        from trt.graphs.preparing import Recipe, nodes_of
-        from trt.graphs.reading import read_onnx
+        from trt.graphs.reading import nodes_of
 
         model = read_onnx(self._path)
         ranges = ranges_for(nodes_of(model)[0], [{name: values.shape for name, values in inputs.items()}])
@@ -80,13 +81,13 @@ def _fits(own: Range, values: Array) -> bool:
 
 
 class TensorRt(OnnxBased):
-    graphs = (TorchGraph, OnnxGraph, EngineGraph)
-    precisions = (*PRECISIONS, "int8")
+    graphs = (*OnnxBased.graphs, EngineGraph)
+    devices = ("cuda",)
     mixes = LOW_PRECISIONS
 
     def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
         self._is_engine = isinstance(graph, EngineGraph)
-        super().__init__(graph.like if isinstance(graph, EngineGraph) else graph, target, free_axes)
+        super().__init__(graph, target, free_axes)
         self._opened: list[_Engines] = []
 
     @classmethod

@@ -6,22 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from samesight.base.errors import explained, require
 from samesight.core.arrays import Array
-
-_FATAL_ONLY = 4
-
-
-def cpu_session(model: onnx.ModelProto, threads: int = 0) -> Any:
-    onnxruntime = require("onnxruntime", "trt")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Errors come as exceptions too, and would be printed twice.
-    options.log_severity_level = _FATAL_ONLY
-    # Without VNNI its quick int8 products saturate.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    with explained("ONNX Runtime cannot load it", "Check it with onnx.checker."):
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+from samesight.onnx_tools.sessions import cpu_session
 
 
 class CpuSession:

@@ -62,5 +62,10 @@ def ensure(path: Path, build: Callable[[Path], object]) -> bool:
 
 
 def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+    """Of the file, and of those with its stem that were written beside it."""
+    digests = []
+    for part in sorted(path.parent.iterdir()):
+        if part.stem == path.stem and part.suffix != ".sha256":
+            with part.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return " ".join(digests).encode()

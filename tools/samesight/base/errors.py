@@ -3,6 +3,8 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 _LONGEST_QUOTE = 400
@@ -47,6 +49,14 @@ def located(where: str) -> Iterator[None]:
 
 def install_hint(extra: str) -> str:
     return f'pip install ".[{extra}]" in the samesight checkout'
+
+
+def require_installed(module: str, extra: str) -> Path:
+    """Where an optional dependency is, without importing it."""
+    spec = find_spec(module)
+    if spec is None:
+        raise SamesightError(f"cannot import {module}. Run {install_hint(extra)}.")
+    return Path(spec.origin or "")
 
 
 def require(module: str, extra: str) -> ModuleType:

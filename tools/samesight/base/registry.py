@@ -1,10 +1,10 @@
-"""The one table of runners, model formats and what else backends bring. Each is imported when it is asked for.
+"""The one table of tasks, decoders, formats, runners and what else backends bring, each imported when asked for.
 
-Another distribution adds to it with entry points in the groups `samesight.runners` (a name and a `Runner`
-class) and `samesight.formats` (a file suffix and a function from a path and weights to a `Source`).
+Another distribution adds to it with entry points in the group `samesight.GROUP`. docs/plugins.md shows how.
 """
 
 import pkgutil
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
@@ -21,7 +21,6 @@ Group = Literal[
     "devices",
     "inputs",
     "pieces",
-    "onnx",
 ]
 
 _TABLE: dict[Group, dict[str, str]] = {
@@ -37,6 +36,9 @@ _TABLE: dict[Group, dict[str, str]] = {
         "compiled": "samesight.runners.compiled:Compiled",
         "onnxruntime": "samesight.runners.onnx_runtime:OnnxRuntime",
         "openvino": "samesight.runners.open_vino:OpenVino",
+        "ncnn": "samesight.runners.ncnn_runtime:Ncnn",
+        "mnn": "samesight.runners.mnn_runtime:Mnn",
+        "executorch": "samesight.runners.executorch_runtime:ExecuTorch",
         "tensorrt": "trt.harness.runners:TensorRt",
         "litert": "edgetpu.harness.runners:LiteRt",
         "edgetpu": "edgetpu.harness.runners:EdgeTpu",
@@ -45,6 +47,12 @@ _TABLE: dict[Group, dict[str, str]] = {
         "huggingface": "samesight.models.hugging_face:load",
         "function": "samesight.models.torch_module:load",
         ".onnx": "samesight.models.onnx_file:load",
+        ".xml": "samesight.models.openvino_ir:load",
+        ".param": "samesight.runners.ncnn_runtime:load",
+        ".mnn": "samesight.runners.mnn_runtime:load",
+        ".pte": "samesight.runners.executorch_runtime:load",
+        "torchscript:": "samesight.models.saved_modules:load_torchscript",
+        "pt2:": "samesight.models.saved_modules:load_exported",
         "detectron2": "detectors.harness.formats:load_detector",
         ".yaml": "detectors.harness.formats:load_detector",
         ".yml": "detectors.harness.formats:load_detector",
@@ -57,17 +65,32 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".plan": "trt.harness.formats:load_engine",
         ".trt": "trt.harness.formats:load_engine",
     },
-    "decoders": {"rcnn": "detectors.harness.decoding:decode"},
+    # In the order in which they are asked whether they recognise a model's outputs.
+    "decoders": {
+        "efficient-nms": "samesight.decoders.nms_outputs:EFFICIENT_NMS",
+        "torchvision": "samesight.decoders.instances:DECODER",
+        "detr": "samesight.decoders.queries:SOFTMAX",
+        "detr-sigmoid": "samesight.decoders.queries:SIGMOID",
+        "yolov5": "samesight.decoders.yolo:V5",
+        "yolov8": "samesight.decoders.yolo:V8",
+        "yolo-end2end": "samesight.decoders.yolo:END_TO_END",
+        "yolo-obb": "samesight.decoders.yolo:ROTATED",
+        "ssd": "samesight.decoders.ssd:DECODER",
+        "caffe-ssd": "samesight.decoders.nms_outputs:CAFFE",
+        "classes": "samesight.decoders.dense:CLASSES",
+        "segmentation": "samesight.decoders.dense:SEGMENTATION",
+        "tensors": "samesight.decoders.dense:TENSORS",
+        "rcnn": "detectors.harness.decoding:DECODER",
+    },
     "geometry": {"rotated_iou": "npu_ops.kernels.arrays:iou"},
     "writers": {
-        ".onnx": "trt.harness.writers:write_onnx",
-        ".engine": "trt.harness.writers:write_engine",
-        ".plan": "trt.harness.writers:write_engine",
-        ".tflite": "edgetpu.conversion.writer:write",
+        ".onnx": "samesight.sides.conversion:ONNX_WRITER",
+        ".engine": "trt.harness.writers:ENGINE_WRITER",
+        ".plan": "trt.harness.writers:ENGINE_WRITER",
+        ".tflite": "edgetpu.conversion.writer:WRITER",
     },
     "inputs": {"mean": "trt.caffe.mean:read_mean"},
     "pieces": {".tflite": "edgetpu.harness.layers:run_piece"},
-    "onnx": {"survey": "trt.graphs.surveying:survey_file", "typed": "trt.graphs.preparing:typed_file"},
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 
@@ -79,6 +102,10 @@ def entries(group: Group) -> dict[str, EntryPoint]:
     }
 
 
+def own_names(group: Group) -> list[str]:
+    return list(_TABLE[group])
+
+
 def has(group: Group, name: str) -> bool:
     return name in _TABLE[group] or name in entries(group)
 
@@ -88,3 +115,8 @@ def load(group: Group, name: str) -> Any:
     own = _TABLE[group].get(name)
     with explained(f"cannot load {name!r} from samesight.{group}", "Reinstall the package that brings it."):
         return pkgutil.resolve_name(own) if own else entries(group)[name].load()
+
+
+@cache
+def own_packages() -> frozenset[str]:
+    return frozenset(value.partition(".")[0] for group in _TABLE.values() for value in group.values())

@@ -8,9 +8,9 @@ import onnx_ir as ir
 from onnx import numpy_helper
 
 from samesight.core.arrays import Array
-from trt.graphs.editing import PRODUCTS, layer_name, operand
-from trt.graphs.surveying import survey_file
-from trt.runtime.cpu import cpu_session
+from samesight.onnx_tools.editing import PRODUCTS, layer_name, operand
+from samesight.onnx_tools.sensitivity import sensitivity_of
+from samesight.onnx_tools.sessions import cpu_session
 
 _FP16_MAX = float(np.finfo(np.float16).max)
 _OVERSHOOT = 4
@@ -65,7 +65,7 @@ def fp32_share(original: Path, converted: Path, image: Array) -> float:
     typed = ir.from_proto(onnx.shape_inference.infer_shapes(onnx.load(converted))).graph
     lowered = {node.name for node in typed if node.op_type in PRODUCTS and _is_low(operand(node, 1))}
     names = {layer_name(node) for node in graph if node.name in lowered}
-    layers = survey_file(original, "fp16", [{str(graph.inputs[0].name): image}], 0)
+    layers = sensitivity_of(original, "fp16", [{str(graph.inputs[0].name): image}], 0)
     return sum(layer.arithmetic for layer in layers if layer.name not in names) / sum(
         layer.arithmetic for layer in layers
     )

@@ -17,12 +17,12 @@ import samesight
 from detectors.benchmarks.trained import add_public_data, trained
 from samesight.benchmarks.cause_scores import unseen_faults
 from samesight.benchmarks.repair_graphs import copy_metadata, fp32_share, overflowing, stays_finite
-from samesight.commands.convert import Conversion
 from samesight.commands.repair import repair
 from samesight.core.words import table
 from samesight.diagnosis.repair.outcome import Repair
 from samesight.inputs.images import find_images
 from samesight.models.loading import load_model
+from samesight.sides.conversion import Conversion
 from testkit.inputs import model_folder
 from testkit.peers import with_packages
 

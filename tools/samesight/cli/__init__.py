@@ -16,6 +16,7 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     options = parse(argv)
     # Only now, so that --help and mistyped flags answer at once.
+    from samesight.base.reading import planning
     from samesight.cli.handlers import HANDLERS
     from samesight.core.words import printable
 
@@ -24,7 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.WARNING if options.pop("quiet") else logging.INFO)
     log.propagate = False
     try:
-        return HANDLERS[options.pop("command")](options)
+        with planning({flag: options.get(flag[2:]) for flag in ("--json", "--junit", "--html")}):
+            return HANDLERS[options.pop("command")](options)
     except SamesightError as error:
         if os.environ.get("SAMESIGHT_DEBUG"):
             traceback.print_exc()

@@ -7,12 +7,13 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from samesight import __version__
+from samesight.base import registry
 from samesight.inputs.settings import Settings
 
 _EXIT_STATUS = "Exit status: 0 same, 1 different, 2 could not tell."
 _ON = (
-    "torch, compiled, onnxruntime, openvino, tensorrt, litert or edgetpu, with :fp32 (the default), :bf16, :fp16 "
-    "or :int8; without it, the fastest"
+    f"one of {', '.join(registry.own_names('runners'))}, with :fp32 (the default), :bf16, :fp16 or :int8; "
+    "without it, the fastest, or a port's own"
 )
 
 
@@ -68,6 +69,7 @@ def _streams(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--streams", type=int, metavar="N", help="how many images openvino or litert runs at once"
     )
+    parser.add_argument("--batch", type=int, metavar="N", help="how many images are in one input")
 
 
 def _ray(parser: argparse.ArgumentParser) -> None:

@@ -40,12 +40,15 @@ class Baseline:
 def conditions_of(subject: Subject, targets: Sequence[Target], runs: int) -> Conditions:
     fingerprint = subject.fingerprint
     settings = {key: value for key, value in fingerprint["settings"].items() if key != "labels"}
+    batch = {"batch": targets[0].batch} if targets[0].batch > 1 else {}
     return Conditions(
         processor=hardware.cpu_identity(),
         devices={str(target): _device_name(target.device) for target in targets},
         model=subject.name,
         model_digest=[fingerprint["model"], fingerprint["weights"]],
-        settings=settings | {"runs": runs, "threads": targets[0].threads, "streams": targets[0].streams},
+        settings=settings
+        | {"runs": runs, "threads": targets[0].threads, "streams": targets[0].streams}
+        | batch,
         images=fingerprint["images"],
     )
 

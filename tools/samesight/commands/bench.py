@@ -16,8 +16,9 @@ import numpy as np
 
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import MEGABYTE, StrPath, check_writable
+from samesight.base.reading import planning
 from samesight.commands.baseline import Baseline, conditions_of, read_baseline, write_baseline
-from samesight.commands.bench_worker import Job, Measured
+from samesight.commands.bench_worker import Measured, TimedRun
 from samesight.commands.check import timed
 from samesight.commands.slowdown import (
     DEFAULT_MAX_SLOWDOWN,
@@ -43,6 +44,7 @@ from samesight.runners.choice import (
     chosen_target,
     reference_target,
     target_for,
+    with_batch,
     with_streams,
 )
 from samesight.sides.subject import Subject
@@ -145,6 +147,7 @@ def bench(
     device: str | None = None,
     threads: int | None = None,
     streams: int = 1,
+    batch: int | None = None,
     baseline: StrPath | None = None,
     save_baseline: StrPath | None = None,
     max_slowdown: float | None = None,
@@ -157,6 +160,7 @@ def bench(
     images: by default, the demo's photographs.
     runs: the least number of timed runs. Every image is run equally often.
     streams: how many images run at once. More give more images a second, and each takes longer.
+    batch: how many images are in one input. Its time is shared out among them.
     baseline: a file that `save_baseline` wrote. A runner that has become slower makes the exit status 1.
     save_baseline: where to save the times, unless the benchmark fails.
     max_slowdown: the percentage that is accepted beyond the noise; by default 5.
@@ -174,10 +178,14 @@ def bench(
     choices = [on] if isinstance(on, str) else on or []
     for choice in choices:
         check_choice(choice, device, threads)
-    loaded = load_model(model, weights, config, settings)
-    targets = _targets(loaded, choices, device, threads, streams, len(paths))
+    with planning({"--save-baseline": save_baseline}):
+        loaded = load_model(model, weights, config, settings)
+    targets = [
+        with_batch(each, batch, loaded)
+        for each in _targets(loaded, choices, device, threads, streams, len(paths))
+    ]
     first = reference_target(loaded.graph, targets[0])
-    job = Job(model, weights, config, settings, paths, math.ceil(runs / len(paths)), first)
+    job = TimedRun(model, weights, config, settings, paths, math.ceil(runs / len(paths)), first)
     benchmark = Benchmark(loaded.name, first.threads, job.rounds * len(paths), (), loaded.notes)
     if baseline is None and save_baseline is None:
         # The reference is not timed twice, unless it is all that there is to check.
@@ -215,7 +223,7 @@ def _targets(
 
 
 def _time(
-    job: Job, targets: Sequence[Target], repeats: int, min_score: float
+    job: TimedRun, targets: Sequence[Target], repeats: int, min_score: float
 ) -> tuple[list[Row], dict[str, list[float]]]:
     """The table's rows, and by runner the seconds per image of each of its processes."""
     reference = _measure(job)
@@ -252,7 +260,7 @@ def _saved(benchmark: Benchmark, measured: Baseline, path: Path) -> Benchmark:
     return replace(benchmark, notes=[*benchmark.notes, note])
 
 
-def _measure(job: Job) -> Measured:
+def _measure(job: TimedRun) -> Measured:
     _log.info("Timing %s", job.target)
     answer = _in_child(job)
     if isinstance(answer, Measured):
@@ -263,7 +271,7 @@ def _measure(job: Job) -> Measured:
     return measured._replace(built_in_s=answer)
 
 
-def _in_child(job: Job) -> Measured | float:
+def _in_child(job: TimedRun) -> Measured | float:
     with explained(f"cannot time {job.target} in another process"), tempfile.TemporaryDirectory() as folder:
         mailbox = Path(folder, "job")
         mailbox.write_bytes(pickle.dumps(job))

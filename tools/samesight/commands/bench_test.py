@@ -61,9 +61,11 @@ def test_the_document_holds_the_table(benchmark):
 
 
 def test_a_runner_that_computes_something_else_fails_the_benchmark(tmp_path, images):
-    # fp16 cannot hold the gain, and the converter clamps it.
-    graph = """(float[1, 3, H, W] x) => (float[1, 3, H, W] y, float[1, 3, H, W] z) <float gain = {1e6}> {
-        y = Mul(x, gain)
+    # fp16 rounds these weights to nothing.
+    graph = """(float[1, 3, H, W] x) => (float[1, 1, H, W] y, float[1, 3, H, W] z)
+        <float[1, 3, 1, 1] small = {1e-9, 1e-9, 1e-9}, float gain = {1e9}> {
+        faint = Conv(x, small)
+        y = Mul(faint, gain)
         z = Neg(x)
     }"""
     benchmark = samesight.bench(write_onnx(tmp_path / "m.onnx", graph), images, on="onnxruntime:fp16", runs=1)

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ _SAMPLE_S = 0.02
 
 
 @dataclass(frozen=True)
-class Job:
+class TimedRun:
     model: Any
     weights: StrPath | None
     config: StrPath | None
@@ -47,16 +48,21 @@ class _PeakMemory(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self.peak = psutil.Process().memory_info().rss
+        # A runtime may be in a process apart.
+        self._processes = [psutil.Process(), *psutil.Process().children()]
+        self.peak = self._resident()
+
+    def _resident(self) -> int:
+        return sum(process.memory_info().rss for process in self._processes)
 
     def run(self) -> None:
-        process = psutil.Process()
-        while True:
-            self.peak = max(self.peak, process.memory_info().rss)
-            time.sleep(_SAMPLE_S)
+        with suppress(psutil.Error):
+            while True:
+                self.peak = max(self.peak, self._resident())
+                time.sleep(_SAMPLE_S)
 
 
-def _measure(job: Job) -> Measured | float:
+def _measure(job: TimedRun) -> Measured | float:
     """The measurement, or the seconds that it took to compile."""
     with Pipeline(load_model(job.model, job.weights, job.config, job.settings), job.target) as pipeline:
         pipeline.build(job.paths.values())

@@ -19,6 +19,7 @@ from samesight.core.verdict import Verdict
 from samesight.datasets.journal import Journal
 from samesight.datasets.parts import Weigh, in_memory, judge_in_parts
 from samesight.datasets.running import LocalWorker, record
+from samesight.diagnosis.causes.ports import with_causes_of_port
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
@@ -55,6 +56,7 @@ def check(
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
+    batch: int | None = None,
     ray: str | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
@@ -96,6 +98,7 @@ def check(
         device=device,
         threads=threads,
         streams=streams,
+        batch=batch,
         against=None if recorded else against,
         against_set=against_set or {},
         reference_only=recorded is not None,
@@ -140,7 +143,7 @@ class _Check:
             def explain(verdict: Verdict) -> Verdict:
                 if self.causes and job.against is not None:
                     used = replace(original.settings, decoder=first.decoder or "auto")
-                    verdict = with_causes_by_running(verdict, Reruns(second, paths), used, self.boxes_only)
+                    verdict = with_causes_of_port(verdict, second, paths, used, self.boxes_only)
                 elif self.causes:
                     # One model gets the same input on both sides, so its preprocessing cannot be the cause.
                     verdict = with_causes(verdict, self.boxes_only)

@@ -1,50 +1,18 @@
 """`samesight convert`: write a model in the format that a device wants."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from samesight.base import registry
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath, check_writable, write_files
-from samesight.core.arrays import Array
+from samesight.base.reading import planning
 from samesight.core.plan import Plan, read_plan
-from samesight.inputs.images import Images, find_images, open_image
-from samesight.inputs.preprocess import preprocess
+from samesight.inputs.images import Images, find_images
 from samesight.models.loading import load_model
 from samesight.models.types import Model
 from samesight.runners.choice import check_in_fp32, known_precision
-from samesight.sides.pipeline import for_calibration
-
-_log = logging.getLogger("samesight")
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """What a writer is asked for."""
-
-    model: Model
-    precision: str
-    images: Sequence[Path]
-    device: str | None
-    batch_size: int
-    plan: Plan | None = None
-
-    def inputs_for(self, path: Path) -> list[Array]:
-        image, _ = preprocess(open_image(path), self.model.settings, self.model.integer_pixels)
-        return self.model.graph.feed(image)
-
-    def calibration_inputs(self) -> Iterator[list[Array]]:
-        paths = for_calibration(self.model, self.images)
-        _log.info("Calibrating int8 on %d images", len(paths))
-        return map(self.inputs_for, paths)
-
-
-class Written(NamedTuple):
-    content: bytes
-    notes: Sequence[str] = ()
+from samesight.sides.conversion import Conversion, Writer
 
 
 def convert(
@@ -74,17 +42,17 @@ def convert(
         raise SamesightError(f"--out is {out}. End its name in {' or '.join(writers)}.")
     check_writable(out)
     paths = list(find_images(images).values()) if images else []
-    loaded = load_model(model, weights, config, settings)
-    plan = _plan_for(loaded, out, precision)
+    with planning({"--out": out}):
+        loaded = load_model(model, weights, config, settings)
+    writer: Writer = registry.load("writers", out.suffix.lower())
+    plan = _plan_for(loaded, writer, out, precision)
     if plan:
         precision = plan.precision
     elif precision == "int8" and not (
         paths or loaded.settings.calibration or loaded.graph.precision == "int8"
     ):
         raise SamesightError("int8 is calibrated on images like those that the model will see. Name some.")
-    written: Written = registry.load("writers", out.suffix.lower())(
-        Conversion(loaded, precision, paths, device, batch_size, plan)
-    )
+    written = writer.write(Conversion(loaded, precision, paths, device, batch_size, plan))
     write_files({out: written.content})
     kept_apart = (
         ["The mean file is not part of it. Give --mean-file when you run it."]
@@ -94,11 +62,11 @@ def convert(
     return [*loaded.notes, *kept_apart, *written.notes]
 
 
-def _plan_for(model: Model, out: Path, precision: str) -> Plan | None:
+def _plan_for(model: Model, writer: Writer, out: Path, precision: str) -> Plan | None:
     if not model.settings.plan:
         return None
     plan = read_plan(model.settings.plan)
-    if out.suffix.lower() not in (".onnx", ".engine", ".plan"):
+    if not writer.follows_plans:
         raise SamesightError(f"--out is {out}, which cannot follow a plan. End its name in .onnx or .engine.")
     if precision not in ("fp32", plan.precision):
         raise SamesightError(f"{plan.name} is a plan for {plan.precision}. Leave out --precision.")

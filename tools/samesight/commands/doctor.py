@@ -98,7 +98,9 @@ def _supports(name: str, devices: list[str]) -> Iterator[Support]:
     except SamesightError as error:
         yield from (Support(name, "none", precision, "missing", str(error)) for precision in _PRECISIONS)
         return
-    for device, precision in product([own] if own else devices, _PRECISIONS):
+    # Where a runner that needs a GPU has none, its check on the CPU says so.
+    usable = [device for device in devices if device.partition(":")[0] in runner.devices] or devices
+    for device, precision in product([own] if own else usable, _PRECISIONS):
         state, advice = "missing", ""
         try:
             if precision in runner.precisions:

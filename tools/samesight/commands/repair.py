@@ -8,11 +8,11 @@ from typing import Any
 from samesight.base import registry
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath, check_writable, write_files
-from samesight.commands.convert import Conversion
+from samesight.base.reading import planning
 from samesight.core.plan import LOW_PRECISIONS
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.diagnosis.repair.outcome import Repair
-from samesight.diagnosis.repair.repairing import Mending
+from samesight.diagnosis.repair.repairing import Repairing
 from samesight.diagnosis.repair.trials import Trials, now
 from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
@@ -20,6 +20,7 @@ from samesight.judge import check_min_score
 from samesight.models.loading import load_model
 from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
+from samesight.sides.conversion import Conversion, write_onnx
 
 DEFAULT_BUDGET = 1200.0
 
@@ -60,7 +61,8 @@ def repair(
         raise SamesightError(
             "repair makes a plan, and follows none. Leave out --plan, and name the file with --out."
         )
-    loaded = load_model(model, weights, config, settings)
+    with planning({"--out": out, "--out's plan": plan_path}):
+        loaded = load_model(model, weights, config, settings)
     check_mixes(loaded, name, precision)
     if graph_path and not issubclass(runner_class(name, loaded.graph), OnnxBased):
         raise SamesightError(
@@ -68,13 +70,13 @@ def repair(
             "End the name in .json, or use onnxruntime, openvino or tensorrt."
         )
     trials = Trials(loaded, named_target(on, device, threads, loaded.graph), paths, min_score, boxes_only)
-    outcome = Mending(trials, started + budget).run()
+    outcome = Repairing(trials, started + budget).run()
     if outcome.plan is None or plan_path is None:
         return outcome
     contents: dict[Path, str | bytes] = {plan_path: outcome.plan.text()}
     if graph_path:
         job = Conversion(loaded, precision, list(trials.searched.values()), device, 1, outcome.plan)
-        contents[graph_path] = registry.load("writers", ".onnx")(job).content
+        contents[graph_path] = write_onnx(job).content
     write_files(contents)
     return replace(outcome, written=list(contents))
 

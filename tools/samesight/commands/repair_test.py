@@ -245,7 +245,10 @@ def test_the_saving_is_told_and_so_is_that_there_is_none(frail, images, seconds)
         ({"on": "onnxruntime"}, "names no precision"),
         ({"on": "onnxruntime:fp32"}, "names no precision"),
         ({"on": "nothing:int8"}, "unknown runner"),
-        ({"on": "openvino:bf16"}, "openvino runner cannot mix bf16 .* Try --on tensorrt:bf16"),
+        (
+            {"on": "openvino:bf16"},
+            "openvino runner cannot mix bf16 .* (Try --on tensorrt:bf16|Name the model)",
+        ),
         ({"budget": 0}, "--budget is 0"),
         ({"budget": float("nan")}, "--budget is nan"),
         ({"out": "m.engine"}, "would be taken for a model"),

@@ -1,10 +1,13 @@
 """`samesight run`: record what a model sees."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from samesight.base.files import StrPath
 from samesight.base.limits import check_model_sizes
+from samesight.base.reading import planning
+from samesight.core.result_file import sidecar_path
 from samesight.core.results import Results
 from samesight.datasets.journal import Journal
 from samesight.datasets.parts import count_parts, in_memory
@@ -26,6 +29,7 @@ def run(
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
+    batch: int | None = None,
     ray: str | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
@@ -40,6 +44,7 @@ def run(
     images: files, folders, globs and fsspec URLs. One that cannot be read or run is named in the results' `failures`.
     on: "RUNNER[:PRECISION]"; by default the fastest that this machine has.
     streams: how many images run at once; by default several where the runner can and there are many.
+    batch: how many images are in one input. A model with a fixed batch has that many.
     ray: "local", "auto" or the address of a Ray cluster to spread the images over.
     config, settings: what the model does not say about itself, in a TOML file or as keywords.
     """
@@ -59,8 +64,10 @@ def run(
         device=device,
         threads=threads,
         streams=streams,
+        batch=batch,
     )
-    with Journal(job.facts("run", sources)) as journal:
+    planned = {"--out": out, "--out's sidecar": out and sidecar_path(Path(out))}
+    with planning(planned), Journal(job.facts("run", sources)) as journal:
         with ExitStack() as stack:
             worker: Worker
             if ray:

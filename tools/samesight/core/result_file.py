@@ -25,7 +25,19 @@ _ORIGIN = ("model", "runner", "device", "precision")
 
 def sidecar_path(path: Path) -> Path:
     """The file beside a COCO list that holds what a list cannot."""
-    return path.with_name((path.stem if is_gzipped(path) else path.name) + ".meta")
+    return path.with_name(path.name + ".meta")
+
+
+def packed_or_unpacked(path: Path) -> Path:
+    """The name that the list had before `gzip` or `gunzip`. Its sidecar may still have that."""
+    return path.with_suffix("") if is_gzipped(path) else path.with_name(path.name + ".gz")
+
+
+def check_no_sidecar(output: Path) -> None:
+    if output.suffix == ".meta" and output.exists() and output.with_suffix("").exists():
+        raise SamesightError(
+            f"{output} is part of the results in {output.with_suffix('')}. Choose another name."
+        )
 
 
 def _describe(results: Results) -> dict[str, Any]:
@@ -68,7 +80,8 @@ def _text(value: Any) -> Any:
 
 
 def _image_info(image: dict[str, Any]) -> ImageInfo:
-    return ImageInfo(int(image["width"]), int(image["height"]), _text(image["path"]))
+    slot = int(image["slot"]) if "slot" in image else None
+    return ImageInfo(int(image["width"]), int(image["height"]), _text(image["path"]), slot)
 
 
 def _timing(stored: dict[str, Any]) -> Timing:
@@ -84,6 +97,8 @@ def document(results: Results, to_json: Callable[[Any], Any] | None, **more: Any
 
     def entry(key: ImageId) -> str:
         image = {"id": key, **(asdict(results.images[key]) if key in results.images else {})}
+        if image.get("slot") is None:
+            image.pop("slot", None)
         return json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)
 
     return json_in_pieces(_describe(results) | more, "images", map(entry, results.by_image))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 from typing import ClassVar
 
@@ -23,6 +24,8 @@ class ImageInfo:
     width: int
     height: int
     path: str | None = None
+    slot: int | None = None
+    """Its index in the batch, if it ran in one of several images."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Results:
     precision: str | None = None
     timing: Timing | None = None
     notes: Sequence[str] = ()
+    files: frozenset[Path] = frozenset()
+    """What the side read to give them, other than images. It is not stored."""
 
     @property
     def kind(self) -> str:

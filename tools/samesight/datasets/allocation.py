@@ -8,11 +8,9 @@ from samesight.base.errors import SamesightError
 from samesight.core.words import count_of
 from samesight.sides.side import Job
 
-_CPU_ONLY = ("openvino", "litert")
-
 
 @dataclass(frozen=True)
-class Placement:
+class Allocation:
     actors: int
     cpus: int
     resource: str | None
@@ -22,8 +20,8 @@ class Placement:
 
     @property
     def requests(self) -> dict[str, Any]:
-        devices: dict[str | None, Any] = {"GPU": {"num_gpus": 1}, "edgetpu": {"resources": {"edgetpu": 1}}}
-        return {"num_cpus": self.cpus, **devices.get(self.resource, {})}
+        own = {"resources": {self.resource: 1}} if self.resource else {}
+        return {"num_cpus": self.cpus, **({"num_gpus": 1} if self.resource == "GPU" else own)}
 
     def describe(self, actors: int) -> str:
         device = f" and one {self.resource}" if self.resource else ""
@@ -31,19 +29,18 @@ class Placement:
 
 
 def needed_device(job: Job, has_gpus: bool) -> str | None:
-    runner = (job.on or "").partition(":")[0].strip().lower()
     device = (job.device or "").strip().lower()
     if ":" in device:
         raise SamesightError(
             f"--device {job.device} names one device, and with --ray the cluster assigns them. Leave it out."
         )
-    if runner == "edgetpu":
-        return "edgetpu"
-    on_the_cpu = runner in _CPU_ONLY or str(job.against or job.model).lower().endswith(".tflite")
-    return "GPU" if device in ("cuda", "gpu") or (has_gpus and not device and not on_the_cpu) else None
+    kinds = job.kinds_of_device() if job.on or has_gpus else ["cpu"]
+    if not {"cpu", "cuda"} & set(kinds):
+        return kinds[0]
+    return "GPU" if device in ("cuda", "gpu") or (has_gpus and not device and "cuda" in kinds) else None
 
 
-def place(job: Job, nodes: Sequence[Mapping[str, float]]) -> Placement:
+def allocate(job: Job, nodes: Sequence[Mapping[str, float]]) -> Allocation:
     """nodes: the resources of each. Without `threads`, a node's CPUs are shared out among its devices, if any."""
     resource = needed_device(job, any(node.get("GPU") for node in nodes))
     able = [(int(node.get("CPU", 0)), int(node.get(resource, 0)) if resource else None) for node in nodes]
@@ -56,4 +53,4 @@ def place(job: Job, nodes: Sequence[Mapping[str, float]]) -> Placement:
     each = job.threads or max(min(cpus // (devices or 1) for cpus, devices in able), 1)
     actors = sum(min(cpus // each, devices or cpus) for cpus, devices in able)
     # Without a claim on a GPU, an actor must not take one that it happens to see.
-    return Placement(actors, each, resource, job.device if resource else job.device or "cpu")
+    return Allocation(actors, each, resource, job.device if resource else job.device or "cpu")

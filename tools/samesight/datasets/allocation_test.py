@@ -1,7 +1,7 @@
 import pytest
 
 from samesight import SamesightError
-from samesight.datasets.allocation import place
+from samesight.datasets.allocation import allocate
 from samesight.sides.side import Job
 
 MIXED = [{"CPU": 0}, {"CPU": 8}, {"CPU": 32, "GPU": 4}, {"CPU": 12, "GPU": 2}, {"CPU": 4, "edgetpu": 1}]
@@ -19,13 +19,13 @@ def job(model="m.onnx", **given):
         ({"on": "tensorrt:fp16", "threads": 16}, 2, {"num_cpus": 16, "num_gpus": 1}, None),
         ({"on": "EdgeTPU"}, 1, {"num_cpus": 4, "resources": {"edgetpu": 1}}, None),
         ({"on": "openvino:bf16"}, 14, {"num_cpus": 4}, "cpu"),
-        ({"model": "m.tflite", "threads": 1}, 56, {"num_cpus": 1}, "cpu"),
+        ({"on": "litert", "threads": 1}, 56, {"num_cpus": 1}, "cpu"),
         ({"device": "cpu", "threads": 8}, 6, {"num_cpus": 8}, "cpu"),
     ],
 )
 def test_each_actor_takes_one_device(given, actors, requests, device):
-    placement = place(job(**given), MIXED)
-    assert (placement.actors, placement.requests, placement.device) == (actors, requests, device)
+    allocation = allocate(job(**given), MIXED)
+    assert (allocation.actors, allocation.requests, allocation.device) == (actors, requests, device)
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,4 @@ def test_each_actor_takes_one_device(given, actors, requests, device):
 )
 def test_what_no_node_has_is_refused_and_not_waited_for(given, words):
     with pytest.raises(SamesightError, match=words):
-        place(job(**given), [{"CPU": 8}])
+        allocate(job(**given), [{"CPU": 8}])

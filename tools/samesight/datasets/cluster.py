@@ -21,11 +21,12 @@ from samesight import __version__
 from samesight.base.errors import SamesightError, explained, located, require
 from samesight.base.files import MEGABYTE
 from samesight.base.hardware import default_threads
-from samesight.datasets.allocation import Placement, needed_device, place
+from samesight.datasets.allocation import Allocation, allocate, needed_device
 from samesight.datasets.journal import Entry
 from samesight.datasets.running import Heading, LocalWorker, Outcomes
 from samesight.inputs.images import ImageFile
-from samesight.sides.pipeline import Failure, Pipeline, spread
+from samesight.sides.failures import Failure
+from samesight.sides.pipeline import Pipeline, spread
 from samesight.sides.side import Job
 
 _log = logging.getLogger("samesight")
@@ -71,7 +72,8 @@ def connected(address: str, job: Job) -> Iterator[None]:
         with explained(f"--ray {address}: cannot connect", advice):
             if address == "local":
                 stack.enter_context(unreported_start())
-                own = {"edgetpu": 1} if needed_device(job, has_gpus=False) == "edgetpu" else {}
+                kind = needed_device(job, has_gpus=False)
+                own = {kind: 1} if kind and kind != "GPU" else {}
                 quiet |= {"include_dashboard": False, "resources": own}
             elif address != "auto":
                 _knock(address, advice)
@@ -115,15 +117,15 @@ class ClusterWorker:
     ) -> None:
         self._ray = require("ray", "ray")
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        self._placement: Placement = place(job, nodes)
-        job = replace(job, device=self._placement.device)
+        self._allocation: Allocation = allocate(job, nodes)
+        job = replace(job, device=self._allocation.device)
         self._orders = _Orders(
             job,
             is_reference,
             preferred_decoder,
             spread(files),
             len(files),
-            self._placement.cpus,
+            self._allocation.cpus,
             Path.cwd(),
             __version__,
         )
@@ -151,16 +153,16 @@ class ClusterWorker:
         return time.perf_counter()
 
     def _dataset(self, files: Sequence[ImageFile]) -> Any:
-        data, placement = require("ray.data", "ray"), self._placement
+        data, allocation = require("ray.data", "ray"), self._allocation
         if not _log.isEnabledFor(logging.DEBUG):
             logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        size = min(max(len(files) // (placement.actors * _BATCHES_PER_ACTOR), 1), _MOST_BATCH_IMAGES)
+        size = min(max(len(files) // (allocation.actors * _BATCHES_PER_ACTOR), 1), _MOST_BATCH_IMAGES)
         batches = [
             {"start": start, "files": pickle.dumps(files[start : start + size])}
             for start in range(0, len(files), size)
         ]
-        actors = min(placement.actors, len(batches))
-        _log.info("Running on Ray: %s", placement.describe(actors))
+        actors = min(allocation.actors, len(batches))
+        _log.info("Running on Ray: %s", allocation.describe(actors))
         dataset = data.from_items(batches, override_num_blocks=len(batches))
         dataset.context.enable_progress_bars = False
         # Ray Data has deprecated the limit on retries with nothing in its place. pyproject.toml caps its version.
@@ -172,7 +174,7 @@ class ClusterWorker:
                 # With a least size of one, the run goes on while any node is left.
                 compute=data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),
                 max_task_retries=_RETRIES,
-                **placement.requests,
+                **allocation.requests,
             )
 
     def _agree_on(self, heading: Heading) -> None:
@@ -180,6 +182,14 @@ class ClusterWorker:
         if known and known.target != heading.target:
             raise SamesightError(
                 f"one worker chose {known.target}, and another {heading.target}. Name one for all with --on."
+            )
+        if (
+            known
+            and not {*known.digests} <= {*heading.digests}
+            and not {*heading.digests} <= {*known.digests}
+        ):
+            raise SamesightError(
+                f"two workers read other files for {heading.origin.model}. Give all the same ones."
             )
         if not (known and known.decoder):
             self._heading = heading

@@ -14,7 +14,7 @@ def dataset_tests(name = "datasets_test"):
     device_test(
         name = name,
         srcs = native.glob(["datasets/*_test.py"], exclude = ["datasets/cluster_test.py"]) + ["base/urls_test.py"],
-        deps = _ONNX,
+        deps = _ONNX + ["//edgetpu", "//trt"],
     )
 
     for suffix, manual in (("test", False), ("long_test", True)):

@@ -29,7 +29,7 @@ class Database:
             raise SamesightError(f"cannot keep results in {self._where}: {error}. {self._advice}") from error
 
 
-class Shelf(Mapping[ImageId, _Value]):
+class DiskStore(Mapping[ImageId, _Value]):
     """query: gives the columns of the row whose number it is given. read: makes the value from them."""
 
     def __init__(

@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from samesight.base.cache import cache_root
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Result
-from samesight.datasets.disk_store import Database, Shelf
+from samesight.datasets.disk_store import Database, DiskStore
 from samesight.datasets.packing import unpack
 
 _log = logging.getLogger("samesight")
@@ -78,7 +79,7 @@ class Journal:
         if not failure and postponed is not None:
             postponed.append(self._delete)
         elif empty or not failure:
-            # Shelves read on from the file, which is closed with the last of them.
+            # Stores read on from the file, which is closed with the last of them.
             self._delete()
 
     def row_of(self, side: str, key: ImageId, stamp: str) -> int | None:
@@ -88,7 +89,7 @@ class Journal:
 
     def add(self, side: str, key: ImageId, stamp: str, target: str, entry: Entry, pace: float) -> int:
         """pace: the seconds since the image before it. Gives its row, which takes the place of any earlier one."""
-        info = json.dumps([entry.image.width, entry.image.height, entry.image.path])
+        info = json.dumps(astuple(entry.image))
         values = [
             side,
             json.dumps(key),
@@ -109,10 +110,10 @@ class Journal:
     def columns(self, names: str, row: int) -> tuple[Any, ...]:
         return tuple(self._database.ask(f"SELECT {names} FROM seen WHERE rowid = ?", [row])[0])
 
-    def shelves(self, rows: Mapping[ImageId, int]) -> tuple[Shelf[Result], Shelf[ImageInfo]]:
+    def stores(self, rows: Mapping[ImageId, int]) -> tuple[DiskStore[Result], DiskStore[ImageInfo]]:
         return (
-            Shelf(self._database, rows, "SELECT result FROM seen WHERE rowid = ?", unpack),
-            Shelf(self._database, rows, "SELECT info FROM seen WHERE rowid = ?", _image_info),
+            DiskStore(self._database, rows, "SELECT result FROM seen WHERE rowid = ?", unpack),
+            DiskStore(self._database, rows, "SELECT info FROM seen WHERE rowid = ?", _image_info),
         )
 
     def _open(self) -> Database:

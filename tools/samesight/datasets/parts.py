@@ -15,8 +15,8 @@ from samesight.core.results import Results
 from samesight.core.statistics import one_of
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
-from samesight.datasets.disk_store import Database, Shelf
-from samesight.datasets.running import Recording
+from samesight.datasets.disk_store import Database, DiskStore
+from samesight.datasets.running import RecordedSide
 
 _MOST_IMAGES = 500
 _MOST_BYTES = 32 * MEGABYTE
@@ -33,7 +33,7 @@ class _Summary(NamedTuple):
     measures: dict[str, float]
 
 
-def count_parts(*sides: Recording) -> int:
+def count_parts(*sides: RecordedSide) -> int:
     images = max(len(side.results.by_image) for side in sides)
     wanted = max(images / _MOST_IMAGES, sum(side.size for side in sides) / _MOST_BYTES)
     return max(min(math.ceil(wanted), images // _FEWEST_IMAGES), 1)
@@ -49,7 +49,7 @@ def in_memory(results: Results, keys: Iterable[ImageId] | None = None) -> Result
     )
 
 
-def judge_in_parts(first: Recording, second: Recording, weigh: Weigh, explain: Explain) -> Verdict:
+def judge_in_parts(first: RecordedSide, second: RecordedSide, weigh: Weigh, explain: Explain) -> Verdict:
     """The images are dealt into parts in turn, so that each is like the whole. `explain` sees one that differs."""
     reference, candidate = first.results, second.results
     keys = [key for key in reference.by_image if key in candidate.by_image]
@@ -74,7 +74,7 @@ def judge_in_parts(first: Recording, second: Recording, weigh: Weigh, explain: E
     rows = {key: row for row, key in enumerate(keys)}
     whole = replace(
         telling,
-        findings=Shelf(database, rows, "SELECT found FROM findings WHERE rowid = ?", pickle.loads),
+        findings=DiskStore(database, rows, "SELECT found FROM findings WHERE rowid = ?", pickle.loads),
         measures=_measures(summaries),
         notes=[*telling.notes, _note(summaries, telling.status)],
         reference=reference,

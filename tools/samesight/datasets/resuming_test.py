@@ -20,7 +20,7 @@ from samesight.testing.toy_onnx import grid_detector
 COUNT = 60
 KILLING = """
 import os, signal, sys
-from samesight import pipeline
+from samesight.sides import pipeline
 from samesight.cli import main
 
 def open_image(path, real=pipeline.open_image):

@@ -1,11 +1,14 @@
 """Recording one side's results in a journal, from wherever an earlier run left off."""
 
+import hashlib
 import logging
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple, Protocol
 
+from samesight.base.reading import digest, protect
 from samesight.core.ids import ImageId
 from samesight.core.results import Results, Timing
 from samesight.datasets.journal import Entry, Journal
@@ -13,7 +16,8 @@ from samesight.datasets.packing import pack, unpack
 from samesight.inputs.images import ImageFile
 from samesight.inputs.sources import stamp_of
 from samesight.judge import judge
-from samesight.sides.pipeline import Failure, Failures, Pipeline, progress_bar
+from samesight.sides.failures import Failure, Failures
+from samesight.sides.pipeline import Pipeline, progress_bar
 from samesight.tasks.detections.result import RECORDED_FROM
 
 _log = logging.getLogger("samesight")
@@ -26,10 +30,17 @@ class Heading(NamedTuple):
     decoder: str | None
     compile_s: float
     warmup_s: float
+    digests: tuple[str, ...]
+    """Of the files that the side has read."""
 
     @property
     def target(self) -> str:
         return f"{self.origin.runner}:{self.origin.precision}"
+
+    @property
+    def identity(self) -> str:
+        """Results that were recorded under another are those of another side."""
+        return f"{self.target} {hashlib.sha256(' '.join(self.digests).encode()).hexdigest()}"
 
 
 class Worker(Protocol):
@@ -50,6 +61,7 @@ class LocalWorker:
     def __init__(self, pipeline: Pipeline, samples: Sequence[ImageFile], warm_up: bool = False) -> None:
         self.pipeline, self._samples, self._wants_warm_up = pipeline, samples, warm_up
         self._warmup_s: float | None = None
+        self._digest = cache(digest)
         pipeline.build(samples)
 
     def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
@@ -67,20 +79,22 @@ class LocalWorker:
 
     def heading(self) -> Heading:
         pipeline = self.pipeline
-        return Heading(pipeline.origin(), pipeline.decoder, pipeline.compile_s, self._warmup_s or 0.0)
+        origin = pipeline.origin()
+        digests = tuple(map(self._digest, sorted(origin.files)))
+        return Heading(origin, pipeline.decoder, pipeline.compile_s, self._warmup_s or 0.0, digests)
 
     def clock(self) -> float:
         return self.pipeline.clock()
 
 
-class Recording(NamedTuple):
+class RecordedSide(NamedTuple):
     results: Results
     """Its images are on the disk."""
     size: int
     """Their bytes."""
 
 
-def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal, side: str) -> Recording:
+def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal, side: str) -> RecordedSide:
     """An image that fails is named in the results, and is tried again when a run is resumed."""
     known = ((key, journal.row_of(side, key, stamp_of(file))) for key, file in files.items())
     rows = {key: row for key, row in known if row is not None}
@@ -98,15 +112,15 @@ def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal,
         closing(worker.see([files[key] for key in keys], midway=bool(rows))) as outcomes,
         progress_bar(side, len(files), len(rows)) as progress,
     ):
-        target, before = None, worker.clock()
+        identity, before = None, worker.clock()
         for index, outcome in outcomes:
             key, now = keys[index], worker.clock()
             if isinstance(outcome, Failure):
                 failures.add(key, outcome, bool(rows))
             else:
-                target = target or worker.heading().target
+                identity = identity or worker.heading().identity
                 rows[key] = journal.add(
-                    side, key, stamp_of(files[key]), target, outcome, max(now - before, 1e-9)
+                    side, key, stamp_of(files[key]), identity, outcome, max(now - before, 1e-9)
                 )
             before = now
             progress.update()
@@ -121,13 +135,14 @@ def _recording(
     journal: Journal,
     files: Mapping[ImageId, ImageFile],
     failures: Failures,
-) -> Recording:
+) -> RecordedSide:
+    protect(heading.origin.files, heading.origin.name)
     image_s, total_s, total_size = [], 0.0, 0
     for row in rows.values():
         seconds, pace, size = journal.columns("seconds, pace, size", row)
         image_s.append(seconds)
         total_s, total_size = total_s + pace, total_size + size
-    by_image, images = journal.shelves(rows)
+    by_image, images = journal.stores(rows)
     results = replace(
         heading.origin,
         by_image=by_image,
@@ -135,18 +150,18 @@ def _recording(
         failures={key: failures.messages[key] for key in files if key in failures.messages},
         timing=Timing(heading.compile_s, heading.warmup_s, image_s, total_s),
     )
-    return Recording(results, total_size)
+    return RecordedSide(results, total_size)
 
 
 def _still_true(
     worker: Worker, files: Mapping[ImageId, ImageFile], rows: Mapping[ImageId, int], journal: Journal
 ) -> bool:
-    """Runs the image with the most results again, since a model can change in files that no argument names."""
+    """Runs the image with the most results again, since native code can read files unnoticed."""
     key = max(rows, key=lambda key: journal.columns("size", rows[key]))
-    target, packed = journal.columns("target, result", rows[key])
+    identity, packed = journal.columns("target, result", rows[key])
     [(_, again)] = worker.see([files[key]], midway=True)
     heading = worker.heading()
-    if isinstance(again, Failure) or heading.target != target:
+    if isinstance(again, Failure) or heading.identity != identity:
         return False
     if again.packed == packed:
         return True

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from samesight.base import registry
 from samesight.base.errors import SamesightError
 from samesight.decoders.choice import choose, decode
 from samesight.inputs.geometry import place
-from samesight.inputs.settings import DECODERS, Settings, Size
+from samesight.inputs.settings import Settings, Size
 
 PLACEMENT = place(Size(640, 640), Settings())
 
@@ -67,7 +68,9 @@ def test_a_port_keeps_the_originals_decoder_unless_its_head_changed(original, ta
     assert choose({"output": table}, PLACEMENT, Settings(), original) == port
 
 
-@pytest.mark.parametrize("decoder", [name for name in DECODERS if name != "tensors"])
+@pytest.mark.parametrize(
+    "decoder", [name for name in registry.own_names("decoders") if name not in ("tensors", "rcnn")]
+)
 def test_a_decoder_that_does_not_fit_shows_the_outputs(decoder):
     with pytest.raises(SamesightError, match=rf"gives odd \[2, 3\], which the {decoder} decoder cannot read"):
         decode(decoder, {"odd": filled(2, 3)}, PLACEMENT, Settings())

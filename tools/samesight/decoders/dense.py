@@ -5,11 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from samesight.core.arrays import Array
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import sigmoid, softmax
 from samesight.inputs.geometry import Placement, sample
 from samesight.inputs.settings import Settings
 from samesight.tasks.classes.result import Classes, is_quantised
 from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.tensors.result import Tensors
 
 _MAIN_OUTPUTS = ("logits", "out")
 # More channels than this are features, unless the user says otherwise.
@@ -93,3 +95,12 @@ def _contenders(logits: Array) -> list[int]:
     bar = np.minimum(np.minimum(*corners[:2]), np.minimum(*corners[2:])).max(axis=0)
     hopeless = np.all([(corner < bar).all(axis=(1, 2)) for corner in corners], axis=0)
     return [int(label) for label in np.flatnonzero(~hopeless)]
+
+
+CLASSES = Decoder(fits_classes, decode_classes, lambda outputs, *_: fits_classes(outputs))
+SEGMENTATION = Decoder(
+    fits_map, decode_map, lambda outputs, _, settings: looks_like_map(outputs, settings.layout)
+)
+TENSORS = Decoder(
+    bool, lambda outputs, *_: Tensors({name: x.copy() for name, x in outputs.items()}), lambda *_: True
+)

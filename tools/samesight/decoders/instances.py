@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samesight.core.arrays import Array
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement, sample
 from samesight.inputs.settings import Settings
@@ -78,3 +79,6 @@ def _paste(plane: Array, box: Array, placement: Placement) -> masks.Rle:
         for length, low, high in zip(placement.image, box[:2], box[2:], strict=True)
     )
     return masks.encode(sample(np.pad(plane, 1), xs, ys) > 0.5)
+
+
+DECODER = Decoder(fits, decode, lambda outputs, *_: fits(outputs))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from samesight.core.arrays import Array
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -63,3 +64,9 @@ def _detections(boxes: Array, scores: Array, classes: Array, placement: Placemen
     return Detections(
         placement.boxes_to_image(boxes[best].astype(np.float64), clip=True), scores[best], classes[best]
     )
+
+
+EFFICIENT_NMS = Decoder(
+    fits_efficient_nms, decode_efficient_nms, lambda outputs, *_: fits_efficient_nms(outputs)
+)
+CAFFE = Decoder(fits_caffe, decode_caffe)

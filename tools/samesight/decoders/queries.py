@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from samesight.core.arrays import Array
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, sigmoid, softmax
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -60,3 +61,7 @@ def decode_sigmoid(outputs: Mapping[str, Array], placement: Placement, settings:
     best = best_first(scores, settings.max_detections)
     rows, classes = np.divmod(best, logits.shape[1])
     return Detections(boxes[rows], scores[best], classes)
+
+
+SIGMOID = Decoder(fits, decode_sigmoid, lambda outputs, *_: fits(outputs) and scored_by_sigmoid(outputs))
+SOFTMAX = Decoder(fits, decode_softmax, lambda outputs, *_: fits(outputs) and not scored_by_sigmoid(outputs))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from samesight.core.arrays import Array
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -41,3 +42,6 @@ def decode(outputs: Mapping[str, Array], placement: Placement, settings: Setting
     best = best_first(scores)
     in_pixels = boxes[best].astype(np.float64) * np.tile(placement.input, 2)
     return Detections(placement.boxes_to_image(in_pixels, clip=True), scores[best], classes[best])
+
+
+DECODER = Decoder(fits, decode)

@@ -10,11 +10,13 @@ With masks there is a second output of M prototypes, (1, M, height, width), whic
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from samesight.base.errors import SamesightError
 from samesight.core.arrays import Array, Indices
+from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement, sample
 from samesight.inputs.settings import Settings, Size
@@ -193,3 +195,15 @@ def _detections(
         )
         encoded.append(masks.encode(inside))
     return Detections(boxes, scores, classes, encoded)
+
+
+def _has_layout(name: str, outputs: Mapping[str, Array], placement: Placement, _: Settings) -> bool:
+    layout = grid_family([values.shape for values in outputs.values()], placement.input)
+    return name == (layout or (looks_end_to_end(outputs) and "yolo-end2end"))
+
+
+# Any table fits the raw layouts, so a port with another head is known by its shape.
+V5 = Decoder(fits, decode_v5, partial(_has_layout, "yolov5"), "yolo")
+V8 = Decoder(fits, decode_v8, partial(_has_layout, "yolov8"), "yolo")
+END_TO_END = Decoder(fits_end_to_end, decode_end_to_end, partial(_has_layout, "yolo-end2end"), "yolo")
+ROTATED = Decoder(fits, decode_rotated)

@@ -15,9 +15,10 @@ from samesight.commands.compare import compare
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
 from samesight.gate.devices import ACCELERATORS
-from samesight.gate.recording import DEVICE_RUNNERS, Recording
+from samesight.gate.recording import Recording
 from samesight.inputs.images import Images
 from samesight.reports.writing import leave_for_bazel, write_reports
+from samesight.runners.choice import own_kind_of_device
 from samesight.sides.subject import Subject
 
 _LONGEST_NAME = 200
@@ -100,7 +101,7 @@ class Checker:
         marked = [name for name in ACCELERATORS if self._item.get_closest_marker(name)]
         if "gpu" in marked:
             return "cuda"
-        return None if marked or (on or "").strip().lower().startswith(DEVICE_RUNNERS) else "cpu"
+        return None if marked or (on and own_kind_of_device(on)) else "cpu"
 
     def _report(self, verdict: Verdict, subject: Subject) -> None:
         leave_for_bazel(verdict)

@@ -18,14 +18,13 @@ from samesight.core.result_file import sidecar_path
 from samesight.core.results import ImageInfo, Results
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
-from samesight.diagnosis.causes.preprocessing import with_causes_by_running
-from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.ports import with_causes_of_port
 from samesight.gate import originals
 from samesight.inputs.settings import parse_settings
 from samesight.judge import check_min_score
 from samesight.models.loading import load_model, load_pair
 from samesight.models.types import Model
-from samesight.runners.choice import named_target, target_for
+from samesight.runners.choice import named_target, own_kind_of_device, target_for
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.subject import Subject, changes
 from samesight.tasks.detections.result import RECORDED_FROM
@@ -33,8 +32,6 @@ from samesight.tasks.store import load_results, names_results, save_results
 
 _log = logging.getLogger("samesight")
 _INPUTS, _RESULTS = "inputs.json", "results.json"
-DEVICE_RUNNERS = ("tensorrt", "edgetpu")
-"""Those that never run on a CPU."""
 
 
 class _Stored(NamedTuple):
@@ -56,7 +53,7 @@ class Recording:
         """Run the reference on the CPU and store its results. Returns whether any file changed."""
         subject = self.subject
         model = load_model(subject.model, subject.weights, None, subject.reference_settings)
-        if model.graph.own_runner in DEVICE_RUNNERS:
+        if own_kind_of_device(model.graph.own_runner):
             raise SamesightError(
                 f"{model.name} runs only on its device, so it cannot be a reference. "
                 "Give it as `against`, and the model that it was made from as `model`."
@@ -71,6 +68,7 @@ class Recording:
             _log.warning("%s", note)
         content = {
             "fingerprint": subject.fingerprint,
+            "files": subject.files_of(model),
             "original": originals.described(model),
             "decoder": pipeline.decoder,
             "scaling_from_port": scaling,
@@ -124,13 +122,13 @@ class Recording:
             original = model = load_model(subject.model, subject.weights, None, subject.settings)
         else:
             original, model = load_pair(stored.original, against, port_settings)
-        with Pipeline(model, target_for(model, on, device, threads, exact=against is not None)) as pipeline:
+        with Pipeline(model, target_for(model, on, device, threads, is_port=against is not None)) as pipeline:
             pipeline.preferred_decoder = stored.decoder
             pipeline.build(subject.images.values())
             verdict = weigh(pipeline.record(subject.images), causes=against is None)
             if against is not None:
                 used = replace(original.settings, decoder=stored.decoder or "auto")
-                verdict = with_causes_by_running(verdict, Reruns(pipeline, subject.images), used, boxes_only)
+                verdict = with_causes_of_port(verdict, pipeline, subject.images, used, boxes_only)
         return self._unless_stale(verdict, stored)
 
     def _unless_stale(self, verdict: Verdict, stored: _Stored) -> Verdict:
@@ -174,6 +172,8 @@ class Recording:
             document = read_document("recording", self.folder / _INPUTS)
             with explained(f"{self.folder / _INPUTS} is damaged"):
                 changed = changes(document["fingerprint"], now)
+                if files := self.subject.changed_files(document.get("files", {})):
+                    changed["files"] = f"the model's files ({files})"
                 original = originals.restored(document["original"], self.subject)
                 scaling = dict(document["scaling_from_port"])
                 decoder = parse_settings({"decoder": document["decoder"]}, str(self.folder / _INPUTS)).get(

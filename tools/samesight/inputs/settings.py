@@ -10,25 +10,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+from samesight.base import registry
 from samesight.base.errors import SamesightError
 
 MAX_SIDE = 16_384
-DECODERS = (
-    "classes",
-    "detr",
-    "detr-sigmoid",
-    "torchvision",
-    "rcnn",
-    "ssd",
-    "caffe-ssd",
-    "efficient-nms",
-    "yolov5",
-    "yolov8",
-    "yolo-end2end",
-    "yolo-obb",
-    "segmentation",
-    "tensors",
-)
 
 
 class Size(NamedTuple):
@@ -114,12 +99,16 @@ def _key(default: Any, parse: Callable[[Any], Any], metavar: str, about: str) ->
     )
 
 
-def _choice(about: str, *choices: str) -> Any:
+def _choice(about: str, *choices: str, group: registry.Group | None = None) -> Any:
+    """group: where plug-ins add more."""
+
     def parse(value: Any) -> str:
         choice = str(value).strip().lower().replace("_", "-")
-        if choice not in choices:
-            raise ValueError(f"choose from {', '.join(choices)}")
-        return choice
+        known = choices if choice in choices or not group else (*choices, *registry.entries(group))
+        for name in known:
+            if name.lower().replace("_", "-") == choice:
+                return name
+        raise ValueError(f"choose from {', '.join(dict.fromkeys(known))}")
 
     return _key(choices[0], parse, "NAME", f"{about}: {', '.join(choices)}")
 
@@ -145,7 +134,9 @@ class Settings:
     mean_file: str | None = _key(
         None, _path, "FILE", "a .binaryproto or .npy image to subtract from the pixels first"
     )
-    decoder: str = _choice("how to read the outputs", "auto", *DECODERS)
+    decoder: str = _choice(
+        "how to read the outputs", "auto", *registry.own_names("decoders"), group="decoders"
+    )
     nms_iou: float | None = _key(
         None, _number(0, 1), "X", "YOLO's NMS threshold; default 0.7, and 0.45 for yolov5"
     )

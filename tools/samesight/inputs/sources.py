@@ -9,6 +9,7 @@ from pathlib import Path
 
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
+from samesight.base.reading import stamp
 from samesight.base.urls import RemoteFile, explained_safely, is_url
 from samesight.core.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
 from samesight.inputs.images import MAX_IMAGE_BYTES, ImageFile, Images, find_images
@@ -59,13 +60,7 @@ def _listed(source: RemoteFile) -> list[RemoteFile]:
 
 def stamp_of(file: ImageFile) -> str:
     """Text that changes when the file does."""
-    if isinstance(file, RemoteFile):
-        return file.stamp
-    try:
-        status = file.stat()
-    except OSError:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns}"
+    return file.stamp if isinstance(file, RemoteFile) else stamp(file)
 
 
 class LocalCopies(Mapping[ImageId, Path]):

@@ -1,21 +1,28 @@
 """The wrapper that gives every torch model one calling convention."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+
+Scope = Callable[[], AbstractContextManager[object]]
 
 
 class FlatOutputs(torch.nn.Module):
     """Returns a module's tensors as one flat dict. `keep` names the only ones that are wanted."""
 
-    def __init__(self, module: torch.nn.Module, keep: Sequence[str] = ()) -> None:
+    def __init__(self, module: torch.nn.Module, keep: Sequence[str] = (), scope: Scope = nullcontext) -> None:
+        """scope: gives the context in which the module's own imports find its own files."""
         super().__init__()
         self.module = module
         self.keep = tuple(keep)
+        # Unlike a method, a function is not copied with the module.
+        self.scope: Scope = lambda: scope()
 
     def forward(self, image: torch.Tensor) -> dict[str, torch.Tensor]:
-        outputs = dict(_named_tensors(self.module(image), ()))
+        with self.scope():
+            outputs = dict(_named_tensors(self.module(image), ()))
         return {name: outputs[name] for name in self.keep} if self.keep else outputs
 
 

@@ -60,7 +60,10 @@ def load(name: str, weights: StrPath | None) -> Source:
     ]
     identity = f"{type(module).__name__} {versions} {module.config.to_json_string()}"
     return Source(
-        TorchGraph(FlatOutputs(module, outputs).eval(), identity, channels_last=True), settings, notes=notes
+        TorchGraph(FlatOutputs(module, outputs).eval(), identity, channels_last=True),
+        settings,
+        notes=notes,
+        files=[*Path(name).glob("*.safetensors"), *Path(name).glob("*.bin")],
     )
 
 

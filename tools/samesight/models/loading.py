@@ -1,42 +1,38 @@
 """From what the user typed as MODEL to a model."""
 
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from samesight.base import registry
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
-from samesight.base.limits import MAX_MEAN_BYTES, check_model_sizes, check_size
+from samesight.base.limits import MAX_MEAN_BYTES, check_size
+from samesight.base.reading import absolute, files_opened, protect
 from samesight.core.plan import read_plan
 from samesight.inputs.config import check_settings, input_range, overridden, read_config, spanning
 from samesight.inputs.mean_image import mean_image
 from samesight.inputs.settings import Settings, parse_settings
+from samesight.models.formats import open_source
 from samesight.models.types import Model, Source
 
-_FUNCTION = re.compile(r".+:[A-Za-z_][\w.]*")
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_ZOO_NAME = re.compile(r"(.*/)?\w+_[RX]_(50|101|152)_\w+")
 _FEWEST_LEVELS = 32
 _SCALING = {"scale", "mean", "std", "mean_file"}
 # A range that was calibrated on photographs falls a little short of black and white, or beyond them by a step.
 _RANGE_SLACK, _LEAST_SHARED = 0.02, 0.8
-_WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
 
 
 def load_model(
     model: Any, weights: StrPath | None, config: StrPath | None, settings: Mapping[str, Any]
 ) -> Model:
-    changes = (read_config(config) if config else {}) | parse_settings(settings)
-    # Before the model's framework takes its seconds to load.
-    check_size(changes.get("mean_file"), MAX_MEAN_BYTES)
-    if changes.get("plan"):
-        read_plan(changes["plan"])
-    name, source = _open(model, weights)
-    loaded = _settled(name, source, Settings(), {}, changes)
+    with files_opened() as opened:
+        changes = (read_config(config) if config else {}) | parse_settings(settings)
+        # Before the model's framework takes its seconds to load.
+        check_size(changes.get("mean_file"), MAX_MEAN_BYTES)
+        if changes.get("plan"):
+            read_plan(changes["plan"])
+        loaded = _settled(*open_source(model, weights), Settings(), {}, changes)
+    loaded = _having_read(loaded, [*opened, model, weights])
     if loaded.input_range and not loaded.scaling_known:
         return replace(loaded, settings=spanning(loaded.settings, *loaded.input_range))
     return _fitting_its_range(loaded)
@@ -44,7 +40,11 @@ def load_model(
 
 def load_pair(original: Model, converted: Any, settings: Mapping[str, Any]) -> tuple[Model, Model]:
     """The original and its port. Where neither says how pixels are scaled, a quantised input's range shows it."""
-    port = load_converted(converted, original, settings)
+    port = replace(load_converted(converted, original, settings), lacks_size=False)
+    if original.lacks_size and port.settings.size:
+        sized = replace(original.settings, size=port.settings.size, resize=port.settings.resize)
+        note = f"{original.name} does not say what size it takes, and got that of {port.name}, {sized.size}."
+        original = replace(original, settings=sized, lacks_size=False, notes=(*original.notes, note))
     told = original.scaling_known or original.input_range
     if told or port.input_range is None:
         return original, _fitting_its_range(port)
@@ -80,15 +80,17 @@ def _span(ends: tuple[float, float]) -> str:
 
 def load_converted(converted: Any, original: Model, settings: Mapping[str, Any]) -> Model:
     """A port of `original`, which keeps its settings except where the file or `settings` says otherwise."""
-    changes = parse_settings(settings, "--against-set")
-    name, source = _open(converted, None)
-    # The pipeline tries the original's decoder first, but a converter may have added or removed a head.
-    base = replace(original.settings, decoder="auto")
-    if "layout" in original.stated and "layout" not in source.settings:
-        base = replace(base, layout="nchw")
-    model = _settled(name, source, base, original.stated, changes)
+    with files_opened() as opened:
+        changes = parse_settings(settings, "--against-set")
+        name, source = open_source(converted, None)
+        # The pipeline tries the original's decoder first, but a converter may have added or removed a head.
+        base = replace(original.settings, decoder="auto")
+        if "layout" in original.stated and "layout" not in source.settings:
+            base = replace(base, layout="nchw")
+        model = _settled(name, source, base, original.stated, changes)
+    model = _having_read(model, [*opened, converted])
     sizes = [(side.settings.size, side.settings.resize) for side in (original, model)]
-    if source.fixed_size and sizes[0] != sizes[1]:
+    if source.fixed_size and sizes[0] != sizes[1] and not original.lacks_size:
         note = (
             f"{name} takes {source.fixed_size} only, so the two sides saw other pixels. "
             f"Add --size {source.fixed_size} --resize {model.settings.resize} to give both the same."
@@ -97,42 +99,11 @@ def load_converted(converted: Any, original: Model, settings: Mapping[str, Any])
     return model
 
 
-def _open(model: Any, weights: StrPath | None) -> tuple[str, Source]:
-    check_model_sizes(model, weights)
-    if not isinstance(model, str | os.PathLike):
-        kind = getattr(model, "samesight_format", "function")
-        return type(model).__name__, registry.load("formats", kind)(model, weights)
-    name = os.fspath(model)
-    return name, registry.load("formats", _format_of(name))(name, weights)
-
-
-def _format_of(name: str) -> str:
-    path, suffix = Path(name), Path(name).suffix.lower()
-    suffixes = [key for key in registry.entries("formats") if key.startswith(".")]
-    # People keep a zoo model's outputs in a folder of its name.
-    if _ZOO_NAME.fullmatch(name) and not os.path.exists(path / "config.json"):  # noqa: PTH110
-        return "detectron2"
-    if os.path.isdir(name):  # noqa: PTH112 (pathlib raises for a name that is too long)
-        return "huggingface"
-    if suffix in suffixes:
-        return suffix
-    if suffix == ".caffemodel":
-        raise SamesightError(f"{name} holds weights. Name its .prototxt, with --weights {name}.")
-    if suffix in _WEIGHT_SUFFIXES:
-        raise SamesightError(
-            f"{name} holds weights, and loading a model from it would run its code. "
-            f"Name its Detectron2 config, or a module:function that builds it, with --weights {name}. "
-            "Or export it to ONNX."
-        )
-    if not os.path.exists(path):  # noqa: PTH110
-        if _FUNCTION.fullmatch(name):
-            return "function"
-        if _HUB_ID.fullmatch(name):
-            return "huggingface"
-    raise SamesightError(
-        f"{name} is not a model. Name a Hugging Face id or folder, a module:function, "
-        f"or a file of one of these kinds: {', '.join(suffixes)}."
-    )
+def _having_read(model: Model, names: Iterable[Any]) -> Model:
+    named = (name for name in (*names, model.settings.mean_file) if isinstance(name, str | os.PathLike))
+    model = replace(model, read=(*model.read, [absolute(name) for name in named if os.path.isfile(name)]))  # noqa: PTH113
+    protect(model.files, model.name)
+    return model
 
 
 def _settled(
@@ -178,5 +149,8 @@ def _settled(
     advice = (
         (source.scaling_advice,) if source.scaling_advice and not scaling_known and base == Settings() else ()
     )
+    lacks_size = source.needs_size and settings.resize == "none" and "resize" not in changes
     traits = (source.integer_pixels, source.adapter, source.input_range, scaling_known)
-    return Model(name, source.graph, settings, source.notes + advice, stated, *traits)
+    return Model(
+        name, source.graph, settings, source.notes + advice, stated, *traits, (source.files,), lacks_size
+    )

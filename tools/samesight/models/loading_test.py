@@ -10,7 +10,7 @@ IMAGENET = {"mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}
 @pytest.mark.parametrize(
     ("name", "complaint"),
     [
-        ("photo.jpg", "is not a model. Name a Hugging Face id or folder, a module:function, .* .onnx"),
+        ("photo.jpg", "is not a model. Name a Hugging Face id or folder, .* a module:function, .* .onnx"),
         ("a/b/c", "is not a model"),
         ("", "is not a model"),
         ("best.pt", "holds weights, and loading a model from it would run its code"),

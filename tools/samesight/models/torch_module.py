@@ -1,9 +1,8 @@
 """Models given as `module:function`, `file.py:function` or a torch module itself."""
 
 import copy
-import importlib
 import pickle
-import sys
+from contextlib import nullcontext
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from samesight.base.errors import SamesightError, explained, require
 from samesight.base.files import StrPath
 from samesight.models.types import Source, TorchGraph
+from samesight.models.user_code import UserCode
 
 # What DataParallel and torch.compile put before each name, in either order.
 _WRAPPERS = ("_orig_mod.", "module.", "_orig_mod.")
@@ -23,7 +23,7 @@ def load(model: Any, weights: StrPath | None) -> Source:
     name = model if isinstance(model, str) else "the model"
     try:
         with torch.random.fork_rng(devices=[]):
-            module = _build(model, torch) if isinstance(model, str) else model
+            module, code = _build(model, torch) if isinstance(model, str) else (model, None)
     except SystemExit as error:
         # Its status would pass for a verdict.
         raise SamesightError(
@@ -36,8 +36,8 @@ def load(model: Any, weights: StrPath | None) -> Source:
             module = copy.deepcopy(module)
     if weights:
         _load_weights(module, Path(weights))
-    flat = FlatOutputs(module).to("cpu", torch.float32).eval()
-    return Source(TorchGraph(flat, needs_torchscript=_holds_torchvision_detector(module)))
+    flat = FlatOutputs(module, scope=code.active if code else nullcontext).to("cpu", torch.float32).eval()
+    return Source(TorchGraph(flat, needs_torchscript=_holds_torchvision_detector(module)), files=code or ())
 
 
 def _holds_torchvision_detector(module: Any) -> bool:
@@ -45,28 +45,29 @@ def _holds_torchvision_detector(module: Any) -> bool:
     return any(type(layer).__name__ == "GeneralizedRCNNTransform" for layer in module.modules())
 
 
-def _build(spec: str, torch: Any) -> Any:
+def _build(spec: str, torch: Any) -> tuple[Any, UserCode]:
     """From a fixed seed, so that layers left at their random start are equal in every process."""
     location, _, attributes = spec.rpartition(":")
     file = Path(location)
     # As `python -m` and `python file.py` would: an installed command has neither folder on its path.
     folder, module_name = (file.parent, file.stem) if file.suffix == ".py" else (Path(), location)
-    if str(folder.resolve()) not in sys.path:
-        sys.path.insert(0, str(folder.resolve()))
+    code = UserCode(folder, module_name)
     with explained(
         f"cannot import {spec}", "Run from the folder that holds it, or give path/to/file.py:function."
     ):
-        importlib.invalidate_caches()
         torch.default_generator.manual_seed(0)
-        module = importlib.import_module(module_name)
+        module = code.module()
         if file.suffix == ".py" and not file.samefile(module.__file__ or ""):
             raise SamesightError(f"{file} has the name of a module that is already loaded. Rename the file.")
         function: Any = reduce(getattr, attributes.split("."), module)
     if isinstance(function, torch.nn.Module):
-        return copy.deepcopy(function)
-    with explained(f"{spec} failed", "It must return a torch module when called with no arguments."):
+        return copy.deepcopy(function), code
+    with (
+        explained(f"{spec} failed", "It must return a torch module when called with no arguments."),
+        code.watched(),
+    ):
         torch.default_generator.manual_seed(0)
-        return function()
+        return function(), code
 
 
 def _load_weights(module: Any, path: Path) -> None:

@@ -1,13 +1,14 @@
 """A model, and the graphs that it can hold."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from samesight.base.reading import absolute
 from samesight.core.arrays import Array
 from samesight.inputs.settings import Settings, Size
 
@@ -15,19 +16,62 @@ Adapter = Callable[[Mapping[str, Array], str, Size, Settings], Mapping[str, Arra
 """Undoes a format's habits: from the outputs, the decoder's name and the input's size to what that decoder reads."""
 
 
-class Graph(Protocol):
+# docs/speed.md has the order on a CPU. On a GPU it follows from the kernels that each runner fuses.
+_FASTEST_FIRST = {
+    "cuda": [
+        f"{name}:{low}"
+        for low in ("fp16", "fp32")
+        for name in ("compiled", "onnxruntime", "torch", "tensorrt")
+    ],
+    "cpu": [
+        "openvino:bf16",
+        "compiled:bf16",
+        "openvino:fp32",
+        "onnxruntime:fp32",
+        "compiled:fp32",
+        "torch:fp32",
+    ],
+}
+
+
+class Graph:
     """A network with its weights, in one framework's form."""
 
     @property
     def own_runner(self) -> str:
-        """The runner that gives the reference."""
+        """The runner that its users would expect. It gives the reference."""
+        raise NotImplementedError
 
     @property
-    def precision(self) -> str:
-        """The coarsest that it is stored in. No runner can be more exact."""
+    def batch(self) -> int | None:
+        """How many images it takes at once, if that is fixed."""
+        return None
 
-    def feed(self, image: Array) -> list[Array]:
-        """All of the graph's inputs, for a preprocessed image: float32, or perhaps uint8 with `integer_pixels`."""
+    @property
+    def runners(self) -> Mapping[str, Any]:
+        """Its own `Runner` classes, which take the place of those of the same names."""
+        return {}
+
+    @property
+    def built_for(self) -> tuple[str, str] | None:
+        """RUNNER:PRECISION and the device, if the user has compiled it already. That is how it runs by default."""
+        return None
+
+    precision: str = "fp32"
+    """The coarsest that it is stored in. No runner can be more exact."""
+
+    def fastest_first(self, device: str) -> Sequence[str]:
+        """Each RUNNER:PRECISION that may run it on "cpu" or "cuda" by default, before its own runner."""
+        return ()
+
+    def feed(self, images: Array) -> list[Array]:
+        """All of its inputs, for a batch of preprocessed images: float32, or perhaps uint8 with `integer_pixels`."""
+        return [images]
+
+
+def filled(images: Array, batch: int | None) -> Array:
+    """A batch of that length, in which copies of the last image take the spare slots."""
+    return images if (batch or 0) <= len(images) else images.take(range(batch or 0), axis=0, mode="clip")
 
 
 def whole_pixels(image: Array, dtype: DTypeLike) -> Array:
@@ -38,7 +82,7 @@ def whole_pixels(image: Array, dtype: DTypeLike) -> Array:
 
 
 @dataclass(frozen=True)
-class TorchGraph:
+class TorchGraph(Graph):
     """A float32 module in eval mode on the CPU, from one image to a flat dict of tensors."""
 
     module: Any
@@ -48,11 +92,10 @@ class TorchGraph:
     """Whether the module is known to take that memory format, in which eager convolutions are faster."""
     needs_torchscript: bool = False
     """Whether it holds one of torchvision's detectors, which are written for that tracer and fail torch.export."""
-    own_runner: ClassVar[str] = "torch"
-    precision: ClassVar[str] = "fp32"
+    own_runner = "torch"
 
-    def feed(self, image: Array) -> list[Array]:
-        return [image]
+    def fastest_first(self, device: str) -> Sequence[str]:
+        return _FASTEST_FIRST[device]
 
 
 class Input(NamedTuple):
@@ -63,30 +106,44 @@ class Input(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OnnxGraph:
+class FileGraph(Graph):
+    """A format's subclass names its `own_runner`."""
+
     path: Path
     inputs: tuple[Input, ...]
     """The image, and after it any masks of its valid pixels."""
     precision: str = "fp32"
-    own_runner: ClassVar[str] = "onnxruntime"
 
     @property
-    def batch(self) -> int:
-        return (self.inputs[0].shape[0] or 1) if len(self.inputs[0].shape) == 4 else 1
+    def batch(self) -> int | None:
+        return self.inputs[0].shape[0] if len(self.inputs[0].shape) == 4 else 1
 
-    def feed(self, image: Array) -> list[Array]:
+    def feed(self, images: Array) -> list[Array]:
         own, *masks = self.inputs
-        if own.dtype.kind in "iu":
-            image = whole_pixels(image, own.dtype)
-        batch = image.repeat(self.batch, axis=0) if self.batch > 1 else image
-        whole = (self.batch, *image.shape[2:])
+        images = filled(whole_pixels(images, own.dtype) if own.dtype.kind in "iu" else images, self.batch)
+        whole = (len(images), *images.shape[2:])
         return [
-            (batch if len(own.shape) == 4 else batch[0]).astype(own.dtype, copy=False),
+            (images if len(own.shape) == 4 else images[0]).astype(own.dtype, copy=False),
             *(
                 np.ones([fixed or free for fixed, free in zip(m.shape, whole, strict=True)], m.dtype)
                 for m in masks
             ),
         ]
+
+
+class OnnxGraph(FileGraph):
+    own_runner = "onnxruntime"
+
+    def fastest_first(self, device: str) -> Sequence[str]:
+        return _FASTEST_FIRST[device]
+
+
+class ExportableGraph(Graph):
+    """A graph of a backend's own kind that every runner of ONNX can take."""
+
+    def as_onnx(self) -> tuple[OnnxGraph, bool]:
+        """Its export, and whether that had to be made."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -111,6 +168,10 @@ class Source:
     """A note for when nothing says how pixels are scaled, and models of its kind seldom take the default."""
     at_size: Callable[[Size], "Source"] | None = None
     """Loads it for another size than the one that it declares, if its format allows that."""
+    needs_size: bool = False
+    """Whether it may hold for one size only, which its file does not name."""
+    files: Iterable[Path] = ()
+    """Other files of the model that native code reads. Those that Python opens are noticed."""
 
 
 @dataclass(frozen=True)
@@ -126,3 +187,11 @@ class Model:
     input_range: tuple[float, float] | None = None
     scaling_known: bool = True
     """Whether a file or a flag says how pixels are scaled."""
+    read: tuple[Iterable[Path], ...] = ()
+    lacks_size: bool = False
+    """Whether it needs a size, and nothing has named one."""
+
+    @property
+    def files(self) -> frozenset[Path]:
+        """All that it has read so far, for its settings too. A module may import more when it first runs."""
+        return frozenset(absolute(path) for group in self.read for path in group)

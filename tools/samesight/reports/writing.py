@@ -2,11 +2,13 @@
 
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from samesight.base.files import Content, StrPath, write_files
+from samesight.base.reading import planning, protect
+from samesight.core.result_file import check_no_sidecar
 from samesight.core.verdict import Verdict
 from samesight.inputs.images import Images
 from samesight.inputs.sources import find_anywhere
@@ -27,6 +29,7 @@ def write_reports(
 
     images: the photographs for the page, where the results do not say or were recorded on another machine.
     """
+    _protect([verdict], json, junit, html)
     contents: dict[Path, Content] = {}
     if json:
         contents[Path(json)] = document.report(verdict)
@@ -46,6 +49,7 @@ def write_bench_reports(
     html: StrPath | None = None,
 ) -> None:
     """The same for a benchmark's table, and its verdicts by runner."""
+    _protect(verdicts.values(), json, junit, html)
     contents: dict[Path, Content] = {}
     if json:
         contents[Path(json)] = document.to_json(bench, indent=1) + "\n"
@@ -54,6 +58,14 @@ def write_bench_reports(
     if html:
         contents[Path(html)] = page(verdicts, bench=bench)
     write_files(contents)
+
+
+def _protect(verdicts: Iterable[Verdict], *paths: StrPath | None) -> None:
+    for path in filter(None, paths):
+        check_no_sidecar(Path(path))
+    with planning(dict(zip(("--json", "--junit", "--html"), paths, strict=True))):
+        for side in (side for verdict in verdicts for side in (verdict.reference, verdict.candidate)):
+            protect(side.files, side.name)
 
 
 def leave_for_bazel(*verdicts: Verdict, whole_test: bool = False) -> None:

@@ -1,7 +1,7 @@
 """The interface that every runner has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -10,7 +10,7 @@ from samesight.core.arrays import Array
 from samesight.core.plan import Layer, Plan
 from samesight.models.types import Graph
 
-PRECISIONS = ("fp32", "bf16", "fp16")
+PRECISIONS: tuple[str, ...] = ("fp32", "bf16", "fp16")
 """Those that need no calibration."""
 
 
@@ -24,6 +24,8 @@ class Target:
     threads: int
     streams: int = 1
     """How many images run at once, each on its share of the threads."""
+    batch: int = 1
+    """How many images are in one input."""
 
     def __str__(self) -> str:
         return f"{self.runner}:{self.precision}"
@@ -36,11 +38,18 @@ class Runner(ABC):
     """The kinds of graph that it runs."""
     limits: ClassVar[str] = "it takes other kinds of model"
     """Why `takes` may say no."""
-    precisions: ClassVar[tuple[str, ...]] = PRECISIONS
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
+    """The kinds that it computes on: "cpu", "cuda", or its own kind, which is also the name of Ray's resource."""
+    precisions: ClassVar[tuple[str, ...]] = ("fp32",)
+    """Those that it can run a float32 graph in, the default first. For int8 it has `calibrate`."""
     mixes: ClassVar[tuple[str, ...]] = ()
-    """The precisions that it can mix with fp32. For those it has `survey`, and follows `plan`."""
+    """The precisions that it can mix with fp32. For those it has `sensitivity`, and follows `plan`."""
     has_streams: ClassVar[bool] = False
     """Whether `run` may be called from `target.streams` threads at once."""
+    has_batches: ClassVar[bool] = False
+    """Whether an input may hold several images."""
+    has_inner_tensors: ClassVar[bool] = False
+    """Whether it runs any subgraph as it would inside the whole graph, so that `explain` can look at its layers."""
     built: bool = False
     """Whether `prepare` had to compile something that was not in the cache."""
     build_path: Path | None = None
@@ -55,9 +64,13 @@ class Runner(ABC):
         self.graph, self.target, self.free_axes = graph, target, free_axes
 
     @classmethod
-    @abstractmethod
     def check(cls, device: str, precision: str) -> bool:
         """Whether the hardware has this precision natively. Raises `SamesightError` if it cannot be run at all."""
+        return True
+
+    @classmethod
+    def default_precision(cls, graph: Graph) -> str:
+        return graph.precision if cls.runs_as_stored(graph) else cls.precisions[0]
 
     @classmethod
     def takes(cls, graph: Graph) -> bool:
@@ -87,40 +100,22 @@ class Runner(ABC):
         """A runner that has int8 is shown the inputs of some images, before anything is prepared."""
         raise NotImplementedError
 
-    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
         """What the target's precision does to each layer on these inputs, in the graph's order."""
         raise NotImplementedError
 
-    @abstractmethod
-    def prepare(self, inputs: Sequence[Array]) -> None:
+    def prepare(self, inputs: Sequence[Array]) -> None:  # noqa: B027
         """Compile or load whatever these inputs need. It is called before each run, and timed apart from it."""
 
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """The outputs by name, in the graph's order, for inputs that were prepared. The caller owns them."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Frees what it holds."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class BackendGraph(ABC):
-    """A graph of a backend's own kind. It brings its runners, which take the place of those of the same names."""
-
-    @property
-    @abstractmethod
-    def runners(self) -> Mapping[str, type[Runner]]: ...
-
-    @property
-    def built_for(self) -> tuple[str, str] | None:
-        """RUNNER:PRECISION and the device, if the user has compiled it already. That is how it runs by default."""
-        return None
-
-    @abstractmethod
-    def fastest_first(self, device: str) -> Sequence[str]:
-        """Each RUNNER:PRECISION that may be the default on "cpu" or "cuda"."""

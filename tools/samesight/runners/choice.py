@@ -8,7 +8,7 @@ from samesight.base import hardware, registry
 from samesight.base.errors import SamesightError
 from samesight.core.plan import read_plan
 from samesight.models.types import Graph, Model
-from samesight.runners.base import PRECISIONS, BackendGraph, Runner, Target
+from samesight.runners.base import PRECISIONS, Runner, Target
 
 _log = logging.getLogger("samesight")
 _KNOWN = (*PRECISIONS, "int8")
@@ -20,36 +20,16 @@ _ALIASES = {
     "f16": "fp16",
     "half": "fp16",
 }
-_MOST_THREADS = 1024
+_MOST_THREADS = _LARGEST_BATCH = 1024
 _THREADS_PER_STREAM = 4
 # With fewer, the streams that idle during the last images cost more than the rest gain.
 _IMAGES_PER_STREAM = 8
-# docs/speed.md has the order on a CPU. On a GPU it follows from the kernels that each runner fuses.
-_FASTEST_FIRST = {
-    "cuda": (
-        "compiled:fp16",
-        "onnxruntime:fp16",
-        "torch:fp16",
-        "tensorrt:fp16",
-        "compiled:fp32",
-        "onnxruntime:fp32",
-        "torch:fp32",
-        "tensorrt:fp32",
-    ),
-    "cpu": (
-        "openvino:bf16",
-        "compiled:bf16",
-        "openvino:fp32",
-        "onnxruntime:fp32",
-        "compiled:fp32",
-        "torch:fp32",
-    ),
-}
 
 
 def runner_class(name: str, graph: Graph | None = None) -> type[Runner]:
-    if isinstance(graph, BackendGraph) and name in graph.runners:
-        return graph.runners[name]
+    if graph and name in graph.runners:
+        own: type[Runner] = graph.runners[name]
+        return own
     names = registry.entries("runners")
     if name not in names:
         raise SamesightError(
@@ -72,6 +52,10 @@ def _parsed(on: str) -> tuple[str, str | None]:
     return name, known_precision(precision, f"--on {on}") if precision else None
 
 
+def runner_for(on: str) -> type[Runner]:
+    return runner_class(_parsed(on)[0])
+
+
 def check_choice(on: str, device: str | None, threads: int | None) -> None:
     """Refuse what no model could run on, before one is loaded."""
     name, precision = _parsed(on)
@@ -79,17 +63,17 @@ def check_choice(on: str, device: str | None, threads: int | None) -> None:
 
 
 def chosen_target(
-    on: str | None, graph: Graph, device: str | None, threads: int | None, exact: bool = False
+    on: str | None, graph: Graph, device: str | None, threads: int | None, is_port: bool = False
 ) -> Target:
-    return named_target(on, device, threads, graph) if on else fastest_target(graph, device, threads, exact)
+    return named_target(on, device, threads, graph) if on else fastest_target(graph, device, threads, is_port)
 
 
 def target_for(
-    model: Model, on: str | None, device: str | None, threads: int | None, exact: bool = False
+    model: Model, on: str | None, device: str | None, threads: int | None, is_port: bool = False
 ) -> Target:
     """Like `chosen_target`, but what `on` leaves open is as the model's plan says, if it has one."""
     if not model.settings.plan:
-        return chosen_target(on, model.graph, device, threads, exact)
+        return chosen_target(on, model.graph, device, threads, is_port)
     plan = read_plan(model.settings.plan)
     name, precision = _parsed(on or plan.runner)
     if precision not in (None, plan.precision):
@@ -138,20 +122,25 @@ def named_target(on: str, device: str | None, threads: int | None, graph: Graph 
     """RUNNER[:PRECISION], on the given device or else on a GPU if the runner can use one."""
     name, asked = _parsed(on)
     runner = runner_class(name, graph)
-    precision = asked or runner.precisions[0]
-    if graph is not None and runner.runs_as_stored(graph):
-        precision = graph.precision
-        if asked not in (None, precision):
-            raise SamesightError(
-                f"--on {on}: this file is in {precision}, and runs as it is. Make another with `samesight convert`."
-            )
-    elif precision not in runner.precisions:
+    default = runner.default_precision(graph) if graph else runner.precisions[0]
+    precision = asked or default
+    if graph and runner.runs_as_stored(graph) and precision != default:
+        raise SamesightError(
+            f"--on {on}: this file is in {default}, and runs as it is. Make another with `samesight convert`."
+        )
+    if precision not in (default, *runner.precisions):
         raise SamesightError(
             f"--on {on}: the {name} runner does not make {precision} of this model. "
             "Quantise it with `samesight convert`, and name that file with --against."
         )
     own = runner.own_device(device)
-    *preferred, last = [own] if own else _devices(device)
+    options = [own] if own else _devices(device)
+    # A runner that needs a GPU says itself what is missing.
+    if not own and "cuda" not in runner.devices:
+        if "cpu" not in options:
+            raise SamesightError(f"the {name} runner does not run on CUDA. Use --device cpu.")
+        options = ["cpu"]
+    *preferred, last = options
     for option in preferred:
         try:
             runner.check(option, precision)
@@ -162,21 +151,19 @@ def named_target(on: str, device: str | None, threads: int | None, graph: Graph 
     return Target(name, precision, last, _threads(threads))
 
 
-def fastest_target(graph: Graph, device: str | None, threads: int | None, exact: bool = False) -> Target:
-    """Never at a precision that the hardware emulates, and with `exact` only at fp32."""
-    if isinstance(graph, BackendGraph) and graph.built_for:
+def fastest_target(graph: Graph, device: str | None, threads: int | None, is_port: bool = False) -> Target:
+    """Never at a precision that the hardware emulates. A port is judged as it is, where its user would run it."""
+    if graph.built_for:
         return named_target(graph.built_for[0], device or graph.built_for[1], threads, graph)
     as_stored = runner_class(graph.own_runner, graph).runs_as_stored(graph)
-    for option in () if as_stored else _devices(device):
-        kind = option.partition(":")[0]
-        for choice in graph.fastest_first(kind) if isinstance(graph, BackendGraph) else _FASTEST_FIRST[kind]:
+    for option in () if as_stored or is_port else _devices(device):
+        for choice in graph.fastest_first(option.partition(":")[0]):
             name, precision = choice.split(":")
             runner = _if_installed(name, graph)
             if (
                 runner
                 and runner.takes(graph)
                 and runner.can_build(graph)
-                and not (exact and precision != "fp32")
                 and _can_run(runner, option, precision)
             ):
                 return Target(name, precision, option, _threads(threads))
@@ -190,6 +177,16 @@ def reference_target(graph: Graph, candidate: Target) -> Target:
         usable = device.startswith("cuda") and _can_run(own, device, "fp32") is not None
         device = device if usable else own.own_device(None) or "cpu"
     return named_target(graph.own_runner, device, candidate.threads, graph)
+
+
+def second_target(graph: Graph, first: Target) -> Target | None:
+    """Another runtime that runs the graph as it is, if this machine has one."""
+    for choice in (f"{graph.own_runner}:fp32", *graph.fastest_first("cpu")):
+        name, precision = choice.split(":")
+        runner = _if_installed(name, graph) if name != first.runner and precision == "fp32" else None
+        if runner and runner.takes(graph) and _can_run(runner, "cpu", precision):
+            return replace(first, runner=name, precision=precision, device="cpu", streams=1)
+    return None
 
 
 def with_streams(target: Target, streams: int | None, images: int) -> Target:
@@ -207,7 +204,30 @@ def with_streams(target: Target, streams: int | None, images: int) -> Target:
     return replace(target, streams=streams)
 
 
+def with_batch(target: Target, batch: int | None, model: Model) -> Target:
+    fixed = model.graph.batch
+    if batch is not None and not 1 <= batch <= _LARGEST_BATCH:
+        raise SamesightError(f"--batch is {batch}. Give a number from 1 to {_LARGEST_BATCH}.")
+    if (batch or 1) > 1 and not runner_class(target.runner, model.graph).has_batches:
+        raise SamesightError(f"the {target.runner} runner takes one image at a time. Leave out --batch.")
+    if fixed and batch not in (None, fixed):
+        raise SamesightError(
+            f"{model.name} takes a batch of {fixed} only. Leave out --batch, or export it with a batch of {batch}."
+        )
+    return replace(target, batch=batch or 1)
+
+
+def own_kind_of_device(on: str) -> str | None:
+    """That of a runner which never computes on a CPU."""
+    devices = runner_for(on).devices
+    return None if "cpu" in devices else devices[0]
+
+
 def check_fit(model: Model, target: Target) -> None:
+    if model.lacks_size:
+        raise SamesightError(
+            f"{model.name} does not say what size it takes. Give --size, or --resize none if any will do."
+        )
     if not runner_class(target.runner, model.graph).takes(model.graph):
         runners = {name: _if_installed(name, model.graph) for name in registry.entries("runners")}
         able = [name for name, runner in runners.items() if runner and runner.takes(model.graph)]
@@ -228,7 +248,7 @@ def _if_installed(name: str, graph: Graph) -> type[Runner] | None:
 def _can_run(runner: type[Runner], device: str, precision: str) -> bool | None:
     """True if natively, False if emulated, and None if not at all."""
     try:
-        return runner.check(device, precision)
+        return runner.check(device, precision) if device.partition(":")[0] in runner.devices else None
     except SamesightError:
         return None
 

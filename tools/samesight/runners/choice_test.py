@@ -88,10 +88,10 @@ def test_the_default_is_the_fastest_that_is_there_and_is_never_emulated(uninstal
     assert str(fastest_target(graph, None, None)) == chosen
 
 
-def test_native_bf16_is_the_default_unless_the_run_must_be_exact(monkeypatch):
+def test_native_bf16_is_the_default_but_a_port_runs_as_it_is(monkeypatch):
     monkeypatch.setattr(hardware, "cpu_flags", lambda: {"avx512_bf16"})
     assert fastest_target(MODULE, None, None).precision == "bf16"
-    assert fastest_target(MODULE, None, None, exact=True).precision == "fp32"
+    assert fastest_target(MODULE, None, None, is_port=True) == named_target("torch:fp32", None, None)
 
 
 def test_a_gpu_is_preferred_and_the_reference_runs_there_too(gpu):
@@ -100,11 +100,9 @@ def test_a_gpu_is_preferred_and_the_reference_runs_there_too(gpu):
     assert reference_target(MODULE, target) == Target("torch", "fp32", "cuda:0", 2)
 
 
-def test_a_runner_that_cannot_use_the_gpu_says_so_and_fails_if_it_was_asked_for(gpu, caplog):
-    with caplog.at_level("INFO", "samesight"):
-        assert named_target("openvino", None, None).device == "cpu"
-    assert "OpenVINO does not run on CUDA" in caplog.text
-    with pytest.raises(SamesightError, match="OpenVINO does not run on CUDA"):
+def test_a_runner_that_cannot_use_the_gpu_fails_only_if_that_was_asked_for(gpu):
+    assert named_target("openvino", None, None).device == "cpu"
+    with pytest.raises(SamesightError, match="openvino runner does not run on CUDA"):
         named_target("openvino", "cuda", None)
 
 

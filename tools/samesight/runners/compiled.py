@@ -13,12 +13,22 @@ from samesight.base.quiet import quiet
 from samesight.core.arrays import Array
 from samesight.core.plan import Layer
 from samesight.models.types import Graph, TorchGraph
-from samesight.runners.base import Runner
-from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, mixed, survey_module
+from samesight.runners.base import PRECISIONS, Runner
+from samesight.runners.torch_support import (
+    as_arrays,
+    autocast,
+    check_torch,
+    configured,
+    mixed,
+    module_sensitivity,
+)
 
 
 class Compiled(Runner):
     graphs = (TorchGraph,)
+    devices = ("cpu", "cuda")
+    precisions = PRECISIONS
+    has_batches = has_inner_tensors = True
     limits = "it takes only torch modules that torch.export can trace, which torchvision's detectors are not"
     mixes = ("fp16", "bf16")
     graph: TorchGraph
@@ -41,8 +51,8 @@ class Compiled(Runner):
     def takes(cls, graph: Graph) -> bool:
         return isinstance(graph, TorchGraph) and not graph.needs_torchscript
 
-    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
-        return survey_module(self.graph.module, self.target, batches)
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        return module_sensitivity(self.graph.module, self.target, batches)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         from samesight.runners.builds import Builds

@@ -6,13 +6,23 @@ from typing import Any
 from samesight.core.arrays import Array
 from samesight.core.plan import Layer
 from samesight.models.types import TorchGraph
-from samesight.runners.base import Runner
-from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, mixed, survey_module
+from samesight.runners.base import PRECISIONS, Runner
+from samesight.runners.torch_support import (
+    as_arrays,
+    autocast,
+    check_torch,
+    configured,
+    mixed,
+    module_sensitivity,
+)
 
 
 class Eager(Runner):
     graphs = (TorchGraph,)
     limits = "it takes only torch modules"
+    devices = ("cpu", "cuda")
+    precisions = PRECISIONS
+    has_batches = has_inner_tensors = True
     mixes = ("fp16", "bf16")
     graph: TorchGraph
     _module: Any = None
@@ -21,8 +31,8 @@ class Eager(Runner):
     def check(cls, device: str, precision: str) -> bool:
         return check_torch(device, precision, "torch")
 
-    def survey(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
-        return survey_module(self.graph.module, self.target, batches)
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+        return module_sensitivity(self.graph.module, self.target, batches)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         if self._module is None:

@@ -14,9 +14,8 @@ from samesight.core.arrays import Array
 from samesight.models.types import TorchGraph
 from samesight.runners.builds import Trace, trace_of
 from samesight.runners.exporting import export, shape_conditions
+from samesight.runners.onnx_files import INPUT
 
-# An output's name starts with a letter, so none can be this.
-INPUT = "_image"
 _TORCHSCRIPT_OPSET = 17
 _TRACED_SIDE = 256
 
@@ -51,7 +50,8 @@ def _by_torchscript(module: Any, image: Array, free: Sequence[int]) -> Trace:
     file: Any = io.BytesIO()
     with torch.no_grad():
         torch.onnx.export(
-            module,
+            # The tracer cannot look into a module that is TorchScript already.
+            module.module if isinstance(module.module, torch.jit.ScriptModule) else module,
             (blank,),
             file,
             input_names=[INPUT],

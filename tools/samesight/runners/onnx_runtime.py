@@ -6,7 +6,6 @@ from typing import Any
 from samesight.base import hardware
 from samesight.base.errors import SamesightError, install_hint, require
 from samesight.core.arrays import Array
-from samesight.runners.base import PRECISIONS
 from samesight.runners.onnx_based import OnnxBased
 
 _CUDA = "CUDAExecutionProvider"
@@ -14,7 +13,7 @@ _FATAL_ONLY = 4
 
 
 class OnnxRuntime(OnnxBased):
-    precisions = (*PRECISIONS, "int8")
+    devices = ("cpu", "cuda")
     mixes = ("fp16", "int8")
 
     @classmethod
@@ -59,12 +58,7 @@ class OnnxRuntime(OnnxBased):
         if self.target.precision == "int8" and not hardware.cpu_has("int8"):
             # Without VNNI its quick int8 products saturate.
             options.add_session_config_entry("session.x64quantprecision", "1")
-        model: str | bytes = self.typed(path) or str(path)
-        if self.plan is None and self.target.precision == "fp16" and self.graph.precision == "fp32":
-            require("onnxscript", "onnxruntime")
-            from samesight.runners.onnx_half import in_fp16
-
-            model = in_fp16(path)
+        model = self.typed(path) or str(path)
         session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
         if self.target.device != "cpu" and _CUDA not in session.get_providers():
             raise SamesightError(

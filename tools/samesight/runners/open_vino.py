@@ -7,8 +7,8 @@ from typing import Any
 from samesight.base import hardware
 from samesight.base.errors import SamesightError, require
 from samesight.core.arrays import Array
-from samesight.models.types import TorchGraph
-from samesight.runners.base import PRECISIONS
+from samesight.models.openvino_ir import IrGraph
+from samesight.models.types import Graph, TorchGraph
 from samesight.runners.onnx_based import OnnxBased
 from samesight.runners.winograd import use_winograd
 
@@ -16,15 +16,13 @@ _TYPES = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 
 
 class OpenVino(OnnxBased):
-    precisions = (*PRECISIONS, "int8")
+    graphs = (*OnnxBased.graphs, IrGraph)
     # It takes one floating-point type for a whole model, whatever the casts say.
     mixes = ("int8",)
-    has_streams = True
+    has_streams = aborts_on_subgraphs = True
 
     @classmethod
     def check(cls, device: str, precision: str) -> bool:
-        if device != "cpu":
-            raise SamesightError("OpenVINO does not run on CUDA. Use --device cpu, or --on compiled.")
         capabilities = require("openvino", "openvino").Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         # Asked for a precision that the processor lacks, it would use fp32 without a word.
         if precision.upper() not in capabilities:
@@ -32,6 +30,10 @@ class OpenVino(OnnxBased):
                 f"OpenVINO has no {precision} on this processor. Use openvino:fp32, or torch:{precision}."
             )
         return hardware.cpu_has(precision)
+
+    @classmethod
+    def default_precision(cls, graph: Graph) -> str:
+        return "int8" if isinstance(graph, IrGraph) and graph.precision == "int8" else "fp32"
 
     @classmethod
     def weight_bits(cls) -> int:
@@ -46,11 +48,21 @@ class OpenVino(OnnxBased):
             "NUM_STREAMS": self.target.streams,
             "INFERENCE_NUM_THREADS": self.target.threads,
         }
-        model = core.read_model(self.typed(path) or path)
+        if not isinstance(self.graph, IrGraph):
+            model = core.read_model(self.typed(path) or path)
+        elif self.plan or self.target.precision == "int8" != self.graph.precision:
+            raise SamesightError(f"{path} cannot be quantised here. Name the model that it was made from.")
+        else:
+            model = core.read_model(path, self.graph.weights)
         # A user's file runs as OpenVINO would run it for them. In bf16 the products are too cheap to save.
         if isinstance(self.graph, TorchGraph) and self.target.precision == "fp32":
             use_winograd(model)
         names = [output.get_node().get_friendly_name().split("/sink_port")[0] for output in model.outputs]
+        if isinstance(self.graph, IrGraph):
+            names = [
+                min(output.get_names(), default=f"output{index}")
+                for index, output in enumerate(model.outputs)
+            ]
         compiled = core.compile_model(model, "CPU", options)
         idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(self.target.streams):
@@ -59,8 +71,10 @@ class OpenVino(OnnxBased):
 
     def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]:
         idle, names = session
+        # An IR's inputs need not have names.
+        given = list(inputs.values()) if isinstance(self.graph, IrGraph) else inputs
         request = idle.get()
         try:
-            return dict(zip(names, request.infer(inputs, share_inputs=True).to_tuple(), strict=True))
+            return dict(zip(names, request.infer(given, share_inputs=True).to_tuple(), strict=True))
         finally:
             idle.put(request)

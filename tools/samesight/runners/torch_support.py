@@ -38,7 +38,7 @@ def mixed(module: Any, target: Target, plan: Plan | None) -> Any:
     return Mixed(module, plan, target.device) if plan else module
 
 
-def survey_module(module: Any, target: Target, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+def module_sensitivity(module: Any, target: Target, batches: Sequence[Sequence[Array]]) -> list[Layer]:
     import torch
 
     from samesight.runners.torch_precision import survey

@@ -7,16 +7,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, NoReturn, Self, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
 from samesight.base.errors import SamesightError, explained
 from samesight.core.arrays import Array
+from samesight.core.findings import Status
 from samesight.core.ids import ImageId
 from samesight.core.plan import Plan, read_plan
 from samesight.core.results import ImageInfo, Result, Results, Timing
@@ -25,52 +28,36 @@ from samesight.decoders import choice as decoders
 from samesight.inputs.geometry import Placement
 from samesight.inputs.images import ImageFile, find_images, open_image
 from samesight.inputs.preprocess import preprocess
-from samesight.models.types import Model
+from samesight.judge import judge
+from samesight.models.types import Model, filled
 from samesight.runners.base import Target
 from samesight.runners.choice import check_fit, check_mixes, runner_class
+from samesight.sides.failures import Failure, Failures
+from samesight.sides.slots import by_slot
 
 _log = logging.getLogger("samesight")
-# A model that fails on this many images before it succeeds on one does not fit them.
-_PATIENCE = 5
 # A range is the extreme of millions of values in each image, so more images change it little.
 _MOST_CALIBRATED = 32
 _File = TypeVar("_File", bound=ImageFile)
 
 
-class _Prepared(NamedTuple):
+class _Batch(NamedTuple):
+    """Images of one size, as the graph takes them."""
+
     inputs: list[Array]
-    placement: Placement
+    paths: Sequence[ImageFile]
+    placements: Sequence[Placement]
+
+
+class _Read(NamedTuple):
+    batches: Sequence[_Batch]
+    failures: Mapping[ImageFile, Failure]
 
 
 class Seen(NamedTuple):
     result: Result
     image: ImageInfo
     seconds: float
-
-
-class _Unreadable(SamesightError):
-    """A fault of one image, and not of the model."""
-
-
-class Failure(NamedTuple):
-    message: str
-    of_the_model: bool
-    """False where the image could not be read."""
-
-
-class Failures:
-    """The images that failed. It raises once they show that going on is of no use."""
-
-    def __init__(self, images: int) -> None:
-        self.messages: dict[ImageId, str] = {}
-        self._images = images
-        self._misfits: list[str] = []
-
-    def add(self, key: ImageId, failure: Failure, any_succeeded: bool) -> None:
-        self.messages[key] = failure.message
-        self._misfits += [failure.message] if failure.of_the_model else []
-        if len(self.messages) == self._images or (not any_succeeded and len(self._misfits) >= _PATIENCE):
-            raise SamesightError([*self._misfits, *self.messages.values()][0])
 
 
 def spread(paths: Sequence[_File]) -> Sequence[_File]:
@@ -100,11 +87,16 @@ class Pipeline:
         self.preferred_decoder: str | None = None
         self.runner = runner_class(target.runner, model.graph)(model.graph, target, model.settings.free_axes)
         self.compile_s = 0.0
+        self._precision = coarsest(target.precision, model.graph.precision)
         self._calibrated = False
         self._notes = model.notes
         self._preparing = threading.Lock()
         self._first_run = threading.Lock()
         self._has_run = False
+        self._slots = model.graph.batch or target.batch
+        self._reads_slots = True
+        if self._slots > 1 and model.settings.free_axes:
+            self._notes += ("Only neighbouring images that get the same input size share a batch.",)
         if plan is None and model.settings.plan and target.precision != "fp32":
             plan = read_plan(model.settings.plan)
         if plan is not None:
@@ -122,8 +114,8 @@ class Pipeline:
         if self.target.precision == "int8" != self.model.graph.precision and not self._calibrated:
             self._calibrate(paths)
         for path in paths:
-            with suppress(_Unreadable):
-                self._prepare_runner(self._read(path))
+            for batch in self._read([path]).batches:
+                self._prepare_runner(batch)
                 return path
         return None
 
@@ -160,10 +152,7 @@ class Pipeline:
         """What came of each image, in their order."""
         with closing(self._in_order(paths)) as outcomes:
             for outcome in outcomes:
-                try:
-                    yield outcome()
-                except SamesightError as error:
-                    yield Failure(str(error), not isinstance(error, _Unreadable))
+                yield from outcome()
 
     def origin(self) -> Results:
         """What its results say of how they were made, with no image yet."""
@@ -174,8 +163,9 @@ class Pipeline:
             model=self.model.name,
             runner=self.target.runner,
             device=self.target.device,
-            precision=coarsest(self.target.precision, self.model.graph.precision),
+            precision=self._precision,
             notes=self._notes,
+            files=self.model.files,
         )
 
     @property
@@ -200,13 +190,16 @@ class Pipeline:
 
         def inputs() -> Generator[list[Array], None, None]:
             for path in chosen:
-                try:
-                    yield self._read(path).inputs
+                batches, failures = self._read([path])
+                if batches:
+                    yield batches[0].inputs
                     read.append(path)
-                except _Unreadable as error:
-                    if path == chosen[-1] and not read:
-                        raise SamesightError(f"no image could be read to calibrate int8: {error}") from error
-                    _log.warning("Not calibrating on %s", error)
+                elif path == chosen[-1] and not read:
+                    raise SamesightError(
+                        f"no image could be read to calibrate int8: {failures[path].message}"
+                    )
+                else:
+                    _log.warning("Not calibrating on %s", failures[path].message)
 
         _log.info("Calibrating int8 on %d images", len(chosen))
         started = time.perf_counter()
@@ -229,46 +222,63 @@ class Pipeline:
         # The run proper meets the same errors, and reports them.
         if first:
             for together in sorted({1, self.target.streams}):
-                list(self.see([first] * together))
+                list(self.see([first] * together * self._slots))
         return self.clock() - started
 
-    def _in_order(self, paths: Iterable[ImageFile]) -> Generator[Callable[[], Seen], None, None]:
-        """For each image, a call that gives what was seen. Work on the next ones has begun by then."""
+    def _in_order(
+        self, paths: Iterable[ImageFile]
+    ) -> Generator[Callable[[], list[Seen | Failure]], None, None]:
+        """For each batch's worth of images, a call that gives what was seen. Work on the next has begun by then."""
         streams = self.target.streams
         pool = ThreadPoolExecutor(streams, "samesight")
 
-        def start(path: ImageFile) -> Callable[[], Seen]:
+        def start(some: Sequence[ImageFile]) -> Callable[[], list[Seen | Failure]]:
             if streams > 1:
-                return pool.submit(self._see, path, partial(self._read, path)).result
+                return pool.submit(self._see, some, partial(self._read, some)).result
             # The model stays on the caller's thread, and only decoding runs ahead of it.
-            return partial(self._see, path, pool.submit(self._read, path).result)
+            return partial(self._see, some, pool.submit(self._read, some).result)
 
-        begun: deque[Callable[[], Seen]] = deque()
+        begun: deque[Callable[[], list[Seen | Failure]]] = deque()
+        waiting = iter(paths)
         try:
-            for path in paths:
-                begun.append(start(path))
+            while some := list(islice(waiting, self._slots)):
+                begun.append(start(some))
                 if len(begun) == 2 * streams:
                     yield begun.popleft()
             yield from begun
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _read(self, path: ImageFile) -> _Prepared:
-        try:
-            image = open_image(path)
-        except SamesightError as error:
-            raise _Unreadable(str(error)) from error
-        try:
-            batch, placement = preprocess(image, self.model.settings, self.model.integer_pixels)
-        except SamesightError as error:
-            raise _Unreadable(f"{path}: {error} Leave it out, or use a smaller --size.") from error
-        return _Prepared(self.model.graph.feed(batch), placement)
+    def _read(self, paths: Sequence[ImageFile]) -> _Read:
+        by_shape: dict[tuple[int, ...], list[tuple[Array, ImageFile, Placement]]] = {}
+        failures = {}
+        for path in paths:
+            try:
+                image, placement = self._preprocessed(path)
+                by_shape.setdefault(image.shape, []).append((image, path, placement))
+            except SamesightError as error:
+                failures[path] = Failure(str(error), of_the_model=False)
+        batches = []
+        for alike in by_shape.values():
+            images, own, placements = zip(*alike, strict=True)
+            stacked = np.concatenate(images) if len(images) > 1 else images[0]
+            batches.append(_Batch(self.model.graph.feed(filled(stacked, self._slots)), own, placements))
+        return _Read(batches, failures)
 
-    def _prepare_runner(self, prepared: _Prepared) -> None:
-        what = f"cannot build {self.model.name} for {self.target} with an input of {list(prepared.inputs[0].shape)}"
+    def _preprocessed(self, path: ImageFile) -> tuple[Array, Placement]:
+        image = open_image(path)
+        try:
+            return preprocess(image, self.model.settings, self.model.integer_pixels)
+        except SamesightError as error:
+            raise SamesightError(f"{path}: {error} Leave it out, or use a smaller --size.") from error
+
+    def _prepare_runner(self, batch: _Batch) -> None:
+        what = (
+            f"cannot build {self.model.name} for {self.target} with an input of {list(batch.inputs[0].shape)}"
+        )
         with self._preparing, explained(what, "Check --size, or try another runner with --on."):
             started = time.perf_counter()
-            self.runner.prepare(prepared.inputs)
+            self.runner.prepare(batch.inputs)
             self.compile_s += time.perf_counter() - started
 
     def _run(self, inputs: list[Array]) -> dict[str, Array]:
@@ -284,23 +294,72 @@ class Pipeline:
                 return outputs
         return self.runner.run(inputs)
 
-    def _see(self, path: ImageFile, read: Callable[[], _Prepared]) -> Seen:
+    def _see(self, paths: Sequence[ImageFile], read: Callable[[], _Read]) -> list[Seen | Failure]:
         started = self.clock()
-        prepared = read()
-        self._prepare_runner(prepared)
+        found: dict[ImageFile, tuple[Result, ImageInfo] | Failure] = {}
+        try:
+            batches, failures = read()
+        except SamesightError as error:
+            return [Failure(str(error), of_the_model=True)] * len(paths)
+        for batch in batches:
+            try:
+                found.update(zip(batch.paths, self._see_batch(batch), strict=True))
+            except SamesightError as error:
+                found |= dict.fromkeys(batch.paths, Failure(str(error), of_the_model=True))
+        # A stream that compiled meanwhile has set the clock back.
+        seconds = max(self.clock() - started, 1e-9) / len(paths)
+        outcomes = [failures.get(path) or found[path] for path in paths]
+        return [each if isinstance(each, Failure) else Seen(*each, seconds) for each in outcomes]
+
+    def _see_batch(self, batch: _Batch) -> list[tuple[Result, ImageInfo] | Failure]:
+        self._prepare_runner(batch)
         with explained(
-            f"{self.model.name} failed on {path}, given as {list(prepared.inputs[0].shape)}",
+            f"{self.model.name} failed on {batch.paths[0]}, given as {list(batch.inputs[0].shape)}",
             "Check --size, --resize, --channels and --layout.",
         ):
-            outputs = self._run(prepared.inputs)
-        settings, placement = self.model.settings, prepared.placement
+            outputs = self._run(batch.inputs)
+        slots = by_slot(outputs, self._slots)
+        if slots is None:
+            self._give_up_slots(outputs)
+            if len(batch.paths) > 1:
+                return [seen for path in batch.paths for seen in self._see_batch(*self._read([path]).batches)]
+        found: list[tuple[Result, ImageInfo] | Failure] = []
+        for slot, (path, placement) in enumerate(zip(batch.paths, batch.placements, strict=True)):
+            result = self._decoded(slots[slot] if slots else outputs, placement)
+            where = str(path.absolute() if isinstance(path, Path) else path)
+            found.append(
+                (result, ImageInfo(*placement.image, where, slot if slots and len(slots) > 1 else None))
+            )
+        # The spare slots hold the last image, and so must give its result.
+        for spare, own in list(enumerate(slots or ()))[slot + 1 :]:
+            if self._differ(result, self._decoded(own, placement)):
+                message = (
+                    f"{self.model.name} gives other results for {path} in slot {spare} of a batch than in "
+                    f"slot {slot}. Export it again, or with a batch of one."
+                )
+                return [*found[:-1], Failure(message, of_the_model=False)]
+        return found
+
+    def _give_up_slots(self, outputs: Mapping[str, Array]) -> None:
+        lacking = f"No output of {self.model.name} has a row for each of the {self._slots} images of a batch"
+        if self.model.graph.batch is None:
+            raise SamesightError(f"{lacking}: it gives {decoders.shapes_of(outputs)}. Leave out --batch.")
+        if self._reads_slots:
+            self._reads_slots = False
+            self._notes += (
+                f"{lacking}, so it got copies of one image, and its slots were not judged apart.",
+            )
+
+    def _differ(self, first: Result, second: Result) -> bool:
+        sides = [Results(by_image={0: result}, precision=self._precision) for result in (first, second)]
+        return judge(*sides).status is Status.DIFFERENT
+
+    def _decoded(self, outputs: Mapping[str, Array], placement: Placement) -> Result:
+        settings = self.model.settings
         with explained(f"cannot decode the outputs of {self.model.name}", "Try another --decoder."):
             if self.decoder is None:
                 self.decoder = decoders.choose(outputs, placement, settings, self.preferred_decoder)
                 _log.info("Reading the outputs of %s with --decoder %s", self.model.name, self.decoder)
             if self.model.adapter:
-                outputs = dict(self.model.adapter(outputs, self.decoder, placement.input, settings))
-            result = decoders.decode(self.decoder, outputs, placement, settings)
-        where = str(path.absolute() if isinstance(path, Path) else path)
-        # A stream that compiled meanwhile has set the clock back.
-        return Seen(result, ImageInfo(*placement.image, where), max(self.clock() - started, 1e-9))
+                outputs = self.model.adapter(outputs, self.decoder, placement.input, settings)
+            return decoders.decode(self.decoder, outputs, placement, settings)

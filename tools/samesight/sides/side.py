@@ -1,18 +1,28 @@
 """What a command was asked to run, in a form that another machine can carry out and a later run can recognise."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from samesight import __version__
+from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
-from samesight.inputs.sources import stamp_of
+from samesight.models.formats import open_source
 from samesight.models.loading import load_model, load_pair
 from samesight.models.types import Model
 from samesight.runners.base import Target
-from samesight.runners.choice import chosen_target, reference_target, target_for, with_streams
+from samesight.runners.choice import (
+    chosen_target,
+    reference_target,
+    runner_class,
+    runner_for,
+    target_for,
+    with_batch,
+    with_streams,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +35,7 @@ class Job:
     device: str | None
     threads: int | None
     streams: int | None
+    batch: int | None = None
     against: Any = None
     against_set: Mapping[str, Any] = field(default_factory=dict)
     reference_only: bool = False
@@ -39,13 +50,12 @@ class Job:
         )
 
     def target(self, port: Model, images: int) -> Target:
-        # A converted file is judged as it is: more rounding on top would only widen the tolerances.
-        target = target_for(port, self.on, self.device, self.threads, exact=self.against is not None)
-        return with_streams(target, self.streams, images)
+        target = target_for(port, self.on, self.device, self.threads, is_port=self.against is not None)
+        return with_batch(with_streams(target, self.streams, images), self.batch, port)
 
     def reference_target(self, original: Model, port: Model, images: int) -> Target:
         if self.reference_only:
-            beside = chosen_target(None, original.graph, self.device, self.threads, exact=True)
+            beside = chosen_target(None, original.graph, self.device, self.threads, is_port=True)
         else:
             beside = self.target(port, images)
         return reference_target(original.graph, beside)
@@ -53,29 +63,33 @@ class Job:
     def facts(self, command: str, sources: Sequence[StrPath]) -> object:
         """What must be equal for a run to go on from another's results. None for a model that is in memory only.
 
-        Threads, streams and the cluster are left out, so that a run can go on with more or fewer.
+        Threads, streams and the cluster are left out, so that a run can go on with more or fewer. The files that
+        a side reads are known once it is loaded, and are compared then.
         """
         models = [self.model] if self.against is None else [self.model, self.against]
         if not all(isinstance(model, str | os.PathLike) for model in models):
             return None
-        code = [str(model).rpartition(":")[0] for model in models]
-        values = [*models, self.weights, self.config, *self.settings.values(), *self.against_set.values()]
-        named = [*values, *code, *(f"{module.replace('.', '/')}.py" for module in code)]
+        settings = [sorted(map(ascii, given.items())) for given in (self.settings, self.against_set)]
         options = (
-            values,
-            list(self.settings),
-            list(self.against_set),
+            models,
+            self.weights,
+            self.config,
+            settings,
             self.on,
             self.device,
+            self.batch,
             self.reference_only,
         )
-        return __version__, command, str(Path.cwd()), list(map(str, sources)), options, list(_stamps(named))
+        return __version__, command, str(Path.cwd()), list(map(str, sources)), options
 
-
-def _stamps(values: Sequence[Any]) -> Iterator[str]:
-    for value in values:
-        if value and isinstance(value, str | os.PathLike):
-            # Unlike pathlib, these take any text for a name.
-            names = sorted(os.listdir(value)) if os.path.isdir(value) else [""]  # noqa: PTH112, PTH208
-            paths = [Path(value, name) for name in names if not name.startswith(".")]
-            yield from (stamp_of(path) for path in paths if os.path.isfile(path))  # noqa: PTH113
+    def kinds_of_device(self) -> Sequence[str]:
+        """Those that the port may compute on. Without `on` only its file can say, where that is on this machine."""
+        if self.on:
+            return runner_for(self.on).devices
+        named = self.model if self.against is None else self.against
+        if isinstance(named, str | os.PathLike) and os.path.exists(named):  # noqa: PTH110
+            with suppress(SamesightError):
+                graph = open_source(named, self.weights if self.against is None else None)[1].graph
+                if not graph.fastest_first("cuda"):
+                    return runner_class(graph.own_runner, graph).devices
+        return "cpu", "cuda"

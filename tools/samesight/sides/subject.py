@@ -4,7 +4,6 @@ import hashlib
 import importlib.util
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,14 +13,17 @@ from typing import Any, Self
 
 from samesight.base.errors import explained
 from samesight.base.files import StrPath
+from samesight.base.reading import absolute, digest
 from samesight.core.ids import ImageId
 from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.settings import Size, parse_settings
+from samesight.models.formats import FUNCTION, without_prefix
+from samesight.models.types import Model
+from samesight.sides.module_code import code_of
 
 FOR_THE_CANDIDATE = frozenset({"calibration", "plan"})
 """Settings that say how to lower the precision, and so leave the reference as it is."""
-_FUNCTION = re.compile(r"(.+):([A-Za-z_][\w.]*)")
 _MOST_NAMED = 3
 
 
@@ -67,17 +69,41 @@ class Subject:
             settings["labels"] = _of_value(sorted(settings["labels"].items()))
         return {
             "model": _of_model(self.model),
+            "code": None if isinstance(self.model, str | os.PathLike) else _of_value(code_of(self.model)),
             "weights": _of_named(os.fspath(self.weights)) if self.weights else None,
             "data": _of_value(sorted(_of_path(Path(path)) for path in self.data)) if self.data else None,
             "settings": plain(settings),
             "images": dict(sorted((str(key), _of_path(path)) for key, path in self.images.items())),
         }
 
+    def files_of(self, model: Model) -> dict[str, str]:
+        """The digest of each file of the user's project that the model has read, and that the fingerprint lacks."""
+        home, named = self._home, (self.weights, self.settings.get("mean_file"), self._file)
+        near = (path for path in model.files if path.is_relative_to(home) or path.is_relative_to(Path.cwd()))
+        others = set(near).difference(absolute(name) for name in named if name)
+        return {Path(os.path.relpath(path, home)).as_posix(): digest(path) for path in sorted(others)}
+
+    def changed_files(self, before: Mapping[str, str]) -> str:
+        """Words for those that are no longer as `files_of` found them. It loads no model."""
+        paths = {name: absolute(self._home / name) for name in before}
+        return changed_keys(before, {name: digest(path) for name, path in paths.items() if path.is_file()})
+
+    @property
+    def _file(self) -> str | None:
+        return _located(os.fspath(self.model))[0] if isinstance(self.model, str | os.PathLike) else None
+
+    @property
+    def _home(self) -> Path:
+        file = self._file
+        if file and os.path.isdir(file):  # noqa: PTH112
+            return absolute(file)
+        return absolute(file).parent if file and os.path.exists(file) else Path.cwd()  # noqa: PTH110
+
 
 def short_name(model: Any) -> str:
     """A model's name without the folder that it lies in."""
     if isinstance(model, str | os.PathLike):
-        return Path(os.path.abspath(model)).name  # noqa: PTH100 (`resolve` would follow Bazel's links)
+        return absolute(model).name
     return type(model).__name__
 
 
@@ -94,7 +120,8 @@ def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]
     return {
         part: f"the {part}" + (f" ({changed_keys(before[part], value)})" if isinstance(value, dict) else "")
         for part, value in now.items()
-        if before[part] != value
+        # Recordings of the first release have no digest of the code.
+        if ({"code": now["code"]} | dict(before))[part] != value
     }
 
 
@@ -108,12 +135,19 @@ def _of_model(model: Any) -> str:
     if not isinstance(model, str | os.PathLike):
         with explained("cannot read the model's weights", "Give a torch module, or a model's file."):
             return _of_value([repr(model), *_of_tensors(model.state_dict())])
-    name = os.fspath(model)
-    if not os.path.exists(name) and (function := _FUNCTION.fullmatch(name)):  # noqa: PTH110
-        return _of_value([_of_named(_source_file(function[1])), function[2]])
-    # Where the exporters put the weights of a large model.
+    name, function = _located(os.fspath(model))
+    if function:
+        return _of_value([_of_named(name), function])
+    # Stored fingerprints have these in the model's own digest.
     beside = [Path(name + end) for end in (".data", "_data") if os.path.isfile(name + end)]  # noqa: PTH113
     return _of_value([_of_named(name), *map(_of_path, beside)]) if beside else _of_named(name)
+
+
+def _located(name: str) -> tuple[str, str | None]:
+    """The file or id that a model's name stands for, and the function in it."""
+    if without_prefix(name) == name and not os.path.exists(name) and (found := FUNCTION.fullmatch(name)):  # noqa: PTH110
+        return _source_file(found[1]), found[2]
+    return without_prefix(name), None
 
 
 def _of_tensors(state: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -154,8 +188,7 @@ def _of_path(path: Path) -> str:
                 each for each in sorted(path.iterdir()) if not each.name.startswith((".", "__pycache__"))
             )
             return _of_value([(each.name, _of_path(each)) for each in inside])
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return digest(path)
 
 
 def _of_value(value: Any) -> str:

@@ -14,8 +14,16 @@ from samesight.base.files import (
     write_files,
 )
 from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.base.reading import files_opened, protect
 from samesight.base.urls import RemoteFile, explained_safely, is_url, standing_for, without_secrets
-from samesight.core.result_file import check_format, read_document, restore, sidecar_path
+from samesight.core.result_file import (
+    check_format,
+    check_no_sidecar,
+    packed_or_unpacked,
+    read_document,
+    restore,
+    sidecar_path,
+)
 from samesight.core.results import Results
 from samesight.core.task import task_of
 from samesight.tasks.detections.files import read_list
@@ -26,6 +34,7 @@ def check_saveable(path: StrPath) -> None:
         RemoteFile.at(str(path))
     else:
         check_writable(Path(path))
+        check_no_sidecar(Path(path))
 
 
 def save_results(results: Results, path: StrPath) -> None:
@@ -38,12 +47,8 @@ def save_results(results: Results, path: StrPath) -> None:
         copy = Path(folder, Path(remote.plain_path).name)
         write_files(_contents(results, copy))
         if sidecar_path(copy).exists():
-            _remote_sidecar(remote).upload(sidecar_path(copy))
+            remote.renamed(sidecar_path(copy).name).upload(sidecar_path(copy))
         remote.upload(copy)
-
-
-def _remote_sidecar(remote: RemoteFile) -> RemoteFile:
-    return remote.renamed(sidecar_path(Path(remote.plain_path)).name)
 
 
 def names_results(value: Any) -> bool:
@@ -56,13 +61,18 @@ def names_results(value: Any) -> bool:
 def load_results(path: StrPath) -> Results:
     """Read what `run` wrote, or COCO results or annotations from any tool. It may be gzipped, or a URL."""
     if not is_url(path):
-        return _load(Path(path))
+        with files_opened() as opened:
+            results = _load(Path(path))
+        protect(opened, results.name)
+        return replace(results, files=frozenset(opened))
     remote = RemoteFile.at(str(path))
     with tempfile.TemporaryDirectory() as folder:
-        copy, sidecar = remote.download(Path(folder), MAX_RESULTS_BYTES), _remote_sidecar(remote)
-        with explained_safely(f"cannot read {sidecar}", "Check your access to it."):
-            if sidecar.filesystem.exists(sidecar.path):
-                sidecar.download(Path(folder), MAX_RESULTS_BYTES)
+        copy = remote.download(Path(folder), MAX_RESULTS_BYTES)
+        for listed in (copy, packed_or_unpacked(copy)):
+            sidecar = remote.renamed(sidecar_path(listed).name)
+            with explained_safely(f"cannot read {sidecar}", "Check your access to it."):
+                if sidecar.filesystem.exists(sidecar.path):
+                    sidecar.download(Path(folder), MAX_RESULTS_BYTES)
         with standing_for(copy, remote):
             return replace(_load(copy), name=remote.url)
 

@@ -24,7 +24,11 @@ VERSION_1 = Path(__file__).parents[1] / "testing/version_1"
 
 
 def contents(results):
-    plain = {field.name: getattr(results, field.name) for field in fields(results) if field.name != "name"}
+    plain = {
+        field.name: getattr(results, field.name)
+        for field in fields(results)
+        if field.name not in ("name", "files")
+    }
     return plain | {
         "by_image": {key: [getattr(x, slot) for slot in x.__slots__] for key, x in results.by_image.items()}
     }
@@ -158,7 +162,7 @@ def one_map(**result):
 def test_a_file_that_cannot_be_read_says_why(tmp_path, change, cause):
     document = json.loads((VERSION_1 / "segmentation.json").read_bytes())
     (tmp_path / "a.json").write_text(json.dumps(document | change))
-    with pytest.raises(SamesightError, match=rf"a\.json .*{cause}"):
+    with pytest.raises(SamesightError, match=rf"a\.json.*{cause}"):
         load_results(tmp_path / "a.json")
 
 

@@ -4,30 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from samesight.core.arrays import Array
+from samesight.models.types import Graph
 from samesight.runners.base import Runner
 
 
 @dataclass(frozen=True)
-class FunctionGraph:
+class FunctionGraph(Graph):
     function: Callable[[Array], dict[str, Array]]
     own_runner: str = "function"
     precision: str = "fp32"
 
-    def feed(self, image: Array) -> list[Array]:
-        return [image]
-
 
 class FunctionRunner(Runner):
     graphs = (FunctionGraph,)
-    has_streams = True
+    has_streams = has_batches = True
     closed = False
-
-    @classmethod
-    def check(cls, device: str, precision: str) -> bool:
-        return True
-
-    def prepare(self, inputs: Sequence[Array]) -> None:
-        pass
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         return self.graph.function(inputs[0])

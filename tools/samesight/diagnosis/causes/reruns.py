@@ -3,9 +3,10 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from samesight.base.errors import SamesightError
@@ -19,23 +20,18 @@ from samesight.models.types import Graph
 from samesight.sides.pipeline import Pipeline
 
 
-@dataclass(frozen=True)
-class _Rearranged:
+class _Rearranged(Graph):
     """A graph whose input is changed on its way in. The runner keeps the graph itself."""
 
-    graph: Graph
-    rearrange: Callable[[Array], Array]
+    def __init__(self, graph: Graph, rearrange: Callable[[Array], Array]) -> None:
+        self._graph, self._rearrange = graph, rearrange
 
     @property
-    def own_runner(self) -> str:
-        return self.graph.own_runner
+    def batch(self) -> int | None:
+        return self._graph.batch
 
-    @property
-    def precision(self) -> str:
-        return self.graph.precision
-
-    def feed(self, image: Array) -> list[Array]:
-        return self.graph.feed(self.rearrange(image))
+    def feed(self, images: Array) -> list[Array]:
+        return self._graph.feed(np.concatenate([self._rearrange(image[None]) for image in images]))
 
 
 class Reruns:

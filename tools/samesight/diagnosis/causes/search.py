@@ -17,6 +17,7 @@ from samesight.diagnosis.causes import parts
 from samesight.diagnosis.causes.clues import clues
 from samesight.diagnosis.causes.proof import Proof, Prover, judged
 from samesight.diagnosis.causes.sampling import sampled
+from samesight.diagnosis.causes.slots import with_slots
 
 # A part that only its errors pick out must be this wrong, unless a cause is shown within it.
 _MOSTLY, _DIFFERENCES_AN_IMAGE = 0.8, 3
@@ -27,6 +28,9 @@ PARTS = frozenset({"image_subset", "object_size"})
 def with_causes(verdict: Verdict, boxes_only: bool = False) -> Verdict:
     """The verdict with what its results show of its causes. Only "different" has any."""
     if verdict.status is not Status.DIFFERENT:
+        return verdict
+    verdict = with_slots(verdict, boxes_only)
+    if verdict.causes:
         return verdict
     case, notes = sampled(Case(verdict, boxes_only))
     if case.verdict.status is not Status.DIFFERENT:

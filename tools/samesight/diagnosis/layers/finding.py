@@ -139,7 +139,7 @@ def _replayed(path: Path, recipe: Mapping[str, str], inputs: list[Array]) -> lis
     if path.suffix == ".onnx":
         from samesight.diagnosis.layers import onnx_network
 
-        return onnx_network.run_piece(path, inputs, target)
+        return onnx_network.run_piece(path, inputs, target, recipe.get("in_fp32", ()))
     import torch
 
     from samesight.diagnosis.layers import torch_network

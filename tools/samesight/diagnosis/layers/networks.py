@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Network(Protocol):
 
     def run(self, piece: Piece) -> list[Array]: ...
 
-    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, str], list[Array]]:
+    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, Any], list[Array]]:
         """Writes it. Returns how it is run, and the inputs as that takes them."""
 
 
@@ -104,7 +104,7 @@ class NetworkPair:
     def joined(self, start: int, end: int) -> Mapping[int, Array]:
         return self._run(self._joined_piece(start, end))
 
-    def save(self, start: int, end: int, folder: Path) -> Mapping[str, str]:
+    def save(self, start: int, end: int, folder: Path) -> Mapping[str, Any]:
         piece = self._joined_piece(start, end)
         recipe, inputs = self._port.network.save(piece, folder)
         np.savez(folder / "inputs.npz", *inputs)

@@ -10,10 +10,10 @@ from samesight.base.errors import SamesightError, require
 from samesight.core.arrays import Array
 from samesight.core.trail import Pair
 from samesight.diagnosis.layers.networks import Key, NetworkPair
-from samesight.models.types import Model, OnnxGraph, TorchGraph
+from samesight.models.types import Model, TorchGraph
 from samesight.runners.base import Runner, Target
-from samesight.runners.choice import runner_class
 from samesight.runners.onnx_based import OnnxBased
+from samesight.runners.onnx_files import AS_ONNX, OnnxFiles
 
 if TYPE_CHECKING:
     from samesight.diagnosis.layers.onnx_matching import Staging
@@ -38,6 +38,8 @@ def pair_of(sides: Sides) -> Pair:
     own: Pair | None = graph.layer_pair(sides) if hasattr(graph, "layer_pair") else None
     if own:
         return own
+    if not sides.runner.has_inner_tensors:
+        raise SamesightError(f"the {target.runner} runner does not show its inner tensors.")
     if target.precision == "int8" != sides.port.graph.precision:
         raise SamesightError(
             "int8's ranges are in no file. Write one with `samesight convert`, and name it with --against."
@@ -64,8 +66,14 @@ def _onnx_pair(sides: Sides) -> Pair:
     from samesight.diagnosis.layers.onnx_network import OnnxNetwork
 
     exact = sides.exact("onnxruntime")
-    target = sides.runner.target if isinstance(sides.runner, OnnxBased) else exact
-    networks = OnnxNetwork(first, exact, sides.scratch), OnnxNetwork(second, target, sides.scratch)
+    target = sides.runner.target
+    if not isinstance(sides.runner, OnnxBased):
+        # An export shows the same arithmetic as a model that runs exactly, in its own framework.
+        if (target.runner, target.precision) != (sides.port.graph.own_runner, "fp32"):
+            raise SamesightError(f"{target} cannot run subgraphs of {sides.port.name}. Try --on onnxruntime.")
+        target = exact
+    kept = sides.runner.plan.kept if sides.runner.plan else ()
+    networks = OnnxNetwork(first, exact, sides.scratch), OnnxNetwork(second, target, sides.scratch, kept)
     # The harness puts a mask of valid pixels last.
     names = [sorted(network.inputs, key=lambda name: name == "pixel_mask") for network in networks]
     inputs: list[dict[Key, Array]] = [
@@ -81,12 +89,9 @@ def _onnx_pair(sides: Sides) -> Pair:
 
 def _as_onnx(sides: Sides, index: int) -> tuple[Path, "Staging | None"]:
     model = (sides.reference, sides.port)[index]
-    kind = runner_class("onnxruntime", model.graph)
-    if not kind.takes(model.graph):
+    if not isinstance(model.graph, AS_ONNX):
         raise SamesightError(
             f"the layers inside {model.name} cannot be seen. Name the model that it was built from."
         )
-    with kind(model.graph, sides.exact("onnxruntime"), model.settings.free_axes) as runner:
-        assert isinstance(runner, OnnxBased)
-        path = runner.file_for(sides.inputs[index])
-        return path, getattr(runner.graph, "stages_of", None) if isinstance(runner.graph, OnnxGraph) else None
+    files = OnnxFiles(model.graph, model.settings.free_axes)
+    return files.path_for(sides.inputs[index]), getattr(files.graph, "stages_of", None)

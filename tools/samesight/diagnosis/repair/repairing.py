@@ -27,10 +27,10 @@ class _OutOfTime(Exception):
     pass
 
 
-class Mending:
+class Repairing:
     def __init__(self, trials: Trials, deadline: float) -> None:
         self._trials, self._deadline = trials, deadline
-        self._layers = trials.survey()
+        self._layers = trials.sensitivity()
         self._search = Search(self._layers, trials.target.precision)
         machine = (hardware.cpu_name(), hardware.gpu_names())
         self._journal = Journal(__version__, machine, trials.identity(), self._plan(frozenset()).digest())

@@ -1,6 +1,5 @@
 """Running mixes of one model on one runner: to judge them against fp32, and to time them."""
 
-import hashlib
 import logging
 import math
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 from time import perf_counter as clock
 
 from samesight.base.errors import SamesightError, explained
-from samesight.commands.convert import Conversion
+from samesight.base.reading import digest
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
 from samesight.core.plan import Layer, Plan
@@ -22,6 +21,7 @@ from samesight.judge import judge
 from samesight.models.types import Model
 from samesight.runners.base import Target
 from samesight.runners.choice import reference_target, runner_class
+from samesight.sides.conversion import Conversion
 from samesight.sides.pipeline import Pipeline, for_calibration
 from samesight.tasks.store import save_results
 
@@ -49,7 +49,7 @@ class Trials:
         self._decoder = pipeline.decoder
         self.failures = self._reference.failures
         # A copy of a searched image would not be an unseen one.
-        distinct = {_digest(path): (key, path) for key, path in paths.items() if key not in self.failures}
+        distinct = {digest(path): (key, path) for key, path in paths.items() if key not in self.failures}
         usable = list(distinct.values())
         self.copies = len(paths) - len(self.failures) - len(usable)
         self.searched, self.unseen = dict(usable[::2]), dict(usable[1::2])
@@ -71,7 +71,7 @@ class Trials:
         kind = runner_class(self.target.runner, self.model.graph)
         return self.target.precision != "int8" and not kind.check(self.target.device, self.target.precision)
 
-    def survey(self) -> list[Layer]:
+    def sensitivity(self) -> list[Layer]:
         _log.info("Measuring what %s does to each layer", self.target.precision)
         kind = runner_class(self.target.runner, self.model.graph)
         job = Conversion(self.model, self.target.precision, list(self.searched.values()), None, 1)
@@ -79,7 +79,9 @@ class Trials:
             kind(self.model.graph, self.target, self.model.settings.free_axes) as runner,
             explained(f"cannot measure the layers of {self.model.name}", "Try another runner with --on."),
         ):
-            layers = runner.survey([job.inputs_for(path) for path in for_calibration(self.model, job.images)])
+            layers = runner.sensitivity(
+                [job.inputs_for(path) for path in for_calibration(self.model, job.images)]
+            )
         if not any(layer.lowers for layer in layers):
             raise SamesightError(
                 f"{self.model.name} has no convolution or matrix product that {self.target} could lower. Use fp32."
@@ -91,8 +93,8 @@ class Trials:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
             save_results(replace(_only(self._reference, self.searched), timing=None), path)
-            results = _digest(path)
-        images = [_digest(path) for path in self.searched.values()]
+            results = digest(path)
+        images = [digest(path) for path in self.searched.values()]
         port = self.model.settings, self.target, self.weight_bits
         return results, images, *port, self._min_score, self._boxes_only
 
@@ -162,8 +164,3 @@ def _timed(pipeline: Pipeline, paths: Paths) -> float:
     except SamesightError:
         return math.inf
     return clock() - started
-
-
-def _digest(path: Path) -> str:
-    with explained(f"cannot read {path}", "Check the file."), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

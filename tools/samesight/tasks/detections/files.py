@@ -13,9 +13,18 @@ import numpy as np
 from samesight.base.files import (
     Content,
     is_stream,
+    read_bytes,
 )
+from samesight.base.limits import MAX_RESULTS_BYTES
 from samesight.core.ids import ImageId, image_ids
-from samesight.core.result_file import check_format, document, read_document, restore, sidecar_path
+from samesight.core.result_file import (
+    check_format,
+    document,
+    packed_or_unpacked,
+    read_document,
+    restore,
+    sidecar_path,
+)
 from samesight.core.results import Result, Results
 from samesight.tasks.detections.coco import from_coco, to_coco
 from samesight.tasks.detections.result import Detections
@@ -29,14 +38,20 @@ def list_files(results: Results, path: Path) -> dict[Path, Content]:
         yield from document(results, None, digest=digest.hexdigest())
 
     listed: dict[Path, Content] = {path: _listing(results, digest)}
-    return listed if is_stream(path) else listed | {sidecar_path(path): sidecar()}
+    if is_stream(path):
+        return listed
+    other, own = packed_or_unpacked(path), sidecar_path(path)
+    if all(map(os.path.isfile, (other, own))) and not any(map(os.path.isfile, (path, sidecar_path(other)))):
+        # It is the other list's, which now gets it under its own name.
+        listed[sidecar_path(other)] = read_bytes(own, MAX_RESULTS_BYTES)
+    return listed | {own: sidecar()}
 
 
 def read_list(stored: Any, path: Path) -> Results:
     """COCO results or annotations from any tool, with our sidecar if it is theirs."""
     listed = from_coco(stored, str(path))
-    sidecar = sidecar_path(path)
-    if not os.path.isfile(sidecar):  # noqa: PTH113 (pathlib raises for a name that is too long)
+    sidecar = next(filter(os.path.isfile, map(sidecar_path, (path, packed_or_unpacked(path)))), None)
+    if sidecar is None:
         return listed
     description = read_document(sidecar)
     check_format(description, sidecar)

@@ -1,6 +1,6 @@
 """What a lower precision does to each product of an ONNX graph.
 
-Each gets a twin that reads the same inputs, rounded. All is reduced inside the graph, so one run gives every figure.
+Each gets a copy that reads the same inputs, rounded. All is reduced inside the graph, so one run gives every figure.
 """
 
 import math
@@ -14,17 +14,17 @@ from onnx_ir.passes import common as passes
 from samesight.core.arrays import Array
 from samesight.core.plan import Layer
 from samesight.core.ranges import Tally, for_errors
-from trt.graphs.editing import append, is_float_product, layer_name, operand
-from trt.graphs.halving import halved_nodes
-from trt.graphs.preparing import HALVES, normalised
-from trt.graphs.quantising import largest_magnitudes, quantisable, rounded_weights, through_int8
-from trt.graphs.reading import read_onnx
-from trt.runtime.cpu import cpu_session
+from samesight.onnx_tools.editing import append, is_float_product, layer_name, operand
+from samesight.onnx_tools.files import read_onnx
+from samesight.onnx_tools.half_precision import half_precision_nodes
+from samesight.onnx_tools.precision import HALVES, normalised
+from samesight.onnx_tools.quantising import largest_magnitudes, quantisable, rounded_weights, through_int8
+from samesight.onnx_tools.sessions import cpu_session
 
 _Probes = dict[tuple[ir.Node, str], list[ir.Value]]
 
 
-def survey_file(
+def sensitivity_of(
     path: Path, precision: str, batches: Sequence[Mapping[str, Array]], threads: int, weight_bits: int = 8
 ) -> list[Layer]:
     model = normalised(read_onnx(path), precision)
@@ -45,7 +45,7 @@ def survey_file(
         }
         batches = for_errors(batches)
     else:
-        held = _held_in_half(halved_nodes(graph, HALVES[precision]))
+        held = _held_in_half(half_precision_nodes(graph, HALVES[precision]))
         probes = {(layer, "largest"): [_largest(graph, x) for x in values] for layer, values in held.items()}
         rounded = {
             layer: [_through(graph, operand(layer, i), HALVES[precision]) for i in (0, 1)] for layer in held
@@ -87,8 +87,8 @@ def _through(graph: ir.Graph, value: ir.Value, half: ir.DataType) -> ir.Value:
 
 def _energies(graph: ir.Graph, layer: ir.Node, rounded: Sequence[ir.Value]) -> list[ir.Value]:
     """Those of the error and of the output."""
-    twin = append(graph, layer.op_type, [*rounded, *layer.inputs[2:]], **layer.attributes)
-    error = append(graph, "Sub", [twin, layer.outputs[0]])
+    copy = append(graph, layer.op_type, [*rounded, *layer.inputs[2:]], **layer.attributes)
+    error = append(graph, "Sub", [copy, layer.outputs[0]])
     return [append(graph, "ReduceSumSquare", [value], keepdims=0) for value in (error, layer.outputs[0])]
 
 

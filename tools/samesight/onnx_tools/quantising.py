@@ -1,4 +1,7 @@
-"""int8 as TensorRT wants it: symmetric Q/DQ pairs before each product, with a scale for each channel of weights."""
+"""int8 in the form that every ONNX runtime takes, TensorRT too:
+
+Symmetric Q/DQ pairs before each product, with a scale for each channel of weights.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,8 +12,8 @@ import onnx_ir as ir
 from samesight.base.errors import SamesightError
 from samesight.core.arrays import Array
 from samesight.core.plan import Plan
-from trt.graphs.editing import append, constant, is_float_product, known, layer_name, operand
-from trt.runtime.cpu import cpu_session
+from samesight.onnx_tools.editing import append, constant, is_float_product, known, layer_name, operand
+from samesight.onnx_tools.sessions import cpu_session
 
 _HIGHEST_CODE = 127
 _LEAST_RANGE = 1e-8

@@ -1,9 +1,8 @@
 """A model in a given precision, as a strongly typed graph: its casts and Q/DQ nodes say what is computed how."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -13,13 +12,9 @@ from onnx_ir.passes import common as passes
 from samesight.base.errors import SamesightError, explained
 from samesight.core.arrays import Array
 from samesight.core.plan import Plan
-from samesight.models.onnx_file import DETECTOR_CONFIG
-from trt.graphs.detector import without_plugins
-from trt.graphs.editing import is_float_product, layer_name
-from trt.graphs.halving import halve, halved_nodes
-from trt.graphs.quantising import quantise
-from trt.graphs.reading import read_onnx
-from trt.nodes import Node
+from samesight.onnx_tools.editing import is_float_product, layer_name
+from samesight.onnx_tools.half_precision import all_but, half_precision_nodes, to_half_precision
+from samesight.onnx_tools.quantising import quantise
 
 # Where ONNX first allows per-channel scales, and convolutions in bfloat16.
 _LEAST_OPSETS = {"int8": 13, "bf16": 22}
@@ -32,6 +27,8 @@ class Recipe(NamedTuple):
     plan: Plan | None = None
     weight_bits: int = 8
     """For int8 without a plan, which has its own."""
+    all_but: Collection[str] | None = None
+    """For a subgraph in half precision: the nodes that are in fp32 in the whole graph."""
 
     def digest(self) -> str:
         digest = hashlib.sha256(f"{self.precision} {self.weight_bits}".encode())
@@ -44,9 +41,10 @@ class Recipe(NamedTuple):
         return digest.hexdigest()
 
 
-def prepared(model: onnx.ModelProto, recipe: Recipe, for_tensorrt: bool) -> onnx.ModelProto:
-    """Its inputs and outputs keep their types."""
-    lower = for_tensorrt and any(entry.key == DETECTOR_CONFIG for entry in model.metadata_props)
+def in_precision(
+    model: onnx.ModelProto, recipe: Recipe, lower: Callable[[ir.Model], None] | None = None
+) -> onnx.ModelProto:
+    """Its inputs and outputs keep their types. lower: a last rewrite, for one runtime."""
     precision = recipe.precision
     if precision == "int8" and any(node.op_type == "DequantizeLinear" for node in model.graph.node):
         precision = "fp32"
@@ -58,13 +56,17 @@ def prepared(model: onnx.ModelProto, recipe: Recipe, for_tensorrt: bool) -> onnx
         editable, plan = normalised(model, precision), recipe.plan
         if precision in HALVES:
             if plan:
-                nodes = halved_nodes(editable.graph, HALVES[precision])
+                nodes = half_precision_nodes(editable.graph, HALVES[precision])
                 plan.check_layers(map(layer_name, filter(is_float_product, nodes)))
-            halve(editable.graph, HALVES[precision], plan.kept if plan else ())
+            if recipe.all_but is None:
+                nodes = half_precision_nodes(editable.graph, HALVES[precision], plan.kept if plan else ())
+            else:
+                nodes = all_but(editable.graph, recipe.all_but)
+            to_half_precision(editable.graph, HALVES[precision], nodes)
         elif precision == "int8":
             quantise(editable, recipe.calibration, plan, plan.weight_bits if plan else recipe.weight_bits)
         if lower:
-            without_plugins(editable)
+            lower(editable)
         for step in (passes.RemoveUnusedNodesPass, passes.TopologicalSortPass, passes.NameFixPass):
             step()(editable)
         return ir.to_proto(editable)
@@ -82,35 +84,3 @@ def normalised(model: onnx.ModelProto, precision: str) -> ir.Model:
     passes.InlinePass()(editable)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(editable)
     return passes.ShapeInferencePass(check_type=False, strict_mode=False)(editable).model
-
-
-def typed_file(
-    path: Path,
-    precision: str,
-    calibration: Sequence[Mapping[str, Array]],
-    plan: Plan | None,
-    weight_bits: int,
-) -> bytes:
-    return bytes(
-        prepared(
-            read_onnx(path), Recipe(precision, calibration, plan, weight_bits), for_tensorrt=False
-        ).SerializeToString()
-    )
-
-
-def nodes_of(model: onnx.ModelProto) -> tuple[list[Node], list[Node]]:
-    """Its inputs and its outputs."""
-    constants = {tensor.name for tensor in model.graph.initializer}
-    inputs = [_node(value) for value in model.graph.input if value.name not in constants]
-    if not inputs or any(node.dtype is None for node in inputs):
-        raise SamesightError(
-            "it has no input, or one that is not a tensor. Export it with tensors for inputs."
-        )
-    return inputs, [_node(value) for value in model.graph.output]
-
-
-def _node(value: Any) -> Node:
-    tensor = value.type.tensor_type
-    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
-    return Node(value.name, shape if tensor.HasField("shape") else None, dtype)

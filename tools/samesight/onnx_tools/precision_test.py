@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samesight import SamesightError
-from trt.graphs.preparing import Recipe, prepared
-from trt.runtime.cpu import cpu_session
+from samesight.onnx_tools.precision import Recipe, in_precision
+from samesight.onnx_tools.sessions import cpu_session
 
 
 def model_of(graph, opset=18):
@@ -15,7 +15,7 @@ def model_of(graph, opset=18):
 
 def halved(model):
     """The operators that compute in fp16."""
-    typed = onnx.shape_inference.infer_shapes(prepared(model, Recipe("fp16"), True), strict_mode=True).graph
+    typed = onnx.shape_inference.infer_shapes(in_precision(model, Recipe("fp16")), strict_mode=True).graph
     halves = {
         value.name
         for value in typed.value_info
@@ -29,9 +29,7 @@ def test_what_lies_between_products_is_halved_and_decoding_is_not():
         a = MatMul(x, w) b = Relu(a) c = Add(b, a) d = Softmax(c) e = MatMul(d, w) f = MatMul(c, e) box = Add(f, anchor)
     }""")
     assert halved(model) == ["MatMul", "Relu", "Add", "MatMul", "MatMul"]
-    assert (
-        cpu_session(prepared(model, Recipe("fp16"), True)).run(None, {"x": np.float32([[1]])})[0] == 1002.25
-    )
+    assert cpu_session(in_precision(model, Recipe("fp16"))).run(None, {"x": np.float32([[1]])})[0] == 1002.25
 
 
 def test_weights_that_fp16_cannot_hold_stay_in_fp32():
@@ -65,7 +63,7 @@ def test_any_graph_stays_valid_with_its_names_types_and_values(steps):
         f"(float[2, 2] x) => ({outputs}) <float[2, 2] w = {{0.1, 0.2, -0.3, 0.4}}> {{ {' '.join(lines)} }}"
     )
     inputs = {"x": np.float32([[0.3, -0.1], [0.2, 0.25]])}
-    half = prepared(model, Recipe("fp16"), True)
+    half = in_precision(model, Recipe("fp16"))
     onnx.checker.check_model(half, full_check=True)
     assert list(half.graph.output) == list(model.graph.output)
     np.testing.assert_allclose(
@@ -79,9 +77,9 @@ def test_int8_scales_come_from_the_largest_value_seen_and_from_each_channel(opse
         "(float[N, 2] x) => (float[N, 2] y) <float[2, 2] w = {1.27, 0, 0.5, 127}> { y = MatMul(x, w) }", opset
     )
     batches = [{"x": np.float32([[1, -12.7]])}, {"x": np.float32([[2, 3]])}]
-    graph = prepared(model, Recipe("int8", batches), True).graph
+    graph = in_precision(model, Recipe("int8", batches)).graph
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     scales = [constants[node.input[1]] for node in graph.node if node.op_type == "QuantizeLinear"]
     assert sorted(np.concatenate([np.ravel(each) for each in scales])) == pytest.approx([0.01, 0.1, 1])
     with pytest.raises(SamesightError, match="x is not finite"):
-        prepared(model, Recipe("int8", [{"x": np.float32([[np.inf, 0]])}]), True)
+        in_precision(model, Recipe("int8", [{"x": np.float32([[np.inf, 0]])}]))

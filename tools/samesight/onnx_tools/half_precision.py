@@ -5,12 +5,20 @@ no product, such as decoding boxes, stays in fp32, and so do softmax and layer n
 of half a pixel in fp16, and of 4 in bf16.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from trt.graphs.editing import append, constant, is_float_product, known, layer_name
+from samesight.onnx_tools.editing import (
+    PRODUCTS,
+    append,
+    constant,
+    is_float_product,
+    known,
+    layer_name,
+    operand,
+)
 
 _FLOAT = ir.DataType.FLOAT
 # These compute on their first input, and these on all of them.
@@ -30,9 +38,7 @@ _UNARY = {
 _VARIADIC = {"Add", "Sub", "Mul", "Sum", "Max", "Min", "Concat", "Clip", "PRelu", "BatchNormalization"}
 
 
-def halve(graph: ir.Graph, half: ir.DataType, kept: Collection[str] = ()) -> None:
-    """kept: products that stay in fp32, and with them the cheap layers that they feed."""
-    chosen = halved_nodes(graph, half, kept)
+def to_half_precision(graph: ir.Graph, half: ir.DataType, chosen: Sequence[ir.Node]) -> None:
     narrowed: dict[ir.Value, ir.Value] = {}
     for node in chosen:
         for index, value in _operands(node):
@@ -66,8 +72,8 @@ def _operands(node: ir.Node) -> list[tuple[int, ir.Value]]:
     return [(index, value) for index, value in enumerate(node.inputs[:count]) if value is not None]
 
 
-def halved_nodes(graph: ir.Graph, half: ir.DataType, kept: Collection[str] = ()) -> list[ir.Node]:
-    """In the graph's order."""
+def half_precision_nodes(graph: ir.Graph, half: ir.DataType, kept: Collection[str] = ()) -> list[ir.Node]:
+    """In the graph's order. kept: products that stay in fp32, and with them the cheap layers that they feed."""
     largest = float(np.finfo(np.float16).max) if half == ir.DataType.FLOAT16 else np.inf
 
     def fits(value: ir.Value) -> bool:
@@ -94,3 +100,9 @@ def halved_nodes(graph: ir.Graph, half: ir.DataType, kept: Collection[str] = ())
         if is_float_product(node) or any(reader in chosen for reader in node.successors()):
             chosen[node] = None
     return list(reversed(chosen))
+
+
+def all_but(graph: ir.Graph, kept: Collection[str]) -> list[ir.Node]:
+    """For a subgraph, which does not show what feeds it or what it leads to."""
+    able = (node for node in graph if node.op_type in {*PRODUCTS, *_UNARY, *_VARIADIC} and not node.domain)
+    return [node for node in able if operand(node, 0).dtype == _FLOAT and layer_name(node) not in kept]

@@ -1,0 +1,22 @@
+"""The interface that every decoder has."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from samesight.core.arrays import Array
+from samesight.core.results import Result
+from samesight.inputs.geometry import Placement
+from samesight.inputs.settings import Settings
+
+Outputs = Mapping[str, Array]
+"""One image's, by name and in the graph's order, as from a batch of one."""
+
+
+class Decoder(NamedTuple):
+    fits: Callable[[Outputs], bool]
+    """Whether it can read such outputs."""
+    decode: Callable[[Outputs, Placement, Settings], Result]
+    recognises: Callable[[Outputs, Placement, Settings], bool] | None = None
+    """Whether their names and shapes point to it. Without this it is used only where it is named."""
+    family: str = ""
+    """Decoders that fit the same outputs, of which a port may need another than its original."""

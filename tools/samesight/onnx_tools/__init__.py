@@ -1,0 +1,1 @@
+"""The one toolbox for ONNX graphs: reading, cutting, fp16, int8 and sensitivity analysis."""

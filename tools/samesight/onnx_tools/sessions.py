@@ -1,0 +1,21 @@
+"""Running a graph on the CPU, to measure it."""
+
+from typing import Any
+
+import onnx
+
+from samesight.base.errors import explained, require
+
+_FATAL_ONLY = 4
+
+
+def cpu_session(model: onnx.ModelProto, threads: int = 0) -> Any:
+    onnxruntime = require("onnxruntime", "onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Errors come as exceptions too, and would be printed twice.
+    options.log_severity_level = _FATAL_ONLY
+    # Without VNNI its quick int8 products saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    with explained("ONNX Runtime cannot load it", "Check it with onnx.checker."):
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

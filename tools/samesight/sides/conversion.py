@@ -1,0 +1,112 @@
+"""What a writer of `samesight convert` is asked for, and the writer of ONNX."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from PIL import Image
+
+from samesight.base.errors import SamesightError, explained, require
+from samesight.core.arrays import Array
+from samesight.core.plan import Plan
+from samesight.inputs.images import open_image
+from samesight.inputs.preprocess import preprocess
+from samesight.models import embedded
+from samesight.models.signature import OWN_SETTINGS
+from samesight.models.types import Model
+from samesight.runners.onnx_files import AS_ONNX, OnnxFiles
+from samesight.sides.pipeline import for_calibration
+
+if TYPE_CHECKING:
+    import onnx
+
+    from samesight.onnx_tools.precision import Recipe
+
+_log = logging.getLogger("samesight")
+# With no images to go by, those of a usual camera and of its widest crop, both ways up.
+_USUAL_SIZES = ((640, 480), (480, 640), (1280, 512), (512, 1280))
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What a writer is asked for."""
+
+    model: Model
+    precision: str
+    images: Sequence[Path]
+    device: str | None
+    batch_size: int
+    plan: Plan | None = None
+
+    def inputs_for(self, path: Path) -> list[Array]:
+        image, _ = preprocess(open_image(path), self.model.settings, self.model.integer_pixels)
+        return self.model.graph.feed(image)
+
+    def calibration_inputs(self) -> Iterator[list[Array]]:
+        paths = for_calibration(self.model, self.images)
+        _log.info("Calibrating int8 on %d images", len(paths))
+        return map(self.inputs_for, paths)
+
+    @cached_property
+    def samples(self) -> list[list[Array]]:
+        """Inputs of the sizes that the model will get. For one fixed size, any image does."""
+        model = self.model
+        if self.images and model.settings.free_axes:
+            return list({inputs[0].shape: inputs for inputs in map(self.inputs_for, self.images)}.values())
+        blanks = (Image.new("RGB", size) for size in _USUAL_SIZES)
+        return [
+            model.graph.feed(preprocess(blank, model.settings, model.integer_pixels)[0]) for blank in blanks
+        ]
+
+    def as_onnx(self) -> tuple["onnx.ModelProto", "Recipe"]:
+        """The graph that the `onnxruntime` runner would open, and what gives it the wanted precision."""
+        model = self.model
+        if not isinstance(model.graph, AS_ONNX):
+            raise SamesightError(
+                f"{model.name} cannot become ONNX or an engine. Name the model that it was made from."
+            )
+        require("onnx_ir", "onnxruntime")
+        from samesight.onnx_tools.files import read_onnx
+        from samesight.onnx_tools.precision import Recipe
+
+        files = OnnxFiles(model.graph, model.settings.free_axes)
+        graph = read_onnx(files.one_path(model.name, self.samples))
+        calibrates = self.precision == "int8" != model.graph.precision and not self.plan
+        batches = list(map(files.named, self.calibration_inputs())) if calibrates else []
+        return graph, Recipe(self.precision, batches, self.plan)
+
+    def settings_text(self, with_labels: bool = True) -> str:
+        """To be stored in the file under `OWN_SETTINGS`."""
+        settings = self.model.settings if with_labels else replace(self.model.settings, labels={})
+        return embedded.own_text(settings, self.model.scaling_known)
+
+
+class Written(NamedTuple):
+    content: bytes
+    notes: Sequence[str] = ()
+
+
+class Writer(NamedTuple):
+    write: Callable[[Conversion], Written]
+    follows_plans: bool = False
+
+
+def write_onnx(job: Conversion) -> Written:
+    graph, recipe = job.as_onnx()
+    from samesight.onnx_tools.files import strip_traces
+    from samesight.onnx_tools.precision import in_precision
+
+    with explained(f"cannot convert {job.model.name}"):
+        graph = in_precision(graph, recipe)
+    strip_traces(graph)
+    kept = [entry for entry in graph.metadata_props if entry.key != OWN_SETTINGS]
+    del graph.metadata_props[:]
+    graph.metadata_props.extend(kept)
+    graph.metadata_props.add(key=OWN_SETTINGS, value=job.settings_text())
+    return Written(graph.SerializeToString())
+
+
+ONNX_WRITER = Writer(write_onnx, follows_plans=True)
