@@ -11,3 +11,5 @@ py_library(
         "@pypi//hypothesis",
     ],
 )
+
+exports_files(["docs/plugins.md"])

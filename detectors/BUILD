@@ -60,7 +60,7 @@ device_test(
     name = "operators_test",
     srcs = [
         "compiler/lowering_test.py",
-        "compiler/mixing_test.py",
+        "compiler/mixed_precision_test.py",
         "model/semantics_test.py",
     ] + glob(["operators/*_test.py"]),
     devices = _BOTH,
@@ -90,7 +90,17 @@ device_test(
 device_test(
     name = "compiled_long_test",
     timeout = "eternal",
-    srcs = _BUILDING + ["compiler/mixing_test.py"],
+    srcs = _BUILDING + ["compiler/mixed_precision_test.py"],
     manual = True,
     deps = _EVERYTHING,
+)
+
+# For the test of what imports what.
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]) + [
+        "//detectors/benchmarks:sources",
+        "//detectors/kernels:sources",
+    ],
+    visibility = ["//tools/samesight:__pkg__"],
 )

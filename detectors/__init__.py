@@ -54,7 +54,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'detectors' has no attribute {name!r}")
-    from samesight.base.errors import require
+    from samesight.plugin import require
 
     require("torch", "detectors")
     return getattr(import_module(f"detectors.{_HOMES[name]}"), name)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from samesight.base.errors import SamesightError
-from samesight.tasks.detections.result import Detections
+from samesight import Detections, SamesightError
 
 
 class Instances:

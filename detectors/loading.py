@@ -14,8 +14,8 @@ from detectors.model.rcnn import RCNN, skeleton
 from detectors.weights.checkpoints import read_checkpoint, tensors_in
 from detectors.weights.downloads import is_url, read_url
 from detectors.weights.fitting import BACKBONE_ONLY, fitted
-from samesight.base.errors import SamesightError, explained, located
-from samesight.base.files import StrPath
+from samesight import SamesightError
+from samesight.plugin import StrPath, explained, located
 
 __all__ = ["load_config", "load_model"]
 

@@ -13,11 +13,10 @@ from detectors.model.layers import Conv, Linear, layers_of
 from detectors.model.rcnn import RCNN, Outputs, skeleton
 from detectors.operators.interface import Operators
 from detectors.preprocessing import Inputs
-from samesight.base.cache import drafted
-from samesight.base.errors import SamesightError, explained, require
-from samesight.base.files import StrPath, check_writable
-from samesight.base.quiet import quiet
-from samesight.models.signature import DETECTOR_CONFIG
+from samesight import SamesightError
+from samesight.plugin import StrPath, cache, explained, require
+from samesight.plugin.onnx import DETECTOR_CONFIG
+from samesight.plugin.system import check_writable, quiet
 
 
 def export_onnx(model: RCNN, path: StrPath) -> None:
@@ -34,7 +33,7 @@ def export_onnx(model: RCNN, path: StrPath) -> None:
         contents = _serialised(_converted(model), model)
     with explained(f"cannot write {path}", "Free some space, or choose another folder."):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with drafted(path) as draft:
+        with cache.drafted(path) as draft:
             draft.write_bytes(contents)
 
 

@@ -13,9 +13,10 @@ from detectors.instances import Instances
 from detectors.kernels import binding
 from detectors.model.rcnn import Outputs
 from detectors.preprocessing import as_picture, is_one_image
-from samesight.base.errors import SamesightError, explained
-from samesight.base.limits import MAX_PIXELS
-from samesight.tasks.detections.masks import from_runs
+from samesight import SamesightError
+from samesight.plugin import explained
+from samesight.plugin.system import limits
+from samesight.plugin.vision import from_runs
 
 # Enough for a mask that crosses each column of the image four times.
 _RUNS_PER_COLUMN = 8
@@ -27,7 +28,7 @@ def mask_runs(mask: Tensor, box: Tensor, height: int, width: int) -> NDArray[np.
     if (
         mask.shape != (len(mask), len(mask))
         or box.shape != (4,)
-        or not 0 < height * width <= MAX_PIXELS
+        or not 0 < height * width <= limits.MAX_PIXELS
         or height < 0
     ):
         raise SamesightError(

@@ -9,8 +9,8 @@ from detectors.instances import Instances
 from detectors.loading import load_model
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import as_picture, preprocess
-from samesight.base.errors import SamesightError
-from samesight.base.files import StrPath
+from samesight import SamesightError
+from samesight.plugin import StrPath
 
 
 class Predictor:

@@ -11,11 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from detectors.config.schema import PAD_TO, Config
-from samesight.base.errors import SamesightError
-from samesight.inputs.geometry import with_nearest_sides
-from samesight.inputs.images import open_image, upright_rgb
-from samesight.inputs.preprocess import resized_across_first
-from samesight.inputs.settings import Size
+from samesight import SamesightError
+from samesight.plugin import Size
+from samesight.plugin.vision import open_image, resized_across_first, upright_rgb, with_nearest_sides
 
 MAX_INPUT_PIXELS = 2**25
 """After resizing. The feature maps take about 400 bytes for each."""

@@ -99,3 +99,14 @@ benchmark(
         "@pypi//absl_py",
     ],
 )
+
+# For the test of what imports what.
+filegroup(
+    name = "sources",
+    testonly = True,
+    srcs = glob(["**/*.py"]) + [
+        "//edgetpu/fixtures:sources",
+        "//edgetpu/testing:sources",
+    ],
+    visibility = ["//tools/samesight:__pkg__"],
+)

@@ -16,7 +16,7 @@ from edgetpu.fixtures import models
 from edgetpu.fixtures.write_data import resized_by_tflite
 from edgetpu.runtimes.binding import library
 from edgetpu.utils.image_processing import resampling_with_original_ratio
-from samesight.inputs.settings import Size
+from samesight.plugin import Size
 
 ORANGE = Image.new("RGB", (40, 30), (192, 128, 32))
 PIXELS = np.asarray(ORANGE.resize((models.WIDTH, models.HEIGHT)))

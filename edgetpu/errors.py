@@ -1,6 +1,6 @@
 """Errors that programs written for Coral's package catch as they did."""
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 
 class EngineError(SamesightError, RuntimeError):

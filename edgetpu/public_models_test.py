@@ -8,7 +8,7 @@ import samesight
 from edgetpu import BasicEngine, ClassificationEngine, DetectionEngine, EngineError, SegmentationEngine
 from edgetpu.fixtures.stand_ins import plug_in
 from edgetpu.models.metadata import stated_settings
-from samesight.tasks.detections.boxes import iou
+from samesight.plugin.testing import iou
 
 SSD = "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29"
 

@@ -95,5 +95,15 @@ device_test(
     name = "harness_test",
     size = "small",
     srcs = ["harness_test.py"],
-    deps = ["//npu_ops/kernels:arrays"],
+    deps = [
+        "//npu_ops/kernels:arrays",
+        "//tools/samesight",
+    ],
+)
+
+# For the test of what imports what.
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]) + ["//npu_ops/kernels:sources"],
+    visibility = ["//tools/samesight:__pkg__"],
 )

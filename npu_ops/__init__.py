@@ -28,7 +28,7 @@ _MODULES = ("detection", "detectron2", "mmcv", "testing")
 def __getattr__(name: str) -> Any:
     if name not in (*__all__, *_MODULES):
         raise AttributeError(f"module 'npu_ops' has no attribute {name!r}")
-    from samesight.base.errors import require
+    from samesight.plugin import require
 
     require("torch", "torch")
     return (

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 BOX = "cx, cy, w, h, angle"

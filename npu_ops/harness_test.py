@@ -10,10 +10,9 @@ import pytest
 
 import samesight
 from samesight import Detections, SamesightError, compare
-from samesight.decoders.choice import choose, decode
-from samesight.inputs.geometry import place
-from samesight.inputs.settings import Settings, Size
-from samesight.tasks.store import save_results
+from samesight.plugin import Settings, Size
+from samesight.plugin.testing import choose, decode, save_results
+from samesight.plugin.vision import place
 
 
 def harbour(seed=0, noise=0.0, change=lambda boxes: boxes):
@@ -80,7 +79,8 @@ def test_the_command_compares_files_and_draws_them_without_torch(tmp_path):
     for name, found in (("a", harbour()), ("b", harbour(0, 1, lambda boxes: boxes * [1, 1, 1, 1, -1]))):
         save_results(samesight.Results(by_image=found, precision="fp16"), tmp_path / f"{name}.json")
     script = (
-        f"import sys; sys.path[:] = {sys.path!r}; sys.modules['torch'] = None; from samesight.cli import main;"
+        f"import sys; sys.path[:] = {sys.path!r}; sys.modules['torch'] = None;"
+        "from samesight.plugin.testing import main;"
         "sys.exit(main(['compare', 'a.json', 'b.json', '--json', 'r.json', '--html', 'r.html']))"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)

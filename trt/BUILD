@@ -59,17 +59,17 @@ device_test(
     devices = _BOTH,
     deps = [
         ":fixtures",
-        "//tools/samesight:testing",
+        "//tools/testkit:toys",
     ],
 )
 
 device_test(
-    name = "mixing_long_test",
-    srcs = ["harness/mixing_test.py"],
+    name = "mixed_precision_long_test",
+    srcs = ["harness/mixed_precision_test.py"],
     manual = True,
     deps = [
         ":fixtures",
-        "//tools/samesight:testing",
+        "//tools/testkit:toys",
     ],
 )
 
@@ -122,4 +122,11 @@ benchmark(
         "//tools/testkit:peers",
         "@pypi//scikit_image",
     ],
+)
+
+# For the test of what imports what.
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]),
+    visibility = ["//tools/samesight:__pkg__"],
 )

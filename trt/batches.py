@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array
+from samesight import SamesightError
+from samesight.plugin import Array, explained
 from trt.nodes import Node, Shape, described, find
 from trt.runtime.dlpack import DeviceView, is_on_device
 

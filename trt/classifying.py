@@ -7,13 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from samesight.base.errors import SamesightError
-from samesight.base.files import StrPath
-from samesight.core.arrays import Array
-from samesight.decoders.scores import softmax
-from samesight.inputs.images import open_image, upright_rgb
-from samesight.inputs.preprocess import preprocess
-from samesight.inputs.settings import Settings, parse_settings
+from samesight import SamesightError
+from samesight.plugin import Array, Settings, StrPath
+from samesight.plugin.vision import open_image, parse_settings, preprocess, softmax, upright_rgb
 
 
 class Prediction(NamedTuple):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from samesight.base.errors import SamesightError, require
+from samesight import SamesightError
+from samesight.plugin import require
 from trt.batches import as_value, by_name
 from trt.nodes import Node, Range, described, find, narrowed
 from trt.runtime.session import Session
@@ -35,7 +36,7 @@ def open_session(request: Request) -> tuple[Session, list[Node], list[Node]]:
     if request.graph.suffix.lower() in ENGINE_SUFFIXES:
         return _from_engine(request)
     require("onnx_ir", "trt")
-    from samesight.onnx_tools.precision import Recipe, in_precision
+    from samesight.plugin.onnx import Recipe, in_precision
     from trt.graphs.reading import nodes_of, read_model
 
     model = read_model(

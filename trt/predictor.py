@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from samesight.base.errors import SamesightError, explained
-from samesight.base.files import StrPath
-from samesight.base.hardware import default_threads
-from samesight.core.arrays import Array
-from samesight.runners.choice import known_precision
+from samesight import SamesightError
+from samesight.plugin import Array, StrPath, explained
+from samesight.plugin.layers import known_precision
+from samesight.plugin.system import hardware
 from trt.batches import Value, as_value, by_name, channels_last, in_parts, joined
 from trt.nodes import Node, as_nodes
 from trt.opening import Request, open_session
@@ -64,7 +63,7 @@ class Predictor:
             tf32=tf32,
             plugins=[Path(plugin) for plugin in ([plugins] if isinstance(plugins, str | Path) else plugins)],
             cuda_graphs=cuda_graphs,
-            threads=threads or default_threads(),
+            threads=threads or hardware.default_threads(),
         )
         self._name, self.batch_size = str(graph), request.batch_size
         try:

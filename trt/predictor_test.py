@@ -10,7 +10,7 @@ from PIL import Image
 
 import samesight
 from samesight import Classes, SamesightError
-from samesight.testing.toy_onnx import write_onnx
+from testkit.toy_onnx import write_onnx
 from trt import Node, Predictor, image_to_nchw, top_classes
 
 IMAGE = [Node("data", (3, 16, 16))]

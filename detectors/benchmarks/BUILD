@@ -52,3 +52,9 @@ device_test(
     ],
     deps = [":benchmarks"],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]),
+    visibility = ["//detectors:__pkg__"],
+)

@@ -11,10 +11,8 @@ from pathlib import Path
 from detectors.benchmarks.agreement import box_and_mask_ap, confident_images, exact_share
 from detectors.benchmarks.trained import Trained, add_public_data, trained
 from detectors.predictor import Predictor
-from samesight.core.results import Results
-from samesight.core.words import table
-from samesight.judge import judge
-from samesight.tasks.store import load_results
+from samesight import Results, load_results
+from samesight.plugin.testing import judge, table
 from testkit.inputs import model_folder
 
 _CALIBRATION_IMAGES = 8
@@ -40,10 +38,10 @@ def main() -> int:
         model = trained(options.public_data, model_folder("detr"), Path(scratch))
         found = {precision: _record(model, precision, options.device) for precision in precisions}
     reference = load_results(options.public_data / "rcnn/results/reference.json.gz")
-    twins, detections = exact_share(reference, found["fp32"])
+    matched, detections = exact_share(reference, found["fp32"])
     agreeing, images = confident_images(reference, found["fp16"])
     checks = [
-        ("fp32: detections with a twin", f"{twins} of {detections}", twins >= 0.995 * detections > 0),
+        ("fp32: detections with a match", f"{matched} of {detections}", matched >= 0.995 * detections > 0),
         ("fp16: images that agree", f"{agreeing} of {images}", agreeing >= 0.9 * images),
     ]
     for precision, results in found.items():

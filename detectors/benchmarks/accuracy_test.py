@@ -33,8 +33,8 @@ def test_the_trained_model_gives_detectron2s_answers(public_data, detr_dir, refe
     for key, path in list(images.items())[:3]:
         inputs = preprocess(path, model.config)
         found[key] = postprocess(lowered(*inputs), inputs.sizes, path, rle=True)[0].detections()
-    twins, detections = exact_share(reference, Results(by_image=found))
-    assert twins == detections > 10
+    matched, detections = exact_share(reference, Results(by_image=found))
+    assert matched == detections > 10
     assert confident_images(reference, Results(by_image=found)) == (3, 3)
 
 
@@ -48,8 +48,8 @@ def test_the_trained_model_gives_detectron2s_answers(public_data, detr_dir, refe
     ],
 )
 def test_the_measures_see_each_field(reference, field, slight, gross):
-    twins, detections = exact_share(reference, changed(reference, field, slight))
-    assert twins < 0.1 * detections
+    matched, detections = exact_share(reference, changed(reference, field, slight))
+    assert matched < 0.1 * detections
     assert confident_images(reference, changed(reference, field, gross))[0] < 10
 
 

@@ -11,10 +11,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy.optimize import linear_sum_assignment
 
-from samesight.core.results import Results
-from samesight.tasks.detections import masks
-from samesight.tasks.detections.coco import to_coco
-from samesight.tasks.detections.result import Detections
+from samesight import Detections, Results
+from samesight.plugin.testing import masks, to_coco
 
 _NOTHING = Detections([], [], [], [])
 
@@ -27,11 +25,11 @@ def _sides(reference: Results, candidate: Results) -> Iterator[tuple[Detections,
 
 
 def exact_share(reference: Results, candidate: Results) -> tuple[int, int]:
-    """How many detections from a score of 0.5 have a twin on the other side, and how many there are on both.
+    """How many detections from a score of 0.5 have a match on the other side, and how many there are on both.
 
-    A twin has the same class, and is within 0.1 px, 0.002 in score and a mask IoU of 0.98.
+    A match has the same class, and is within 0.1 px, 0.002 in score and a mask IoU of 0.98.
     """
-    twins = total = 0
+    matched = total = 0
     for first, second in _sides(reference, candidate):
         near = (
             (np.abs(first.boxes[:, None] - second.boxes).max(2) <= 0.1)
@@ -43,9 +41,9 @@ def exact_share(reference: Results, candidate: Results) -> tuple[int, int]:
         rows, columns = linear_sum_assignment(near, maximize=True)
         paired = near[rows, columns]
         for side, places in ((first, rows), (second, columns)):
-            twins += int((side.scores[places[paired]] >= 0.5).sum())
+            matched += int((side.scores[places[paired]] >= 0.5).sum())
             total += int((side.scores >= 0.5).sum())
-    return twins, total
+    return matched, total
 
 
 def confident_images(reference: Results, candidate: Results) -> tuple[int, int]:

@@ -20,12 +20,9 @@ from detectors.loading import load_config
 from detectors.model.rcnn import Outputs
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import preprocess
-from samesight.core.ids import ImageId
-from samesight.core.results import Results
-from samesight.core.words import duration, table
-from samesight.judge import judge
-from samesight.runners.torch_support import without_tf32
-from samesight.tasks.detections.result import Detections
+from samesight import Detections, Results
+from samesight.plugin.testing import ImageId, duration, judge, table
+from samesight.plugin.torch import without_tf32
 
 _IMAGES = 20
 _SIZE = (800, 1344)

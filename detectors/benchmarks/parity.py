@@ -32,10 +32,10 @@ from detectors.operators.interface import operators_for
 from detectors.preprocessing import preprocess
 from detectors.testing import get_sample_coco_image
 from detectors.weights.downloads import ZOO_URL
-from samesight.base.errors import SamesightError
-from samesight.base.quiet import quiet
-from samesight.core.words import table
-from samesight.runners.torch_support import without_tf32
+from samesight import SamesightError
+from samesight.plugin.system import quiet
+from samesight.plugin.testing import table
+from samesight.plugin.torch import without_tf32
 from testkit.peers import in_peer
 
 _ARCHITECTURES = [

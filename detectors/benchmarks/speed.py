@@ -24,12 +24,9 @@ from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.loading import load_model
-from samesight.base import hardware
-from samesight.core.ids import ImageId
-from samesight.core.results import Results
-from samesight.core.words import duration, table
-from samesight.judge import judge
-from samesight.tasks.detections.result import Detections
+from samesight import Detections, Results
+from samesight.plugin.system import hardware
+from samesight.plugin.testing import ImageId, duration, judge, table
 from testkit.inputs import model_folder
 from testkit.peers import in_peer
 

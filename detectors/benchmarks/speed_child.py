@@ -53,7 +53,7 @@ def _compiled(config: str, weights: str, precision: str, calibration: str) -> De
 def _openvino(config: str, export: str, precision: str) -> Detect:
     from detectors import load_config, postprocess, preprocess
     from detectors.preprocessing import as_picture
-    from samesight.base.errors import require
+    from samesight.plugin import require
 
     options = {
         "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],

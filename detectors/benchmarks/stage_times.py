@@ -24,7 +24,7 @@ from detectors.model.rcnn import RCNN, Outputs
 from detectors.operators.cpu import OPERATORS
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import as_picture, preprocess
-from samesight.core.words import duration, table
+from samesight.plugin.testing import duration, table
 
 _WINOGRAD_SAVING = 4
 _PEAK_SIDE = 1536

@@ -6,8 +6,8 @@ import runpy
 from pathlib import Path
 from typing import NamedTuple
 
-from samesight.core.ids import ImageId
-from samesight.inputs.images import find_images
+from samesight.plugin.testing import ImageId
+from samesight.plugin.vision import find_images
 from testkit.inputs import declared_folder
 
 

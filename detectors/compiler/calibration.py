@@ -10,7 +10,7 @@ from detectors.compiler.lowering import Lowering, is_quantised
 from detectors.compiler.target import detect_target
 from detectors.model.layers import layers_of
 from detectors.model.rcnn import RCNN
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 
 def calibrate(model: RCNN, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from detectors.compiler.program import Program
 from detectors.compiler.target import Target
-from samesight.base.errors import explained
-from samesight.runners.torch_support import without_tf32
+from samesight.plugin import explained
+from samesight.plugin.torch import without_tf32
 
 MOST_GRAPHS = 40
 """Photographs resized to 800 by at most 1333 come in 35 padded shapes."""

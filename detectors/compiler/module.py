@@ -17,7 +17,7 @@ from detectors.config.schema import PAD_TO, Config
 from detectors.model.layers import layers_of
 from detectors.model.rcnn import Outputs, with_weights
 from detectors.preprocessing import Inputs, check_size
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 Tensors = Sequence[Tensor | None] | Mapping[str, Tensor]
 

@@ -23,11 +23,10 @@ from detectors.config.schema import Config
 from detectors.config.stored import as_stored, from_stored
 from detectors.model.rcnn import RCNN
 from detectors.preprocessing import is_one_image, preprocess
-from samesight.base.cache import drafted
-from samesight.base.errors import SamesightError, explained
-from samesight.base.files import StrPath, check_writable
-from samesight.base.limits import check_model_sizes
-from samesight.inputs.images import find_images
+from samesight import SamesightError
+from samesight.plugin import StrPath, cache, explained
+from samesight.plugin.system import check_writable, limits
+from samesight.plugin.vision import find_images
 
 SUFFIX = ".rcnn"
 _FORMAT = "samesight-rcnn"
@@ -154,7 +153,7 @@ def _save(path: Path, compiled: CompiledModel, groups: Mapping[str, Mapping[str,
     }
     with explained(f"cannot write {path}", "Free some space, or choose another folder."):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with drafted(path) as draft:
+        with cache.drafted(path) as draft:
             safetensors.torch.save_file(tensors, draft, {"manifest": json.dumps(manifest)})
 
 
@@ -177,7 +176,7 @@ def read_package(path: Path) -> Package:
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
-    check_model_sizes(path)
+    limits.check_model_sizes(path)
     with safe_open(path, "pt") as file:
         manifest = json.loads((file.metadata() or {}).get("manifest", "{}"))
         if manifest.get("format") != _FORMAT:

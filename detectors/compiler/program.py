@@ -16,10 +16,9 @@ from detectors.compiler.target import Target
 from detectors.config.schema import PAD_TO, Config
 from detectors.model.rcnn import RCNN
 from detectors.operators.interface import Operators, operators_for
-from samesight.base import cache
-from samesight.base.errors import explained
-from samesight.base.quiet import quiet
-from samesight.runners.compiled import Compiled
+from samesight.plugin import cache, explained
+from samesight.plugin.system import quiet
+from samesight.plugin.torch import Compiled
 
 _log = logging.getLogger("samesight")
 Constants = Mapping[str, Sequence[Tensor]]

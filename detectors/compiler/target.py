@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from samesight.base import hardware
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
+from samesight.plugin.system import hardware
 
 # The type of the feature maps. int8 layers quantise their input as they read it.
 FEATURE_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}

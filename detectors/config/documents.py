@@ -11,8 +11,9 @@ from typing import Any
 import yaml
 
 from detectors.config.limits import shown
-from samesight.base.errors import SamesightError, explained
-from samesight.base.limits import opens_too_deep
+from samesight import SamesightError
+from samesight.plugin import explained
+from samesight.plugin.system import limits
 
 MOST_VALUES = 50_000
 """With each alias counted as all that it stands for."""
@@ -83,7 +84,7 @@ _Loader.add_multi_constructor("", lambda loader, suffix, node: _tagged(loader, n
 
 def parse(text: str) -> dict[str, Any]:
     """A document's values under their dotted keys."""
-    if opens_too_deep(text):
+    if limits.opens_too_deep(text):
         raise SamesightError(_TOO_DEEP)
     with explained("it is not valid YAML", "Correct the file."):
         if len(text) > MOST_VALUES:

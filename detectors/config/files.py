@@ -11,8 +11,9 @@ from detectors.config import documents, zoo
 from detectors.config.limits import shown
 from detectors.config.schema import Config
 from detectors.config.translation import Settings, to_settings
-from samesight.base.errors import SamesightError, explained, located
-from samesight.base.files import MEGABYTE, StrPath, read_text, write_files
+from samesight import SamesightError
+from samesight.plugin import StrPath, explained, located
+from samesight.plugin.system import MEGABYTE, read_text, write_files
 
 MOST_FILES = 32
 """That one config may be made of, through `_BASE_`."""

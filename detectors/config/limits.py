@@ -5,7 +5,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 LEVELS = 5
 MOST_ANCHORS = 64

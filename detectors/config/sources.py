@@ -13,7 +13,8 @@ from detectors.config.limits import shown
 from detectors.config.schema import Config
 from detectors.config.translation import Settings, to_config, to_settings
 from detectors.config.unknown_keys import check_keys
-from samesight.base.errors import SamesightError, explained, located
+from samesight import SamesightError
+from samesight.plugin import explained, located
 
 _log = logging.getLogger("samesight")
 _CHECKPOINT = "is a checkpoint. Give its config first, and this file as the weights."

@@ -13,7 +13,7 @@ from detectors.config.keys import CLASS_NAMES, HONOURED, KEY_OF_FIELD, REQUIRED
 from detectors.config.limits import LEVELS, BadField, shown
 from detectors.config.schema import Config, Pooler
 from detectors.config.unknown_keys import check_keys
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 Settings = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from detectors.config.keys import HONOURED, IGNORED, KEY_OF_FIELD, REQUIRED
 from detectors.config.limits import shown
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 _log = logging.getLogger("samesight")
 _READ = [*HONOURED, *REQUIRED]

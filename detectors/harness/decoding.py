@@ -6,13 +6,9 @@ import numpy as np
 import torch
 
 from detectors.postprocessing import mask_runs
-from samesight.core.arrays import Array
-from samesight.decoders.base import Decoder
-from samesight.decoders.scores import best_first, class_ids
-from samesight.inputs.geometry import Placement
-from samesight.inputs.settings import Settings
-from samesight.tasks.detections.masks import from_runs
-from samesight.tasks.detections.result import Detections
+from samesight import Detections
+from samesight.plugin import Array, Decoder, Placement, Settings
+from samesight.plugin.vision import best_first, class_ids, from_runs
 
 
 def decode(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:

@@ -10,8 +10,7 @@ from detectors import onnx_export
 from detectors.compiler.program import code_version
 from detectors.config.stored import as_stored
 from detectors.model.rcnn import RCNN
-from samesight.base import cache
-from samesight.base.errors import require
+from samesight.plugin import cache, require
 
 _log = logging.getLogger("samesight")
 

@@ -8,11 +8,10 @@ from typing import Any
 from detectors.config.schema import Config
 from detectors.config.sources import load_config
 from detectors.config.stored import from_stored
-from samesight.base.errors import SamesightError, explained, located, require
-from samesight.base.files import StrPath
-from samesight.base.limits import MAX_DETECTOR_CHECKPOINT_BYTES, check_size
-from samesight.inputs.settings import MAX_SIDE
-from samesight.models.types import Graph, OnnxGraph, Source
+from samesight import SamesightError
+from samesight.plugin import Graph, OnnxGraph, Source, StrPath, explained, located, require
+from samesight.plugin.system import limits
+from samesight.plugin.vision import MAX_SIDE
 
 # The table of formats imports this module, and its advice would not name the extra. So torch comes in later.
 _EXTRA = "detectors"
@@ -21,8 +20,8 @@ _EXTRA = "detectors"
 def load_detector(config: Any, weights: StrPath | None) -> Source:
     if isinstance(config, str | os.PathLike):
         config = load_config(config)
-        check_size(
-            weights or config.weights, MAX_DETECTOR_CHECKPOINT_BYTES, "Save the model's weights alone."
+        limits.check_size(
+            weights or config.weights, limits.MAX_DETECTOR_CHECKPOINT_BYTES, "Save the model's weights alone."
         )
     require("safetensors.torch", _EXTRA)
     from detectors.harness.graphs import Detector

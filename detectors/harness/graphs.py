@@ -9,10 +9,9 @@ import numpy as np
 from detectors.compiler.package import Package
 from detectors.model.rcnn import RCNN
 from detectors.preprocessing import check_size, padded
-from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array
-from samesight.models.types import ExportableGraph, Input, OnnxGraph, whole_pixels
-from samesight.runners.base import Runner
+from samesight import SamesightError
+from samesight.plugin import Array, ExportableGraph, Input, OnnxGraph, Runner
+from samesight.plugin.vision import whole_pixels
 
 EXPORT_INPUTS = (
     Input("images", np.dtype(np.uint8), (None, None, None, 3)),

@@ -14,10 +14,8 @@ from detectors.config.files import save_config
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from detectors.harness.exports import cached_export
 from samesight import SamesightError
-from samesight.base import hardware
-from samesight.cli import main
-from samesight.models.loading import load_model
-from samesight.runners.choice import fastest_target
+from samesight.plugin.system import hardware
+from samesight.plugin.testing import fastest_target, load_model, main
 
 SIZES = [(150, 100), (70, 260), (128, 128), (333, 111), (201, 150)]
 

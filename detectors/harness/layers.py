@@ -15,10 +15,9 @@ from detectors.compiler.target import FEATURE_TYPES
 from detectors.model.layers import layers_of
 from detectors.model.rcnn import RCNN
 from detectors.operators.interface import operators_for
-from samesight.core.arrays import Array, as_array
-from samesight.core.trail import Layer
-from samesight.runners.base import Target
-from samesight.runners.torch_support import autocast, configured
+from samesight.plugin import Array, Target
+from samesight.plugin.layers import Layer
+from samesight.plugin.torch import as_array, autocast, configured
 
 _OPERATORS = ("nms", "roi_align")
 # By the start of a module's name.

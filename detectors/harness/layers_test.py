@@ -5,10 +5,7 @@ from PIL import Image
 
 from detectors.fixtures.seeded import picture, seeded_model
 from detectors.harness.exports import cached_export
-from samesight.diagnosis.layers.finding import find_layer
-from samesight.models.loading import load_model, load_pair
-from samesight.runners.choice import named_target
-from samesight.sides.pipeline import Pipeline
+from samesight.plugin.testing import Pipeline, find_layer, load_model, load_pair, named_target
 
 STAGES = ["preprocessing", "backbone", "FPN", "proposals", "pooling", "box head", "NMS", "masks"]
 
@@ -33,7 +30,7 @@ def trail_of(tmp_path, model, on, against=None):
 @pytest.mark.manual
 def test_a_sound_export_in_fp16_has_every_stage_and_no_departure(export, tmp_path):
     trail = trail_of(tmp_path, export, "onnxruntime:fp16")
-    assert (list(dict.fromkeys(layer.stage for layer in trail.layers)), trail.piece) == (STAGES, None)
+    assert (list(dict.fromkeys(layer.stage for layer in trail.layers)), trail.subgraph) == (STAGES, None)
 
 
 @pytest.mark.parametrize(

@@ -1,32 +1,33 @@
 """The harness's runners, for a detector."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from detectors.compiler.calibration import calibrate
 from detectors.compiler.lowering import Lowering
-from detectors.compiler.mixing import ranges_in, survey
+from detectors.compiler.mixed_precision import ranges_in, sensitivity
 from detectors.compiler.module import CompiledModel
 from detectors.compiler.package import started
 from detectors.compiler.target import detect_target
-from detectors.harness.graphs import Detector
-from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array
-from samesight.core.plan import LOW_PRECISIONS, Layer
-from samesight.runners.base import PRECISIONS, Runner
-from samesight.runners.compiled import Compiled
-from samesight.runners.torch_support import as_arrays, autocast, check_torch, configured, on_device
+from samesight import SamesightError
+from samesight.plugin import Array, ExportableGraph, Runner
+from samesight.plugin.layers import LOW_PRECISIONS, PRECISIONS, Sensitivity
+from samesight.plugin.torch import Compiled, as_arrays, autocast, check_torch, configured, on_device
+
+if TYPE_CHECKING:
+    from detectors.harness.graphs import Detector
 
 
 class _InTorch(Runner):
-    graphs = (Detector,)
+    # Only a detector names these runners.
+    graphs = (ExportableGraph,)
     devices = ("cpu", "cuda")
     precisions = PRECISIONS
     has_batches = has_inner_tensors = True
-    graph: Detector
+    graph: "Detector"
     _model: Any = None
 
     def close(self) -> None:
@@ -69,10 +70,10 @@ class _Compiled(_InTorch):
             with configured(self.target):
                 self._ranges = calibrate(self.graph.model, tensors)
 
-    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
         tensors = [(torch.from_numpy(images), torch.from_numpy(sizes)) for images, sizes in batches]
         with configured(self.target):
-            return survey(self.graph.model, self.target.precision, tensors)
+            return sensitivity(self.graph.model, self.target.precision, tensors)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         if self._model is not None:

@@ -24,7 +24,7 @@ py_library(
     ],
     visibility = ["//detectors:__pkg__"],
     deps = [
-        "//tools/samesight",
+        "//tools/samesight:light",
         "@pypi//torch",
     ],
 )
@@ -44,4 +44,10 @@ device_test(
     copts = ["-O0"],
     manual = True,
     deps = [":kernels"],
+)
+
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]),
+    visibility = ["//detectors:__pkg__"],
 )

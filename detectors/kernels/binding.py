@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from samesight.base.native import load_library
+from samesight.plugin.system import load_library
 
 TYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
 

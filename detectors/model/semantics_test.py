@@ -8,7 +8,7 @@ import pytest
 from detectors import postprocess, preprocess
 from detectors.fixtures.seeded import seeded_model
 from detectors.fixtures.variations import PICTURES, RECORDED, VARIATIONS, summary
-from samesight.runners.torch_support import without_tf32
+from samesight.plugin.torch import without_tf32
 
 
 @pytest.mark.parametrize("name", VARIATIONS)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 
 class Operators(NamedTuple):

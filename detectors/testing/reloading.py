@@ -9,7 +9,7 @@ import torch
 
 from detectors.config.files import save_config
 from detectors.loading import load_config
-from samesight.base.errors import explained
+from samesight.plugin import explained
 
 
 def reload_script_model(module: Any) -> Any:

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from detectors.loading import load_config
 from detectors.model.rcnn import RCNN
-from samesight.base.errors import SamesightError
-from samesight.inputs.images import open_image
-from samesight.inputs.photographs import photographs
+from samesight import SamesightError
+from samesight.plugin.vision import open_image, photographs
 
 _PHOTOGRAPH = "motorcycle_left.png"
 

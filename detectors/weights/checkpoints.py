@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from detectors.weights.pickles import NUMPY, Inert, PickledArray, read_pickle
-from samesight.base.errors import SamesightError, explained, require
-from samesight.base.files import MEGABYTE
-from samesight.base.limits import MAX_DETECTOR_CHECKPOINT_BYTES
+from samesight import SamesightError
+from samesight.plugin import explained, require
+from samesight.plugin.system import MEGABYTE, limits
 
-MOST_BYTES = MAX_DETECTOR_CHECKPOINT_BYTES
+MOST_BYTES = limits.MAX_DETECTOR_CHECKPOINT_BYTES
 TOO_LARGE = f"it is over the limit of {MOST_BYTES // MEGABYTE:,} MB. Save the model's weights alone."
 
 _ZIP = b"PK\x03\x04"

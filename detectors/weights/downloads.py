@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from detectors.config.zoo import SCHEME
 from detectors.weights.checkpoints import MOST_BYTES, TOO_LARGE, read_checkpoint
-from samesight.base import cache
-from samesight.base.errors import SamesightError, explained, located
-from samesight.base.files import MEGABYTE
+from samesight import SamesightError
+from samesight.plugin import cache, explained, located
+from samesight.plugin.system import MEGABYTE
 
 ZOO_URL = "https://dl.fbaipublicfiles.com/detectron2/"
 MIRROR_VARIABLE = "SAMESIGHT_ZOO_URL"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 BACKBONE_ONLY = (
     "it is an ImageNet backbone, where training starts, and not a detector. Give a trained checkpoint as the "

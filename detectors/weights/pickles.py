@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 
 class Inert:

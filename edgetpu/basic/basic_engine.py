@@ -13,9 +13,8 @@ from edgetpu.errors import ArgumentError, EngineError
 from edgetpu.runtimes.legacy import LegacySession
 from edgetpu.runtimes.litert import LiteRtSession
 from edgetpu.runtimes.session import Session, chosen_runtime
-from samesight.base.files import StrPath
-from samesight.base.hardware import default_threads
-from samesight.core.arrays import Array
+from samesight.plugin import Array, StrPath
+from samesight.plugin.system import hardware
 
 # As in C++. Models of this size gain nothing from more.
 _MOST_DEFAULT_THREADS = 4
@@ -43,7 +42,7 @@ class BasicEngine:
     ) -> None:
         self._path, self.runtime = os.fspath(model_path), chosen_runtime(runtime)
         self.num_threads = (
-            min(default_threads(), _MOST_DEFAULT_THREADS) if num_threads is None else num_threads
+            min(hardware.default_threads(), _MOST_DEFAULT_THREADS) if num_threads is None else num_threads
         )
         if not 1 <= self.num_threads <= _MOST_THREADS:
             raise ArgumentError(f"num_threads is {num_threads}. Give 1 to {_MOST_THREADS}.")

@@ -14,9 +14,8 @@ from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.basic.pixels import Fitted, ImageLike, fitted
 from edgetpu.errors import ArgumentError
 from edgetpu.models.metadata import image_layout, stated_settings
-from samesight.base.files import StrPath
-from samesight.core.arrays import Array
-from samesight.inputs.settings import Size, parse_settings
+from samesight.plugin import Array, Size, StrPath
+from samesight.plugin.vision import parse_settings
 
 Answer = TypeVar("Answer")
 # Pixels from -1 to 1, as in TFLite's own examples.

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgetpu.errors import ArgumentError
 from edgetpu.runtimes.session import TensorInfo
-from samesight.core.arrays import Array
+from samesight.plugin import Array
 
 
 def as_inputs(given: Any, tensors: Sequence[TensorInfo]) -> list[Array]:

@@ -8,10 +8,8 @@ from PIL import ExifTags, Image
 
 from edgetpu.errors import ArgumentError
 from edgetpu.runtimes.binding import library
-from samesight.base.files import StrPath
-from samesight.core.arrays import Array
-from samesight.inputs.images import open_reduced, upright_rgb
-from samesight.inputs.settings import Size
+from samesight.plugin import Array, Size, StrPath
+from samesight.plugin.vision import open_reduced, upright_rgb
 
 ImageLike = Image.Image | StrPath
 

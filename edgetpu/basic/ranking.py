@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edgetpu.errors import ArgumentError
-from samesight.core.arrays import Array
+from samesight.plugin import Array
 
 
 def best_places(scores: Array, threshold: float, top_k: int) -> list[int]:

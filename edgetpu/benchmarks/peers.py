@@ -9,7 +9,7 @@ import numpy as np
 
 from bootstrap.conda import conda_prefix
 from edgetpu.benchmarks import interpreter
-from samesight.core.arrays import Array
+from samesight.plugin import Array
 from testkit.inputs import declared_folder
 from testkit.peers import with_packages
 

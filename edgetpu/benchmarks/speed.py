@@ -13,9 +13,9 @@ from PIL import Image
 from edgetpu import ClassificationEngine, DetectionEngine
 from edgetpu.benchmarks.interpreter import dequantised, opened
 from edgetpu.benchmarks.peers import in_tflite_runtime, public_data
-from samesight.base.hardware import cpu_name, default_threads
-from samesight.core.words import duration, table
-from samesight.inputs.labels import load_labels
+from samesight import load_labels
+from samesight.plugin.system import hardware
+from samesight.plugin.testing import duration, table
 
 _MODELS = {
     "MobileNet v2": ("mobilenet_v2_1.0_224_quant", "imagenet_labels.txt"),
@@ -119,11 +119,11 @@ def _rows(name: str, data: Path, threads: int, rounds: int) -> list[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=default_threads())
+    parser.add_argument("--threads", type=int, default=hardware.default_threads())
     parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args()
     rows = [row for name in _MODELS for row in _rows(name, public_data(), options.threads, options.rounds)]
-    print(f"{cpu_name()}, {options.threads} threads\n")
+    print(f"{hardware.cpu_name()}, {options.threads} threads\n")
     print(table([["", "peer", "ours", "speed-up (quartiles)"], *rows]))
 
 

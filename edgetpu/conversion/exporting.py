@@ -7,12 +7,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from samesight.base.errors import SamesightError, explained, require
-from samesight.base.quiet import quiet
-from samesight.decoders import choice, yolo
-from samesight.inputs.geometry import place
-from samesight.inputs.settings import Settings
-from samesight.runners.torch_support import as_arrays
+from samesight import SamesightError
+from samesight.plugin import Settings, explained, require
+from samesight.plugin.system import quiet
+from samesight.plugin.torch import as_arrays
+from samesight.plugin.vision import choice, place, yolo
 
 
 class FromPixels(nn.Module):

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from edgetpu.conversion.coral import for_coral, taking_bytes, unpacked
-from samesight.base.errors import explained, require
-from samesight.base.hardware import default_threads
-from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
+from samesight.plugin import Array, explained, require
+from samesight.plugin.system import hardware, quiet
 
 
 def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float, float], name: str) -> bytes:
@@ -30,7 +28,7 @@ def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float
         # Given all at once, it would take a moving average, in which the first image counts most.
         for sample in samples:
             data = {signature.signatureKey.decode(): [{signature.inputs[0].name.decode(): sample}]}
-            for tensor, seen in quantiser.calibrate(data, num_threads=default_threads()).items():
+            for tensor, seen in quantiser.calibrate(data, num_threads=hardware.default_threads()).items():
                 known = ranges.setdefault(tensor, seen)
                 known |= {key: widen(known[key], seen[key]) for key, widen in _WIDEN.items() if key in seen}
         image = ranges[model.subgraphs[0].tensors[signature.inputs[0].tensorIndex].name.decode()]

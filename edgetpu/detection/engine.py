@@ -8,7 +8,7 @@ import numpy as np
 from edgetpu.basic.image_engine import ImageEngine
 from edgetpu.basic.pixels import ImageLike
 from edgetpu.basic.ranking import best_places
-from samesight.decoders import ssd
+from samesight.plugin.vision import ssd
 
 
 class DetectionCandidate:

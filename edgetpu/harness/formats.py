@@ -8,13 +8,9 @@ import numpy as np
 
 from edgetpu.models.metadata import image_layout, stated_settings
 from edgetpu.models.structure import EDGETPU_OPERATOR, Structure, counted, read_structure
-from samesight.base.errors import SamesightError
-from samesight.base.files import StrPath
-from samesight.core.arrays import Array
-from samesight.decoders import yolo
-from samesight.inputs.config import YOLO
-from samesight.inputs.settings import Settings, Size
-from samesight.models.types import Graph, Source, filled, whole_pixels
+from samesight import SamesightError
+from samesight.plugin import Array, Graph, Settings, Size, Source, StrPath
+from samesight.plugin.vision import YOLO, filled, whole_pixels, yolo
 
 # In pixels, some anchor or detection of a YOLO lies beyond this. As a fraction of the input, none does.
 _LARGEST_FRACTION = 4

@@ -9,7 +9,7 @@ import samesight
 from edgetpu.fixtures import models
 from edgetpu.fixtures.stand_ins import plug_in
 from samesight import SamesightError
-from samesight.cli import main
+from samesight.plugin.testing import main
 
 COLOURS = [(200, 40, 90), (30, 180, 150), (250, 160, 10), (140, 20, 220), (90, 230, 60), (170, 170, 40)]
 

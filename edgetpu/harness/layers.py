@@ -3,7 +3,9 @@
 import copy
 import difflib
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -11,11 +13,8 @@ from ai_edge_litert import schema_py_generated as schema
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.conversion.coral import packed, unpacked
 from edgetpu.models.structure import operator_name
-from samesight.core.arrays import Array
-from samesight.core.trail import Layer
-from samesight.diagnosis.layers.networks import Key, Match, NetworkPair, Piece, Step
-from samesight.diagnosis.layers.pairing import Sides
-from samesight.diagnosis.layers.stages import stages_of
+from samesight.plugin import Array
+from samesight.plugin.layers import Key, Layer, Match, NetworkPair, Sides, Step, Subgraph, stages_of
 
 _CODES = {schema.TensorType.INT8: "int8", schema.TensorType.UINT8: "uint8", schema.TensorType.INT16: "int16"}
 # litert-torch writes each module's class before its name.
@@ -64,20 +63,20 @@ class TfliteNetwork:
         )
         return float((codes.min - zero) * scale), float((codes.max - zero) * scale)
 
-    def run(self, piece: Piece) -> list[Array]:
-        inputs = self.save(piece, self._scratch)[1]
-        return run_piece(self._scratch / "piece.tflite", inputs)
+    def run(self, subgraph: Subgraph) -> list[Array]:
+        inputs = self.save(subgraph, self._scratch)[1]
+        return run_subgraph(self._scratch / "piece.tflite", inputs)
 
-    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, str], list[Array]]:
+    def save(self, subgraph: Subgraph, folder: Path) -> tuple[dict[str, str], list[Array]]:
         model, graph = copy.copy(self._model), copy.copy(self.graph)
-        given: dict[Key, int] = {key: len(graph.tensors) + place for place, key in enumerate(piece.given)}
+        given: dict[Key, int] = {key: len(graph.tensors) + place for place, key in enumerate(subgraph.given)}
         graph.tensors = [
-            copy.copy(tensor) for tensor in (*graph.tensors, *(graph.tensors[key] for key in piece.given))
+            copy.copy(tensor) for tensor in (*graph.tensors, *(graph.tensors[key] for key in subgraph.given))
         ]
-        graph.operators = [copy.copy(graph.operators[step]) for step in piece.steps]
+        graph.operators = [copy.copy(graph.operators[step]) for step in subgraph.steps]
         for operator in graph.operators:
             operator.inputs = [given.get(index, index) for index in map(int, operator.inputs)]
-        graph.inputs, graph.outputs = list(given.values()), list(piece.outputs)
+        graph.inputs, graph.outputs = list(given.values()), list(subgraph.outputs)
         read = {index for operator in graph.operators for index in operator.inputs}
         for index, tensor in enumerate(graph.tensors):
             tensor.name = f"input_{index}" if index in given.values() else tensor.name
@@ -88,10 +87,10 @@ class TfliteNetwork:
         ]
         model.subgraphs, model.signatureDefs, model.metadata = [graph, *model.subgraphs[1:]], None, None
         (folder / "piece.tflite").write_bytes(packed(model))
-        return {"piece": "piece.tflite", "on": "litert", "device": "cpu"}, list(piece.given.values())
+        return {"piece": "piece.tflite", "on": "litert", "device": "cpu"}, list(subgraph.given.values())
 
 
-def run_piece(path: Path, inputs: list[Array]) -> list[Array]:
+def run_subgraph(path: Path, inputs: list[Array]) -> list[Array]:
     with BasicEngine(path) as engine:
         outputs = engine.run(
             {tensor.name: values for tensor, values in zip(engine.inputs, inputs, strict=True)}
@@ -124,3 +123,7 @@ def tflite_pair(paths: tuple[str, str], sides: Sides) -> NetworkPair:
         for network, arrays in zip((first, second), sides.inputs, strict=True)
     ]
     return NetworkPair((first, second), (inputs[0], inputs[1]), matches, sides.scratch)
+
+
+def replay(path: Path, recipe: Mapping[str, Any], inputs: list[Array]) -> list[Array]:
+    return run_subgraph(path, inputs)

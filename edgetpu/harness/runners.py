@@ -9,10 +9,7 @@ from edgetpu.harness.formats import TfliteGraph
 from edgetpu.runtimes.devices import Claim
 from edgetpu.runtimes.litert import load_litert
 from edgetpu.runtimes.session import chosen_runtime
-from samesight.base.errors import require
-from samesight.core.arrays import Array
-from samesight.models.types import Graph
-from samesight.runners.base import Runner
+from samesight.plugin import Array, Graph, Runner, require
 
 
 class LiteRt(Runner):

@@ -9,11 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from samesight.base.errors import SamesightError, explained
-from samesight.base.files import MEGABYTE
-from samesight.inputs.labels import parse_labels
-from samesight.inputs.settings import Size
-from samesight.models import embedded
+from samesight import SamesightError
+from samesight.plugin import Size, explained
+from samesight.plugin.system import MEGABYTE
+from samesight.plugin.vision import embedded, parse_labels
 
 OWN_MEMBER = "samesight.json"
 _MAX_MEMBER_BYTES = 16 * MEGABYTE

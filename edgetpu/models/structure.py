@@ -9,7 +9,7 @@ import numpy as np
 from edgetpu.models.metadata import read_flatbuffer
 from edgetpu.runtimes.binding import is_for_edgetpu
 from edgetpu.runtimes.session import TensorInfo
-from samesight.base.errors import explained, require
+from samesight.plugin import explained, require
 
 EDGETPU_OPERATOR = "edgetpu-custom-op"
 

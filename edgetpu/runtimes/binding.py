@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from edgetpu.errors import ArgumentError, EngineError
-from samesight.base.files import StrPath
-from samesight.base.native import load_library
+from samesight.plugin import StrPath
+from samesight.plugin.system import load_library
 
 EachTensor = CFUNCTYPE(None, c_bool, c_char_p, c_char_p, POINTER(c_int), c_int, c_float, c_int)
 EachDevice = CFUNCTYPE(None, c_char_p, c_char_p, c_int)

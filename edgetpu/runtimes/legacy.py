@@ -12,8 +12,8 @@ from edgetpu.runtimes.binding import is_for_edgetpu
 from edgetpu.runtimes.devices import Claim
 from edgetpu.runtimes.session import TensorInfo
 from edgetpu.runtimes.trial import try_in_child
-from samesight.base.errors import brief, require
-from samesight.core.arrays import Array
+from samesight.plugin import Array, require
+from samesight.plugin.system import brief
 
 _sound_libraries: set[str] = set()
 

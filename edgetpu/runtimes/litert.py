@@ -14,8 +14,8 @@ import numpy as np
 from edgetpu.errors import EngineError
 from edgetpu.runtimes.binding import EachTensor, library
 from edgetpu.runtimes.session import TensorInfo
-from samesight.base.errors import explained, install_hint
-from samesight.core.arrays import Array
+from samesight.plugin import Array, explained
+from samesight.plugin.system import install_hint
 
 
 @cache

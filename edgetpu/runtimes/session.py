@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from edgetpu.errors import ArgumentError
-from samesight.core.arrays import Array
+from samesight.plugin import Array
 
 RUNTIMES = ("litert", "tflite-runtime")
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from edgetpu.errors import EngineError
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 # A device on USB first loads its firmware, in some seconds.
 _PATIENCE_S = 60

@@ -7,7 +7,7 @@ import numpy as np
 from edgetpu.basic.image_engine import ImageEngine
 from edgetpu.basic.pixels import ImageLike
 from edgetpu.models.metadata import image_layout
-from samesight.core.arrays import Array
+from samesight.plugin import Array
 
 
 class SegmentationEngine(ImageEngine):

@@ -89,3 +89,9 @@ device_test(
         "//tools/testkit:test_device",
     ],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]),
+    visibility = ["//edgetpu:__pkg__"],
+)

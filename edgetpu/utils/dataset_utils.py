@@ -1,5 +1,5 @@
-from samesight.base.files import StrPath
-from samesight.inputs.labels import load_labels
+from samesight import load_labels
+from samesight.plugin import StrPath
 
 __all__ = ["read_label_file"]
 

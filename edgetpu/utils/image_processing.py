@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from PIL import Image
 
 from edgetpu.basic.pixels import within
-from samesight.inputs.settings import Size
+from samesight.plugin import Size
 
 __all__ = ["resampling_with_original_ratio"]
 

@@ -12,7 +12,7 @@ from importlib import import_module
 from npu_ops.benchmarks.calls import perform
 from npu_ops.benchmarks.peers import difference, perform_in
 from npu_ops.fixtures.peer_calls import RECORDED, digest, peer_calls
-from samesight.core.words import table
+from samesight.plugin.testing import table
 
 _TOLERANCE = 1e-4
 

@@ -17,8 +17,8 @@ from npu_ops import mmcv
 from npu_ops.benchmarks.calls import Call, perform
 from npu_ops.benchmarks.peers import difference, perform_in
 from npu_ops.fixtures import samples
-from samesight.base import hardware
-from samesight.core.words import duration, table
+from samesight.plugin.system import hardware
+from samesight.plugin.testing import duration, table
 
 _OUR_RUNS, _THEIR_RUNS = 21, 3
 # mmcv places its samples in float32, and its IoU is less exact than that.

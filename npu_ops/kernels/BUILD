@@ -18,7 +18,7 @@ py_library(
     data = [":libkernels.so"],
     visibility = ["//visibility:public"],
     deps = [
-        "//tools/samesight",
+        "//tools/samesight:light",
         "@pypi//mpmath",
     ],
 )
@@ -38,4 +38,10 @@ device_test(
     copts = ["-O0"],
     manual = True,
     deps = [":kernels"],
+)
+
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*.py"]),
+    visibility = ["//npu_ops:__pkg__"],
 )

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from samesight.base.native import load_library
+from samesight.plugin.system import load_library
 
 
 class Instructions(IntEnum):

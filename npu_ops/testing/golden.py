@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from npu_ops.arguments import BadArgument
-from samesight.base import cache
+from samesight.plugin import cache
 
 
 def golden_data_cache(function: Any = None) -> Any:

@@ -1,5 +1,5 @@
 load("@rules_python//python:defs.bzl", "py_library")
-load("//tools/bazel:defs.bzl", "benchmark")
+load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 load(":datasets/dataset_tests.bzl", "dataset_tests")
 load(":format_tests.bzl", "format_tests")
 load(":gate/gate_tests.bzl", "gate_tests")
@@ -11,7 +11,10 @@ load(":verdict_tests.bzl", "verdict_tests")
 # `samesight` and `samesight.plugin`, which import each of their names when it is first used.
 py_library(
     name = "entry",
-    srcs = ["__init__.py"],
+    srcs = ["__init__.py"] + glob(
+        ["plugin/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
     deps = ["//tools:import_root"],
 )
 
@@ -75,8 +78,10 @@ py_library(
         ["testing/**/*.py"],
         exclude = ["**/*_test.py"],
     ),
-    visibility = ["//trt:__pkg__"],
-    deps = [":samesight"],
+    deps = [
+        ":samesight",
+        "//tools/testkit:toys",
+    ],
 )
 
 dataset_tests()
@@ -90,3 +95,29 @@ model_tests()
 repair_tests()
 
 verdict_tests()
+
+device_test(
+    name = "plugin_test",
+    srcs = ["plugin/outside_test.py"],
+    data = ["//:docs/plugins.md"],
+    deps = [
+        ":testing",
+        "@pypi//onnx",
+        "@pypi//onnx_ir",
+        "@pypi//onnxruntime",
+    ],
+)
+
+device_test(
+    name = "stack_test",
+    size = "small",
+    srcs = ["stack_test.py"],
+    data = [
+        "stack.bzl",
+        "//detectors:sources",
+        "//edgetpu:sources",
+        "//npu_ops:sources",
+        "//trt:sources",
+    ],
+    deps = [":samesight"],
+)

@@ -1,39 +1,12 @@
 """Run a vision model on the accelerator you have, and show that it still sees the same things."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from samesight.base import lazy as _lazy
 from samesight.base import telemetry as _telemetry
 
 __version__ = "0.1.0"
 _telemetry.switch_off()
-
-# Names are imported when first used, so that `import samesight` and `samesight --help` stay instant.
-_HOMES = {
-    "assert_piece": "diagnosis.layers.finding",
-    "assert_same": "commands.compare",
-    "bench": "commands.bench",
-    "check": "commands.check",
-    "compare": "commands.compare",
-    "convert": "commands.convert",
-    "demo": "commands.demo",
-    "doctor": "commands.doctor",
-    "explain": "commands.explain",
-    "repair": "commands.repair",
-    "run": "commands.run",
-    "load_image": "inputs.images",
-    "load_labels": "inputs.labels",
-    "load_results": "tasks.store",
-    "write_reports": "reports.writing",
-    "Cause": "core.findings",
-    "Classes": "tasks.classes.result",
-    "Detections": "tasks.detections.result",
-    "Results": "core.results",
-    "SegmentationMap": "tasks.segmentation.result",
-    "Tensors": "tasks.tensors.result",
-    "SamesightError": "base.errors",
-    "Verdict": "core.verdict",
-}
 
 __all__ = [
     "Cause",
@@ -85,11 +58,8 @@ if TYPE_CHECKING:
     from samesight.tasks.store import load_results
     from samesight.tasks.tensors.result import Tensors
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'samesight' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"samesight.{_HOMES[name]}"), name)
+else:
+    __getattr__ = _lazy.on_first_use(__name__, __file__)
 
 
 def __dir__() -> list[str]:

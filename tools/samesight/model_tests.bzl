@@ -62,7 +62,7 @@ def model_tests(name = "model_tests"):
 
     device_test(
         name = "isolated_test",
-        srcs = ["runners/isolated_test.py"],
+        srcs = ["benchmarks/__init__.py", "benchmarks/overhead.py", "runners/isolated_test.py"],
         deps = _FRAMEWORKS,
     )
 
@@ -118,6 +118,13 @@ def model_tests(name = "model_tests"):
         manual = True,
         needs = ["detr", "resnet"],
         deps = _FRAMEWORKS,
+    )
+
+    benchmark(
+        name = "overhead",
+        srcs = ["benchmarks/overhead.py", "benchmarks/__init__.py"],
+        tags = ["manual"],
+        deps = [":all_runners"],
     )
 
     # A program and not a test, since it installs Ultralytics from the network.

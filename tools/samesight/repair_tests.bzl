@@ -8,6 +8,7 @@ def repair_tests(name = "repair_test"):
     Args:
       name: That of the test of ONNX files.
     """
+
     # Without torch, which shows that ONNX files need none.
     device_test(
         name = name,

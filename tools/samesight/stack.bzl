@@ -4,8 +4,8 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 # From the bottom up: a layer's folder or file, and the light packages that it is the first to need.
 LAYERS = [
-    ("base", ["filelock", "fsspec", "platformdirs", "psutil"]),
-    ("core", ["numpy", "scipy"]),
+    ("base", ["filelock", "fsspec", "numpy", "platformdirs", "psutil"]),
+    ("core", ["scipy"]),
     ("tasks", ["pillow", "pycocotools"]),
     ("judge", []),
     ("onnx_tools", []),

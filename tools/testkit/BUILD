@@ -25,6 +25,21 @@ py_library(
     ],
 )
 
+# A test that writes ONNX files adds @pypi//onnx.
+py_library(
+    name = "toys",
+    srcs = [
+        "seeded_onnx.py",
+        "toy_images.py",
+        "toy_onnx.py",
+    ],
+    deps = [
+        ":inputs",
+        "@pypi//numpy",
+        "@pypi//pillow",
+    ],
+)
+
 py_library(
     name = "peers",
     srcs = ["peers.py"],

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.hardware import cpu_name, default_threads
-from samesight.core.arrays import Array
-from samesight.core.words import duration, table
-from samesight.inputs.photographs import photographs
+from samesight.plugin import Array
+from samesight.plugin.system import hardware
+from samesight.plugin.testing import duration, table
+from samesight.plugin.vision import photographs
 from testkit.inputs import model_folder
 from testkit.peers import with_packages
 from trt import Predictor, image_to_nchw
@@ -120,7 +120,7 @@ def _on_gpu(files: tuple[Path, Path], batch: Array, device: str, rounds: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--threads", type=int, default=default_threads())
+    parser.add_argument("--threads", type=int, default=hardware.default_threads())
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     images = np.concatenate(
@@ -137,7 +137,7 @@ def main() -> None:
                 rows += _on_cpu(files, batch, options.threads, options.rounds)
             else:
                 rows += _on_gpu(files, batch, options.device, options.rounds)
-    print(f"{cpu_name()}, {options.threads} threads, {options.device}\n")
+    print(f"{hardware.cpu_name()}, {options.threads} threads, {options.device}\n")
     print(table([["against", "peer", "ours", "speed-up (range)"], *rows]))
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from samesight.base.errors import SamesightError, located
-from samesight.base.limits import MAX_MESSAGE_BYTES
+from samesight import SamesightError
+from samesight.plugin import located
+from samesight.plugin.system import limits
 from trt.caffe.schema import Net, PackedBlob
 from trt.importing.files import is_text, read_model_file
 from trt.importing.schema import text
@@ -20,7 +21,7 @@ LEGACY_AXES = ("num", "channels", "height", "width")
 
 def read_caffemodel(path: Path) -> dict[str, list[Array]]:
     """The float32 blobs of each layer that has any."""
-    content = read_model_file(path, MAX_MESSAGE_BYTES)
+    content = read_model_file(path, limits.MAX_MESSAGE_BYTES)
     try:
         net = Net.FromString(content)
     except DecodeError as error:

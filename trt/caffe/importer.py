@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from samesight.base.errors import SamesightError, explained, located
+from samesight import SamesightError
+from samesight.plugin import explained, located
 from trt.caffe.blobs import read_caffemodel
 from trt.caffe.layers.call import Call
 from trt.caffe.layers.table import HARMLESS_FIELDS, LAYERS

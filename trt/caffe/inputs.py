@@ -2,7 +2,7 @@
 
 from itertools import zip_longest
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.blobs import LEGACY_AXES
 from trt.caffe.prototxt import Block
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
-from samesight.base.errors import SamesightError, explained, located
-from samesight.base.limits import MAX_MEAN_BYTES
+from samesight import SamesightError
+from samesight.plugin import explained, located
+from samesight.plugin.system import limits
 from trt.caffe.blobs import blob_array
 from trt.caffe.schema import Blob
 from trt.importing.files import read_model_file
@@ -16,7 +17,7 @@ from trt.importing.files import read_model_file
 def read_mean(path: Path) -> npt.NDArray[np.float32]:
     """(C, H, W), from a .binaryproto or .npy file. One value for each channel gives (C, 1, 1)."""
     path = Path(path)
-    content = read_model_file(path, MAX_MEAN_BYTES)
+    content = read_model_file(path, limits.MAX_MEAN_BYTES)
     with located(str(path)), explained("cannot read a mean image", "Give a whole .binaryproto or .npy file."):
         if content.startswith(np.lib.format.MAGIC_PREFIX):
             stored = np.load(io.BytesIO(content), allow_pickle=False)

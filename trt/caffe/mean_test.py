@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.mean import read_mean
 from trt.caffe.schema import Blob
 from trt.fixtures.caffe_files import blob

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from samesight.base.errors import SamesightError, located
-from samesight.base.limits import MAX_PROTOTXT_BYTES
+from samesight import SamesightError
+from samesight.plugin import located
+from samesight.plugin.system import limits
 from trt.caffe.inputs import data_layer_shapes, header_shapes
 from trt.caffe.prototxt import Block, count_blocks, parse_prototxt
 from trt.importing.files import is_text, read_model_file
@@ -69,7 +70,9 @@ class Network:
 
 def read_network(path: Path) -> Network:
     # The suffix comes first, or large weights in this place would only be called too large.
-    if path.suffix == ".caffemodel" or not is_text(content := read_model_file(path, MAX_PROTOTXT_BYTES)):
+    if path.suffix == ".caffemodel" or not is_text(
+        content := read_model_file(path, limits.MAX_PROTOTXT_BYTES)
+    ):
         raise SamesightError(
             f"{path} is not UTF-8 text. Give the .prototxt as the graph and the .caffemodel as the weights."
         )

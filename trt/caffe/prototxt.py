@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 Parsed = TypeVar("Parsed")
 

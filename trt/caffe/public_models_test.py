@@ -5,7 +5,7 @@ import pytest
 import segno
 from PIL import Image
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.importer import import_caffe
 from trt.caffe.mean import read_mean
 from trt.fixtures.imported import run, signature

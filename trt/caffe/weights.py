@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.blobs import LEGACY_AXES
 from trt.caffe.network import Layer
 from trt.caffe.prototxt import Block

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from samesight.base.errors import SamesightError, located
+from samesight import SamesightError
+from samesight.plugin import located
 from trt.caffe.network import Layer, Network
 from trt.importing.names import unknown_name
 

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from samesight.base import cache
+from samesight.plugin import cache
 
 _DIGEST_BYTES = 32
 

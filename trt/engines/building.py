@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from samesight.base import cache
-from samesight.base.errors import SamesightError, brief
+from samesight import SamesightError
+from samesight.plugin import cache
+from samesight.plugin.system import brief
 from trt.engines.blobs import read_blob, write_blob
 from trt.engines.library import Library
 from trt.engines.progress import monitor

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import samesight
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import write_onnx
+from testkit.toy_images import write_images
+from testkit.toy_onnx import write_onnx
 from trt.engines.library import library
 from trt.engines.progress import monitor
 

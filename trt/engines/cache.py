@@ -6,14 +6,13 @@ from pathlib import Path
 
 import onnx
 
-from samesight.base import cache
-from samesight.base.errors import explained
-from samesight.onnx_tools.precision import Recipe
+from samesight.plugin import cache, explained
+from samesight.plugin.onnx import Recipe
 from trt.engines.building import Options, build_engine
+from trt.engines.gpu_session import GpuSession, UnloadableEngine
 from trt.engines.library import library
 from trt.graphs.detector import for_tensorrt
 from trt.runtime import cuda
-from trt.runtime.gpu import GpuSession, UnloadableEngine
 
 _log = logging.getLogger("samesight")
 # Raise it whenever trt/graphs would rewrite the same model differently.

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import subprocess
 import time
@@ -6,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from samesight import SamesightError
-from samesight.base import cache
-from samesight.testing.toy_onnx import write_onnx
+from samesight.plugin import cache
+from testkit.toy_onnx import write_onnx
 from trt import Predictor
 from trt.engines import library
 from trt.engines.blobs import read_blob
@@ -43,7 +44,7 @@ def test_a_damaged_or_stale_engine_is_built_again(either_stand_in, tmp_path, sta
     [engine] = cache.cache_root().glob("*/model.engine")
     engine.write_bytes(engine.read_bytes().replace(b"10.99", b"10.98"))
     if stale:
-        engine.with_suffix(".sha256").write_bytes(cache._digest(engine))
+        engine.with_suffix(".sha256").write_text(hashlib.sha256(engine.read_bytes()).hexdigest())
     assert (answer(path), answer(path), len(either_stand_in.builds)) == (2, 2, 2)
 
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from samesight.base.errors import SamesightError, located
-from samesight.base.files import read_bytes
-from samesight.base.limits import MAX_ENGINE_BYTES
+from samesight import SamesightError
+from samesight.plugin import located
+from samesight.plugin.system import limits, read_bytes
+from trt.engines.gpu_session import GpuSession
 from trt.engines.library import library
 from trt.runtime import cuda
-from trt.runtime.gpu import GpuSession
 
 _LENGTH_BYTES = 4
 
@@ -29,7 +29,7 @@ def open_engine(
     path: Path, gpu: int, plugins: Sequence[Path], cuda_graphs: bool = True
 ) -> tuple[GpuSession, dict[str, Any]]:
     """The running engine, and what Ultralytics or `samesight convert` stored with it."""
-    header, engine = split_header(read_bytes(path, MAX_ENGINE_BYTES))
+    header, engine = split_header(read_bytes(path, limits.MAX_ENGINE_BYTES))
     if not engine:
         raise SamesightError(f"{path} holds no engine. Build it again.")
     with located(str(path)):

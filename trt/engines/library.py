@@ -12,7 +12,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from samesight.base.errors import SamesightError, brief, explained, install_hint, require
+from samesight import SamesightError
+from samesight.plugin import explained, require
+from samesight.plugin.system import brief, install_hint
 from trt.runtime import cuda
 
 _log = logging.getLogger("samesight")

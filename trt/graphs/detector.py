@@ -11,9 +11,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from samesight.models.signature import DETECTOR_CONFIG
-from samesight.onnx_tools.editing import append, constant, operand
-from samesight.onnx_tools.precision import Recipe, in_precision
+from samesight.plugin.onnx import DETECTOR_CONFIG, Recipe, append, constant, in_precision, operand
 
 _DOMAIN = "samesight"
 

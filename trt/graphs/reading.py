@@ -7,9 +7,8 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from samesight.base.errors import SamesightError
-from samesight.onnx_tools.cutting import Cutter
-from samesight.onnx_tools.files import read_onnx
+from samesight import SamesightError
+from samesight.plugin.onnx import Cutter, read_onnx
 from trt.importing.names import unknown_name
 from trt.nodes import Node
 

@@ -13,9 +13,8 @@ from detectors import export_onnx
 from detectors.benchmarks.trained import trained
 from detectors.config.schema import BLOCKS
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
-from samesight.inputs.photographs import photographs
-from samesight.onnx_tools.precision import Recipe
-from samesight.onnx_tools.sessions import cpu_session
+from samesight.plugin.onnx import Recipe, cpu_session
+from samesight.plugin.vision import photographs
 from trt.graphs.detector import for_tensorrt
 
 _NEEDING_PLUGINS = {"NonMaxSuppression", "NonZero", "RoiAlign"}

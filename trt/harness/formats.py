@@ -1,19 +1,26 @@
 """From a .prototxt, .uff or .engine file to what the harness needs to know."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from samesight.base import cache
-from samesight.base.errors import SamesightError, require
-from samesight.base.files import StrPath
-from samesight.core.arrays import Array
-from samesight.inputs.settings import Size
-from samesight.models import onnx_file
-from samesight.models.signature import source_of
-from samesight.models.types import FileGraph, Input, OnnxGraph, Source
+from samesight import SamesightError
+from samesight.plugin import (
+    Array,
+    FileGraph,
+    Input,
+    OnnxGraph,
+    Size,
+    Source,
+    StrPath,
+    cache,
+    require,
+    source_of,
+)
+from samesight.plugin.onnx import onnx_file
 from trt.nodes import Node
 
 PRECISION_KEY = "samesight.precision"
@@ -28,6 +35,12 @@ class EngineGraph(FileGraph):
 
     def feed(self, images: Array) -> list[Array]:
         return self.like.feed(images)
+
+
+def plugins() -> tuple[Path, ...]:
+    return tuple(
+        Path(path) for path in os.environ.get("SAMESIGHT_TENSORRT_PLUGINS", "").split(os.pathsep) if path
+    )
 
 
 def load_imported(name: str, weights: StrPath | None, inputs: tuple[Node, ...] = ()) -> Source:
@@ -69,7 +82,6 @@ def load_engine(name: str, weights: StrPath | None) -> Source:
     if weights:
         raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
     from trt.engines.files import open_engine
-    from trt.harness.runners import plugins
 
     session, metadata = open_engine(Path(name), 0, plugins())
     session.close()

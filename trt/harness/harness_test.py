@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 import samesight
-from samesight.cli import main
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import channel_classifier, write_onnx
+from samesight.plugin.testing import main
+from testkit.toy_images import write_images
+from testkit.toy_onnx import channel_classifier, write_onnx
 from trt.fixtures import small
 from trt.fixtures.stand_in_tensorrt import engine_of
 

@@ -1,27 +1,17 @@
 """The `tensorrt` runner."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from samesight.base.errors import SamesightError, require
-from samesight.core.arrays import Array
-from samesight.core.plan import LOW_PRECISIONS, Plan
-from samesight.models.types import Graph
-from samesight.runners.base import Target
-from samesight.runners.onnx_based import OnnxBased
+from samesight import SamesightError
+from samesight.plugin import Array, Graph, OnnxBased, Target, require
+from samesight.plugin.layers import LOW_PRECISIONS, Plan
+from trt.engines.gpu_session import GpuSession
 from trt.engines.library import library
-from trt.harness.formats import EngineGraph
+from trt.harness.formats import EngineGraph, plugins
 from trt.harness.ranges import ranges_for
 from trt.nodes import Range
-from trt.runtime.gpu import GpuSession
-
-
-def plugins() -> tuple[Path, ...]:
-    return tuple(
-        Path(path) for path in os.environ.get("SAMESIGHT_TENSORRT_PLUGINS", "").split(os.pathsep) if path
-    )
 
 
 class _Engines:
@@ -49,8 +39,7 @@ class _Engines:
         for ranges, session in self._running:
             if all(own.holds(inputs[name].shape) for name, own in ranges.items()):
                 return session
-        from samesight.onnx_tools.files import read_onnx
-        from samesight.onnx_tools.precision import Recipe
+        from samesight.plugin.onnx import Recipe, read_onnx
         from trt.engines.building import Options
         from trt.engines.cache import cached_session
         from trt.graphs.reading import nodes_of

@@ -3,10 +3,10 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from samesight.base import hardware
-from samesight.base.errors import SamesightError, explained
-from samesight.models.signature import DETECTOR_CONFIG, OWN_SETTINGS
-from samesight.sides.conversion import Conversion, Writer, Written
+from samesight import SamesightError
+from samesight.plugin import Conversion, Writer, Written, explained
+from samesight.plugin.onnx import DETECTOR_CONFIG, OWN_SETTINGS
+from samesight.plugin.system import hardware
 from trt.harness.formats import PRECISION_KEY
 from trt.harness.ranges import ranges_for
 
@@ -19,7 +19,7 @@ _LONGEST_NAME = 4095
 
 def write_engine(job: Conversion) -> Written:
     from trt.engines.library import library
-    from trt.harness.runners import plugins
+    from trt.harness.formats import plugins
     from trt.predictor import gpu_index
 
     gpu = gpu_index(job.device or ("cuda:0" if hardware.gpu_names() else "cpu"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.importing.values import Array, Value, checked_shape, constant, integers, node, require_fixed
 
 _NUMPY: dict[str, Callable[..., Any]] = {

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import onnx
 
-from samesight.base.errors import SamesightError, explained, located
+from samesight import SamesightError
+from samesight.plugin import explained, located
 from trt.importing.export import to_onnx
 from trt.importing.names import unknown_name
 from trt.importing.values import BATCH, Shape, Value, checked_shape, is_free

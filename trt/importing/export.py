@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import onnx
 from onnx import helper, numpy_helper
 
-from samesight.base.errors import SamesightError, explained
-from samesight.base.limits import MAX_MESSAGE_BYTES
+from samesight import SamesightError
+from samesight.plugin import explained
+from samesight.plugin.system import limits
 from trt.importing.folding import fold_channel_scales
 from trt.importing.values import BATCH, Shape, Value, in_dependency_order
 
@@ -27,7 +28,7 @@ def to_onnx(title: str, inputs: Mapping[str, Value], outputs: Mapping[str, Value
     values = in_dependency_order(list(names), lambda value: value.inputs)
     _name_the_rest(values, names)
     arrays = {names[value]: value.array for value in values if value.array is not None}
-    if sum(array.nbytes for array in arrays.values()) > MAX_MESSAGE_BYTES:
+    if sum(array.nbytes for array in arrays.values()) > limits.MAX_MESSAGE_BYTES:
         raise SamesightError("its weights are over ONNX's limit of 2 GB. Name an earlier output.")
 
     graph = helper.make_graph(

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from samesight.base.errors import SamesightError
-from samesight.base.files import read_bytes
+from samesight import SamesightError
+from samesight.plugin.system import read_bytes
 
 
 def read_model_file(path: Path, limit: int) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.importing.values import Value, checked_shape, constant, integers, is_free, node, require_fixed
 
 

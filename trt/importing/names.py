@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 _MOST_LISTED = 8
 

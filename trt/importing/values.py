@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.importing.values import Value, node, require_fixed
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from samesight.core.arrays import Array
-from samesight.onnx_tools.sessions import cpu_session
+from samesight.plugin import Array
+from samesight.plugin.onnx import cpu_session
 
 
 class CpuSession:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.errors import SamesightError, require
-from samesight.core.arrays import Array
+from samesight import SamesightError
+from samesight.plugin import Array, require
 
 
 def runtime() -> Any:

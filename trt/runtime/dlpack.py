@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.base.errors import SamesightError, explained
+from samesight import SamesightError
+from samesight.plugin import explained
 from trt.runtime.cuda import DeviceMemory
 
 _CUDA, _CUDA_MANAGED = 2, 13

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array
+from samesight import SamesightError
+from samesight.plugin import Array
 from trt.nodes import Node, Shape
 from trt.runtime import cuda
 from trt.runtime.dlpack import DeviceArray, DeviceView

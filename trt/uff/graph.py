@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from samesight.base.errors import SamesightError
-from samesight.base.limits import MAX_MESSAGE_BYTES
+from samesight import SamesightError
+from samesight.plugin.system import limits
 from trt.importing.files import is_text, read_model_file
 from trt.importing.schema import text
 from trt.uff.schema import INCREMENT, MetaGraph
@@ -68,7 +68,7 @@ class Node:
 
 
 def read_nodes(path: Path) -> dict[str, Node]:
-    content = read_model_file(path, MAX_MESSAGE_BYTES)
+    content = read_model_file(path, limits.MAX_MESSAGE_BYTES)
     try:
         file = MetaGraph.FromString(content)
     except DecodeError as error:

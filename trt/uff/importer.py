@@ -6,7 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from samesight.base.errors import SamesightError, explained, located
+from samesight import SamesightError
+from samesight.plugin import explained, located
 from trt.importing.batch import build_model, settle_shapes
 from trt.importing.names import unknown_name, unsupported
 from trt.importing.values import Value, constant, in_dependency_order, require_fixed

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.importing import layout
 from trt.importing.values import MOST_AXES, Value, constant, integers, is_free
 from trt.uff.graph import Node

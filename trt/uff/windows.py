@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.importing.arithmetic import elementwise, linear
 from trt.importing.layout import inverse, pad, reshape, transpose
 from trt.importing.values import Value, node, require_fixed

@@ -51,7 +51,7 @@ def write_models(folder):
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    from samesight.testing.toy_images import write_images
+    from testkit.toy_images import write_images
 
     root = tmp_path_factory.mktemp("workspace")
     package = root / "models"

@@ -4,18 +4,23 @@ _TORCH = ["@pypi//torch"]
 _IMPORTER = ["//trt"]
 _ENGINE = ["//trt:tensorrt_rtx"]
 _DETECTORS = ["//detectors"]
+_MNN = ["@pypi//flatbuffers", "@pypi//mnn"]
 
 # By the end of a file's name: what loads it, and its reference's runner.
 _FORMS = {
     ".engine": (_ENGINE, None),
+    ".mnn": (_MNN, "mnn"),
     ".onnx": (["@pypi//onnx"], "onnxruntime"),
+    ".param": ([], "ncnn"),
     ".plan": (_ENGINE, None),
     ".prototxt": (_IMPORTER, "onnxruntime"),
+    ".pte": (["@pypi//flatbuffers"], "executorch"),
     ".py": (_TORCH + ["@pypi//safetensors"], "torch"),
     ".rcnn": (_DETECTORS, "torch"),
     ".tflite": (["//edgetpu"], "litert"),
     ".trt": (_ENGINE, None),
     ".uff": (_IMPORTER, "onnxruntime"),
+    ".xml": (["@pypi//openvino"], "openvino"),
     ".yaml": (_DETECTORS, "torch"),
     ".yml": (_DETECTORS, "torch"),
     "config.json": (_TORCH + ["@pypi//timm", "@pypi//torchvision", "@pypi//transformers"], "torch"),
@@ -23,7 +28,10 @@ _FORMS = {
 _RUNNERS = {
     "compiled": _TORCH + ["@pypi//setuptools"],
     "edgetpu": ["//edgetpu"],
+    "executorch": _TORCH + ["@pypi//executorch"],
     "litert": ["//edgetpu"],
+    "mnn": _MNN,
+    "ncnn": ["@pypi//ncnn", "@pypi//pnnx"],
     "onnxruntime": ["@pypi//onnxruntime"],
     "openvino": ["@pypi//openvino"],
     "tensorrt": _ENGINE,
@@ -41,6 +49,11 @@ def main_file(names):
       A Hugging Face folder's config.json, or else the first that names a model, or else None.
     """
     models = [name for name in names if _form(name)]
+
+    # In an exporter's folder, the metadata and the sample script are no model.
+    exports = [name for name in models if _form(name) in [".param", ".pte", ".xml"]]
+    if exports and any([name.endswith("metadata.yaml") for name in names]):
+        return exports[0]
     folders = [name for name in models if _form(name) == "config.json"]
     return sorted(folders, key = len)[0] if folders else (models + [None])[0]
 
@@ -72,9 +85,9 @@ def to_run(forms, runner, precision):
       Labels as text, from this module's point of view.
     """
     packages = to_load(forms) + _RUNNERS.get(runner, [])
-    exports = runner in ["onnxruntime", "openvino", "tensorrt"] and "torch" in [_FORMS[form][1] for form in forms]
-    lowers = runner == "onnxruntime" and precision not in ["", "fp32"]
-    return packages + (["@pypi//onnxscript"] if exports or lowers else [])
+    exports = runner in ["mnn", "ncnn", "onnxruntime", "openvino", "tensorrt"] and "torch" in [_FORMS[form][1] for form in forms]
+    lowers = (runner == "onnxruntime" and precision not in ["", "fp32"]) or (runner == "openvino" and precision == "int8")
+    return packages + (["@pypi//onnxscript"] if exports or lowers else []) + (_RUNNERS["onnxruntime"] if lowers and runner == "openvino" else [])
 
 def for_settings(settings):
     """Lists what the settings need beyond the model's form.

@@ -20,7 +20,7 @@ Group = Literal[
     "writers",
     "devices",
     "inputs",
-    "pieces",
+    "subgraphs",
 ]
 
 _TABLE: dict[Group, dict[str, str]] = {
@@ -87,10 +87,14 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".onnx": "samesight.sides.conversion:ONNX_WRITER",
         ".engine": "trt.harness.writers:ENGINE_WRITER",
         ".plan": "trt.harness.writers:ENGINE_WRITER",
-        ".tflite": "edgetpu.conversion.writer:WRITER",
+        ".tflite": "edgetpu.harness.writer:WRITER",
     },
     "inputs": {"mean": "trt.caffe.mean:read_mean"},
-    "pieces": {".tflite": "edgetpu.harness.layers:run_piece"},
+    "subgraphs": {
+        ".onnx": "samesight.diagnosis.layers.onnx_network:replay",
+        ".pt2": "samesight.diagnosis.layers.torch_network:replay",
+        ".tflite": "edgetpu.harness.layers:replay",
+    },
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 

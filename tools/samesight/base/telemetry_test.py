@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from samesight.base.telemetry import SWITCHES
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 # OpenVINO keeps quiet by itself where it finds one of these.
 CI_VARIABLES = ("CI", "TF_BUILD", "JENKINS_URL")

@@ -12,8 +12,8 @@ import samesight
 from samesight.cli import main
 from samesight.inputs.sources import find_anywhere
 from samesight.tasks import store
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_file_a_glob_and_a_local_file_together(photos):
 def test_results_go_to_a_url_and_come_back_with_their_sidecar(tmp_path, model, photos, bucket):
     out = "memory://results/run.json.gz"
     assert main(["run", model, "memory://my set", "--on", "onnxruntime", "--out", out]) == 0
-    assert bucket.ls("/results", detail=False) == ["/results/run.json.gz", "/results/run.json.gz.meta"]
+    assert bucket.ls("/results", detail=False) == ["/results/run.json.gz", "/results/run.json.meta"]
     assert gzip.decompress(bucket.cat("/results/run.json.gz")).startswith(b"[{")
     stored = samesight.load_results(out)
     assert (stored.name, stored.runner, len(stored.images)) == (out, "onnxruntime", 14)

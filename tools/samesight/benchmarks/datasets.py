@@ -17,8 +17,8 @@ from samesight.base.files import MEGABYTE
 from samesight.benchmarks.command import measured
 from samesight.core.words import duration, table
 from samesight.testing.toy_cluster import two_nodes
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 _CELLS = 10
 _RUNNER = "onnxruntime"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.results import Results
 from samesight.core.tolerances import CONFIDENT_SCORE
 from samesight.tasks.classes.result import Classes

@@ -8,7 +8,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.results import Result, Results
 from samesight.core.task import task_of
 from samesight.core.tolerances import DEFAULT_MIN_SCORE

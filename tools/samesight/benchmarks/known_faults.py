@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 from scipy.special import logit
 
+from samesight.base.arrays import Array
 from samesight.benchmarks import faults
 from samesight.benchmarks.faults import Change, boxes, each_image, edited, in_portraits, scores, taken
-from samesight.core.arrays import Array
 from samesight.core.results import Results
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.detections import masks

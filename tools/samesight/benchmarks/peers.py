@@ -8,12 +8,12 @@ import torch
 import transformers
 from PIL import Image
 
+from samesight.base.arrays import Array
 from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
+from samesight.models.types import INPUT
 from samesight.runners.base import Target
-from samesight.runners.onnx_files import INPUT
 from samesight.runners.torch_support import as_arrays, autocast, configured, on_device
 from samesight.tasks.detections.result import RECORDED_FROM, Detections
 

@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 from onnx import numpy_helper
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.onnx_tools.editing import PRODUCTS, layer_name, operand
 from samesight.onnx_tools.sensitivity import sensitivity_of
 from samesight.onnx_tools.sessions import cpu_session

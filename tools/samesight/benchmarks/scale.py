@@ -30,7 +30,7 @@ _SET_SECONDS, _CROWD_SECONDS, _REFUSAL_SECONDS, _MOST_GROWTH = 20, 2, 2, 12
 _DETECTIONS, _CROWD = 100, 10_000
 
 
-class Row(NamedTuple):
+class Figure(NamedTuple):
     name: str
     run: Run
     wrong: str
@@ -59,7 +59,7 @@ class Bench:
         ports: Mapping[str, Port],
         most_seconds: float | None,
         stored: Callable[[Results], Results] = lambda results: results,
-    ) -> Iterator[Row]:
+    ) -> Iterator[Figure]:
         """The sound port comes a second time as bare COCO rows."""
         first, second = self.folder / "reference.json", self.folder / "candidate.json"
         save_results(stored(reference), first)
@@ -67,13 +67,13 @@ class Bench:
         for name, port in sorted(ports.items(), key=lambda each: each[1].verdict == "same"):
             save_results(stored(port.change(rounded)), second)
             run = self.run(["compare", first.name, second.name])
-            yield Row(name, run, _wrong(run, port), most_seconds)
+            yield Figure(name, run, _wrong(run, port), most_seconds)
         for path in (first, second):
             sidecar_path(path).unlink()
         run = self.run(["compare", first.name, second.name])
-        yield Row(f"{name}, as bare rows", run, _wrong(run, port), most_seconds)
+        yield Figure(f"{name}, as bare rows", run, _wrong(run, port), most_seconds)
 
-    def sets(self, images: int) -> Iterator[Row]:
+    def sets(self, images: int) -> Iterator[Figure]:
         tenths, wholes = (
             self.compared(scale_sets.photographs(count, _DETECTIONS), scale_sets.PORTS, _SET_SECONDS)
             for count in (images // 10, images)
@@ -83,18 +83,18 @@ class Bench:
                 wrong=whole.wrong or tenth.wrong, growth=whole.run.seconds / tenth.run.seconds
             )
 
-    def masks(self, images: int) -> Iterator[Row]:
+    def masks(self, images: int) -> Iterator[Figure]:
         sound = {"sound": scale_sets.PORTS["sound"]}
         reference = scale_sets.photographs(images, _DETECTIONS)
         return self.compared(reference, sound, None, scale_sets.with_masks)
 
-    def crowds(self) -> Iterator[Row]:
+    def crowds(self) -> Iterator[Figure]:
         ports = {name: port for name, port in scale_sets.PORTS.items() if port.cause != "image_subset"}
         for kind, side, box in (("spread", 4000, 40), ("heaped", 640, 150)):
             for row in self.compared(scale_sets.crowd(_CROWD, side, box), ports, _CROWD_SECONDS):
                 yield row._replace(name=f"{kind}, {row.name}")
 
-    def limits(self, names: Iterable[str] = scale_limits.EXCESSES) -> Iterator[Row]:
+    def limits(self, names: Iterable[str] = scale_limits.EXCESSES) -> Iterator[Figure]:
         scale_limits.write_sound_inputs(self.folder)
         for name in names:
             excess = scale_limits.EXCESSES[name]
@@ -102,7 +102,7 @@ class Bench:
             run = self.run([*excess.command.format(excess.file).split(), "--quiet"], _MOST_BYTES)
             refused = run.status == 2 and excess.says in run.output and excess.file in run.output
             clean = refused and "Traceback" not in run.output
-            yield Row(
+            yield Figure(
                 name, run, "" if clean else f"status {run.status}: {run.output[-200:]!r}", _REFUSAL_SECONDS
             )
 
@@ -117,7 +117,7 @@ def _wrong(run: Run, port: Port) -> str:
     return f"status {run.status}, {verdict[-200:]}, causes {causes}"
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: Figure) -> list[str]:
     return [
         row.name,
         f"{row.run.seconds:.2f} s",
@@ -137,7 +137,7 @@ def main() -> int:
     failed = False
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.cpu_time)
-        parts: dict[str, tuple[str, Callable[[], Iterator[Row]]]] = {
+        parts: dict[str, tuple[str, Callable[[], Iterator[Figure]]]] = {
             "sets": (f"{options.images:,} images", lambda: bench.sets(options.images)),
             "crowds": (f"{_CROWD:,} in one image", bench.crowds),
             "masks": (f"{options.images:,} images with masks", lambda: bench.masks(options.images)),

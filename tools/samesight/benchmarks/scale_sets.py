@@ -8,8 +8,8 @@ import numpy as np
 from pycocotools import mask as coco_mask
 from scipy.special import expit, logit
 
+from samesight.base.arrays import Array
 from samesight.benchmarks import faults
-from samesight.core.arrays import Array
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Results
 from samesight.tasks.detections.boxes import centres, from_centres, sizes

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from samesight.base import hardware
+from samesight.base.arrays import Array
 from samesight.benchmarks.peers import Bare, bare_library, through_transformers
-from samesight.core.arrays import Array
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
 from samesight.core.words import duration, table

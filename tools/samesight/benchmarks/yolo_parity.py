@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from scipy.optimize import linear_sum_assignment
 
 import samesight
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.words import table
 from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs

@@ -12,7 +12,7 @@ from torchvision.ops import batched_nms, box_convert, clip_boxes_to_image
 import samesight
 from samesight.benchmarks.yolo_parity import measure
 from samesight.testing import toy_yolo
-from samesight.testing.toy_images import write_images
+from testkit.toy_images import write_images
 
 # Each fits the input without resizing, which preprocess_test.py covers, and the odd ones are padded unevenly.
 SIZES = [(64, 64), (64, 41), (37, 64), (64, 48), (50, 64), (64, 57), (44, 64), (64, 33)]

@@ -176,7 +176,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
         help="with a model, look for the first layer that departs (the default)",
     )
     parser.add_argument(
-        "--save", metavar="FOLDER", help="write that piece, its input and a test that fails on it"
+        "--save", metavar="FOLDER", help="write that subgraph, its input and a test that fails on it"
     )
 
 

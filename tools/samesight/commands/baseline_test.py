@@ -14,8 +14,8 @@ from samesight.base import hardware
 from samesight.cli import main
 from samesight.commands import bench, bench_worker
 from samesight.commands.slowdown import REPEATS
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 FILE = Path("times.json")
 

@@ -216,7 +216,7 @@ def _targets(
     except SamesightError as error:
         # They come from the file alone, and are of use to someone who is away from the device.
         raise SamesightError(" ".join([str(error), *loaded.notes])) from error
-    targets = [with_streams(target, streams, images) for target in targets]
+    targets = [with_streams(target, streams, images, loaded.graph) for target in targets]
     for target in targets:
         check_fit(loaded, target)
     return list(dict.fromkeys(targets))

@@ -5,8 +5,8 @@ import pytest
 
 import samesight
 from samesight.base.errors import SamesightError
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import channel_classifier, write_onnx
+from testkit.toy_images import write_images
+from testkit.toy_onnx import channel_classifier, write_onnx
 
 COLUMNS = ["compile", "warm-up", "median", "p99", "images/s", "speed-up", "peak memory"]
 

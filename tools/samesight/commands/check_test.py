@@ -7,8 +7,8 @@ import samesight
 from samesight.cli import main
 from samesight.tasks.detections.coco import to_coco
 from samesight.testing import toy_yolo
-from samesight.testing.toy_images import write_images
 from samesight.testing.toy_models import Queries
+from testkit.toy_images import write_images
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 MODEL = "samesight.testing.toy_models:Queries"

@@ -20,9 +20,9 @@ from samesight.runners.base import Target
 from samesight.runners.onnx_based import OnnxBased
 from samesight.runners.open_vino import OpenVino
 from samesight.tasks.classes.result import Classes
-from samesight.testing.seeded_onnx import SIDE, write_classifier
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import channel_classifier
+from testkit.seeded_onnx import SIDE, write_classifier
+from testkit.toy_images import write_images
+from testkit.toy_onnx import channel_classifier
 
 
 @pytest.fixture(autouse=True)

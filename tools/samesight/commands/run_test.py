@@ -4,8 +4,8 @@ import pytest
 
 import samesight
 from samesight.cli import main
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import channel_classifier, write_onnx
+from testkit.toy_images import write_images
+from testkit.toy_onnx import channel_classifier, write_onnx
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Indices
+from samesight.base.arrays import Indices
 from samesight.core.fixes import CANDIDATE, REFERENCE, Fix, on_side
 
 Relabel = Callable[[Any, Callable[[Indices], Indices]], Any]

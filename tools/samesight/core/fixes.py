@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core.findings import Finding, Outcome, Status
 from samesight.core.ids import ImageId
 from samesight.core.task import line_up, task_of

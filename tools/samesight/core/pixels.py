@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 
 _WAYS = (("to the right", "to the left"), ("lower", "higher"))
 TURNS: dict[str, Callable[[Array], Array]] = {

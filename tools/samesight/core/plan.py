@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, located
 from samesight.base.files import MEGABYTE, StrPath, parse_json, read_bytes
-from samesight.core.arrays import Array
 
 LOW_PRECISIONS = ("fp16", "bf16", "int8")
 _FORMAT, _VERSION = "samesight-plan", 1
@@ -19,8 +19,8 @@ _MAX_BYTES = 64 * MEGABYTE
 _MAKE_ANOTHER = "Make one for this model and runner with `samesight repair`."
 
 
-class Layer(NamedTuple):
-    """What a runner's survey finds about a convolution or matrix product."""
+class Sensitivity(NamedTuple):
+    """What sensitivity analysis finds about a convolution or matrix product."""
 
     name: str
     arithmetic: float
@@ -83,7 +83,7 @@ class Plan:
 
 
 def plan_keeping(
-    kept: Collection[str], layers: Sequence[Layer], runner: str, precision: str, weight_bits: int = 8
+    kept: Collection[str], layers: Sequence[Sensitivity], runner: str, precision: str, weight_bits: int = 8
 ) -> Plan:
     return Plan(
         runner,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from samesight import SamesightError
-from samesight.core.plan import Layer, plan_keeping, read_plan
+from samesight.core.plan import Sensitivity, plan_keeping, read_plan
 from samesight.inputs.config import read_config
 from samesight.inputs.settings import Settings
 from samesight.models import embedded
@@ -21,9 +21,9 @@ VERSION_1 = {
 
 def test_the_format_and_its_exact_numbers(tmp_path):
     layers = [
-        Layer("a", 1, ranges=np.float32(2.5)),
-        Layer("b", 1, ranges=np.float32([[0.1, 1e-9]])),
-        Layer("c", 1, lowers=False),
+        Sensitivity("a", 1, ranges=np.float32(2.5)),
+        Sensitivity("b", 1, ranges=np.float32([[0.1, 1e-9]])),
+        Sensitivity("c", 1, lowers=False),
     ]
     text = plan_keeping({"a"}, layers, "openvino", "int8").text()
     assert json.loads(text) == VERSION_1

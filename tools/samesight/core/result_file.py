@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -24,20 +25,29 @@ _ORIGIN = ("model", "runner", "device", "precision")
 
 
 def sidecar_path(path: Path) -> Path:
-    """The file beside a COCO list that holds what a list cannot."""
-    return path.with_name(path.name + ".meta")
+    """The file beside a COCO list that holds what a list cannot.
+
+    m.json.gz has m.json.meta, which so outlives `gunzip`, unless there is an m.json too.
+    """
+    own, other = sidecar_names(path)
+    taken = os.path.exists(packed_or_unpacked(path)) or os.path.exists(own)  # noqa: PTH110 (takes any name)
+    return other if is_gzipped(path) and not taken else own
+
+
+def sidecar_names(path: Path) -> list[Path]:
+    return [each.with_name(each.name + ".meta") for each in (path, packed_or_unpacked(path))]
 
 
 def packed_or_unpacked(path: Path) -> Path:
-    """The name that the list had before `gzip` or `gunzip`. Its sidecar may still have that."""
     return path.with_suffix("") if is_gzipped(path) else path.with_name(path.name + ".gz")
 
 
 def check_no_sidecar(output: Path) -> None:
-    if output.suffix == ".meta" and output.exists() and output.with_suffix("").exists():
-        raise SamesightError(
-            f"{output} is part of the results in {output.with_suffix('')}. Choose another name."
-        )
+    if output.suffix == ".meta" and output.exists():
+        for listed in filter(
+            Path.exists, (output.with_suffix(""), packed_or_unpacked(output.with_suffix("")))
+        ):
+            raise SamesightError(f"{output} is part of the results in {listed}. Choose another name.")
 
 
 def _describe(results: Results) -> dict[str, Any]:

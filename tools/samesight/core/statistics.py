@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.tolerances import FALSE_ALARM, ROUNDING_BIAS
 
 # However quiet the rest, about this many detections jump because NMS kept a neighbour.

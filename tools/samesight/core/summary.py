@@ -139,11 +139,11 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
 
 
 def layer_lines(trail: Trail) -> Iterator[str]:
-    if trail.piece and trail.first and trail.departure:
-        last = trail.layers[trail.piece[-1]]
+    if trail.subgraph and trail.first and trail.departure:
+        last = trail.layers[trail.subgraph[-1]]
         what = _named(trail.first)
-        if len(trail.piece) > 1:
-            what = f"the {len(trail.piece)} layers from {what} to {_named(last)}"
+        if len(trail.subgraph) > 1:
+            what = f"the {len(trail.subgraph)} layers from {what} to {_named(last)}"
         seen = trail.departure.detail or (
             f"is off by {trail.departure.error:.2%}, where rounding explains {trail.tolerance:.2%}"
         )

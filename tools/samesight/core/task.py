@@ -11,9 +11,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from samesight.base import registry
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
 from samesight.base.files import Content
-from samesight.core.arrays import Array
 from samesight.core.findings import Finding, Weighing
 from samesight.core.ids import ImageId
 from samesight.core.result_file import document
@@ -81,9 +81,15 @@ class Task(ABC, Generic[R]):
 
     def distance(self, first: R, second: R) -> float:
         """From 0 for equal results to 1 for unrelated ones. Unlike a verdict, it shows progress."""
-        ours, theirs = self.to_arrays(first)[0], self.to_arrays(second)[0]
+        ours, theirs = self._numbers(first), self._numbers(second)
         others = [theirs[name] for name in ours] if ours.keys() == theirs.keys() else theirs.values()
         return float(np.mean([*map(apart, ours.values(), others)] or [1.0]))
+
+    def _numbers(self, result: R) -> Mapping[str, Array]:
+        arrays, rest = self.to_arrays(result)
+        return arrays or {
+            name: np.array(value) for name, value in rest.items() if isinstance(value, int | float)
+        }
 
     def to_arrays(self, result: R) -> tuple[Mapping[str, Array], Any]:
         """All of it, exactly: its arrays, and the rest as a value for JSON."""
@@ -107,8 +113,9 @@ class Task(ABC, Generic[R]):
 
     def describe(self, result: R, labels: Mapping[int, str]) -> str:
         """One line, for `run`."""
-        arrays, _ = self.to_arrays(result)
-        return ", ".join(f"{name} {list(values.shape)}" for name, values in arrays.items())
+        arrays, rest = self.to_arrays(result)
+        shapes = {name: list(values.shape) for name, values in arrays.items()}
+        return ", ".join(f"{name} {value}" for name, value in (shapes or rest).items())
 
     def objects(self, result: R) -> Sequence[Mapping[str, Any]]:
         """For the JSON report: the rows that findings point to."""

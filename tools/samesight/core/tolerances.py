@@ -30,7 +30,7 @@ FALSE_ALARM = 2e-4
 UNUSUAL_RATE = 0.15
 OUTLIER_RATE = 0.06
 # The share of confident detections that may appear or vanish for a cause that results do not show, such as
-# a proposal at the cut. It is about one in 300; this leaves room for a less settled model.
+# a proposal at its threshold. It is about one in 300; this leaves room for a less settled model.
 LOSS_RATE = 0.008
 CONFIDENT_SCORE = 0.75
 # The two rates above are for a port as noisy as bf16, whose median errors are these. A quieter port gets

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 
 
 class Layer(NamedTuple):
@@ -41,10 +41,10 @@ class Pair(Protocol):
         """The port's output of each of these layers, each from the reference's inputs."""
 
     def joined(self, start: int, end: int) -> Mapping[int, Array]:
-        """The same layers as one piece, whose inner tensors are not exposed. It gives those that later layers read."""
+        """The same layers as one subgraph, with no inner tensor exposed. It gives those that later layers read."""
 
     def save(self, start: int, end: int, folder: Path) -> Mapping[str, str]:
-        """Writes that piece, with its inputs and the reference's outputs, and says how it is run."""
+        """Writes that subgraph, with its inputs and the reference's outputs, and says how it is run."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,17 @@ class Trail:
     measures: Sequence[Measure]
     """Of each layer by itself."""
     tolerance: float
-    piece: range | None
+    subgraph: range | None
     """The first layer that departs, or else the fewest that do so together."""
     departure: Measure | None
     hidden: bool
-    """Whether the fault goes away when the piece's inner tensors are exposed."""
+    """Whether the fault goes away when the subgraph's inner tensors are exposed."""
     runs: int
     notes: Sequence[str] = ()
 
     @property
     def first(self) -> Layer | None:
-        return self.layers[self.piece[0]] if self.piece else None
+        return self.layers[self.subgraph[0]] if self.subgraph else None
 
     @property
     def problems(self) -> list[tuple[Layer, Measure]]:

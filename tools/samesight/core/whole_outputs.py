@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from samesight.base.arrays import Floats
 from samesight.core import tolerances as limits
-from samesight.core.arrays import Floats
 from samesight.core.findings import Finding, Outcome, Weighing
 from samesight.core.ids import ImageId
 from samesight.core.statistics import allowance

@@ -14,7 +14,7 @@ _DIFFERENCES = {
     "threshold": "at the score threshold",
     "nms_tie": "with a neighbouring box",
     "nms_overlap": "at the NMS threshold",
-    "top_k": "at the top-k cut",
+    "top_k": "at the top-k limit",
     "class_tie": "between two classes",
     "other_shape": "of another shape",
     "other_values": "with other values",

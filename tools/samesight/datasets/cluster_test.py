@@ -11,8 +11,8 @@ import samesight
 from samesight.cli import main
 from samesight.datasets.journal import Journal
 from samesight.testing.toy_cluster import two_nodes
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 RUN = ["run", "model.onnx", "photos", "--on", "onnxruntime", "--quiet", "--out"]
 

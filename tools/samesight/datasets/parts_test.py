@@ -8,8 +8,8 @@ import pytest
 import samesight
 from samesight.core.statistics import allowance, one_of
 from samesight.datasets import parts
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector, write_onnx
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector, write_onnx
 
 
 @pytest.fixture

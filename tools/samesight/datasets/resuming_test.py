@@ -14,8 +14,8 @@ from samesight.cli import main
 from samesight.core.results import ImageInfo
 from samesight.datasets.journal import Entry, Journal
 from samesight.sides import pipeline
-from samesight.testing.toy_images import blotches, write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import blotches, write_many
+from testkit.toy_onnx import grid_detector
 
 COUNT = 60
 KILLING = """

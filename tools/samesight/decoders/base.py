@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.results import Result
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samesight.core.arrays import Array, Indices
+from samesight.base.arrays import Array, Indices
 from samesight.tasks.detections.result import RECORDED_FROM
 
 

@@ -14,8 +14,8 @@ from functools import partial
 
 import numpy as np
 
+from samesight.base.arrays import Array, Indices
 from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array, Indices
 from samesight.decoders.base import Decoder
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement, sample

@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 
 from samesight.gate import bazel
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 RULE = dict.fromkeys(["weights", "config", "against"]) | {
     "model": "model.onnx",

@@ -18,7 +18,7 @@ from samesight.gate.devices import ACCELERATORS
 from samesight.gate.recording import Recording
 from samesight.inputs.images import Images
 from samesight.reports.writing import leave_for_bazel, write_reports
-from samesight.runners.choice import own_kind_of_device
+from samesight.runners.choice import runner_for
 from samesight.sides.subject import Subject
 
 _LONGEST_NAME = 200
@@ -101,7 +101,7 @@ class Checker:
         marked = [name for name in ACCELERATORS if self._item.get_closest_marker(name)]
         if "gpu" in marked:
             return "cuda"
-        return None if marked or (on and own_kind_of_device(on)) else "cpu"
+        return None if marked or (on and "cpu" not in runner_for(on).devices) else "cpu"
 
     def _report(self, verdict: Verdict, subject: Subject) -> None:
         leave_for_bazel(verdict)

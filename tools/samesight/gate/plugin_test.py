@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 # Whatever this machine has, theirs has an Edge TPU alone.
 CONFTEST = """
@@ -50,7 +50,7 @@ def test_npu(): pass
 
 def test_nothing_heavy_is_loaded():
     ours = {name for name in sys.modules if name.startswith(("samesight", "numpy", "PIL"))}
-    own = {"base", "base.telemetry", "gate", "gate.devices", "gate.plugin"}
+    own = {"base", "base.lazy", "base.telemetry", "gate", "gate.devices", "gate.plugin"}
     assert ours == {"samesight", *(f"samesight.{name}" for name in own)}
 """
 

@@ -24,7 +24,7 @@ from samesight.inputs.settings import parse_settings
 from samesight.judge import check_min_score
 from samesight.models.loading import load_model, load_pair
 from samesight.models.types import Model
-from samesight.runners.choice import named_target, own_kind_of_device, target_for
+from samesight.runners.choice import named_target, runner_class, target_for
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.subject import Subject, changes
 from samesight.tasks.detections.result import RECORDED_FROM
@@ -53,7 +53,7 @@ class Recording:
         """Run the reference on the CPU and store its results. Returns whether any file changed."""
         subject = self.subject
         model = load_model(subject.model, subject.weights, None, subject.reference_settings)
-        if own_kind_of_device(model.graph.own_runner):
+        if "cpu" not in runner_class(model.graph.own_runner, model.graph).devices:
             raise SamesightError(
                 f"{model.name} runs only on its device, so it cannot be a reference. "
                 "Give it as `against`, and the model that it was made from as `model`."

@@ -8,8 +8,8 @@ import samesight
 from samesight.base.errors import SamesightError
 from samesight.gate.recording import Recording
 from samesight.sides.subject import Subject
-from samesight.testing.toy_images import blotches, write_many
-from samesight.testing.toy_onnx import channel_classifier, channel_means, grid_detector
+from testkit.toy_images import blotches, write_many
+from testkit.toy_onnx import channel_classifier, channel_means, grid_detector
 
 FOLDER = Path("recorded")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.inputs.settings import Settings, Size
 
 

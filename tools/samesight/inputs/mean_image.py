@@ -4,8 +4,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from samesight.base import registry
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array
 from samesight.inputs.settings import Size
 
 

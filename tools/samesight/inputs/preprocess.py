@@ -3,9 +3,9 @@
 import numpy as np
 from PIL import Image
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
 from samesight.base.limits import MAX_PIXELS
-from samesight.core.arrays import Array
 from samesight.inputs.geometry import Placement, place
 from samesight.inputs.mean_image import mean_image
 from samesight.inputs.settings import Settings, Size

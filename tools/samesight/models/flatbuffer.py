@@ -9,7 +9,7 @@ from flatbuffers import number_types, table
 _OFFSET = number_types.UOffsetTFlags
 
 
-class Table:
+class FlatTable:
     """A union takes two numbers: that of its type, and then that of its table."""
 
     def __init__(self, content: Any, pointer: int = 0) -> None:
@@ -28,13 +28,13 @@ class Table:
     def text(self, field: int) -> str:
         return bytes(self.numbers(field, "u1")).decode(errors="replace")
 
-    def table(self, field: int) -> "Table | None":
+    def table(self, field: int) -> "FlatTable | None":
         place = self._place(field)
-        return Table(self._table.Bytes, place) if place else None
+        return FlatTable(self._table.Bytes, place) if place else None
 
-    def tables(self, field: int) -> Iterator["Table"]:
+    def tables(self, field: int) -> Iterator["FlatTable"]:
         start, length = self.vector(field)
-        return (Table(self._table.Bytes, start + _OFFSET.bytewidth * index) for index in range(length))
+        return (FlatTable(self._table.Bytes, start + _OFFSET.bytewidth * index) for index in range(length))
 
     def vector(self, field: int) -> tuple[int, int]:
         """Where it starts, and its length."""

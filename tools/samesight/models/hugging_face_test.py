@@ -13,7 +13,7 @@ import samesight
 from samesight.base.errors import SamesightError
 from samesight.inputs.preprocess import preprocess
 from samesight.models.loading import load_model
-from samesight.testing.toy_images import blotches, write_images
+from testkit.toy_images import blotches, write_images
 
 LABELS = {"id2label": {0: "cat", 1: "dog", 2: "cup"}}
 ENCODER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}

@@ -2,7 +2,7 @@ import pytest
 
 from samesight.base.errors import SamesightError
 from samesight.models.loading import load_converted, load_model
-from samesight.testing.toy_onnx import channel_means
+from testkit.toy_onnx import channel_means
 
 IMAGENET = {"mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}
 

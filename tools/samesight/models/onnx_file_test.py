@@ -6,7 +6,7 @@ from PIL import Image
 import samesight
 from samesight.base.errors import SamesightError
 from samesight.models.loading import load_model
-from samesight.testing.toy_onnx import channel_means, write_onnx
+from testkit.toy_onnx import channel_means, write_onnx
 
 ORANGE = [1, 0.4, 0]
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.errors import explained, require
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
 from samesight.models.signature import model_file, source_of
 from samesight.models.types import FileGraph, Input, Source, TorchGraph
 

@@ -10,7 +10,7 @@ import samesight
 from samesight.base.errors import SamesightError
 from samesight.models.flat_outputs import FlatOutputs
 from samesight.models.loading import load_model
-from samesight.testing.toy_images import write_images
+from testkit.toy_images import write_images
 
 SOURCE = """
 import torch

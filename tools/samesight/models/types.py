@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from samesight.base.arrays import Array
 from samesight.base.reading import absolute
-from samesight.core.arrays import Array
 from samesight.inputs.settings import Settings, Size
 
 Adapter = Callable[[Mapping[str, Array], str, Size, Settings], Mapping[str, Array]]
@@ -96,6 +96,10 @@ class TorchGraph(Graph):
 
     def fastest_first(self, device: str) -> Sequence[str]:
         return _FASTEST_FIRST[device]
+
+
+# The name of a torch module's input in its ONNX export. An output's name starts with a letter, so none has it.
+INPUT = "_image"
 
 
 class Input(NamedTuple):

@@ -6,7 +6,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.onnx_tools.files import inputs_of
 
 COMPUTED = "/computed"

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 

@@ -9,8 +9,8 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array
 from samesight.core.plan import Plan
 from samesight.onnx_tools.editing import is_float_product, layer_name
 from samesight.onnx_tools.half_precision import all_but, half_precision_nodes, to_half_precision

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from samesight import SamesightError
 from samesight.onnx_tools.precision import Recipe, in_precision
+from samesight.onnx_tools.sensitivity import sensitivity_of
 from samesight.onnx_tools.sessions import cpu_session
+from testkit.toy_onnx import write_onnx
 
 
 def model_of(graph, opset=18):
@@ -83,3 +85,21 @@ def test_int8_scales_come_from_the_largest_value_seen_and_from_each_channel(opse
     assert sorted(np.concatenate([np.ravel(each) for each in scales])) == pytest.approx([0.01, 0.1, 1])
     with pytest.raises(SamesightError, match="x is not finite"):
         in_precision(model, Recipe("int8", [{"x": np.float32([[np.inf, 0]])}]))
+
+
+def test_sensitivity_analysis_gives_each_products_arithmetic_error_and_range(tmp_path):
+    graph = """(float[1, 2] x) => (float[1, 1] y) <float[2, 2] w = {127, 0, 0, 127}> {
+        a = MatMul(x, w) y = Gemm<transB = 1>(a, a)
+    }"""
+    path, batch = write_onnx(tmp_path / "m.onnx", graph), {"x": np.float32([[127, 0.25]])}
+    first, second = sensitivity_of(path, "int8", [batch], 1)
+    assert (first.name, first.arithmetic, first.ranges, second.arithmetic, second.lowers) == (
+        "a",
+        4,
+        127,
+        2,
+        False,
+    )
+    assert first.error == pytest.approx(0.25**2 / (127**2 + 0.25**2))
+    first, _ = sensitivity_of(path, "bf16", [{"x": np.float32([[257, 0]])}], 1)
+    assert (first.largest, first.error) == pytest.approx((257 * 127, 1 / 257**2))

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array
 from samesight.core.plan import Plan
 from samesight.onnx_tools.editing import append, constant, is_float_product, known, layer_name, operand
 from samesight.onnx_tools.sessions import cpu_session

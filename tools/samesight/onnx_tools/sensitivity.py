@@ -11,9 +11,9 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
-from samesight.core.arrays import Array
-from samesight.core.plan import Layer
-from samesight.core.ranges import Tally, for_errors
+from samesight.base.arrays import Array
+from samesight.core.plan import Sensitivity
+from samesight.core.sensitivity import SensitivitySums, for_errors
 from samesight.onnx_tools.editing import append, is_float_product, layer_name, operand
 from samesight.onnx_tools.files import read_onnx
 from samesight.onnx_tools.half_precision import half_precision_nodes
@@ -26,7 +26,7 @@ _Probes = dict[tuple[ir.Node, str], list[ir.Value]]
 
 def sensitivity_of(
     path: Path, precision: str, batches: Sequence[Mapping[str, Array]], threads: int, weight_bits: int = 8
-) -> list[Layer]:
+) -> list[Sensitivity]:
     model = normalised(read_onnx(path), precision)
     graph = model.graph
     products = {node: layer_name(node) for node in graph if is_float_product(node)}
@@ -94,12 +94,12 @@ def _energies(graph: ir.Graph, layer: ir.Node, rounded: Sequence[ir.Value]) -> l
 
 def _tallied(
     model: ir.Model, probes: _Probes, batches: Sequence[Mapping[str, Array]], threads: int
-) -> dict[ir.Node, Tally]:
+) -> dict[ir.Node, SensitivitySums]:
     model.graph.outputs[:] = [value for values in probes.values() for value in values]
     for step in (passes.RemoveUnusedNodesPass, passes.TopologicalSortPass, passes.NameFixPass):
         step()(model)
     session = cpu_session(ir.to_proto(model), threads)
-    tallies = {layer: Tally() for layer, _ in probes}
+    tallies = {layer: SensitivitySums() for layer, _ in probes}
     for batch in batches:
         results = iter(session.run(None, batch))
         for (layer, kind), values in probes.items():

@@ -109,7 +109,7 @@ def _trail(trail: Trail) -> dict[str, Any]:
     return {
         "image": trail.image,
         "first": first,
-        "piece": list(trail.piece or ()),
+        "piece": list(trail.subgraph or ()),
         "hidden_by_exposure": trail.hidden,
         "tolerance": trail.tolerance,
         "runs": trail.runs,

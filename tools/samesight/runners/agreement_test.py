@@ -7,7 +7,7 @@ import samesight
 from samesight.base.errors import SamesightError
 from samesight.runners.choice import named_target
 from samesight.testing.toy_catalogue import TOYS
-from samesight.testing.toy_images import write_images
+from testkit.toy_images import write_images
 
 QUICK = ["torch:bf16", "torch:fp16", "onnxruntime:fp32", "onnxruntime:fp16", "openvino:fp32", "openvino:bf16"]
 COMPILED = ["compiled:fp32", "compiled:bf16", "compiled:fp16"]

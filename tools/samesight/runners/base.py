@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
-from samesight.core.arrays import Array
-from samesight.core.plan import Layer, Plan
+from samesight.base.arrays import Array
+from samesight.core.plan import Plan, Sensitivity
 from samesight.models.types import Graph
 
 PRECISIONS: tuple[str, ...] = ("fp32", "bf16", "fp16")
@@ -100,7 +100,7 @@ class Runner(ABC):
         """A runner that has int8 is shown the inputs of some images, before anything is prepared."""
         raise NotImplementedError
 
-    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
         """What the target's precision does to each layer on these inputs, in the graph's order."""
         raise NotImplementedError
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import torch
 
 from samesight.base import cache
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.models.types import TorchGraph
 from samesight.runners.exporting import Shape, code_of, conditions_of, hold
 

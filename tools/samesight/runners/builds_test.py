@@ -7,7 +7,7 @@ import torch
 import samesight
 from samesight.base.errors import SamesightError
 from samesight.testing import toy_models
-from samesight.testing.toy_images import SIZES, write_images
+from testkit.toy_images import SIZES, write_images
 
 FEATURES = "samesight.testing.toy_models:Features"
 SUFFIXES = {"onnxruntime": ".onnx", "openvino": ".onnx", "compiled": ".pt2"}

@@ -189,9 +189,9 @@ def second_target(graph: Graph, first: Target) -> Target | None:
     return None
 
 
-def with_streams(target: Target, streams: int | None, images: int) -> Target:
+def with_streams(target: Target, streams: int | None, images: int, graph: Graph | None = None) -> Target:
     """Threads that share one image wait for each other after every layer, so many images go faster side by side."""
-    able = runner_class(target.runner).has_streams
+    able = runner_class(target.runner, graph).has_streams
     if streams is None:
         streams = min(
             target.threads, max(2, target.threads // _THREADS_PER_STREAM), images // _IMAGES_PER_STREAM
@@ -215,12 +215,6 @@ def with_batch(target: Target, batch: int | None, model: Model) -> Target:
             f"{model.name} takes a batch of {fixed} only. Leave out --batch, or export it with a batch of {batch}."
         )
     return replace(target, batch=batch or 1)
-
-
-def own_kind_of_device(on: str) -> str | None:
-    """That of a runner which never computes on a CPU."""
-    devices = runner_for(on).devices
-    return None if "cpu" in devices else devices[0]
 
 
 def check_fit(model: Model, target: Target) -> None:

@@ -9,8 +9,8 @@ from samesight.cli import main
 from samesight.models.types import OnnxGraph, TorchGraph
 from samesight.runners.base import Target
 from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import channel_classifier
+from testkit.toy_images import write_images
+from testkit.toy_onnx import channel_classifier
 
 MODULE, DETECTOR = TorchGraph(None), TorchGraph(None, needs_torchscript=True)
 FILE = OnnxGraph(None, ())

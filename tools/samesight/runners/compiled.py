@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from samesight.base import hardware
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
 from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
-from samesight.core.plan import Layer
+from samesight.core.plan import Sensitivity
 from samesight.models.types import Graph, TorchGraph
 from samesight.runners.base import PRECISIONS, Runner
 from samesight.runners.torch_support import (
@@ -51,7 +51,7 @@ class Compiled(Runner):
     def takes(cls, graph: Graph) -> bool:
         return isinstance(graph, TorchGraph) and not graph.needs_torchscript
 
-    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
         return module_sensitivity(self.graph.module, self.target, batches)
 
     def prepare(self, inputs: Sequence[Array]) -> None:

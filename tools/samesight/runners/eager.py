@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from samesight.core.arrays import Array
-from samesight.core.plan import Layer
+from samesight.base.arrays import Array
+from samesight.core.plan import Sensitivity
 from samesight.models.types import TorchGraph
 from samesight.runners.base import PRECISIONS, Runner
 from samesight.runners.torch_support import (
@@ -31,7 +31,7 @@ class Eager(Runner):
     def check(cls, device: str, precision: str) -> bool:
         return check_torch(device, precision, "torch")
 
-    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
         return module_sensitivity(self.graph.module, self.target, batches)
 
     def prepare(self, inputs: Sequence[Array]) -> None:

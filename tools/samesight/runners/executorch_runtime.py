@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.errors import explained, require, require_installed
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
 from samesight.core.tolerances import coarsest
 from samesight.inputs.settings import Size
 from samesight.models.signature import metadata_beside, model_file, source_of
@@ -22,7 +22,7 @@ from samesight.runners.base import Target
 from samesight.runners.isolated import Isolated, Session
 
 if TYPE_CHECKING:
-    from samesight.models.flatbuffer import Table
+    from samesight.models.flatbuffer import FlatTable
 
 # Numbers of fields and values are those of program.fbs, and of the XNNPACK backend's schema.fbs.
 _TENSOR = 5
@@ -43,13 +43,13 @@ class PteGraph(FileGraph):
 def load(name: str, weights: StrPath | None) -> Source:
     path = model_file(name, weights)
     require("flatbuffers", "executorch")
-    from samesight.models.flatbuffer import Table
+    from samesight.models.flatbuffer import FlatTable
 
     with explained(f"cannot read {name} as ExecuTorch's", "Export the model again."):
         content = path.read_bytes()
         if content[4:6] != b"ET":
             raise ValueError("it does not start as a program does")
-        program = Table(content)
+        program = FlatTable(content)
         plans = {plan.text(0): plan for plan in program.tables(1)}
         method = next(iter(plans)) if len(plans) == 1 else "forward"
         plan = plans[method]
@@ -86,8 +86,8 @@ def _data(path: Path) -> Path | None:
     return path.with_suffix(".ptd") if path.with_suffix(".ptd").exists() else None
 
 
-def _delegated_precisions(content: bytes, program: "Table", plan: "Table") -> Iterator[str]:
-    from samesight.models.flatbuffer import Table
+def _delegated_precisions(content: bytes, program: "FlatTable", plan: "FlatTable") -> Iterator[str]:
+    from samesight.models.flatbuffer import FlatTable
 
     segments, inline = list(program.tables(4)), list(program.tables(3))
     for delegate in plan.tables(7):
@@ -100,7 +100,7 @@ def _delegated_precisions(content: bytes, program: "Table", plan: "Table") -> It
             start = inline[index].vector(0)[0]
         if content[start + 4 : start + 8] == b"XH00":
             start += int.from_bytes(content[start + 10 : start + 14], "little")
-        for value in Table(content, start).tables(2):
+        for value in FlatTable(content, start).tables(2):
             is_plain, tensor = value.number(0, "u1") == 1, value.table(1)
             yield _XNNPACK_PRECISIONS.get(tensor.number(0, "<i2"), "fp32") if is_plain and tensor else "int8"
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from samesight.base import cache, hardware
+from samesight.base.arrays import Array
 from samesight.base.child import Child
 from samesight.base.errors import SamesightError
 from samesight.base.reading import digest
-from samesight.core.arrays import Array
 from samesight.models.types import FileGraph, Graph
 from samesight.runners.base import Runner, Target
 from samesight.runners.onnx_files import OnnxFiles

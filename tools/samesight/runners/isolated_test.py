@@ -16,11 +16,12 @@ import yaml
 import samesight
 from samesight import SamesightError
 from samesight.base import hardware
+from samesight.benchmarks import overhead
 from samesight.cli import main
 from samesight.models.loading import load_model
 from samesight.runners.choice import named_target
 from samesight.sides.pipeline import Pipeline
-from samesight.testing.toy_images import write_many
+from testkit.toy_images import write_many
 
 SETTINGS = {"size": 32, "decoder": "tensors"}
 
@@ -223,3 +224,9 @@ def test_a_script_can_be_exported(made):
 def test_ncnn_has_no_batches():
     with pytest.raises(SamesightError, match="ncnn runner takes one image at a time"):
         samesight.run("net.param", "photos", size=32, batch=2)
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "ir.xml", "net.param", "net.mnn", "net.pte", "pt2:net.pt2"])
+def test_each_runner_gives_what_its_runtime_does_when_called_directly(name):
+    _, seconds, ratio = overhead.measure(name, 32, threads=1, turns=1)
+    assert min(seconds, ratio) > 0

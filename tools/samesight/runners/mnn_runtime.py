@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.child import Child
 from samesight.base.errors import explained, require, require_installed
 from samesight.base.files import StrPath
 from samesight.base.limits import MAX_MESSAGE_BYTES, check_size
-from samesight.core.arrays import Array
 from samesight.models.signature import model_file, source_of
 from samesight.models.types import FileGraph, Input, OnnxGraph, Source, TorchGraph
 from samesight.runners.base import Target
@@ -50,9 +50,9 @@ def load(name: str, weights: StrPath | None) -> Source:
 
 
 def _stored_precision(path: Path) -> str:
-    from samesight.models.flatbuffer import Table
+    from samesight.models.flatbuffer import FlatTable
 
-    net, precision = Table(path.read_bytes()), "fp32"
+    net, precision = FlatTable(path.read_bytes()), "fp32"
     if any(described.table(4) for described in net.tables(1)):
         return "int8"
     for operator in net.tables(3):

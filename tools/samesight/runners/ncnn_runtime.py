@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.child import ending
 from samesight.base.errors import explained, require_installed
 from samesight.base.files import StrPath, read_text
 from samesight.base.limits import MAX_PROTOTXT_BYTES
-from samesight.core.arrays import Array
 from samesight.models.signature import metadata_beside, source_of, weights_beside
 from samesight.models.types import FileGraph, Input, OnnxGraph, Source, TorchGraph
 from samesight.runners.base import Target

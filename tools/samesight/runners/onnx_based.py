@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from samesight.base.arrays import Array
 from samesight.base.errors import require
-from samesight.core.arrays import Array
-from samesight.core.plan import Layer
+from samesight.core.plan import Sensitivity
 from samesight.models.types import Graph
 from samesight.runners.base import PRECISIONS, Runner, Target
 from samesight.runners.onnx_files import AS_ONNX, OnnxFiles, can_export
@@ -40,7 +40,7 @@ class OnnxBased(Runner):
     def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
         self._calibration = list(batches)
 
-    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
         path = self.files.one_path("the model", batches)
         require("onnx_ir", "onnxruntime")
         from samesight.onnx_tools.sensitivity import sensitivity_of

@@ -9,12 +9,11 @@ from typing import Any
 import onnx
 import torch
 
+from samesight.base.arrays import Array
 from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
-from samesight.models.types import TorchGraph
+from samesight.models.types import INPUT, TorchGraph
 from samesight.runners.builds import Trace, trace_of
 from samesight.runners.exporting import export, shape_conditions
-from samesight.runners.onnx_files import INPUT
 
 _TORCHSCRIPT_OPSET = 17
 _TRACED_SIDE = 256

@@ -5,14 +5,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained, require
-from samesight.core.arrays import Array
-from samesight.models.types import ExportableGraph, FileGraph, Graph, OnnxGraph, TorchGraph
+from samesight.models.types import INPUT, ExportableGraph, FileGraph, Graph, OnnxGraph, TorchGraph
 
 AS_ONNX = (TorchGraph, OnnxGraph, ExportableGraph)
 """The kinds of graph that can."""
-# An output's name starts with a letter, so none can be this.
-INPUT = "_image"
 
 
 def can_export(graph: Graph) -> bool:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from samesight.base import hardware
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, install_hint, require
-from samesight.core.arrays import Array
 from samesight.runners.onnx_based import OnnxBased
 
 _CUDA = "CUDAExecutionProvider"

@@ -5,8 +5,8 @@ from queue import SimpleQueue
 from typing import Any
 
 from samesight.base import hardware
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
-from samesight.core.arrays import Array
 from samesight.models.openvino_ir import IrGraph
 from samesight.models.types import Graph, TorchGraph
 from samesight.runners.onnx_based import OnnxBased

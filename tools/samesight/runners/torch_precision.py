@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.flop_counter import FlopCounterMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from samesight.core.plan import Layer, Plan
-from samesight.core.ranges import Tally
+from samesight.core.plan import Plan, Sensitivity
+from samesight.core.sensitivity import SensitivitySums
 
 _PRODUCTS = {
     *(f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)),
@@ -105,11 +105,11 @@ def _largest(values: Any) -> list[float]:
     return [float(x.abs().max()) for x in _floats(values)]
 
 
-class _Surveying(_ByLayer):
+class _Measuring(_ByLayer):
     def __init__(self, half: torch.dtype) -> None:
         super().__init__()
         self._half = half
-        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.tallies: dict[str, SensitivitySums] = defaultdict(SensitivitySums)
         # The layer whose precision a tensor would have under autocast.
         self._owners: Any = WeakTensorKeyDictionary()
 
@@ -117,10 +117,10 @@ class _Surveying(_ByLayer):
         tally = self.tallies[layer]
         with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
             output = function(*arguments[0], **arguments[1])
-        twin = _called_on(function, arguments, lambda x: x.to(self._half).to(x.dtype))
+        rounded_copy = _called_on(function, arguments, lambda x: x.to(self._half).to(x.dtype))
         tally.arithmetic += counter.get_total_flops() / 2
         tally.holds(*_largest([arguments, output]))
-        for exact, rounded in zip(_floats(output), _floats(twin), strict=True):
+        for exact, rounded in zip(_floats(output), _floats(rounded_copy), strict=True):
             tally.error += float((rounded - exact).square().sum())
             tally.energy += float(exact.square().sum())
             self._owners[exact] = layer
@@ -139,9 +139,9 @@ class _Surveying(_ByLayer):
         return output
 
 
-def survey(model: nn.Module, precision: str, images: Iterable[Tensor]) -> list[Layer]:
-    surveying = _Surveying(_HALVES[precision])
+def sensitivity(model: nn.Module, precision: str, images: Iterable[Tensor]) -> list[Sensitivity]:
+    measuring = _Measuring(_HALVES[precision])
     for image in images:
-        with surveying.watching(model):
+        with measuring.watching(model):
             model(image)
-    return [tally.layer(name) for name, tally in surveying.tallies.items()]
+    return [tally.layer(name) for name, tally in measuring.tallies.items()]

@@ -4,8 +4,8 @@ from torch import nn
 
 import samesight
 from samesight.commands.repair import repair
-from samesight.runners.torch_precision import survey
-from samesight.testing.toy_images import write_images
+from samesight.runners.torch_precision import sensitivity
+from testkit.toy_images import write_images
 
 
 class Overflowing(nn.Module):
@@ -57,7 +57,7 @@ def test_the_compiled_runner_follows_a_plan(model, images, tmp_path):
 def test_attention_counts_as_its_module_and_bf16_errs_more_than_fp16():
     torch.manual_seed(0)
     block, tokens = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval(), torch.randn(1, 5, 8)
-    fine, coarse = (survey(block, precision, [tokens]) for precision in ("fp16", "bf16"))
+    fine, coarse = (sensitivity(block, precision, [tokens]) for precision in ("fp16", "bf16"))
     assert {layer.name: layer.arithmetic for layer in fine} == {
         "self_attn": 4 * 5 * 64 + 2 * 25 * 8,
         "linear1": 5 * 128,

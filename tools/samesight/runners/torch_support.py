@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from samesight.base import hardware
+from samesight.base.arrays import Array, as_array
 from samesight.base.errors import SamesightError, require
-from samesight.core.arrays import Array, as_array
-from samesight.core.plan import Layer, Plan
+from samesight.core.plan import Plan, Sensitivity
 from samesight.runners.base import Target
 
 _DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
@@ -38,14 +38,14 @@ def mixed(module: Any, target: Target, plan: Plan | None) -> Any:
     return Mixed(module, plan, target.device) if plan else module
 
 
-def module_sensitivity(module: Any, target: Target, batches: Sequence[Sequence[Array]]) -> list[Layer]:
+def module_sensitivity(module: Any, target: Target, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
     import torch
 
-    from samesight.runners.torch_precision import survey
+    from samesight.runners.torch_precision import sensitivity
 
     images = (torch.tensor(inputs[0], device=target.device) for inputs in batches)
     with configured(target):
-        return survey(on_device(module, target.device), target.precision, images)
+        return sensitivity(on_device(module, target.device), target.precision, images)
 
 
 def autocast(target: Target) -> Any:

@@ -8,7 +8,7 @@ import samesight
 from samesight.base.errors import SamesightError
 from samesight.tasks.detections import masks
 from samesight.testing import seeded_detectors
-from samesight.testing.toy_images import write_images
+from testkit.toy_images import write_images
 
 QUICK = ["small_mask_rcnn", "small_retinanet"]
 SMALL = ["small_faster_rcnn", "small_keypoint_rcnn", "small_fcos"]

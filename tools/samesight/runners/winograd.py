@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 
 # With fewer channels, moving the tiles costs more than the products that it saves.
 _LEAST_CHANNELS = 128

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained, require
-from samesight.core.arrays import Array
 from samesight.core.plan import Plan
 from samesight.inputs.images import open_image
 from samesight.inputs.preprocess import preprocess

@@ -17,8 +17,8 @@ from typing import NamedTuple, NoReturn, Self, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
 from samesight.core.plan import Plan, read_plan

@@ -11,8 +11,8 @@ from samesight.models.types import Model
 from samesight.runners.base import Target
 from samesight.sides import pipeline
 from samesight.sides.pipeline import Pipeline
-from samesight.testing.toy_images import write_images
 from samesight.testing.toy_runners import FunctionGraph
+from testkit.toy_images import write_images
 
 # Only a test that fails waits this long.
 GIVE_UP_S = 30

@@ -17,8 +17,8 @@ from samesight.datasets import running
 from samesight.gate.recording import Recording
 from samesight.sides import pipeline
 from samesight.sides.subject import Subject
-from samesight.testing.toy_images import blotches, write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import blotches, write_many
+from testkit.toy_onnx import grid_detector
 
 NET = """
 import torch
@@ -233,23 +233,19 @@ def test_reports_from_python_are_guarded_too():
         samesight.write_reports(verdict, json="y.onnx.data")
 
 
-def test_no_output_replaces_another_result_s_sidecar():
-    model = grid_detector(Path("grid.onnx"))
-    for out, on in (("m.json", "onnxruntime"), ("m.json.gz", "openvino")):
-        samesight.run(model, "photos", on=on, out=out)
-    assert [samesight.load_results(name).runner for name in ("m.json", "m.json.gz")] == [
-        "onnxruntime",
-        "openvino",
-    ]
-    assert main(["check", "grid.onnx", "photos", "--json", "m.json.meta"]) == 2
-    # As the first release named it.
-    Path("m.json").unlink()
-    Path("m.json.gz.meta").replace("m.json.meta")
-    samesight.run(model, "photos", on="onnxruntime", out="m.json")
-    assert [samesight.load_results(name).runner for name in ("m.json", "m.json.gz")] == [
-        "onnxruntime",
-        "openvino",
-    ]
+@pytest.mark.parametrize("folder", ["", "memory://sidecars/"])
+@pytest.mark.parametrize("names", [("m.json", "m.json.gz"), ("n.json.gz", "n.json")])
+def test_no_output_replaces_another_result_s_sidecar(names, folder):
+    model, runners = grid_detector(Path("grid.onnx")), ["onnxruntime", "openvino"]
+    for name, on in zip(names, runners, strict=True):
+        samesight.run(model, "photos", on=on, out=folder + name)
+    assert [samesight.load_results(folder + name).runner for name in names] == runners
+
+
+def test_no_report_replaces_a_sidecar():
+    samesight.run(grid_detector(Path("grid.onnx")), "photos", on="onnxruntime", out="m.json.gz")
+    assert main(["check", "grid.onnx", "photos", "--on", "onnxruntime", "--json", "m.json.meta"]) == 2
+    assert samesight.load_results("m.json.gz").runner == "onnxruntime"
 
 
 def test_a_file_to_ship_holds_nothing_of_the_source():

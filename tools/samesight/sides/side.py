@@ -51,7 +51,7 @@ class Job:
 
     def target(self, port: Model, images: int) -> Target:
         target = target_for(port, self.on, self.device, self.threads, is_port=self.against is not None)
-        return with_batch(with_streams(target, self.streams, images), self.batch, port)
+        return with_batch(with_streams(target, self.streams, images, port.graph), self.batch, port)
 
     def reference_target(self, original: Model, port: Model, images: int) -> Target:
         if self.reference_only:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 
 # As `FlatOutputs` names a list with an entry for each image, which torchvision's detectors give.
 _IN_A_LIST = re.compile(r"output(\d+)\.(.+)")

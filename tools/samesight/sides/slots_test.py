@@ -11,8 +11,8 @@ from samesight.cli import main
 from samesight.runners.onnx_runtime import OnnxRuntime
 from samesight.runners.open_vino import OpenVino
 from samesight.sides.slots import by_slot
-from samesight.testing.toy_images import write_images, write_many
-from samesight.testing.toy_onnx import write_onnx
+from testkit.toy_images import write_images, write_many
+from testkit.toy_onnx import write_onnx
 
 
 @pytest.fixture(autouse=True)

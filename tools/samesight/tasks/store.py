@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from samesight.core.result_file import (
     packed_or_unpacked,
     read_document,
     restore,
-    sidecar_path,
+    sidecar_names,
 )
 from samesight.core.results import Results
 from samesight.core.task import task_of
@@ -45,10 +46,26 @@ def save_results(results: Results, path: StrPath) -> None:
     remote = RemoteFile.at(str(path))
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, Path(remote.plain_path).name)
-        write_files(_contents(results, copy))
-        if sidecar_path(copy).exists():
-            remote.renamed(sidecar_path(copy).name).upload(sidecar_path(copy))
-        remote.upload(copy)
+        # Some places may be written to and not read.
+        with suppress(SamesightError):
+            if _exists(remote.renamed(packed_or_unpacked(copy).name)):
+                packed_or_unpacked(copy).touch()
+                _fetch_sidecars(remote, copy)
+        contents = _contents(results, copy)
+        write_files(contents)
+        # The list comes last, so that it is never there without its sidecar.
+        for written in sorted(contents, key=lambda each: each == copy):
+            remote.renamed(written.name).upload(written)
+
+
+def _exists(remote: RemoteFile) -> bool:
+    with explained_safely(f"cannot read {remote}", "Check your access to it."):
+        return bool(remote.filesystem.exists(remote.path))
+
+
+def _fetch_sidecars(remote: RemoteFile, copy: Path) -> None:
+    for sidecar in filter(_exists, (remote.renamed(each.name) for each in sidecar_names(copy))):
+        sidecar.download(copy.parent, MAX_RESULTS_BYTES)
 
 
 def names_results(value: Any) -> bool:
@@ -68,11 +85,7 @@ def load_results(path: StrPath) -> Results:
     remote = RemoteFile.at(str(path))
     with tempfile.TemporaryDirectory() as folder:
         copy = remote.download(Path(folder), MAX_RESULTS_BYTES)
-        for listed in (copy, packed_or_unpacked(copy)):
-            sidecar = remote.renamed(sidecar_path(listed).name)
-            with explained_safely(f"cannot read {sidecar}", "Check your access to it."):
-                if sidecar.filesystem.exists(sidecar.path):
-                    sidecar.download(Path(folder), MAX_RESULTS_BYTES)
+        _fetch_sidecars(remote, copy)
         with standing_for(copy, remote):
             return replace(_load(copy), name=remote.url)
 

@@ -6,7 +6,7 @@ from torch import nn
 from torchvision.models import detection
 from torchvision.models.detection import anchor_utils, faster_rcnn, keypoint_rcnn, mask_rcnn
 
-from samesight.testing.toy_images import blotches
+from testkit.toy_images import blotches
 
 _WIDTH, _CLASSES = 32, 3
 _SMALL = {"min_size": 64, "max_size": 128}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.models.types import Graph
 from samesight.runners.base import Runner
 

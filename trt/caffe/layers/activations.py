@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.layers.call import Call
 from trt.importing import arithmetic
 from trt.importing.arithmetic import as_float, elementwise, linear, take_along, top_indices

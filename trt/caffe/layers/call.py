@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.network import Layer
 from trt.caffe.prototxt import Block
 from trt.caffe.weights import Weights

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.layers.call import Call
 from trt.caffe.layers.suppression import survivors
 from trt.caffe.prototxt import Block

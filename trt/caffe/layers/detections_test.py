@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.importer import import_caffe
 from trt.fixtures import caffe_reference as reference
 from trt.fixtures.caffe_files import CaffeWriter

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.importer import import_caffe
 from trt.caffe.layers.table import LAYERS
 from trt.fixtures import caffe_reference as reference

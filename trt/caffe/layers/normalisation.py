@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.layers.call import Call
 from trt.importing.arithmetic import elementwise, linear, reduce
 from trt.importing.layout import reshape

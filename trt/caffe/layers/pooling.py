@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.layers.call import Call
 from trt.caffe.layers.products import spatial_setting
 from trt.importing.arithmetic import elementwise

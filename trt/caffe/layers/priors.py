@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.layers.call import Call
 from trt.caffe.prototxt import Block
 from trt.importing.values import Value, constant

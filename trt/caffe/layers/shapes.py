@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.caffe.layers.call import Call
 from trt.importing import layout
 from trt.importing.values import Value, integers, node, require_fixed

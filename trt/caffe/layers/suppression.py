@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
 from trt.importing.arithmetic import as_float, elementwise
 from trt.importing.layout import cut_axis, transpose
 from trt.importing.values import Value, constant, integers, node

@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core.fixes import Case, Pairs, Part, badness_of
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
@@ -15,7 +15,7 @@ _CONTRAST = 3
 _BATCHES = (2, 3, 4, 5, 6, 8, 10, 16, 32)
 _MOST_TRIED = 2
 _MOST_NAMED = 5
-_MOST_CUTS = 50
+_MOST_THRESHOLDS = 50
 
 
 def _rankings(case: Case, verdict: Verdict, pairs: Pairs, keys: Sequence[ImageId]) -> Iterator[Floats]:
@@ -41,8 +41,10 @@ def _families(case: Case, keys: Sequence[ImageId]) -> Iterator[dict[str, Array]]
         }
         measures |= {"more than {:,} px wide": width, "more than {:,} px tall": height}
         for words, values in measures.items():
-            for cut in np.unique(np.quantile(values, np.linspace(0, 1, _MOST_CUTS), method="lower")).tolist():
-                by_size["large images, " + words.format(cut)] = values > cut
+            for threshold in np.unique(
+                np.quantile(values, np.linspace(0, 1, _MOST_THRESHOLDS), method="lower")
+            ).tolist():
+                by_size["large images, " + words.format(threshold)] = values > threshold
         yield by_size
     else:
         yield from case.causes.image_groups(case, keys)
@@ -58,7 +60,7 @@ def _families(case: Case, keys: Sequence[ImageId]) -> Iterator[dict[str, Array]]
                 words = f"images from place {late + 1} on in each batch of {batch}{hint}"
                 by_place[words] = place % batch >= late
             by_place[f"the first image of each batch of {batch}{hint}"] = place % batch == 0
-        for start in np.unique(np.linspace(1, len(order) - 1, _MOST_CUTS).astype(int)).tolist():
+        for start in np.unique(np.linspace(1, len(order) - 1, _MOST_THRESHOLDS).astype(int)).tolist():
             by_place[f"images after the first {start}{hint}"] = place >= start
     yield by_place
 

@@ -5,8 +5,8 @@ import pytest
 import samesight
 from samesight.runners.onnx_runtime import OnnxRuntime
 from samesight.runners.open_vino import OpenVino
-from samesight.testing.toy_images import write_many
-from samesight.testing.toy_onnx import grid_detector
+from testkit.toy_images import write_many
+from testkit.toy_onnx import grid_detector
 
 
 @pytest.fixture(autouse=True)

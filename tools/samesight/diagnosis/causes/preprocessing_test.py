@@ -10,8 +10,8 @@ from PIL import ExifTags, Image
 import samesight
 from samesight.benchmarks.cause_scores import in_preprocessing
 from samesight.cli import main
-from samesight.testing.toy_images import blotches
-from samesight.testing.toy_onnx import write_onnx
+from testkit.toy_images import blotches
+from testkit.toy_onnx import write_onnx
 
 SIDE, CLASSES = 8, 12
 IMAGENET = {"mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
-from samesight.core.arrays import Array
 from samesight.core.ids import ImageId
 from samesight.core.results import Result
 from samesight.core.task import task_of

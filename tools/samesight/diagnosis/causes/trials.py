@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.inputs.config import input_range, spanning
 from samesight.inputs.settings import Settings
 from samesight.models.types import Model

@@ -6,8 +6,8 @@ import pytest
 
 import samesight
 from samesight.cli import main
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import write_onnx
+from testkit.toy_images import write_images
+from testkit.toy_onnx import write_onnx
 
 _GRAPH = """(float[1, 3, H, W] x) => (float[1, 3] logits) <int64[2] axes = {{2, 3}}, float gain = {{{}}}> {{
     ["<b>square"] squares = Mul(x, x)

@@ -1,4 +1,4 @@
-"""The search on the image that differs most, and the smallest failing piece as a bug report."""
+"""The search on the image that differs most, and the smallest failing subgraph as a bug report."""
 
 import json
 import logging
@@ -12,7 +12,6 @@ import numpy as np
 from samesight.base import registry
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import StrPath
-from samesight.core.arrays import Array
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
 from samesight.core.trail import Pair, Trail
@@ -24,18 +23,17 @@ from samesight.inputs.images import open_image
 from samesight.inputs.preprocess import preprocess
 from samesight.models.types import Model
 from samesight.runners.base import Runner
-from samesight.runners.choice import named_target
 
 _log = logging.getLogger("samesight")
 _FORMAT, _VERSION = "samesight-piece", 1
-_TEST = '''"""The piece beside this file must give expected.npz for inputs.npz. piece.json says where it runs."""
+_TEST = '''"""The subgraph beside this file must give expected.npz for inputs.npz. piece.json says where it runs."""
 
 from pathlib import Path
 
 import samesight
 
 
-def test_the_piece_gives_what_the_reference_does():
+def test_the_subgraph_gives_what_the_reference_does():
     samesight.assert_piece(Path(__file__).parent)
 '''
 
@@ -83,27 +81,30 @@ def find_layer(
         for side in (reference, port)
     )
     _log.info("Looking for the first layer that departs, on %s", image)
-    with tempfile.TemporaryDirectory() as scratch, explained("a piece of the model cannot be run by itself"):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        explained("a subgraph of the model cannot be run by itself"),
+    ):
         pair = pair_of(Sides(reference, port, runner, (first, second), Path(scratch)))
         trail = follow(pair, precision, str(image))
-        if save is None or trail.piece is None:
+        if save is None or trail.subgraph is None:
             return trail
         if not pair.can_join:
-            return replace(trail, notes=[*trail.notes, "This runner's layers cannot be saved as a piece."])
+            return replace(trail, notes=[*trail.notes, "This runner's layers cannot be saved as a subgraph."])
         _save(pair, trail, save)
-    saved = f"The piece, its input and a test that fails on it are in the folder {save}."
+    saved = f"The subgraph, its input and a test that fails on it are in the folder {save}."
     return replace(trail, notes=[*trail.notes, saved])
 
 
 def _save(pair: Pair, trail: Trail, folder: Path) -> None:
-    assert trail.piece is not None
+    assert trail.subgraph is not None
     with explained(f"cannot write {folder}", "Free some space, or choose another place."):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".samesight-", dir=folder.parent) as scratch:
             draft = Path(scratch, "piece")
             draft.mkdir()
-            recipe = pair.save(trail.piece.start, trail.piece.stop, draft)
-            layers = [f"{trail.layers[index].name} ({trail.layers[index].kind})" for index in trail.piece]
+            recipe = pair.save(trail.subgraph.start, trail.subgraph.stop, draft)
+            layers = [f"{trail.layers[index].name} ({trail.layers[index].kind})" for index in trail.subgraph]
             document = {
                 "format": _FORMAT,
                 "version": _VERSION,
@@ -120,28 +121,13 @@ def assert_piece(folder: StrPath) -> None:
     """Run what `samesight explain --save` wrote, and raise `AssertionError` while it departs from the reference."""
     __tracebackhide__ = True
     folder = Path(folder)
-    with explained(f"cannot run the piece in {folder}", "Save it again with `samesight explain --save`."):
+    with explained(f"cannot run the subgraph in {folder}", "Save it again with `samesight explain --save`."):
         recipe = json.loads((folder / "piece.json").read_bytes())
         if recipe["version"] > _VERSION:
             raise SamesightError(f"{folder} is of version {recipe['version']}. Upgrade samesight.")
         inputs, expected = (list(np.load(folder / name).values()) for name in ("inputs.npz", "expected.npz"))
-        worst = max(map(measure, expected, _replayed(folder / recipe["piece"], recipe, inputs)))
+        replay = registry.load("subgraphs", Path(recipe["piece"]).suffix)
+        worst = max(map(measure, expected, replay(folder / recipe["piece"], recipe, inputs)))
     if worst.error > recipe["tolerance"]:
         seen = worst.detail or f"is off by {worst.error:.2%}, and {recipe['tolerance']:.2%} is allowed"
         raise AssertionError(f"On {recipe['on']}, {', '.join(recipe['layers'])} {seen}.")
-
-
-def _replayed(path: Path, recipe: Mapping[str, str], inputs: list[Array]) -> list[Array]:
-    if path.suffix == ".tflite":
-        outputs: list[Array] = registry.load("pieces", path.suffix)(path, inputs)
-        return outputs
-    target = named_target(recipe["on"], recipe["device"], None)
-    if path.suffix == ".onnx":
-        from samesight.diagnosis.layers import onnx_network
-
-        return onnx_network.run_piece(path, inputs, target, recipe.get("in_fp32", ()))
-    import torch
-
-    from samesight.diagnosis.layers import torch_network
-
-    return torch_network.run_piece(torch.export.load(path).module(), inputs[0], target)

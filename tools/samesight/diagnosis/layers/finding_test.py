@@ -18,7 +18,7 @@ from samesight.diagnosis.layers.stages import stages_of
 from samesight.models.loading import load_model, load_pair
 from samesight.runners.choice import named_target
 from samesight.sides.pipeline import Pipeline
-from samesight.testing.toy_images import write_images
+from testkit.toy_images import write_images
 
 DEPTH = 6
 
@@ -99,7 +99,7 @@ def test_the_first_faulty_layer_is_named_and_taints_no_other(tmp_path, port, on,
 @pytest.mark.parametrize("on", ["onnxruntime", "onnxruntime:fp16"])
 def test_a_sound_port_has_no_such_layer(tmp_path, on):
     trail = trail_of(tmp_path, chain(tmp_path / "a.onnx"), on)
-    assert (trail.piece, trail.problems, len(trail.layers)) == (None, [], 2 * DEPTH + 1)
+    assert (trail.subgraph, trail.problems, len(trail.layers)) == (None, [], 2 * DEPTH + 1)
 
 
 def test_an_overflow_is_saved_with_a_test_that_fails_until_it_is_fixed(tmp_path):
@@ -113,7 +113,7 @@ def test_an_overflow_is_saved_with_a_test_that_fails_until_it_is_fixed(tmp_path)
     command = [
         sys.executable,
         "-c",
-        "import test_piece as t; t.test_the_piece_gives_what_the_reference_does()",
+        "import test_piece as t; t.test_the_subgraph_gives_what_the_reference_does()",
     ]
     failed = subprocess.run(
         command, env={"PYTHONPATH": ":".join([str(folder), *sys.path])}, capture_output=True, text=True
@@ -149,11 +149,11 @@ def test_a_torch_module_against_itself_in_half_precision(tmp_path):
     assert (trail.first[:2], trail.departure.problem) == (("body.0", "conv2d"), "overflow")
     with pytest.raises(AssertionError, match=r"body\.0 \(conv2d\) overflows"):
         samesight.assert_piece(tmp_path / "report")
-    assert trail_of(tmp_path, Loud(), "torch:bf16").piece is None
+    assert trail_of(tmp_path, Loud(), "torch:bf16").subgraph is None
 
 
 def test_a_torch_module_against_its_onnx_form(tmp_path):
-    assert trail_of(tmp_path, Loud(), "onnxruntime").piece is None
+    assert trail_of(tmp_path, Loud(), "onnxruntime").subgraph is None
     port = Loud().eval()
     port.body[0].bias.data += 1e5
     torch.onnx.export(port, (torch.zeros(1, 3, 16, 24),), tmp_path / "port.onnx", dynamo=False)
@@ -193,7 +193,7 @@ class Fusing:
 def test_a_fault_that_exposure_hides_is_found_in_logarithmically_many_runs(depth, start, length):
     fused = range(start % (depth - 1), min(start % (depth - 1) + length, depth))
     trail = follow(Fusing(depth, fused), "fp32", "")
-    assert (trail.piece, trail.hidden) == (fused, True)
+    assert (trail.subgraph, trail.hidden) == (fused, True)
     assert trail.runs <= 3 + 2 * np.ceil(np.log2(depth))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.trail import Measure
 
 _LARGEST_FP16 = 65_504

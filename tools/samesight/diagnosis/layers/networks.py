@@ -1,4 +1,4 @@
-"""Two graphs of any format as a `Pair`: cutting pieces out of them, and feeding those the reference's tensors."""
+"""Two graphs of any format as a `Pair`: cutting subgraphs out of them, and feeding those the reference's tensors."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.trail import Layer
 
 Key = Hashable
@@ -18,7 +18,7 @@ class Step(NamedTuple):
     outputs: Sequence[Key]
 
 
-class Piece(NamedTuple):
+class Subgraph(NamedTuple):
     steps: Sequence[int]
     given: Mapping[Key, Array]
     """Its steps read these, even where one of them also computes that tensor."""
@@ -30,9 +30,9 @@ class Network(Protocol):
     def steps(self) -> Sequence[Step]:
         """In the order in which they run."""
 
-    def run(self, piece: Piece) -> list[Array]: ...
+    def run(self, subgraph: Subgraph) -> list[Array]: ...
 
-    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, Any], list[Array]]:
+    def save(self, subgraph: Subgraph, folder: Path) -> tuple[dict[str, Any], list[Array]]:
         """Writes it. Returns how it is run, and the inputs as that takes them."""
 
 
@@ -82,10 +82,10 @@ class NetworkPair:
         self._port = _Side(networks[1], inputs[1], [match.port for match in matches])
         self._expected: list[Array] = []
         for start in range(0, len(matches), _RECORDED_AT_ONCE):
-            piece = self._piece(
+            subgraph = self._subgraph(
                 reference, reference.keys[start : start + _RECORDED_AT_ONCE], reference.keys[:start]
             )
-            for values in reference.network.run(piece):
+            for values in reference.network.run(subgraph):
                 path = scratch / f"{len(self._expected)}.npy"
                 np.save(path, values)
                 self._expected.append(np.load(path, "r" if values.ndim and values.size else None))
@@ -99,30 +99,32 @@ class NetworkPair:
         return self._expected[index]
 
     def apart(self, start: int, end: int) -> Mapping[int, Array]:
-        return self._run(self._piece(self._port, self._port.keys[start:end], self._port.keys))
+        return self._run(self._subgraph(self._port, self._port.keys[start:end], self._port.keys))
 
     def joined(self, start: int, end: int) -> Mapping[int, Array]:
-        return self._run(self._joined_piece(start, end))
+        return self._run(self._joined_subgraph(start, end))
 
     def save(self, start: int, end: int, folder: Path) -> Mapping[str, Any]:
-        piece = self._joined_piece(start, end)
-        recipe, inputs = self._port.network.save(piece, folder)
+        subgraph = self._joined_subgraph(start, end)
+        recipe, inputs = self._port.network.save(subgraph, folder)
         np.savez(folder / "inputs.npz", *inputs)
-        np.savez(folder / "expected.npz", *(self._expected[self._port.places[key]] for key in piece.outputs))
+        np.savez(
+            folder / "expected.npz", *(self._expected[self._port.places[key]] for key in subgraph.outputs)
+        )
         return recipe
 
-    def _joined_piece(self, start: int, end: int) -> Piece:
+    def _joined_subgraph(self, start: int, end: int) -> Subgraph:
         keys = self._port.keys
         outputs = [key for key in keys[start:end] if self._last_readers.get(key, end) >= end]
-        return self._piece(self._port, outputs or [keys[end - 1]], [*keys[:start], *keys[end:]])
+        return self._subgraph(self._port, outputs or [keys[end - 1]], [*keys[:start], *keys[end:]])
 
-    def _piece(self, side: _Side, outputs: Sequence[Key], cuts: Sequence[Key]) -> Piece:
+    def _subgraph(self, side: _Side, outputs: Sequence[Key], cuts: Sequence[Key]) -> Subgraph:
         steps, read = side.cone(outputs, set(cuts))
         given = {
             key: side.inputs[key] if key in side.inputs else self._expected[side.places[key]] for key in read
         }
-        return Piece(steps, {key: np.array(values) for key, values in given.items()}, outputs)
+        return Subgraph(steps, {key: np.array(values) for key, values in given.items()}, outputs)
 
-    def _run(self, piece: Piece) -> dict[int, Array]:
-        places = [self._port.places[key] for key in piece.outputs]
-        return dict(zip(places, self._port.network.run(piece), strict=True))
+    def _run(self, subgraph: Subgraph) -> dict[int, Array]:
+        places = [self._port.places[key] for key in subgraph.outputs]
+        return dict(zip(places, self._port.network.run(subgraph), strict=True))

@@ -1,7 +1,7 @@
-"""An ONNX model, of which any piece can be run on a runner."""
+"""An ONNX model, of which any subgraph can be run on a runner."""
 
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
+from samesight.base.arrays import Array
 from samesight.base.child import Child
-from samesight.core.arrays import Array
-from samesight.diagnosis.layers.networks import Piece, Step
+from samesight.diagnosis.layers.networks import Step, Subgraph
 from samesight.models.types import Input, OnnxGraph
 from samesight.onnx_tools.cutting import COMPUTED, Cutter, read_by
 from samesight.onnx_tools.editing import layer_name
@@ -19,7 +19,7 @@ from samesight.onnx_tools.files import inputs_of, read_onnx, stored_precision, s
 from samesight.onnx_tools.half_precision import half_precision_nodes
 from samesight.onnx_tools.precision import HALVES, Recipe, in_precision, normalised
 from samesight.runners.base import Target
-from samesight.runners.choice import runner_class
+from samesight.runners.choice import named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
 
 
@@ -47,16 +47,16 @@ class OnnxNetwork(Cutter):
         inner = list(found)[len(self.inputs) :]
         return [name for name in inner if not isinstance(self.values[name].type, ir.SequenceType)]
 
-    def run(self, piece: Piece) -> list[Array]:
-        recipe, inputs = self.save(piece, self._scratch)
-        return run_piece(self._scratch / "piece.onnx", inputs, self._target, recipe["in_fp32"])
+    def run(self, subgraph: Subgraph) -> list[Array]:
+        recipe, inputs = self.save(subgraph, self._scratch)
+        return run_subgraph(self._scratch / "piece.onnx", inputs, self._target, recipe["in_fp32"])
 
-    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, Any], list[Array]]:
+    def save(self, subgraph: Subgraph, folder: Path) -> tuple[dict[str, Any], list[Array]]:
         given = {}
-        for key, values in piece.given.items():
+        for key, values in subgraph.given.items():
             dtype = self.values[str(key)].dtype
             given[str(key)] = values.astype(dtype.numpy()) if dtype else values
-        model = self.subgraph(list(map(str, piece.outputs)), given)
+        model = self.subgraph(list(map(str, subgraph.outputs)), given)
         strip_traces(model)
         (folder / "piece.onnx").write_bytes(model.SerializeToString())
         recipe = {"piece": "piece.onnx", "on": str(self._target), "device": self._target.device}
@@ -70,7 +70,7 @@ def _is_rewritten(model: onnx.ModelProto, target: Target) -> bool:
     return is_half and stored_precision(model) == "fp32"
 
 
-def run_piece(path: Path, inputs: list[Array], target: Target, in_fp32: Collection[str]) -> list[Array]:
+def run_subgraph(path: Path, inputs: list[Array], target: Target, in_fp32: Collection[str]) -> list[Array]:
     kind = runner_class(target.runner)
     if not (issubclass(kind, OnnxBased) and kind.aborts_on_subgraphs):
         return _run_here(path, inputs, target, in_fp32)
@@ -93,3 +93,8 @@ def _run_here(path: Path, inputs: list[Array], target: Target, in_fp32: Collecti
         with runner_class(target.runner)(graph, target, ()) as runner:
             runner.prepare(inputs)
             return list(runner.run(inputs).values())
+
+
+def replay(path: Path, recipe: Mapping[str, Any], inputs: list[Array]) -> list[Array]:
+    target = named_target(recipe["on"], recipe["device"], None)
+    return run_subgraph(path, inputs, target, recipe.get("in_fp32", ()))

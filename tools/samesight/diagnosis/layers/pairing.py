@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
-from samesight.core.arrays import Array
 from samesight.core.trail import Pair
 from samesight.diagnosis.layers.networks import Key, NetworkPair
 from samesight.models.types import Model, TorchGraph

@@ -58,7 +58,7 @@ class _Search:
         ]
 
     def together(self, start: int, end: int) -> Measure | None:
-        """The worst of the piece's outputs, if one departs."""
+        """The worst of the subgraph's outputs, if one departs."""
         self.runs += 1
         found = {
             index: measure(self.pair.expected(index), actual, self.pair.layers[index].limits)
@@ -66,7 +66,7 @@ class _Search:
         }
         return max((each for index, each in found.items() if self.departs(index, each)), default=None)
 
-    def smallest_piece(self) -> tuple[range, Measure] | None:
+    def smallest_subgraph(self) -> tuple[range, Measure] | None:
         """Among the layers before the first choice: after one, a near-tie would pass for a fault."""
         layers = range(len(self.pair.layers))
         depth = next((index for index in layers if self.pair.expected(index).dtype.kind != "f"), len(layers))
@@ -85,14 +85,16 @@ def follow(pair: Pair, precision: str, image: str) -> Trail:
     search = _Search(pair, precision)
     measures = list(search.each_apart())
     suspects = [index for index, found in enumerate(measures) if search.departs(index, found)]
-    piece, departure, hidden = None, None, False
+    subgraph, departure, hidden = None, None, False
     # Exposing tensors changes what a runtime fuses, so a suspect must also fail with nothing else exposed.
     for index in suspects[:_MOST_CONFIRMED]:
         if departure := search.together(index, index + 1) if pair.can_join else measures[index]:
-            piece = range(index, index + 1)
+            subgraph = range(index, index + 1)
             break
-    if piece is None and pair.can_join and (found := search.smallest_piece()):
-        (piece, departure), hidden = found, True
+    if subgraph is None and pair.can_join and (found := search.smallest_subgraph()):
+        (subgraph, departure), hidden = found, True
     refused = [layer.name for layer, found in zip(pair.layers, measures, strict=True) if found is _UNMEASURED]
     notes = [f"The runner cannot run these layers by themselves: {', '.join(refused)}."] if refused else []
-    return Trail(image, pair.layers, measures, search.tolerance, piece, departure, hidden, search.runs, notes)
+    return Trail(
+        image, pair.layers, measures, search.tolerance, subgraph, departure, hidden, search.runs, notes
+    )

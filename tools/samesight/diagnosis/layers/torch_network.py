@@ -1,6 +1,6 @@
-"""A torch module as a graph of operators, of which any piece can be run on a runner."""
+"""A torch module as a graph of operators, of which any subgraph can be run on a runner."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import fx
 
+from samesight.base.arrays import Array
 from samesight.base.quiet import quiet
-from samesight.core.arrays import Array
 from samesight.core.trail import Layer
-from samesight.diagnosis.layers.networks import Match, Piece, Step
+from samesight.diagnosis.layers.networks import Match, Step, Subgraph
 from samesight.diagnosis.layers.stages import stages_of
 from samesight.models.types import TorchGraph
 from samesight.runners.base import Target
-from samesight.runners.choice import runner_class
+from samesight.runners.choice import named_target, runner_class
 
 
 def traced(module: Any, image: Array) -> fx.GraphModule:
@@ -54,31 +54,31 @@ class TorchNetwork:
         self._nodes = [node for node in module.graph.nodes if node.op in ("call_function", "get_attr")]
         self.steps = [Step(node.all_input_nodes, [node]) for node in self._nodes]
 
-    def run(self, piece: Piece) -> list[Array]:
-        return run_piece(self._cut_out(piece), _joined(piece), self._target)
+    def run(self, subgraph: Subgraph) -> list[Array]:
+        return run_subgraph(self._cut_out(subgraph), _joined(subgraph), self._target)
 
-    def save(self, piece: Piece, folder: Path) -> tuple[dict[str, str], list[Array]]:
+    def save(self, subgraph: Subgraph, folder: Path) -> tuple[dict[str, str], list[Array]]:
         with quiet(), torch.no_grad():
-            program = torch.export.export(self._cut_out(piece), (torch.tensor(_joined(piece)),))
+            program = torch.export.export(self._cut_out(subgraph), (torch.tensor(_joined(subgraph)),))
             torch.export.save(program, folder / "piece.pt2")
         return {"piece": "piece.pt2", "on": str(self._target), "device": self._target.device}, [
-            _joined(piece)
+            _joined(subgraph)
         ]
 
-    def _cut_out(self, piece: Piece) -> fx.GraphModule:
-        """A runner takes one array, so the piece takes its inputs joined. As constants they would be folded away."""
+    def _cut_out(self, subgraph: Subgraph) -> fx.GraphModule:
+        """A runner takes one array, so the subgraph takes its inputs joined. As constants they would be folded away."""
         graph, aten = fx.Graph(), torch.ops.aten
         joined, start = graph.placeholder("joined"), 0
         given: dict[Any, fx.Node] = {}
-        for source, values in piece.given.items():
+        for source, values in subgraph.given.items():
             part = graph.call_function(aten.slice.Tensor, (joined, 0, start, start + values.size))
             shaped = graph.call_function(aten.reshape.default, (part, list(values.shape)))
             given[source] = _laid_out_as(graph, shaped, source)
             start += values.size
         computed: dict[Any, fx.Node] = {}
-        for node in (self._nodes[step] for step in piece.steps):
+        for node in (self._nodes[step] for step in subgraph.steps):
             computed[node] = graph.node_copy(node, lambda source: given.get(source) or computed[source])
-        graph.output({f"layer_{index}": computed[key] for index, key in enumerate(piece.outputs)})
+        graph.output({f"layer_{index}": computed[key] for index, key in enumerate(subgraph.outputs)})
         return fx.GraphModule(self._module, graph)
 
 
@@ -95,12 +95,17 @@ def _laid_out_as(graph: fx.Graph, values: fx.Node, source: Any) -> fx.Node:
     return graph.call_function(aten.permute.default, (stored, np.argsort(order).tolist()))
 
 
-def _joined(piece: Piece) -> Array:
-    parts: Sequence[Array] = [values.astype(np.float32).ravel() for values in piece.given.values()]
+def _joined(subgraph: Subgraph) -> Array:
+    parts: Sequence[Array] = [values.astype(np.float32).ravel() for values in subgraph.given.values()]
     return np.concatenate(parts)
 
 
-def run_piece(module: Any, joined: Array, target: Target) -> list[Array]:
+def run_subgraph(module: Any, joined: Array, target: Target) -> list[Array]:
     with runner_class(target.runner)(TorchGraph(module), target, ()) as runner:
         runner.prepare([joined])
         return list(runner.run([joined]).values())
+
+
+def replay(path: Path, recipe: Mapping[str, Any], inputs: list[Array]) -> list[Array]:
+    target = named_target(recipe["on"], recipe["device"], None)
+    return run_subgraph(torch.export.load(path).module(), inputs[0], target)

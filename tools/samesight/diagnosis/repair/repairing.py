@@ -12,7 +12,7 @@ from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
 from samesight.diagnosis.repair.outcome import Repair
 from samesight.diagnosis.repair.search import Kept, Search
-from samesight.diagnosis.repair.trial_log import Journal
+from samesight.diagnosis.repair.trial_log import TrialLog
 from samesight.diagnosis.repair.trials import Trials, now
 
 _log = logging.getLogger("samesight")
@@ -33,7 +33,7 @@ class Repairing:
         self._layers = trials.sensitivity()
         self._search = Search(self._layers, trials.target.precision)
         machine = (hardware.cpu_name(), hardware.gpu_names())
-        self._journal = Journal(__version__, machine, trials.identity(), self._plan(frozenset()).digest())
+        self._trial_log = TrialLog(__version__, machine, trials.identity(), self._plan(frozenset()).digest())
         self._outcomes: dict[Kept, bool] = {}
         self._durations: list[float] = []
         self._finished = True
@@ -64,7 +64,7 @@ class Repairing:
 
     def _passes(self, kept: Kept) -> bool:
         if kept not in self._outcomes:
-            known = self._journal.outcome(kept)
+            known = self._trial_log.outcome(kept)
             self._outcomes[kept] = self._try(kept) if known is None else known
         return self._outcomes[kept]
 
@@ -75,7 +75,7 @@ class Repairing:
             self._finished = False
             raise _OutOfTime
         verdict = self._trials.verdict(self._plan(kept), self._trials.searched, draft=True)
-        self._journal.record(kept, verdict.same)
+        self._trial_log.record(kept, verdict.same)
         self._durations.append(now() - started)
         _log.info(
             "Trial %d of about %d: %s and %.1f%% of the arithmetic in fp32 is %s. %.0f s of the budget are left",

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from samesight.core.plan import Layer
+from samesight.core.plan import Sensitivity
 
 Kept = frozenset[str]
-# Half of fp16's largest value, since other images reach further than those surveyed.
+# Half of fp16's largest value, since other images reach further than those measured.
 _SAFE_IN_FP16 = 65504 / 2
 _STRETCHES = 4
 # Lowering less of the arithmetic than this saves too little to pay for a trial.
@@ -14,7 +14,7 @@ _LEAST_SHARE = 0.02
 
 
 class Search:
-    def __init__(self, layers: Sequence[Layer], precision: str) -> None:
+    def __init__(self, layers: Sequence[Sensitivity], precision: str) -> None:
         self._arithmetic = {layer.name: layer.arithmetic for layer in layers}
         self._fixed = frozenset(layer.name for layer in layers if not layer.lowers)
         free = [layer for layer in layers if layer.lowers]

@@ -10,7 +10,7 @@ from samesight.base.files import write_files
 _VERSION = 1
 
 
-class Journal:
+class TrialLog:
     def __init__(self, *facts: object) -> None:
         """facts: all that determines a trial's outcome, but for the layers that it keeps."""
         self._path = cache.folder_for("trials", _VERSION, *facts) / "trials.json"

@@ -14,7 +14,7 @@ from samesight.base.errors import SamesightError, explained
 from samesight.base.reading import digest
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
-from samesight.core.plan import Layer, Plan
+from samesight.core.plan import Plan, Sensitivity
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.judge import judge
@@ -71,7 +71,7 @@ class Trials:
         kind = runner_class(self.target.runner, self.model.graph)
         return self.target.precision != "int8" and not kind.check(self.target.device, self.target.precision)
 
-    def sensitivity(self) -> list[Layer]:
+    def sensitivity(self) -> list[Sensitivity]:
         _log.info("Measuring what %s does to each layer", self.target.precision)
         kind = runner_class(self.target.runner, self.model.graph)
         job = Conversion(self.model, self.target.precision, list(self.searched.values()), None, 1)

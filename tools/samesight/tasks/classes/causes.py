@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Causes, Fix, Pairs, applied, on_side
 from samesight.core.words import class_name
 from samesight.tasks.classes.result import Classes

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from samesight.base.arrays import Array, Floats, as_array
 from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array, Floats, as_array
 from samesight.core.results import Result
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.task import Comparison, Histogram, Scene, Task, apart

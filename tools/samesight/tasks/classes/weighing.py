@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from samesight.base.arrays import Floats
 from samesight.core import statistics
 from samesight.core import tolerances as limits
-from samesight.core.arrays import Floats
 from samesight.core.findings import Finding, Outcome, Weighing
 from samesight.core.ids import ImageId
 from samesight.core.whole_outputs import weigh_whole

@@ -6,7 +6,7 @@ An angle is in radians, and turns the width from the x axis towards the y axis, 
 import numpy as np
 
 from samesight.base import registry
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 
 _CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 

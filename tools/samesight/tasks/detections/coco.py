@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samesight.base.arrays import Floats, Indices
 from samesight.base.errors import SamesightError, located
-from samesight.core.arrays import Floats, Indices
 from samesight.core.ids import ImageId, image_ids
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes

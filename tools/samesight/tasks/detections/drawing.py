@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.task import Scene
 from samesight.tasks.detections.boxes import are_rotated, bounds, points
 from samesight.tasks.detections.result import Detections

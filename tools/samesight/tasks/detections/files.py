@@ -12,6 +12,7 @@ import numpy as np
 
 from samesight.base.files import (
     Content,
+    is_gzipped,
     is_stream,
     read_bytes,
 )
@@ -23,6 +24,7 @@ from samesight.core.result_file import (
     packed_or_unpacked,
     read_document,
     restore,
+    sidecar_names,
     sidecar_path,
 )
 from samesight.core.results import Result, Results
@@ -40,17 +42,18 @@ def list_files(results: Results, path: Path) -> dict[Path, Content]:
     listed: dict[Path, Content] = {path: _listing(results, digest)}
     if is_stream(path):
         return listed
-    other, own = packed_or_unpacked(path), sidecar_path(path)
-    if all(map(os.path.isfile, (other, own))) and not any(map(os.path.isfile, (path, sidecar_path(other)))):
-        # It is the other list's, which now gets it under its own name.
-        listed[sidecar_path(other)] = read_bytes(own, MAX_RESULTS_BYTES)
-    return listed | {own: sidecar()}
+    own, others = sidecar_names(path)
+    is_file = os.path.isfile
+    if not is_gzipped(path) and is_file(packed_or_unpacked(path)) and is_file(own) and not is_file(others):
+        # The packed list has had this sidecar, and keeps it under its own name.
+        listed[others] = read_bytes(own, MAX_RESULTS_BYTES)
+    return listed | {sidecar_path(path): sidecar()}
 
 
 def read_list(stored: Any, path: Path) -> Results:
     """COCO results or annotations from any tool, with our sidecar if it is theirs."""
     listed = from_coco(stored, str(path))
-    sidecar = next(filter(os.path.isfile, map(sidecar_path, (path, packed_or_unpacked(path)))), None)
+    sidecar = next(filter(os.path.isfile, sidecar_names(path)), None)
     if sidecar is None:
         return listed
     description = read_document(sidecar)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from samesight.base.arrays import Array, Floats, Indices, as_array
 from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array, Floats, Indices, as_array
 from samesight.core.results import Result
 from samesight.tasks.detections.masks import Mask, as_masks
 

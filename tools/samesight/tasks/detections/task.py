@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.base.files import Content
-from samesight.core.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.results import Results

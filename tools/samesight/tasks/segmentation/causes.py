@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.core import class_ids
-from samesight.core.arrays import Array
 from samesight.core.fixes import Case, Causes, Fix, Pairs, applied
 from samesight.core.pixels import TURNS, resized, shift_words, shifted
 from samesight.tasks.segmentation.result import SegmentationMap

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.pictures import data_url
 from samesight.core.task import Scene
 from samesight.tasks.segmentation.result import SegmentationMap

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from samesight.base.arrays import Array, as_array
 from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array, as_array
 from samesight.core.results import Result
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from samesight.base.arrays import Array
 from samesight.core import tolerances as limits
-from samesight.core.arrays import Array
 from samesight.core.findings import Finding, Outcome, Weighing
 from samesight.core.ids import ImageId
 from samesight.core.statistics import bias

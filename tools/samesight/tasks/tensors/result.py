@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
+from samesight.base.arrays import Array, as_array
 from samesight.base.errors import SamesightError, explained
-from samesight.core.arrays import Array, as_array
 from samesight.core.results import Result
 
 

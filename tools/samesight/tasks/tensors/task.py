@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.task import Comparison, Histogram, Task, decoded, encoded

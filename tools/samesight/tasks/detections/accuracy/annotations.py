@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samesight.base.arrays import Array, Floats
 from samesight.base.collector import collector_paused
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import StrPath, parse_json, read_bytes
 from samesight.base.limits import MAX_RESULTS_BYTES
-from samesight.core.arrays import Array, Floats
 from samesight.core.ids import ImageId, image_ids
 from samesight.core.results import ImageInfo
 from samesight.tasks.detections.boxes import are_rotated, sizes

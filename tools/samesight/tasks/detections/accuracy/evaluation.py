@@ -10,8 +10,8 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.accuracy import Figures
-from samesight.core.arrays import Array, Floats, Indices
 from samesight.tasks.detections.masks import Mask, Rle, as_rle
 
 MOST_DETECTIONS = 100

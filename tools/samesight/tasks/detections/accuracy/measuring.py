@@ -7,9 +7,9 @@ from itertools import islice
 
 import numpy as np
 
+from samesight.base.arrays import Array, Floats
 from samesight.base.errors import SamesightError
 from samesight.core.accuracy import Accuracy, SideAccuracy
-from samesight.core.arrays import Array, Floats
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Results
 from samesight.core.verdict import Verdict

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from samesight.core.arrays import Floats
+from samesight.base.arrays import Floats
 from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Fix, on_side
 from samesight.core.ids import ImageId
 from samesight.tasks.detections.boxes import are_rotated

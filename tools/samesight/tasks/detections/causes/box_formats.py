@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.tasks.detections.boxes import as_bboxes, centres, from_centres, iou, sizes
 from samesight.tasks.detections.causes.matches import pair_rows, ranked, upright
 from samesight.tasks.detections.result import Detections
@@ -15,7 +15,7 @@ Reader = Callable[[Floats, Floats], Floats]
 _SEEDS = (8, 12)
 
 
-class Step(NamedTuple):
+class Reading(NamedTuple):
     id: str
     text: str
     read: Reader
@@ -25,15 +25,15 @@ def _from_sizes(boxes: Floats) -> Floats:
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
-def _format(words: str, read: Callable[[Floats], Floats]) -> Step:
-    return Step("box_format", f"The candidate's boxes {words}.", lambda boxes, _: read(boxes))
+def _format(words: str, read: Callable[[Floats], Floats]) -> Reading:
+    return Reading("box_format", f"The candidate's boxes {words}.", lambda boxes, _: read(boxes))
 
 
-def _mirror(words: str, axes: tuple[bool, bool]) -> Step:
+def _mirror(words: str, axes: tuple[bool, bool]) -> Reading:
     def read(boxes: Floats, size: Floats) -> Floats:
         return np.where(axes * 2, np.tile(size, 2) - boxes[:, [2, 3, 0, 1]], boxes)
 
-    return Step("box_flip", f"The candidate's boxes are {words}.", read)
+    return Reading("box_flip", f"The candidate's boxes are {words}.", read)
 
 
 _FORMATS = (
@@ -45,9 +45,9 @@ _FORMATS = (
     _format("are in the order x0, x1, y0, y1", lambda x: x[:, [0, 2, 1, 3]]),
     _format("give the height before the width", lambda x: _from_sizes(as_bboxes(x)[:, [0, 1, 3, 2]])),
 )
-_SWAPPED = Step("box_axes", "The candidate's boxes have x and y swapped.", lambda x, _: x[:, [1, 0, 3, 2]])
+_SWAPPED = Reading("box_axes", "The candidate's boxes have x and y swapped.", lambda x, _: x[:, [1, 0, 3, 2]])
 _WITH_SIZES = (
-    Step(
+    Reading(
         "box_axes",
         "The candidate's boxes had x and y swapped while they were fractions of the image.",
         lambda x, size: x[:, [1, 0, 3, 2]] * np.tile(size / size[::-1], 2),
@@ -58,7 +58,7 @@ _WITH_SIZES = (
 )
 
 
-def readings(with_sizes: bool) -> Iterator[tuple[Step, ...]]:
+def readings(with_sizes: bool) -> Iterator[tuple[Reading, ...]]:
     """The simplest come first."""
     yield from ((step,) for step in (*_FORMATS, _SWAPPED, *(_WITH_SIZES if with_sizes else ())))
     yield from ((step, _SWAPPED) for step in _FORMATS)

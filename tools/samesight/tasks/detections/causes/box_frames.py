@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Floats, Indices
+from samesight.base.arrays import Floats, Indices
 from samesight.core.fixes import TIGHT
 from samesight.core.pixels import shift_words
 from samesight.tasks.detections.boxes import centres, from_centres, sizes

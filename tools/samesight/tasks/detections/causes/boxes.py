@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Floats, Indices
+from samesight.base.arrays import Floats, Indices
 from samesight.core.fixes import CANDIDATE, REFERENCE, SIDE_NAMES, TIGHT, Case, Fix, Pairs, on_side
 from samesight.core.ids import ImageId
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes, centres, iou, sizes
 from samesight.tasks.detections.causes import box_formats
-from samesight.tasks.detections.causes.box_formats import Step, pair_across_frames
+from samesight.tasks.detections.causes.box_formats import Reading, pair_across_frames
 from samesight.tasks.detections.causes.box_frames import Move, Sample, common_moves, own_move
 from samesight.tasks.detections.causes.matches import Matches, pair_rows, ranked, upright
 from samesight.tasks.detections.result import Detections, edited
@@ -29,7 +29,7 @@ _MOST_PAIRED = 0.7
 
 class _Fit(NamedTuple):
     cost: float
-    reading: tuple[Step, ...]
+    reading: tuple[Reading, ...]
     moves: tuple[Move, ...]
     sample: Sample
 
@@ -86,7 +86,7 @@ class BoxFits:
     @cached_property
     def _fits(self) -> list[_Fit]:
         """For each reading that may be right, likeliest first, its best moves."""
-        samples: list[tuple[tuple[Step, ...], Sample]]
+        samples: list[tuple[tuple[Reading, ...], Sample]]
         near = self._sample((), pair_rows, self._min_score)
         if np.sum(iou(near.reference, near.candidate) > 0.8) >= max(_MOST_PAIRED * self._comparable, 1):
             samples = [((), near)]
@@ -97,7 +97,7 @@ class BoxFits:
             ]
         return [self._fit(*each) for each in samples if len(each[1].image) >= _LEAST_PAIRS]
 
-    def _fit(self, reading: tuple[Step, ...], sample: Sample) -> _Fit:
+    def _fit(self, reading: tuple[Reading, ...], sample: Sample) -> _Fit:
         best = _Fit(np.inf, reading, (), sample)
         for moves in common_moves(sample, len(self._pairs), self._sizes):
             cost = sample.loss(moves) * _STEP_COST ** (len(moves) + len(reading))
@@ -105,7 +105,7 @@ class BoxFits:
                 best = _Fit(cost, reading, moves, sample)
         return best
 
-    def _likely_readings(self) -> list[tuple[Step, ...]]:
+    def _likely_readings(self) -> list[tuple[Reading, ...]]:
         if self._rotated:
             return [()]
         voters = sorted(self._both, key=lambda key: -min(*map(len, self._pairs[key]), 8))[:_VOTING_IMAGES]
@@ -123,14 +123,14 @@ class BoxFits:
     def _size(self, key: ImageId) -> Floats:
         return np.ones(2) if self._sizes is None else self._sizes[self._index[key]]
 
-    def _read(self, key: ImageId, reading: tuple[Step, ...]) -> Floats:
+    def _read(self, key: ImageId, reading: tuple[Reading, ...]) -> Floats:
         boxes = upright(self._pairs[key][CANDIDATE])
         for step in reading:
             boxes = step.read(boxes, self._size(key))
         return boxes
 
     def _sample(
-        self, reading: tuple[Step, ...], pair_up: Callable[..., Indices], least_score: float
+        self, reading: tuple[Reading, ...], pair_up: Callable[..., Indices], least_score: float
     ) -> Sample:
         """Boxes with low scores are the noisiest, so they serve only where an image needs all that it has."""
         parts = [(np.empty((0, 4)), np.empty((0, 4)), np.empty(0, np.int64))]
@@ -141,7 +141,7 @@ class BoxFits:
             parts.append((upright(reference)[first], boxes[second], np.full(len(first), self._index[key])))
         return Sample(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def _of_step(self, step: Step, tight: bool) -> Fix:
+    def _of_step(self, step: Reading, tight: bool) -> Fix:
         def change(key: ImageId, found: Detections) -> Detections:
             return edited(found, boxes=step.read(found.boxes, self._size(key)))
 

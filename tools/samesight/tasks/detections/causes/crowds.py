@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samesight.core.arrays import Array
+from samesight.base.arrays import Array
 from samesight.core.findings import Finding, Outcome
 from samesight.core.fixes import Pair, is_alone
 from samesight.tasks.detections.boxes import centres, sizes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core.fixes import CANDIDATE, Case, Fix, on_side
 from samesight.core.ids import ImageId
 from samesight.core.pixels import TURNS, resized, shift_words, shifted

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.fixes import Pairs
 from samesight.tasks.detections.boxes import are_rotated, from_centres, iou
 from samesight.tasks.detections.judging.assignment import assign

@@ -42,8 +42,8 @@ def of_objects(pairs: Pairs, verdict: Verdict) -> Iterator[Part]:
     )
     for words, measure, sign, bad in tests:
         order = np.argsort(sign * measure)
-        cut = measure[order[np.cumsum(np.where(bad[order], 1, -1)).argmax()]]
-        inside = sign * measure <= sign * cut
+        threshold = measure[order[np.cumsum(np.where(bad[order], 1, -1)).argmax()]]
+        inside = sign * measure <= sign * threshold
         hits, elsewhere = int(np.sum(bad & inside)), (np.sum(bad & ~inside) + 1) / (np.sum(~inside) + 1)
         if (
             hits >= max(0.8 * inside.sum(), _LEAST_OBJECTS[sign])
@@ -51,7 +51,9 @@ def of_objects(pairs: Pairs, verdict: Verdict) -> Iterator[Part]:
             and chance(hits, int(inside.sum()), elsewhere) < _ACCIDENT
         ):
             chosen = [each for each, within in zip(listed, inside, strict=True) if within]
-            yield Part("object_size", words.format(cut), *_split(pairs, chosen), {"side": float(cut)})
+            yield Part(
+                "object_size", words.format(threshold), *_split(pairs, chosen), {"side": float(threshold)}
+            )
 
 
 def _split(pairs: Pairs, chosen: Sequence[tuple[ImageId, Finding]]) -> tuple[Pairs, Pairs]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core.findings import Finding
 from samesight.core.fixes import Case, Causes, Fix, Pair, Pairs, Part, applied
 from samesight.core.ids import ImageId

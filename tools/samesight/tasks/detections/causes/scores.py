@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Floats
+from samesight.base.arrays import Floats
 from samesight.core.fixes import TIGHT, Fix, Pair, Pairs
 from samesight.core.ids import ImageId
 from samesight.core.statistics import expit

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Array, Indices
+from samesight.base.arrays import Array, Indices
 from samesight.core.fixes import CANDIDATE, REFERENCE, SIDE_NAMES, Case, Fix, Pairs, applied, on_side
 from samesight.core.ids import ImageId
 from samesight.core.statistics import chance

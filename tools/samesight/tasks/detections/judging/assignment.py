@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from samesight.core.arrays import Floats, Indices
+from samesight.base.arrays import Floats, Indices
 from samesight.tasks.detections.judging.overlaps import Links, runs
 
 # The steps that `_Market` may take, in all and for each allowed pair, before compiled code is quicker.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samesight.base.arrays import Array, Floats
 from samesight.core import statistics
 from samesight.core import tolerances as limits
-from samesight.core.arrays import Array, Floats
 from samesight.core.statistics import Grouping, allowance, logit
 from samesight.core.words import count_of, tally
 from samesight.tasks.detections.boxes import are_rotated, sizes
@@ -91,7 +91,7 @@ class Evidence:
     def _outliers(self) -> Iterator[str]:
         tests = (
             (self.differs, limits.OUTLIER_RATE, "differ"),
-            (self._lost, limits.LOSS_RATE, "come or go with confidence"),
+            (self._lost, limits.LOSS_RATE, "are confident, and missing or new"),
         )
         for events, rate, verb in tests:
             excused = allowance(self.total, rate * self.noise)
@@ -130,11 +130,16 @@ class Evidence:
                 f"{ties.sum():,} of {count_of(self.total, 'detection')} differ as if by a near-tie "
                 f"({tally(self._outcomes.difference[ties])}), which is too many for chance."
             )
-        cut = self._outcomes.among("threshold", "top_k")
-        cut &= np.abs(self._outcomes.score - self._rules.min_score) > self._rules.tolerances.bias_score
-        lacks = [int(np.sum(cut & (rows < 0))) for rows in self._outcomes.rows]
+        near_threshold = self._outcomes.among("threshold", "top_k")
+        near_threshold &= (
+            np.abs(self._outcomes.score - self._rules.min_score) > self._rules.tolerances.bias_score
+        )
+        lacks = [int(np.sum(near_threshold & (rows < 0))) for rows in self._outcomes.rows]
         if statistics.chance(max(lacks), sum(lacks), 0.75) < statistics.false_alarm():
-            yield f"Near the cut, the reference lacks {lacks[0]} detections and the candidate {lacks[1]}: it has moved."
+            yield (
+                f"{count_of(lacks[1], 'detection')} fell below the score threshold in the port, "
+                f"and {lacks[0] or 'none'} rose above it."
+            )
 
     def _raised_threshold(self) -> Iterator[str]:
         """Few detections lie between two thresholds, so they would pass for outliers."""

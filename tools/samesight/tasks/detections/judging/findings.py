@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.base.collector import collector_paused
-from samesight.core.arrays import Array, Floats, Indices
 from samesight.core.findings import NO_ERROR, Finding, Outcome, TalliedFindings, Tally
 from samesight.core.ids import ImageId
 from samesight.core.words import class_name
@@ -31,7 +31,7 @@ _OF_SINGLES = {
     "not_finite": "{name} has a box or score that is not finite in the {side}",
     "threshold": "{name} ({score:.3f}) is only in the {side}: it lies at the score threshold",
     "nms_overlap": "{name} ({score:.3f}) is only in the {side}: it lies at the NMS threshold",
-    "top_k": "{name} ({score:.3f}) is only in the {side}: it lies at the top-k cut",
+    "top_k": "{name} ({score:.3f}) is only in the {side}: it lies at the top-k limit",
 }
 # Enough to hide NumPy's cost for a call.
 _BLOCK = 10_000

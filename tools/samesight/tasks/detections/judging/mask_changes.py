@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from samesight.core.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core.tolerances import POLYGON_PIXELS, Tolerances
 from samesight.tasks.detections.masks import Mask, Rle, as_rle, extent
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samesight.core.arrays import Floats, Indices
+from samesight.base.arrays import Floats, Indices
 from samesight.tasks.detections.judging.assignment import assign
 from samesight.tasks.detections.judging.overlaps import Candidates, Links, nearest, overlaps_by_image, runs
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.tolerances import NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
 from samesight.tasks.detections.boxes import iou
 from samesight.tasks.detections.judging.overlaps import Candidates, nearest, overlaps_by_image
@@ -46,7 +46,7 @@ def decide(pairs: Pairs, rules: Rules, suppression: Suppression) -> Outcomes:
             pairs.boxes[0],
         )
     ]
-    cuts = _Cuts(*pairs.sides, rules, suppression)
+    thresholds = _Thresholds(*pairs.sides, rules, suppression)
     for index, (side, other) in enumerate((pairs.sides, pairs.sides[::-1])):
         alone, broken = pairs.alone[index], np.flatnonzero(~side.finite)
         own = np.concatenate([alone, broken])
@@ -54,7 +54,7 @@ def decide(pairs: Pairs, rules: Rules, suppression: Suppression) -> Outcomes:
         rows[:, index] = own
         differences = np.concatenate(
             [
-                cuts.explain(side, alone, other, ("missing", "extra")[index]),
+                thresholds.explain(side, alone, other, ("missing", "extra")[index]),
                 np.full(len(broken), "not_finite"),
             ]
         )
@@ -86,7 +86,7 @@ def _of_pairs(pairs: Pairs, rules: Rules) -> Array:
     return np.select(list(in_order.values()), list(in_order), "")
 
 
-class _Cuts:
+class _Thresholds:
     """The score threshold, NMS threshold and top-k of the model, as far as its results show them."""
 
     def __init__(self, reference: Side, candidate: Side, rules: Rules, suppression: Suppression) -> None:
@@ -94,7 +94,7 @@ class _Cuts:
         self._rules, self._suppression = rules, suppression
 
     def explain(self, side: Side, rows: Indices, other: Side, otherwise: str) -> Array:
-        """Which cut, if any, took each of these detections from the other side."""
+        """Which threshold, if any, took each of these detections from the other side."""
         scores = side.scores[rows]
         differences = np.full(len(rows), otherwise, "U16")
         if not len(rows):
@@ -142,6 +142,6 @@ class _Cuts:
         if min(map(len, scores)) < 10:
             return self._rules.min_score
         lowest = np.array([side.min() for side in scores])
-        cut = min(np.floor(lowest.min() * 20 + 1e-6) / 20, 0.95)
-        shown = cut > self._rules.min_score and self._rules.scores_close(lowest, cut).all()
-        return cut if shown else self._rules.min_score
+        threshold = min(np.floor(lowest.min() * 20 + 1e-6) / 20, 0.95)
+        shown = threshold > self._rules.min_score and self._rules.scores_close(lowest, threshold).all()
+        return threshold if shown else self._rules.min_score

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.tasks.detections.boxes import are_rotated, bounds, centres, iou, sizes
 
 # A crowd has more pairs of boxes than this, and its boxes touch more often than both of these: in all, and each.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.statistics import logit
 from samesight.core.tolerances import Tolerances
 from samesight.tasks.detections.boxes import are_rotated, bounds, centres, points, sizes, written_like

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.core.arrays import Array, Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.tolerances import NMS_THRESHOLDS, NMS_WITNESSES
 from samesight.tasks.detections.judging.overlaps import overlaps_by_image, sampled
 from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from samesight.base.arrays import Indices
 from samesight.base.errors import SamesightError
-from samesight.core.arrays import Indices
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from samesight.base import cache
-from samesight.base.errors import SamesightError
+from samesight import SamesightError
+from samesight.plugin import cache
 from trt.engines.blobs import read_blob, write_blob
 from trt.engines.library import Library
 from trt.nodes import Shape

@@ -12,8 +12,7 @@ from detectors.compiler.lowering import Lowering, is_quantised
 from detectors.compiler.target import detect_target
 from detectors.model.layers import Conv, layers_of
 from detectors.model.rcnn import RCNN
-from samesight.core.plan import Layer, Plan
-from samesight.core.ranges import Tally, for_errors
+from samesight.plugin.layers import Plan, Sensitivity, SensitivitySums, for_errors
 
 
 def _lowerable(model: RCNN, precision: str) -> dict[str, Conv]:
@@ -35,20 +34,20 @@ def ranges_in(plan: Plan, model: RCNN) -> dict[str, Tensor]:
     }
 
 
-def survey(model: RCNN, precision: str, batches: Sequence[tuple[Tensor, Tensor]]) -> list[Layer]:
-    """Each layer of the fp32 model hands its input to its twin in the lower precision."""
+def sensitivity(model: RCNN, precision: str, batches: Sequence[tuple[Tensor, Tensor]]) -> list[Sensitivity]:
+    """Each layer of the fp32 model hands its input to its copy in the lower precision."""
     ranges = calibrate(model, batches) if precision == "int8" else {}
     exact, coarse = (Lowering(model.config, detect_target(own, "cpu")) for own in ("fp32", precision))
     coarse.bind(coarse.pack(model, ranges))
     layers, lowerable = layers_of(model), _lowerable(model, precision)
-    tallies: dict[str, Tally] = defaultdict(Tally)
+    tallies: dict[str, SensitivitySums] = defaultdict(SensitivitySums)
 
     def observe(name: str, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        layer, twin, tally = layers[name], coarse.layers[name], tallies[name]
+        layer, rounded_copy, tally = layers[name], coarse.layers[name], tallies[name]
         tally.arithmetic += output.numel() * layer.channels * layer.size**2
         if name in lowerable and output.numel():
-            features = inputs[0].to(twin.dtype)
-            tally.error += float((twin(features, *inputs[1:]) - output).square().sum())
+            features = inputs[0].to(rounded_copy.dtype)
+            tally.error += float((rounded_copy(features, *inputs[1:]) - output).square().sum())
             tally.energy += float(output.square().sum())
             tally.holds(float(inputs[0].abs().max()), float(output.abs().max()))
 

@@ -1,12 +1,12 @@
-"""The sums that a survey keeps for one layer."""
+"""The sums that sensitivity analysis keeps for one layer."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from samesight.core.arrays import Array
-from samesight.core.plan import Layer
+from samesight.base.arrays import Array
+from samesight.core.plan import Sensitivity
 
 Batch = TypeVar("Batch")
 _IMAGES_FOR_ERRORS = 4
@@ -18,7 +18,7 @@ def for_errors(batches: Sequence[Batch]) -> Sequence[Batch]:
 
 
 @dataclass
-class Tally:
+class SensitivitySums:
     arithmetic: float = 0.0
     error: float = 0.0
     """The sum of its squares, as `energy` is of the output's."""
@@ -29,8 +29,8 @@ class Tally:
         """An infinity in fp32, as in an attention mask, is as well in any precision."""
         self.largest = max([self.largest, *filter(math.isfinite, magnitudes)])
 
-    def layer(self, name: str, ranges: Array | None = None, lowers: bool = True) -> Layer:
+    def layer(self, name: str, ranges: Array | None = None, lowers: bool = True) -> Sensitivity:
         error = self.error / self.energy if self.energy else 0.0
-        return Layer(
+        return Sensitivity(
             name, self.arithmetic, math.inf if math.isnan(error) else error, self.largest, ranges, lowers
         )

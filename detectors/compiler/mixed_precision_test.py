@@ -6,15 +6,12 @@ from PIL import Image
 
 import samesight
 from detectors.compiler.lowering import Lowering
-from detectors.compiler.mixing import ranges_in, survey
+from detectors.compiler.mixed_precision import ranges_in, sensitivity
 from detectors.compiler.target import detect_target
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from detectors.preprocessing import preprocess
-from samesight.core.plan import plan_keeping
-from samesight.diagnosis.repair.search import Search
-from samesight.models.loading import load_model
-from samesight.runners.base import Target
-from samesight.sides.pipeline import Pipeline
+from samesight.plugin import Target
+from samesight.plugin.testing import Pipeline, Search, load_model, plan_keeping
 
 FIRST, SECOND = (f"backbone.bottom_up.res3.1.conv{index}" for index in (1, 2))
 
@@ -42,7 +39,7 @@ def test_an_overflow_is_found_and_keeping_its_layers_fixes_it(inputs):
     norm.weight *= 2**16
     norm.bias *= 2**16
     model.get_submodule(SECOND).weight /= 2**16
-    kept = Search(survey(model, "fp16", [inputs]), "fp16").overflowing
+    kept = Search(sensitivity(model, "fp16", [inputs]), "fp16").overflowing
     assert kept == {FIRST, SECOND}
     exact = levels(model, inputs, "fp32")[0]
     assert not torch.allclose(levels(model, inputs, "fp16")[0].float(), exact, atol=0.5)
@@ -55,8 +52,8 @@ def test_the_levels_keep_one_type_when_one_of_them_is_kept(model, inputs):
     }
 
 
-def test_int8_is_surveyed_and_with_every_layer_kept_it_is_fp32(model, inputs):
-    layers = survey(model, "int8", [inputs])
+def test_int8_is_measured_and_with_every_layer_kept_it_is_fp32(model, inputs):
+    layers = sensitivity(model, "int8", [inputs])
     stem, first = layers[0], next(layer for layer in layers if layer.name == FIRST)
     pixels = inputs.images.shape[1] * inputs.images.shape[2]
     assert (stem.lowers, stem.arithmetic) == (False, pixels / 4 * 8 * 3 * 49)
@@ -69,7 +66,7 @@ def test_int8_is_surveyed_and_with_every_layer_kept_it_is_fp32(model, inputs):
 
 @pytest.mark.manual
 def test_the_compiled_mix_sees_what_its_draft_saw(model, inputs, tmp_path):
-    layers = survey(model, "int8", [inputs])
+    layers = sensitivity(model, "int8", [inputs])
     plan = plan_keeping(
         {layer.name for layer in layers if "backbone" in layer.name}, layers, "compiled", "int8"
     )

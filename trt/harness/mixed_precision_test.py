@@ -1,37 +1,16 @@
-import numpy as np
 import onnx
 import pytest
 
 import samesight
-from samesight.commands.repair import repair
-from samesight.onnx_tools.sensitivity import sensitivity_of
-from samesight.testing.seeded_onnx import SIDE, write_classifier
-from samesight.testing.toy_images import write_images
-from samesight.testing.toy_onnx import write_onnx
+from samesight import repair
+from testkit.seeded_onnx import SIDE, write_classifier
+from testkit.toy_images import write_images
 
 
 @pytest.fixture
 def images(tmp_path, monkeypatch):
     monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path / "cache"))
     return write_images(tmp_path, [(SIDE, SIDE)] * 8)
-
-
-def test_the_survey_gives_each_products_arithmetic_error_and_range(tmp_path):
-    graph = """(float[1, 2] x) => (float[1, 1] y) <float[2, 2] w = {127, 0, 0, 127}> {
-        a = MatMul(x, w) y = Gemm<transB = 1>(a, a)
-    }"""
-    path, batch = write_onnx(tmp_path / "m.onnx", graph), {"x": np.float32([[127, 0.25]])}
-    first, second = sensitivity_of(path, "int8", [batch], 1)
-    assert (first.name, first.arithmetic, first.ranges, second.arithmetic, second.lowers) == (
-        "a",
-        4,
-        127,
-        2,
-        False,
-    )
-    assert first.error == pytest.approx(0.25**2 / (127**2 + 0.25**2))
-    first, _ = sensitivity_of(path, "bf16", [{"x": np.float32([[257, 0]])}], 1)
-    assert (first.largest, first.error) == pytest.approx((257 * 127, 1 / 257**2))
 
 
 def test_tensorrt_is_repaired_and_builds_an_engine_for_each_plan(stand_in, images, tmp_path):

@@ -11,7 +11,7 @@ import tensorrt_rtx
 from cuda.bindings import runtime as real_cuda
 
 from samesight import SamesightError
-from samesight.testing.toy_onnx import write_onnx
+from testkit.toy_onnx import write_onnx
 from trt import Node, Predictor
 from trt.fixtures import stand_in_tensorrt
 from trt.fixtures.stand_in_cuda import StandInCuda

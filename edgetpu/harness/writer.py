@@ -8,11 +8,9 @@ from pathlib import Path
 
 from edgetpu.harness.formats import TfliteGraph
 from edgetpu.models.metadata import OWN_MEMBER
-from samesight.base.errors import SamesightError, require
-from samesight.inputs.config import input_range
-from samesight.models import embedded
-from samesight.models.types import TorchGraph
-from samesight.sides.conversion import Conversion, Writer, Written
+from samesight import SamesightError
+from samesight.plugin import Conversion, TorchGraph, Writer, Written, require
+from samesight.plugin.vision import embedded, input_range
 
 _log = logging.getLogger("samesight")
 

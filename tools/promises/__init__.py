@@ -1,0 +1,1 @@
+"""Tests that what users wrote for a release, and stored with it, keeps working."""

@@ -1,0 +1,30 @@
+"""The toolbox for ONNX graphs."""
+
+from typing import TYPE_CHECKING
+
+from samesight.base.lazy import on_first_use
+
+__all__ = [
+    "DETECTOR_CONFIG",
+    "OWN_SETTINGS",
+    "Cutter",
+    "Recipe",
+    "append",
+    "constant",
+    "cpu_session",
+    "in_precision",
+    "onnx_file",
+    "operand",
+    "read_onnx",
+]
+
+if TYPE_CHECKING:
+    from samesight.models import onnx_file
+    from samesight.models.signature import DETECTOR_CONFIG, OWN_SETTINGS
+    from samesight.onnx_tools.cutting import Cutter
+    from samesight.onnx_tools.editing import append, constant, operand
+    from samesight.onnx_tools.files import read_onnx
+    from samesight.onnx_tools.precision import Recipe, in_precision
+    from samesight.onnx_tools.sessions import cpu_session
+else:
+    __getattr__ = on_first_use(__name__, __file__)
