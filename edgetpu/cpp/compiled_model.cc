@@ -51,6 +51,15 @@ StatusOr<std::unique_ptr<CompiledModel>> CompiledModel::Create(ModelFile& file, 
   std::unique_ptr<CompiledModel> model(new CompiledModel(**api));
   CORAL_RETURN_IF_ERROR(model->Compile(file, delegate, threads));
   CORAL_RETURN_IF_ERROR(model->Describe());
+  // Where preparing has not settled such a length either, LiteRT would write past the output's buffer.
+  for (const TensorInfo& output : model->outputs()) {
+    for (const std::vector<int32_t>& shape : file.placeholder_shapes) {
+      if (std::equal(shape.begin(), shape.end(), output.shape.begin(), output.shape.end())) {
+        return Status(StatusCode::kBadModel, "the shape of its output '", output.name,
+                      "' is known only once it has run. Convert it again, with a fixed batch size of 1.");
+      }
+    }
+  }
   return model;
 }
 

@@ -85,6 +85,22 @@ class Verifier {
     CheckTensorIndices(subgraph, Subgraph::kInputs, 0);
     CheckTensorIndices(subgraph, Subgraph::kOutputs, 0);
     for (const FlatTable& each : subgraph.Tables(Subgraph::kOperators)) CheckOperator(each);
+    if (tensor_counts_.size() == 1 && !bytes_.damaged() && Placeholders(subgraph, Subgraph::kInputs, tensors).empty()) {
+      file_.placeholder_shapes = Placeholders(subgraph, Subgraph::kOutputs, tensors);
+    }
+  }
+
+  static std::vector<std::vector<int32_t>> Placeholders(const FlatTable& subgraph, int side,
+                                                        const std::vector<FlatTable>& tensors) {
+    std::vector<std::vector<int32_t>> shapes;
+    for (const int32_t index : subgraph.Integers(side)) {
+      const std::vector<int32_t> signature = tensors[index].Integers(Tensor::kShapeSignature);
+      const std::vector<int32_t> shape = tensors[index].Integers(Tensor::kShape);
+      for (size_t axis = 1; axis < std::min(signature.size(), shape.size()); ++axis) {
+        if (signature[axis] < 0 && shape[axis] == 1) shapes.push_back(shape);
+      }
+    }
+    return shapes;
   }
 
   void CheckTensor(const FlatTable& tensor) {

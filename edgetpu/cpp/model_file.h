@@ -1,6 +1,7 @@
 #ifndef EDGETPU_CPP_MODEL_FILE_H_
 #define EDGETPU_CPP_MODEL_FILE_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct ModelFile {
   bool has_state = false;
   // With zeros in these places, it shows no variable, intermediate or sparse tensors.
   std::vector<size_t> exotic_bytes;
+  // Of the outputs in which 1 stands for a length that the file leaves open, though it fixes the inputs' size.
+  std::vector<std::vector<int32_t>> placeholder_shapes;
 };
 
 // Reads a .tflite file, and checks every offset and index in it. LiteRT follows them unchecked.

@@ -169,3 +169,8 @@ def test_stored_settings_of_version_1_are_read_and_name_no_files(saved, photos):
         samesight.run(stored(1, labels="names.txt"), photos)
     with pytest.raises(SamesightError, match="Upgrade samesight"):
         samesight.run(stored(2), photos)
+
+
+def test_an_output_whose_shape_is_found_by_running_is_refused_and_crashes_nothing(saved, photos):
+    with pytest.raises(SamesightError, match="is known only once it has run"):
+        samesight.run(saved(models.reshaped_as_it_runs()), photos)

@@ -1,5 +1,6 @@
 """The `samesight` command."""
 
+import faulthandler
 import logging
 import os
 import sys
@@ -15,6 +16,9 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = parse(argv)
+    if argv is None and sys.stderr:
+        # Where native code in this process crashes, the user at least learns whose it was.
+        faulthandler.enable(sys.__stderr__ or sys.stderr, all_threads=False)
     # Only now, so that --help and mistyped flags answer at once.
     from samesight.base.reading import planning
     from samesight.cli.handlers import HANDLERS

@@ -111,6 +111,9 @@ class Mnn(Isolated):
         info = module.get_info()
         types = {expr.float: np.float32, expr.uint8: np.uint8, expr.int: np.int32}
 
+        # What `read` gives lives as long as its variable.
+        owners: list[Any] = []
+
         def variable(values: Array, own: Any) -> Any:
             order = expr.NHWC if own.data_format == expr.NHWC else expr.NCHW
             values = np.ascontiguousarray(values, types[own.dtype])
@@ -120,9 +123,11 @@ class Mnn(Isolated):
 
         def array(output: Any) -> Array:
             plain = expr.convert(output, expr.NCHW) if output.data_format == expr.NC4HW4 else output
-            return np.array(plain.read()) if plain.size else np.zeros(plain.shape, types[plain.dtype])
+            owners.append(plain)
+            return np.asarray(plain.read()) if plain.size else np.zeros(plain.shape, types[plain.dtype])
 
         def run(inputs: Sequence[Array]) -> dict[str, Array]:
+            owners.clear()
             outputs = held[0].onForward(list(map(variable, inputs, info["inputs"])))
             if not outputs:
                 raise ValueError("MNN gives no output")
