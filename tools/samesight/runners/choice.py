@@ -152,11 +152,12 @@ def named_target(on: str, device: str | None, threads: int | None, graph: Graph 
 
 
 def fastest_target(graph: Graph, device: str | None, threads: int | None, is_port: bool = False) -> Target:
-    """Never at a precision that the hardware emulates. A port is judged as it is, where its user would run it."""
+    """Never at a precision that the hardware emulates. A port is judged as it is, on its own runner if that is here."""
     if graph.built_for:
         return named_target(graph.built_for[0], device or graph.built_for[1], threads, graph)
-    as_stored = runner_class(graph.own_runner, graph).runs_as_stored(graph)
-    for option in () if as_stored or is_port else _devices(device):
+    own = runner_class(graph.own_runner, graph)
+    settled = own.runs_as_stored(graph) or (is_port and _can_run(own, "cpu", "fp32"))
+    for option in () if settled else _devices(device):
         for choice in graph.fastest_first(option.partition(":")[0]):
             name, precision = choice.split(":")
             runner = _if_installed(name, graph)
@@ -164,6 +165,7 @@ def fastest_target(graph: Graph, device: str | None, threads: int | None, is_por
                 runner
                 and runner.takes(graph)
                 and runner.can_build(graph)
+                and not (is_port and precision != "fp32")
                 and _can_run(runner, option, precision)
             ):
                 return Target(name, precision, option, _threads(threads))
