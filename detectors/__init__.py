@@ -1,7 +1,9 @@
 """Faster and Mask R-CNN from Detectron2's configs and checkpoints, compiled ahead of time. See docs/detectors.md."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from samesight.plugin import require
+from samesight.plugin.system import on_first_use
 
 if TYPE_CHECKING:
     from detectors.compiler.module import CompiledModel
@@ -33,31 +35,14 @@ __all__ = [
     "preprocess",
 ]
 
-_HOMES = {
-    "RCNN": "model.rcnn",
-    "CompiledModel": "compiler.module",
-    "Config": "config.schema",
-    "Instances": "instances",
-    "Predictor": "predictor",
-    "Target": "compiler.target",
-    "compile_model": "compiler.package",
-    "detect_target": "compiler.target",
-    "export_onnx": "onnx_export",
-    "load_compiled": "compiler.package",
-    "load_config": "loading",
-    "load_model": "loading",
-    "postprocess": "postprocessing",
-    "preprocess": "preprocessing",
-}
+_imported = on_first_use(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'detectors' has no attribute {name!r}")
-    from samesight.plugin import require
-
     require("torch", "detectors")
-    return getattr(import_module(f"detectors.{_HOMES[name]}"), name)
+    return _imported(name)
 
 
 def __dir__() -> list[str]:

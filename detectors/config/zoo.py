@@ -69,10 +69,6 @@ def full_name(text: str | os.PathLike[str]) -> str | None:
     return next((known for known in MODELS if name in (known, known.partition("/")[2])), None)
 
 
-def is_zoo_name(text: str | os.PathLike[str]) -> bool:
-    return full_name(text) is not None
-
-
 def as_base(path: PurePosixPath) -> Config | None:
     """What a file of the zoo gives to one that extends it, wherever the zoo's folder was.
 

@@ -9,7 +9,7 @@ from detectors.config.schema import Config
 from detectors.config.sources import load_config
 from detectors.config.stored import from_stored
 from samesight import SamesightError
-from samesight.plugin import Graph, OnnxGraph, Source, StrPath, explained, located, require
+from samesight.plugin import Graph, OnnxGraph, Source, StrPath, explained, located, refuse_weights, require
 from samesight.plugin.system import limits
 from samesight.plugin.vision import MAX_SIDE
 
@@ -37,8 +37,7 @@ def load_detector(config: Any, weights: StrPath | None) -> Source:
 
 
 def load_package(name: str, weights: StrPath | None) -> Source:
-    if weights:
-        raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
+    refuse_weights(name, weights)
     require("safetensors.torch", _EXTRA)
     from detectors.compiler.package import read_package
     from detectors.harness.graphs import Detector

@@ -9,7 +9,7 @@ import numpy as np
 from edgetpu.models.metadata import image_layout, stated_settings
 from edgetpu.models.structure import EDGETPU_OPERATOR, Structure, counted, read_structure
 from samesight import SamesightError
-from samesight.plugin import Array, Graph, Settings, Size, Source, StrPath
+from samesight.plugin import Array, Graph, Settings, Size, Source, StrPath, refuse_weights
 from samesight.plugin.vision import YOLO, filled, whole_pixels, yolo
 
 # In pixels, some anchor or detection of a YOLO lies beyond this. As a fraction of the input, none does.
@@ -52,8 +52,7 @@ class TfliteGraph(Graph):
 
 
 def load(name: str, weights: StrPath | None) -> Source:
-    if weights:
-        raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
+    refuse_weights(name, weights)
     structure = read_structure(name)
     found = image_layout(structure.inputs[0].shape) if len(structure.inputs) == 1 else None
     if found is None or not structure.inputs[0].size:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from samesight import SamesightError
 from samesight.plugin import (
     Array,
     FileGraph,
@@ -17,6 +16,7 @@ from samesight.plugin import (
     Source,
     StrPath,
     cache,
+    refuse_weights,
     require,
     source_of,
 )
@@ -79,8 +79,7 @@ def _check_graph(path: Path) -> None:
 
 
 def load_engine(name: str, weights: StrPath | None) -> Source:
-    if weights:
-        raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
+    refuse_weights(name, weights)
     from trt.engines.files import open_engine
 
     session, metadata = open_engine(Path(name), 0, plugins())

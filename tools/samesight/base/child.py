@@ -56,7 +56,8 @@ class _Channel:
 class Child:
     """Calls functions in one other process, until it is closed. What they print is kept for an error's message."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, quiet: bool = True) -> None:
+        """Unless it is quiet, it prints where this process does."""
         self._name = name
         self._files = [tempfile.TemporaryFile(buffering=0) for _ in range(3)]  # noqa: SIM115
         self._log, there, back = self._files
@@ -67,8 +68,8 @@ class Child:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve(*{descriptors})"],
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=self._log if quiet else None,
+                stderr=self._log if quiet else None,
                 pass_fds=descriptors,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )

@@ -2,11 +2,7 @@
 
 import logging
 import math
-import os
 import pickle
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from samesight.base.child import Child
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import MEGABYTE, StrPath, check_writable
 from samesight.base.reading import planning
 from samesight.commands.baseline import Baseline, conditions_of, read_baseline, write_baseline
-from samesight.commands.bench_worker import Measured, TimedRun
+from samesight.commands.bench_worker import Measured, TimedRun, measure
 from samesight.commands.check import timed
 from samesight.commands.slowdown import (
     DEFAULT_MAX_SLOWDOWN,
@@ -272,26 +269,11 @@ def _measure(job: TimedRun) -> Measured:
 
 
 def _in_child(job: TimedRun) -> Measured | float:
-    with explained(f"cannot time {job.target} in another process"), tempfile.TemporaryDirectory() as folder:
-        mailbox = Path(folder, "job")
-        mailbox.write_bytes(pickle.dumps(job))
-        # The child must find the user's module, and this package, where the parent does.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        command = [
-            sys.executable,
-            "-c",
-            "from samesight.commands.bench_worker import main; main()",
-            str(mailbox),
-        ]
-        status = subprocess.run(command, env=environment, check=False).returncode
-        if status:
-            raise SamesightError(
-                f"the process that ran {job.target} died with status {status}. Check free memory."
-            )
-        answer: Measured | float | SamesightError = pickle.loads(mailbox.read_bytes())
-    if isinstance(answer, SamesightError):
-        raise answer
-    return answer
+    with (
+        explained(f"cannot time {job.target} in another process", "Check free memory."),
+        Child("it", quiet=False) as child,
+    ):
+        return child.call(measure, pickle.dumps(job))
 
 
 def _row(target: Target, measured: Measured, verdict: Verdict | None) -> Row:

@@ -1,7 +1,6 @@
 """One runner's measurement, in a process whose memory and thread pools no other runner has touched."""
 
 import pickle
-import sys
 import threading
 import time
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from samesight.base.errors import SamesightError, explained
+from samesight.base.errors import explained
 from samesight.base.files import StrPath
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
@@ -62,8 +61,10 @@ class _PeakMemory(threading.Thread):
                 time.sleep(_SAMPLE_S)
 
 
-def _measure(job: TimedRun) -> Measured | float:
-    """The measurement, or the seconds that it took to compile."""
+def measure(pickled: bytes) -> Measured | float:
+    """The measurement of a `TimedRun`, or the seconds that it took to compile."""
+    with explained("cannot rebuild the model in another process", "Pass it as module:function."):
+        job: TimedRun = pickle.loads(pickled)
     with Pipeline(load_model(job.model, job.weights, job.config, job.settings), job.target) as pipeline:
         pipeline.build(job.paths.values())
         if pipeline.runner.built and job.stop_after_building:
@@ -78,18 +79,3 @@ def _measure(job: TimedRun) -> Measured | float:
         if pipeline.runner.built and job.stop_after_building:
             return pipeline.compile_s
         return Measured(results, pipeline.decoder, memory.peak)
-
-
-def main() -> None:
-    """Replaces the job in the file that the first argument names with its answer."""
-    mailbox = Path(sys.argv[1])
-    answer: Measured | float | SamesightError
-    try:
-        with explained("cannot rebuild the model in another process", "Pass it as module:function."):
-            job = pickle.loads(mailbox.read_bytes())
-        answer = _measure(job)
-    except SamesightError as error:
-        answer = error
-    except KeyboardInterrupt:
-        sys.exit(130)
-    mailbox.write_bytes(pickle.dumps(answer))

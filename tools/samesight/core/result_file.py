@@ -16,6 +16,7 @@ from samesight.base.files import (
     read_bytes,
 )
 from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.core.documents import check_version
 from samesight.core.ids import ImageId, image_ids
 from samesight.core.results import ImageInfo, Result, Results, Timing
 
@@ -68,14 +69,7 @@ def check_format(document: Any, path: Path) -> None:
         raise SamesightError(
             f"{path} does not hold results. Name a file from `samesight run`, or COCO results."
         )
-    version = document.get("version")
-    if not isinstance(version, int | float) or not version >= 1:
-        raise SamesightError(f"{path} is damaged: its version is {version!r:.20}. Record the results again.")
-    if version > _VERSION:
-        raise SamesightError(
-            f"{path} has format version {version!r:.20}, and this samesight reads up to "
-            f"{_VERSION}. Upgrade samesight."
-        )
+    check_version(document, path)
 
 
 def _by_id(entries: list[dict[str, Any]]) -> dict[ImageId, dict[str, Any]]:

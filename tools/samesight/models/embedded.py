@@ -44,8 +44,8 @@ def from_ultralytics(metadata: Mapping[str, Any], shapes: Sequence[tuple[int | N
     if "imgsz" in metadata:
         height, width = value("imgsz")
         settings["size"] = f"{width}x{height}"
-    task = metadata.get("task")
-    if task is None:
+    task = str(metadata.get("task") or "").strip().lower()
+    if not task:
         return settings | {"decoder": "yolov5"} if len(shapes[0]) == 3 else {"labels": settings["labels"]}
     if task == "classify":
         return settings | {"decoder": "classes", "resize": "crop", "filter": "bilinear"}

@@ -55,7 +55,7 @@ def _format_of(name: str) -> tuple[str, str]:
         return (export.suffix.lower(), str(export)) if export else ("huggingface", name)
     if suffix in suffixes:
         return suffix, name
-    _refuse_weights(name, suffix)
+    _refuse_non_models(name, suffix)
     if not os.path.exists(path):  # noqa: PTH110
         if FUNCTION.fullmatch(name):
             return "function", name
@@ -76,7 +76,7 @@ def _export_in(folder: Path, suffixes: list[str]) -> Path | None:
     return found[0] if found else None
 
 
-def _refuse_weights(name: str, suffix: str) -> None:
+def _refuse_non_models(name: str, suffix: str) -> None:
     if suffix and registry.has("formats", f"{suffix[1:]}:"):
         raise SamesightError(f"{name} can hold code. If you trust it, name it as {suffix[1:]}:{name}.")
     if suffix == ".caffemodel":

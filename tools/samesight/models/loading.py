@@ -40,7 +40,12 @@ def load_model(
 
 def load_pair(original: Model, converted: Any, settings: Mapping[str, Any]) -> tuple[Model, Model]:
     """The original and its port. Where neither says how pixels are scaled, a quantised input's range shows it."""
-    port = replace(load_converted(converted, original, settings), lacks_size=False)
+    port = load_converted(converted, original, settings)
+    if port.lacks_size:
+        note = (
+            f"{port.name} does not say what size it takes, and got each image at its own. --size gives one."
+        )
+        port = replace(port, lacks_size=False, notes=(*port.notes, note))
     if original.lacks_size and port.settings.size:
         sized = replace(original.settings, size=port.settings.size, resize=port.settings.resize)
         note = f"{original.name} does not say what size it takes, and got that of {port.name}, {sized.size}."

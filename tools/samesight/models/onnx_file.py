@@ -6,15 +6,14 @@ from typing import Any
 
 from samesight.base.errors import SamesightError, explained, require
 from samesight.base.files import StrPath
-from samesight.models.signature import source_of
+from samesight.models.signature import refuse_weights, source_of
 from samesight.models.types import Input, OnnxGraph, Source
 
 _MAX_METADATA = 4_000_000
 
 
 def load(name: str, weights: StrPath | None) -> Source:
-    if weights:
-        raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
+    refuse_weights(name, weights)
     require("onnx", "onnxruntime")
     from samesight.onnx_tools.files import read_onnx
 

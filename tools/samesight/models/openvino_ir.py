@@ -12,6 +12,7 @@ from samesight.models.signature import metadata_beside, source_of, weights_besid
 from samesight.models.types import FileGraph, Input, Source
 
 _Shape = tuple[int | None, ...]
+_DECOMPRESSING = {"Convert", "Subtract", "Multiply", "Reshape", "Transpose"}
 _OF_QUANTISED_WEIGHTS = {"i8", "u8", "i4", "u4", "nf4", "f8e4m3", "f8e5m2"}
 
 
@@ -51,11 +52,28 @@ def _precision(node: Any) -> str:
     if node.get_type_name() != "Constant":
         return "int8" if node.get_type_name() == "FakeQuantize" else "fp32"
     stored = node.get_element_type().get_type_name()
-    # Compressed weights are converted and then scaled. Other small integers are indices or masks.
-    readers = {reader.get_node().get_type_name() for reader in node.output(0).get_target_inputs()}
-    if stored in _OF_QUANTISED_WEIGHTS and "Convert" in readers and len(node.shape) > 1:
+    if stored in _OF_QUANTISED_WEIGHTS and _feeds_a_product(node):
         return "int8"
     return {"f16": "fp16", "bf16": "bf16"}.get(stored, "fp32")
+
+
+def _feeds_a_product(node: Any) -> bool:
+    """As compressed weights do, on a way that only constants join. Other small integers are indices or masks."""
+    for reader in (port.get_node() for port in node.output(0).get_target_inputs()):
+        kind, is_weight = (
+            reader.get_type_name(),
+            all(_is_constant(port.get_node()) for port in reader.input_values()),
+        )
+        if kind == "MatMul" or "Convolution" in kind or (is_weight and _feeds_a_product(reader)):
+            return True
+    return False
+
+
+def _is_constant(node: Any) -> bool:
+    kind = node.get_type_name()
+    return kind == "Constant" or (
+        kind in _DECOMPRESSING and all(_is_constant(x.get_node()) for x in node.input_values())
+    )
 
 
 def _shape(port: Any) -> _Shape:

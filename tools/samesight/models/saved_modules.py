@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.arrays import Array
+from samesight.base.arrays import Array, as_array
 from samesight.base.errors import explained, require
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
+from samesight.core.tolerances import coarsest
 from samesight.models.signature import model_file, source_of
 from samesight.models.types import FileGraph, Input, Source, TorchGraph
 
 _OF_ULTRALYTICS = "config.txt"
+_HALVES = {"torch.float16": "fp16", "torch.bfloat16": "bf16"}
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,15 @@ def load_torchscript(name: str, weights: StrPath | None) -> Source:
         module = torch.jit.load(path, map_location="cpu", _extra_files=extra).eval()
         metadata = json.loads(extra[_OF_ULTRALYTICS]) if extra[_OF_ULTRALYTICS][:1] == b"{" else {}
         code = str(module.inlined_graph)
-    types = [tensor.dtype for tensor in module.parameters()]
-    image = Input("image", np.dtype(np.float16 if types[:1] == [torch.float16] else np.float32), (None,) * 4)
-    return _source(path, module, [image], metadata, code, needs_torchscript=True)
+        # A frozen module has its weights among its constants.
+        tensors = [*module.state_dict().values(), *module.code_with_constants[1].const_mapping.values()]
+    types = [
+        each.dtype
+        for each in tensors
+        if torch.is_tensor(each) and each.is_floating_point() and each.dim() > 1
+    ]
+    image = Input("image", np.dtype(np.float32), (None,) * 4)
+    return _source(path, module, [image], metadata, code, types, needs_torchscript=True)
 
 
 def load_exported(name: str, weights: StrPath | None) -> Source:
@@ -60,16 +68,18 @@ def load_exported(name: str, weights: StrPath | None) -> Source:
         inputs = [
             Input(
                 own,
-                torch.empty(0, dtype=examples[own].dtype).numpy().dtype,
+                as_array(torch.empty(0, dtype=examples[own].dtype)).dtype,
                 tuple(length if isinstance(length, int) else None for length in examples[own].shape),
             )
             for own in program.graph_signature.user_inputs
         ]
-        return _source(path, program.module(), inputs, {}, str(program.graph), needs_torchscript=False)
+        types = [examples[inputs[0].name].dtype, *(each.dtype for each in program.state_dict.values())]
+        return _source(path, program.module(), inputs, {}, str(program.graph), types, needs_torchscript=False)
 
 
 def _import_operators() -> None:
-    """A file that holds torchvision's NMS or RoIAlign loads only once they are registered."""
+    """A file that holds torchvision's operators loads only once they are registered, as does a quantised one."""
+    require("torch.ao.quantization.fx._decomposed", "torch")
     if find_spec("torchvision"):
         require("torchvision", "huggingface")
 
@@ -80,15 +90,19 @@ def _source(
     inputs: list[Input],
     metadata: Mapping[str, Any],
     code: str,
+    types: Sequence[Any],
     needs_torchscript: bool,
 ) -> Source:
+    """types: those of its tensors, starting with the one that its input must have."""
     from samesight.models.flat_outputs import FlatOutputs
 
-    types = {str(tensor.dtype) for tensor in module.state_dict().values() if hasattr(tensor, "dtype")}
-    precision = "bf16" if "torch.bfloat16" in types else "fp16" if "torch.float16" in types else "fp32"
+    halves = [_HALVES.get(str(each), "fp32") for each in types]
+    precision = coarsest("fp32", *halves)
     precision = "int8" if re.search(r"quantized(::|_decomposed)|quantize_per", code) else precision
     like = FileGraph(path, tuple(inputs))
     flat = FlatOutputs(module)
+    if halves and halves[0] != "fp32":
+        flat.register_forward_pre_hook(lambda _, given: given[0].to(types[0]))
     # An exported program refuses `eval`.
     flat.training = False
     graph = SavedModule(flat, needs_torchscript=needs_torchscript, precision=precision, like=like)

@@ -28,10 +28,13 @@ OWN_SETTINGS = "samesight.settings"
 _MOST_ALIASES = 24
 
 
-def model_file(name: str, weights: StrPath | None) -> Path:
-    """For a format that holds its own weights."""
+def refuse_weights(name: str, weights: StrPath | None) -> None:
     if weights:
         raise SamesightError(f"{name} holds its own weights. Leave out --weights.")
+
+
+def model_file(name: str, weights: StrPath | None) -> Path:
+    refuse_weights(name, weights)
     if not os.path.isfile(name):  # noqa: PTH113 (pathlib raises for a name that is too long)
         raise SamesightError(f"there is no file {name}. Check the path.")
     return Path(name)
@@ -56,7 +59,9 @@ def metadata_beside(path: Path) -> dict[str, Any]:
     with explained(f"cannot read {file}", "Export the model again."):
         if opens_too_deep(text) or text.count("*") > _MOST_ALIASES:
             raise ValueError("it is nested too deeply")
-        return dict(yaml.safe_load(text) or {})
+        if not isinstance(metadata := yaml.safe_load(text), dict):
+            raise ValueError("it holds no keys")
+        return metadata
 
 
 def source_of(

@@ -52,22 +52,22 @@ def _build(spec: str, torch: Any) -> tuple[Any, UserCode]:
     # As `python -m` and `python file.py` would: an installed command has neither folder on its path.
     folder, module_name = (file.parent, file.stem) if file.suffix == ".py" else (Path(), location)
     code = UserCode(folder, module_name)
+
+    def build(module: Any) -> Any:
+        if file.suffix == ".py" and not file.samefile(module.__file__ or ""):
+            raise SamesightError(f"{file} has the name of a module that is already loaded. Rename the file.")
+        function: Any = reduce(getattr, attributes.split("."), module)
+        if isinstance(function, torch.nn.Module):
+            return copy.deepcopy(function)
+        with explained(f"{spec} failed", "It must return a torch module when called with no arguments."):
+            torch.default_generator.manual_seed(0)
+            return function()
+
     with explained(
         f"cannot import {spec}", "Run from the folder that holds it, or give path/to/file.py:function."
     ):
         torch.default_generator.manual_seed(0)
-        module = code.module()
-        if file.suffix == ".py" and not file.samefile(module.__file__ or ""):
-            raise SamesightError(f"{file} has the name of a module that is already loaded. Rename the file.")
-        function: Any = reduce(getattr, attributes.split("."), module)
-    if isinstance(function, torch.nn.Module):
-        return copy.deepcopy(function), code
-    with (
-        explained(f"{spec} failed", "It must return a torch module when called with no arguments."),
-        code.watched(),
-    ):
-        torch.default_generator.manual_seed(0)
-        return function(), code
+        return code.use(build), code
 
 
 def _load_weights(module: Any, path: Path) -> None:

@@ -3,48 +3,71 @@
 import ast
 import importlib
 import os
-import pkgutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.machinery import PathFinder
 from importlib.util import cache_from_source, resolve_name
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import psutil
 
 from samesight.base.reading import absolute, files_opened, is_installed, stamp
 
-_stamps: dict[Path, str] = {}
-"""Of each file, when the module that it belongs to was run."""
+T = TypeVar("T")
+_stamps: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
+"""Of each module's file, when it was run."""
 
 
 class _Folder:
-    """The modules that only this folder makes importable. They are in `sys.modules` while it is active."""
+    """The modules that are one folder's own. They are in `sys.modules` only while it is active."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.modules = path, dict[str, ModuleType]()
+        self.search_path = [str(path)]
+        """With what its code has added."""
         self.names: set[str] = set()
-        self.data: set[Path] = set()
-        """What its modules read while they were imported."""
-        self._search_path = [str(path)]
+        """Top-level names that it may find elsewhere than the process has."""
+        self.outdated: set[str] = set()
+        """Those of which the process has an older version."""
+        self.data: dict[Path, str] = {}
+        """What its code has read, with the stamps."""
+
+    def rivals(self) -> set[str]:
+        path = [*self.search_path, *sys.path]
+        return self.outdated | {name for name in self.names if _is_elsewhere(sys.modules.get(name), path)}
+
+    def look_around(self) -> None:
+        importlib.invalidate_caches()
+        beside = (
+            each.stem
+            for folder in self.search_path
+            for each in Path(folder).glob("*")
+            if each.suffix in ("", ".py")
+        )
+        loaded = (name for name, module in list(sys.modules.items()) if "." not in name and _file_of(module))
+        self.names = {*beside, *loaded} - {"__main__"}
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        rivals = {name for name in self.names if _is_elsewhere(sys.modules.get(name), self.path)}
+        rivals = self.rivals()
         hidden = [name for name in list(sys.modules) if _top(name) in rivals] if rivals else []
         outer = {name: sys.modules.pop(name) for name in {*hidden, *self.modules} if name in sys.modules}
         outer_path, known = list(sys.path), set(sys.modules)
         sys.modules.update(self.modules)
-        sys.path[:0] = self._search_path
+        sys.path[:0] = self.search_path
         try:
             yield
         finally:
-            added = [entry for entry in dict.fromkeys(sys.path) if entry not in outer_path]
-            private = [entry for entry in added if not is_installed(absolute(entry))]
-            self._search_path = list(dict.fromkeys([*private, str(self.path)]))
-            homes = set(map(absolute, private))
+            added = list(Counter(sys.path) - Counter(outer_path))
+            of_libraries = [entry for entry in added if is_installed(absolute(entry))]
+            self.search_path = [*(entry for entry in added if entry not in of_libraries), str(self.path)]
+            homes = {*map(absolute, self.search_path)} - {*map(absolute, outer_path)}
             fresh = sys.modules.keys() - known - self.modules.keys()
             own = [
                 name for name in fresh if _top(name) in rivals or _home(sys.modules.get(_top(name))) in homes
@@ -53,7 +76,7 @@ class _Folder:
                 name: sys.modules.pop(name) for name in (*self.modules, *own) if name in sys.modules
             }
             sys.modules.update(outer)
-            sys.path[:] = [*outer_path, *(entry for entry in added if entry not in private)]
+            sys.path[:] = [*outer_path, *(entry for entry in of_libraries if entry not in outer_path)]
 
 
 _folder = cache(_Folder)
@@ -66,57 +89,83 @@ class UserCode:
         self._folder, self._name = _folder(absolute(folder)), name
         self.active = self._folder.active
         self._dynamic: set[str] = set()
+        """Modules that came in, perhaps by a name that only the running code knows."""
 
-    def module(self) -> ModuleType:
-        """Unchanged code is not run again, since it may register names that cannot be registered twice."""
-        importlib.invalidate_caches()
+    def use(self, function: Callable[[ModuleType], T]) -> T:
+        """Unchanged code is not imported again, since it may register names that cannot be registered twice."""
         folder = self._folder
-        packages = (entry.name for entry in os.scandir(folder.path) if entry.is_dir())
-        folder.names = {*packages, *(found.name for found in pkgutil.iter_modules([str(folder.path)]))} - {
-            "__main__"
-        }
+        folder.look_around()
+        self._forget_if_changed()
+        while True:
+            rivals, known = folder.rivals(), set(sys.modules)
+            try:
+                with self.active(), files_opened() as data:
+                    before = set(sys.modules)
+                    try:
+                        found = function(importlib.import_module(self._name))
+                    finally:
+                        self._dynamic |= sys.modules.keys() - before
+                        _stamps.update({own: stamp(path) for own, path in self._modules().items()})
+            except Exception:
+                if not self._met_a_rival(rivals, known):
+                    raise
+            else:
+                folder.data |= {path: stamp(path) for path in data}
+                if not self._met_a_rival(rivals, known):
+                    return found
+
+    def _met_a_rival(self, rivals: set[str], known: set[str]) -> bool:
+        """Whether the code added a folder to its path, and then got another folder's module of the same name."""
+        self._folder.look_around()
+        if not (self._folder.rivals() - rivals) & known:
+            return False
+        self._folder.modules.clear()
+        for name in sys.modules.keys() - known:
+            if _file_of(sys.modules[name]):
+                del sys.modules[name]
+        return True
+
+    def _forget_if_changed(self) -> None:
+        folder = self._folder
         with self.active():
             files = self._modules()
-            changed = [path for path in (*files.values(), *folder.data) if _has_changed(path)]
-            for name in files.keys() - {"__main__"} if changed else ():
-                del sys.modules[name]
-            for path in changed:
-                # Bytecode goes by its source's size and whole seconds.
-                with suppress(OSError):
-                    Path(cache_from_source(str(path))).unlink()
-        with self.watched() as data:
-            module = importlib.import_module(self._name)
-        folder.data |= data
-        _stamps.update({path: stamp(path) for path in self})
-        return module
-
-    @contextmanager
-    def watched(self) -> Iterator[set[Path]]:
-        """Active, and noting the modules that come in by a name which only the running code knows."""
-        with self.active(), files_opened() as data:
-            before = set(sys.modules)
-            yield data
-            self._dynamic |= sys.modules.keys() - before
+        changed = [path for module, path in files.items() if _has_changed(module, path)]
+        if changed or any(stamp(path) != old for path, old in folder.data.items()):
+            # The process keeps those that are its own.
+            folder.outdated |= {_top(module.__name__) for module in files} - {"__main__"}
+            folder.modules.clear()
+            folder.data.clear()
+        for path in changed:
+            # Bytecode goes by its source's size and whole seconds.
+            with suppress(OSError):
+                Path(cache_from_source(str(path))).unlink()
 
     def __iter__(self) -> Iterator[Path]:
         with self.active():
-            files = {*self._modules().values(), *self._folder.data}
-        for path in files - _stamps.keys():
-            _stamps[path] = stamp(path)
-        return iter(files)
+            files = self._modules()
+        _stamps.update({module: stamp(path) for module, path in files.items() if module not in _stamps})
+        return iter({*files.values(), *self._folder.data})
 
-    def _modules(self) -> dict[str, Path]:
-        found: dict[str, Path] = {}
-        waiting, seen = [self._name, *self._dynamic, *self._folder.modules], set()
+    def _modules(self) -> dict[ModuleType, Path]:
+        found: dict[ModuleType, Path] = {}
+        waiting = [self._name, *self._dynamic, *self._folder.modules]
         while waiting:
-            if (name := waiting.pop()) in seen or name not in sys.modules:
-                continue
-            seen.add(name)
-            file = _attribute(sys.modules[name], "__file__")
-            if isinstance(file, str) and not is_installed(absolute(file)):
-                found[name] = absolute(file)
-                waiting += [name.rpartition(".")[0], *_imported_by(sys.modules[name])]
+            module = sys.modules.get(name := waiting.pop())
+            if module and (file := _file_of(module)) and module not in found:
+                found[module] = file
+                waiting += [name.rpartition(".")[0], *_imported_by(module)]
         return found
+
+
+def _file_of(module: ModuleType) -> Path | None:
+    """None unless it is the user's."""
+    file = _attribute(module, "__file__")
+    return absolute(file) if isinstance(file, str) and _is_the_users(file) else None
+
+
+@cache
+def _is_the_users(file: str) -> bool:
+    return os.path.isfile(file) and not is_installed(absolute(file))  # noqa: PTH113 (takes any text)
 
 
 def _attribute(module: ModuleType | None, name: str) -> object:
@@ -135,18 +184,19 @@ def _home(module: ModuleType | None) -> Path | None:
     return absolute(place).parent if isinstance(place, str) else None
 
 
-def _is_elsewhere(module: ModuleType | None, folder: Path) -> bool:
+def _is_elsewhere(module: ModuleType | None, path: list[str]) -> bool:
     home = _home(module)
-    if module is None or home is None or home == folder or is_installed(home / module.__name__):
+    if module is None or home is None or is_installed(home / module.__name__):
         return False
-    # A folder without __init__.py gives way to a module of its name.
-    local = folder / module.__name__
-    return not _attribute(module, "__file__") or not local.is_dir() or (local / "__init__.py").exists()
+    spec = PathFinder.find_spec(module.__name__, path)
+    if spec is None or (spec.origin is None and _file_of(module)):
+        return False
+    return absolute([*(spec.submodule_search_locations or ()), spec.origin or ""][0]).parent != home
 
 
-def _has_changed(path: Path) -> bool:
-    if path in _stamps:
-        return _stamps[path] != stamp(path)
+def _has_changed(module: ModuleType, path: Path) -> bool:
+    if module in _stamps:
+        return _stamps[module] != stamp(path)
     # The user's program imported it, at some time since it started.
     return not path.exists() or path.stat().st_mtime > psutil.Process().create_time()
 

@@ -42,6 +42,7 @@ __all__ = [
     "cache",
     "explained",
     "located",
+    "refuse_weights",
     "require",
     "source_of",
 ]
@@ -58,7 +59,7 @@ if TYPE_CHECKING:
     from samesight.decoders.base import Decoder
     from samesight.inputs.geometry import Placement
     from samesight.inputs.settings import Settings, Size
-    from samesight.models.signature import source_of
+    from samesight.models.signature import refuse_weights, source_of
     from samesight.models.types import ExportableGraph, FileGraph, Graph, Input, OnnxGraph, Source, TorchGraph
     from samesight.runners.base import Runner, Target
     from samesight.runners.isolated import Isolated

@@ -12,6 +12,7 @@ __all__ = [
     "install_hint",
     "limits",
     "load_library",
+    "on_first_use",
     "quiet",
     "read_bytes",
     "read_text",

@@ -15,7 +15,6 @@ from samesight.base.errors import explained, require, require_installed
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
 from samesight.core.tolerances import coarsest
-from samesight.inputs.settings import Size
 from samesight.models.signature import metadata_beside, model_file, source_of
 from samesight.models.types import FileGraph, Graph, Input, Source, TorchGraph
 from samesight.runners.base import Target
@@ -73,12 +72,10 @@ def load(name: str, weights: StrPath | None) -> Source:
     source = replace(
         source_of(name, graph, metadata_beside(path), shapes), files=list(filter(None, [_data(path)]))
     )
-
-    def at_size(size: Size) -> Source:
-        return replace(source, fixed_size=size)
-
+    if not is_dynamic or not source.fixed_size:
+        return source
     # A dynamic input has its largest size in the file.
-    return replace(source, at_size=at_size if is_dynamic else None)
+    return replace(source, fixed_size=None, guesses={**source.guesses, "size": str(source.fixed_size)})
 
 
 def _data(path: Path) -> Path | None:

@@ -1,5 +1,6 @@
 """ncnn, MNN, ExecuTorch, OpenVINO IR and saved modules, on files from their makers' own converters."""
 
+import copy
 import json
 import shutil
 import struct
@@ -22,6 +23,7 @@ from samesight.models.loading import load_model
 from samesight.runners.choice import named_target
 from samesight.sides.pipeline import Pipeline
 from testkit.toy_images import write_many
+from testkit.toy_onnx import write_onnx
 
 SETTINGS = {"size": 32, "decoder": "tensors"}
 
@@ -230,3 +232,23 @@ def test_ncnn_has_no_batches():
 def test_each_runner_gives_what_its_runtime_does_when_called_directly(name):
     _, seconds, ratio = overhead.measure(name, 32, threads=1, turns=1)
     assert min(seconds, ratio) > 0
+
+
+@pytest.mark.parametrize(("dtype", "precision"), [(torch.float16, "fp16"), (torch.bfloat16, "bf16")])
+@pytest.mark.parametrize("name", ["torchscript:frozen.pt", "pt2:half.pt2"])
+def test_a_saved_module_in_half_precision_gets_that_input(made, name, dtype, precision):
+    module, example = copy.deepcopy(made[1]).to(dtype), (torch.rand(1, 3, 32, 32).to(dtype),)
+    torch.jit.freeze(torch.jit.trace(module, example, strict=False)).save("frozen.pt")
+    torch.export.save(torch.export.export(module, example), "half.pt2")
+    verdict = samesight.check("net.onnx", "photos", against=name, device="cpu")
+    assert (verdict.same, verdict.candidate.precision) == (True, precision)
+
+
+@pytest.mark.parametrize(("last", "precision"), [("Mul(x, real)", "fp32"), ("MatMul(x, scaled)", "int8")])
+def test_bytes_in_an_ir_mean_int8_only_as_weights(last, precision):
+    graph = "(float[1, 3, 2, 2] x) => (float[1, 3, 2, 2] y) <uint8[2, 2] w = {1, 0, 1, 1}, float s = {2}>"
+    source = write_onnx(
+        Path("bytes.onnx"), f"{graph} {{ real = Cast<to = 1>(w) scaled = Mul(real, s) y = {last} }}"
+    )
+    openvino.save_model(openvino.Core().read_model(source), "bytes.xml", False)
+    assert load_model("bytes.xml", None, None, {}).graph.precision == precision

@@ -16,6 +16,7 @@ from samesight.base.child import ending
 from samesight.base.errors import explained, require_installed
 from samesight.base.files import StrPath, read_text
 from samesight.base.limits import MAX_PROTOTXT_BYTES
+from samesight.inputs.settings import parse_settings
 from samesight.models.signature import metadata_beside, source_of, weights_beside
 from samesight.models.types import FileGraph, Input, OnnxGraph, Source, TorchGraph
 from samesight.runners.base import Target
@@ -54,6 +55,9 @@ def load(name: str, weights: StrPath | None) -> Source:
     source = source_of(
         name, NcnnGraph(path, tuple(inputs), precision, weights=binary), metadata_beside(path), []
     )
+    if "size" in source.settings:
+        # Ultralytics' export holds the anchors of that size, and gives nonsense at another.
+        return replace(source, fixed_size=parse_settings(source.settings, name)["size"], files=[binary])
     # ncnn runs at any size that the layers allow, whatever its Input says.
     settings = {"size": str(source.fixed_size)} if source.fixed_size else {}
     return replace(
@@ -127,7 +131,7 @@ class Ncnn(Isolated):
 
     def converted(self, inputs: Sequence[Array]) -> tuple[FileGraph, Sequence[str]]:
         pnnx = require_installed("pnnx", "ncnn").with_name("pnnx")
-        shapes = ",".join(str(list(values.shape)).replace(" ", "") for values in inputs)
+        shapes = ",".join(f"{list(x.shape)}{x.dtype.kind}{8 * x.itemsize}".replace(" ", "") for x in inputs)
 
         def convert(source: Path, draft: Path) -> None:
             options = {"inputshape": shapes, "fp16": int(self.target.precision == "fp16")}

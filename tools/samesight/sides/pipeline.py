@@ -33,7 +33,7 @@ from samesight.models.types import Model, filled
 from samesight.runners.base import Target
 from samesight.runners.choice import check_fit, check_mixes, runner_class
 from samesight.sides.failures import Failure, Failures
-from samesight.sides.slots import by_slot
+from samesight.sides.slots import Slots
 
 _log = logging.getLogger("samesight")
 # A range is the extreme of millions of values in each image, so more images change it little.
@@ -47,6 +47,8 @@ class _Batch(NamedTuple):
     inputs: list[Array]
     paths: Sequence[ImageFile]
     placements: Sequence[Placement]
+    first: Array
+    """The first image alone, preprocessed."""
 
 
 class _Read(NamedTuple):
@@ -94,7 +96,7 @@ class Pipeline:
         self._first_run = threading.Lock()
         self._has_run = False
         self._slots = model.graph.batch or target.batch
-        self._reads_slots = True
+        self._by_shape: dict[tuple[int, ...], Slots] = {}
         if self._slots > 1 and model.settings.free_axes:
             self._notes += ("Only neighbouring images that get the same input size share a batch.",)
         if plan is None and model.settings.plan and target.precision != "fp32":
@@ -262,7 +264,9 @@ class Pipeline:
         for alike in by_shape.values():
             images, own, placements = zip(*alike, strict=True)
             stacked = np.concatenate(images) if len(images) > 1 else images[0]
-            batches.append(_Batch(self.model.graph.feed(filled(stacked, self._slots)), own, placements))
+            batches.append(
+                _Batch(self.model.graph.feed(filled(stacked, self._slots)), own, placements, images[0])
+            )
         return _Read(batches, failures)
 
     def _preprocessed(self, path: ImageFile) -> tuple[Array, Placement]:
@@ -318,20 +322,20 @@ class Pipeline:
             "Check --size, --resize, --channels and --layout.",
         ):
             outputs = self._run(batch.inputs)
-        slots = by_slot(outputs, self._slots)
-        if slots is None:
+            splitting = self._slots_of(batch) if self._slots > 1 else None
+        apart = splitting is not None and splitting.are_apart(outputs)
+        if splitting and not apart:
             self._give_up_slots(outputs)
             if len(batch.paths) > 1:
                 return [seen for path in batch.paths for seen in self._see_batch(*self._read([path]).batches)]
+        slots = splitting.split(outputs) if splitting else [outputs]
         found: list[tuple[Result, ImageInfo] | Failure] = []
         for slot, (path, placement) in enumerate(zip(batch.paths, batch.placements, strict=True)):
-            result = self._decoded(slots[slot] if slots else outputs, placement)
+            result = self._decoded(slots[slot], placement)
             where = str(path.absolute() if isinstance(path, Path) else path)
-            found.append(
-                (result, ImageInfo(*placement.image, where, slot if slots and len(slots) > 1 else None))
-            )
+            found.append((result, ImageInfo(*placement.image, where, slot if apart else None)))
         # The spare slots hold the last image, and so must give its result.
-        for spare, own in list(enumerate(slots or ()))[slot + 1 :]:
+        for spare, own in list(enumerate(slots))[slot + 1 :]:
             if self._differ(result, self._decoded(own, placement)):
                 message = (
                     f"{self.model.name} gives other results for {path} in slot {spare} of a batch than in "
@@ -340,15 +344,24 @@ class Pipeline:
                 return [*found[:-1], Failure(message, of_the_model=False)]
         return found
 
+    def _slots_of(self, batch: _Batch) -> Slots:
+        image = batch.first
+        if image.shape not in self._by_shape:
+            negative = image.max() - image + image.min()
+            probes = (
+                self._run(self.model.graph.feed(filled(each, self._slots))) for each in (image, negative)
+            )
+            self._by_shape[image.shape] = Slots(self._slots, *probes)
+        return self._by_shape[image.shape]
+
     def _give_up_slots(self, outputs: Mapping[str, Array]) -> None:
-        lacking = f"No output of {self.model.name} has a row for each of the {self._slots} images of a batch"
+        lacking = (
+            f"Not every output of {self.model.name} has a row for each of the {self._slots} images of a batch"
+        )
         if self.model.graph.batch is None:
             raise SamesightError(f"{lacking}: it gives {decoders.shapes_of(outputs)}. Leave out --batch.")
-        if self._reads_slots:
-            self._reads_slots = False
-            self._notes += (
-                f"{lacking}, so it got copies of one image, and its slots were not judged apart.",
-            )
+        note = f"{lacking}, so it got copies of one image, and its slots were not judged apart."
+        self._notes = tuple(dict.fromkeys((*self._notes, note)))
 
     def _differ(self, first: Result, second: Result) -> bool:
         sides = [Results(by_image={0: result}, precision=self._precision) for result in (first, second)]

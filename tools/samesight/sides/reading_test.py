@@ -3,6 +3,7 @@
 import os
 import sys
 import textwrap
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -257,3 +258,61 @@ def test_a_file_to_ship_holds_nothing_of_the_source():
         if word in content
     ]
     assert samesight.check("net.py:build", "photos", against="ship.onnx", size=8).same
+
+
+@pytest.mark.parametrize("inside", ["from layers import GAIN", "from layers import GAIN, ONLY_THE_PORT_S"])
+def test_a_side_that_adds_to_its_path_gets_the_modules_there(inside, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    for name in ("net", "layers"):
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+    Path("port/src").mkdir(parents=True)
+    Path("port/src/layers.py").write_text("GAIN = ONLY_THE_PORT_S = 2")
+    Path("port/port.py").write_text(
+        NET.format(top=f"import sys\nsys.path.insert(0, 'port/src')\n{inside}", inside="")
+    )
+    verdict = samesight.check(
+        write_net("net.py", 1), "photos", against="port/port.py:build", causes=False, **ON_TORCH
+    )
+    assert (verdict.exit_status, sys.modules["layers"].GAIN) == (1, 1)
+
+
+def test_the_caller_keeps_its_own_import_of_the_model_s_file(monkeypatch):
+    model = write_net("net.py", 1)
+    monkeypatch.syspath_prepend(Path.cwd())
+    for name in ("net", "layers"):
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+    import net
+
+    Path("layers.py").write_text("GAIN = 30")
+    found = samesight.run(model, "photos", **ON_TORCH).by_image[0].arrays
+    assert ((found["output0"] == -30 * found["output1"]).all(), sys.modules["net"]) == (True, net)
+
+
+@pytest.mark.parametrize(
+    ("top", "member", "use"),
+    [
+        ("CFG = {'gain': [X]}", "pass", "CFG['gain'][0]"),
+        (
+            "@dataclass\nclass Config:\n gain: float",
+            "def set_up(self): self.cfg = Config(X)",
+            "self.cfg.gain",
+        ),
+        ("", "gain = X", "self.gain"),
+        ("", "gain = property(lambda self: X)", "self.gain"),
+        ("", "def set_up(self): self._gain = torch.tensor(given)", "self._gain"),
+        ("", "def set_up(self): self.register_buffer('gain', torch.tensor(given), False)", "self.gain"),
+    ],
+)
+def test_an_object_s_fingerprint_follows_each_way_to_hold_a_number(top, member, use):
+    def fingerprint(gain):
+        text = f"{top}\nclass Net(torch.nn.Module):\n {member}\n def forward(self, x): return x * {use}"
+        scope = {"torch": torch, "dataclass": dataclass, "__name__": "__main__", "given": gain}
+        exec(text.replace("X", str(gain)), scope)
+        module = scope["Net"]()
+        getattr(module, "set_up", int)()
+        scope["given"] = None
+        return Subject.of(module, "photos", None, None, {}).fingerprint
+
+    assert fingerprint(1.0) == fingerprint(1.0) != fingerprint(2.0)

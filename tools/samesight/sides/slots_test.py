@@ -10,7 +10,7 @@ from samesight import SamesightError
 from samesight.cli import main
 from samesight.runners.onnx_runtime import OnnxRuntime
 from samesight.runners.open_vino import OpenVino
-from samesight.sides.slots import by_slot
+from samesight.sides.slots import Slots
 from testkit.toy_images import write_images, write_many
 from testkit.toy_onnx import write_onnx
 
@@ -76,7 +76,9 @@ def test_a_model_that_mixes_its_images_is_the_same_alone_and_different_in_a_batc
 
 
 def test_outputs_without_a_row_for_each_image_are_not_shared_out():
-    with pytest.raises(SamesightError, match=r"No output of free\.onnx has a row .* Leave out --batch"):
+    with pytest.raises(
+        SamesightError, match=r"Not every output of free\.onnx has a row .* Leave out --batch"
+    ):
         samesight.run(model("free.onnx", "N", last="ReduceMax(scaled, first)"), "photos", batch=2)
     fixed = model("fixed.onnx", 4, last="ReduceMax(scaled, first)")
     verdict = samesight.check(model("one.onnx", 1), "photos", against=fixed)
@@ -101,5 +103,28 @@ def test_a_list_with_an_entry_for_each_image_is_shared_out_by_its_index(slots):
     outputs = {
         f"output{slot}.{name}": np.full(slot, slot) for slot in range(slots) for name in ("boxes", "scores")
     }
-    found = [{name: list(values) for name, values in own.items()} for own in by_slot(outputs, slots)]
+    found = [
+        {name: list(values) for name, values in own.items()}
+        for own in Slots(slots, *[{name: np.ones(3) for name in outputs}] * 2).split(outputs)
+    ]
     assert found == [dict.fromkeys(("boxes", "scores"), [slot] * slot) for slot in range(slots)]
+
+
+def test_anchors_that_number_as_many_as_the_slots_go_to_each():
+    def anchored(name, batch):
+        graph = f"(float[{batch}, 3, 8, 8] x) => (float[?, 3, 8, 8] y, float[2, 2] z) <float[2, 2] a = {{1, 2, 3, 4}}>"
+        return write_onnx(Path(name), graph + "{ y = Neg(x) z = Identity(a) }")
+
+    verdict = samesight.check(anchored("one.onnx", 1), "photos", against=anchored("two.onnx", 2))
+    assert (verdict.same, verdict.candidate.images[1].slot) == (True, 1)
+
+
+def test_an_output_that_runs_the_images_together_is_never_given_to_each():
+    graph = "(float[N, 3, 8, 8] x) => (float[N, 3, 8, 8] y, float[?, 8] z) { y = Neg(x) z = Flatten<axis = 3>(x) }"
+    with pytest.raises(SamesightError, match="Leave out --batch"):
+        samesight.run(write_onnx(Path("flat.onnx"), graph), "photos", batch=2)
+
+
+def test_a_list_of_feature_levels_is_no_list_of_images():
+    levels = {"output0.a": np.ones((2, 3)), "output1.a": np.zeros((2, 3))}
+    assert [list(own) for own in Slots(2, levels, levels).split(levels)] == [list(levels)] * 2

@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from samesight.sides.module_code import code_of
 
 FOR_THE_CANDIDATE = frozenset({"calibration", "plan"})
 """Settings that say how to lower the precision, and so leave the reference as it is."""
+_IN_A_HIDDEN_FOLDER = re.compile(r"(^|/)\.[^./][^/]*/")
 _MOST_NAMED = 3
 
 
@@ -77,16 +79,23 @@ class Subject:
         }
 
     def files_of(self, model: Model) -> dict[str, str]:
-        """The digest of each file of the user's project that the model has read, and that the fingerprint lacks."""
-        home, named = self._home, (self.weights, self.settings.get("mean_file"), self._file)
-        near = (path for path in model.files if path.is_relative_to(home) or path.is_relative_to(Path.cwd()))
-        others = set(near).difference(absolute(name) for name in named if name)
-        return {Path(os.path.relpath(path, home)).as_posix(): digest(path) for path in sorted(others)}
+        """The digest of each file that the model has read and the fingerprint lacks, but for those in caches."""
+        named = (self.weights, self.settings.get("mean_file"), self._file)
+        others = model.files.difference(absolute(name) for name in named if name)
+        paths = {Path(os.path.relpath(path, self._home)).as_posix(): path for path in sorted(others)}
+        return {name: digest(path) for name, path in paths.items() if not _IN_A_HIDDEN_FOLDER.search(name)}
 
     def changed_files(self, before: Mapping[str, str]) -> str:
         """Words for those that are no longer as `files_of` found them. It loads no model."""
-        paths = {name: absolute(self._home / name) for name in before}
-        return changed_keys(before, {name: digest(path) for name, path in paths.items() if path.is_file()})
+        now = dict(before)
+        for name in before:
+            path = absolute(self._home / name)
+            if path.is_file():
+                now[name] = digest(path)
+            # What lies outside the project, such as a library's checkout, need not be on every machine.
+            elif path.is_relative_to(self._home) or path.is_relative_to(Path.cwd()):
+                del now[name]
+        return changed_keys(before, now)
 
     @property
     def _file(self) -> str | None:

@@ -126,7 +126,9 @@ def _matches(case: Case, matches: Matches) -> Iterator[_Match]:
                 height, width = case.sizes[key][::-1] if key in case.sizes else extent
                 encoded = masks.as_rle(own, height, width), masks.as_rle(other, height, width)
                 if all(np.prod(mask["size"]) <= _MOST_PIXELS for mask in encoded):
-                    yield _Match(*encoded, candidate.boxes[second, :4], given_boxes[id(other)][:4], other)
+                    # A mask that an earlier fix has made goes with the box as it is now.
+                    given_box = given_boxes.get(id(other), candidate.boxes[second])
+                    yield _Match(*encoded, candidate.boxes[second, :4], given_box[:4], other)
 
 
 def _error(first: Array, second: Array) -> float:
