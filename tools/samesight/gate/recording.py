@@ -68,7 +68,7 @@ class Recording:
             _log.warning("%s", note)
         content = {
             "fingerprint": subject.fingerprint,
-            "files": subject.files_of(model),
+            **({"files": files} if (files := subject.files_of(model)) else {}),
             "original": originals.described(model),
             "decoder": pipeline.decoder,
             "scaling_from_port": scaling,

@@ -69,9 +69,10 @@ class Subject:
             settings["mean_file"] = _of_path(Path(settings["mean_file"]))
         if "labels" in settings:
             settings["labels"] = _of_value(sorted(settings["labels"].items()))
+        in_memory = not isinstance(self.model, str | os.PathLike)
         return {
             "model": _of_model(self.model),
-            "code": None if isinstance(self.model, str | os.PathLike) else _of_value(code_of(self.model)),
+            **({"code": _of_value(code_of(self.model))} if in_memory else {}),
             "weights": _of_named(os.fspath(self.weights)) if self.weights else None,
             "data": _of_value(sorted(_of_path(Path(path)) for path in self.data)) if self.data else None,
             "settings": plain(settings),
@@ -130,7 +131,7 @@ def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]
         part: f"the {part}" + (f" ({changed_keys(before[part], value)})" if isinstance(value, dict) else "")
         for part, value in now.items()
         # Recordings of the first release have no digest of the code.
-        if ({"code": now["code"]} | dict(before))[part] != value
+        if (part != "code" or part in before) and before[part] != value
     }
 
 
