@@ -34,7 +34,7 @@ def machine(tmp_path, monkeypatch):
         machine.timed.append(job.target.runner)
         if model not in known:
             on_reference = replace(job.target, runner="onnxruntime")
-            known[model] = bench_worker._measure(replace(job, model=model, target=on_reference))
+            known[model] = bench_worker.measure(replace(job, model=model, target=on_reference))
         results = known[model].results
         image_s = [machine.seconds[job.target.runner] * next(jitter)] * len(results.timing.image_s)
         return known[model]._replace(

@@ -15,7 +15,7 @@ from samesight.base.errors import SamesightError, explained
 from samesight.base.files import MEGABYTE, StrPath, check_writable
 from samesight.base.reading import planning
 from samesight.commands.baseline import Baseline, conditions_of, read_baseline, write_baseline
-from samesight.commands.bench_worker import Measured, TimedRun, measure
+from samesight.commands.bench_worker import Measured, TimedRun, measure_pickled
 from samesight.commands.check import timed
 from samesight.commands.slowdown import (
     DEFAULT_MAX_SLOWDOWN,
@@ -273,7 +273,7 @@ def _in_child(job: TimedRun) -> Measured | float:
         explained(f"cannot time {job.target} in another process", "Check free memory."),
         Child("it", quiet=False) as child,
     ):
-        return child.call(measure, pickle.dumps(job))
+        return child.call(measure_pickled, pickle.dumps(job))
 
 
 def _row(target: Target, measured: Measured, verdict: Verdict | None) -> Row:

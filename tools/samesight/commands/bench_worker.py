@@ -61,10 +61,14 @@ class _PeakMemory(threading.Thread):
                 time.sleep(_SAMPLE_S)
 
 
-def measure(pickled: bytes) -> Measured | float:
-    """The measurement of a `TimedRun`, or the seconds that it took to compile."""
+def measure_pickled(pickled: bytes) -> Measured | float:
     with explained("cannot rebuild the model in another process", "Pass it as module:function."):
         job: TimedRun = pickle.loads(pickled)
+    return measure(job)
+
+
+def measure(job: TimedRun) -> Measured | float:
+    """The measurement, or the seconds that it took to compile."""
     with Pipeline(load_model(job.model, job.weights, job.config, job.settings), job.target) as pipeline:
         pipeline.build(job.paths.values())
         if pipeline.runner.built and job.stop_after_building:
