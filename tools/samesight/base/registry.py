@@ -4,8 +4,8 @@ Another distribution adds to it with entry points in the group `samesight.GROUP`
 """
 
 import pkgutil
+import sys
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from samesight.base.errors import explained
@@ -99,11 +99,17 @@ _TABLE: dict[Group, dict[str, str]] = {
 }
 
 
-def entries(group: Group) -> dict[str, EntryPoint]:
-    own = {name: EntryPoint(name, value, f"samesight.{group}") for name, value in _TABLE[group].items()}
-    return own | {
-        entry.name: entry for entry in entry_points(group=f"samesight.{group}") if entry.name not in own
-    }
+def entries(group: Group) -> list[str]:
+    """The names: our own, and then those of other distributions."""
+    return list(_TABLE[group] | _installed(group, tuple(sys.path)))
+
+
+@cache
+def _installed(group: Group, search_path: tuple[str, ...]) -> dict[str, Any]:
+    """Looking through the distributions takes milliseconds, and so does importing the means."""
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry for entry in entry_points(group=f"samesight.{group}")}
 
 
 def own_names(group: Group) -> list[str]:
@@ -115,10 +121,9 @@ def has(group: Group, name: str) -> bool:
 
 
 def load(group: Group, name: str) -> Any:
-    # Looking through the installed distributions takes milliseconds, and some of ours are asked for at each image.
     own = _TABLE[group].get(name)
     with explained(f"cannot load {name!r} from samesight.{group}", "Reinstall the package that brings it."):
-        return pkgutil.resolve_name(own) if own else entries(group)[name].load()
+        return pkgutil.resolve_name(own) if own else _installed(group, tuple(sys.path))[name].load()
 
 
 @cache

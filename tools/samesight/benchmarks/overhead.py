@@ -22,8 +22,10 @@ from samesight.runners.choice import named_target, runner_class
 
 Call = Callable[[Array], Sequence[Array]]
 _MOST_ADDED = 0.05
-# A runtime's threads spin on for a while, so the first run after the other side's is left out.
+# A runtime's threads spin on after its last run, and would slow the other side's.
+_PAUSE_S = 0.3
 _RUNS_IN_TURN = 4
+_TURNS = 5
 
 
 def _onnxruntime(graph: Any, threads: int) -> Call:
@@ -123,6 +125,7 @@ def measure(name: str, side: int, threads: int, turns: int) -> tuple[str, float,
 
 
 def _seconds(call: Call, image: Array) -> float:
+    time.sleep(_PAUSE_S)
     call(image)
     started = time.perf_counter()
     for _ in range(_RUNS_IN_TURN):
@@ -134,9 +137,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", metavar="FILE", nargs="+")
     parser.add_argument("--threads", type=int, default=default_threads())
-    parser.add_argument("--turns", type=int, default=30)
+    parser.add_argument("--loads", type=int, default=9)
     options = parser.parse_args()
-    rows = [measure(name, 640, options.threads, options.turns) for name in options.files]
+    rows = []
+    for name in options.files:
+        # Two loads of one file differ by some percent, with where their memory lies.
+        targets, seconds, ratios = zip(
+            *(measure(name, 640, options.threads, _TURNS) for _ in range(options.loads)), strict=True
+        )
+        rows.append((targets[0], median(seconds), median(ratios)))
     print(f"{cpu_name()}, {options.threads} threads")
     print(
         table(

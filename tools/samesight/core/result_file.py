@@ -100,7 +100,7 @@ def document(results: Results, to_json: Callable[[Any], Any] | None, **more: Any
     """Its text, with one image's result at a time in memory. Without `to_json` it only describes them."""
 
     def entry(key: ImageId) -> str:
-        image = {"id": key, **(asdict(results.images[key]) if key in results.images else {})}
+        image = {"id": key, **(vars(results.images[key]) if key in results.images else {})}
         if image.get("slot") is None:
             image.pop("slot", None)
         return json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)

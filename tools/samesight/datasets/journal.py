@@ -8,7 +8,6 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -89,7 +88,7 @@ class Journal:
 
     def add(self, side: str, key: ImageId, stamp: str, target: str, entry: Entry, pace: float) -> int:
         """pace: the seconds since the image before it. Gives its row, which takes the place of any earlier one."""
-        info = json.dumps(astuple(entry.image))
+        info = json.dumps(list(vars(entry.image).values()))
         values = [
             side,
             json.dumps(key),
