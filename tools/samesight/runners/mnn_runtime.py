@@ -76,11 +76,15 @@ def _module(path: Path, threads: int, half: bool) -> tuple[Any, Any]:
     return MNN.nn.load_module_from_file(str(path), [], [], runtime_manager=manager, rearrange=True), manager
 
 
-def _described(path: Path) -> tuple[tuple[Input, ...], str]:
+def _numpy_types() -> dict[Any, type]:
     from MNN import expr
 
+    return {expr.float: np.float32, expr.uint8: np.uint8, expr.int: np.int32}
+
+
+def _described(path: Path) -> tuple[tuple[Input, ...], str]:
     info = _module(path, 1, False)[0].get_info()
-    types = {expr.float: np.float32, expr.uint8: np.uint8, expr.int: np.int32}
+    types = _numpy_types()
     inputs = [
         Input(
             name,
@@ -109,7 +113,7 @@ class Mnn(Isolated):
 
         held = module, _ = _module(graph.path, target.threads, target.precision == "fp16")
         info = module.get_info()
-        types = {expr.float: np.float32, expr.uint8: np.uint8, expr.int: np.int32}
+        types = _numpy_types()
 
         # What `read` gives lives as long as its variable.
         owners: list[Any] = []

@@ -1,13 +1,12 @@
 """A batch's outputs, image by image."""
 
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from samesight.base.arrays import Array
+from samesight.decoders.base import Outputs
 
-Outputs = Mapping[str, Array]
 # As `FlatOutputs` names a list with an entry for each image, which torchvision's detectors give.
 _IN_A_LIST = re.compile(r"output(\d+)\.(.+)")
 
