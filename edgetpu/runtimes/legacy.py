@@ -18,11 +18,11 @@ from samesight.plugin.system import brief
 _sound_libraries: set[str] = set()
 
 
-def open_interpreter(path: str, device: str, threads: int | str) -> Any:
+def open_interpreter(path: str, device: str, threads: int) -> Any:
     runtime = require("tflite_runtime.interpreter", "tflite-runtime")
     with _reported(f"{path}: tflite-runtime cannot open it on {device}"):
         delegates = [] if device == "cpu" else [runtime.load_delegate(_library(), {"device": device})]
-        interpreter = runtime.Interpreter(path, experimental_delegates=delegates, num_threads=int(threads))
+        interpreter = runtime.Interpreter(path, experimental_delegates=delegates, num_threads=threads)
         interpreter.allocate_tensors()
     return interpreter
 
@@ -78,7 +78,7 @@ def _tried_device(path: str, wanted: str) -> Claim:
     except EngineError as error:
         raise EngineError(f"{path} needs an Edge TPU: {error}") from error
     if _library() not in _sound_libraries:
-        try_in_child(open_interpreter, path, claim.name, "1")
+        try_in_child(open_interpreter, path, claim.name, 1)
         _sound_libraries.add(_library())
     return claim
 

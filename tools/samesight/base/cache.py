@@ -11,6 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from samesight.base.errors import SamesightError, brief
+from samesight.base.files import digest
 
 # Raise it whenever the same model would be built differently.
 _BUILD_RECIPE = 3
@@ -63,9 +64,5 @@ def ensure(path: Path, build: Callable[[Path], object]) -> bool:
 
 def _digest(path: Path) -> bytes:
     """Of the file, and of those with its stem that were written beside it."""
-    digests = []
-    for part in sorted(path.parent.iterdir()):
-        if part.stem == path.stem and part.suffix != ".sha256":
-            with part.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return " ".join(digests).encode()
+    parts = (part for part in path.parent.iterdir() if part.stem == path.stem and part.suffix != ".sha256")
+    return " ".join(map(digest, sorted(parts))).encode()

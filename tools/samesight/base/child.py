@@ -7,50 +7,55 @@ import signal
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from samesight.base.errors import SamesightError, brief
 
 T = TypeVar("T")
+_Message = tuple[bytes, list[slice], int]
+"""A pickle, where its arrays lie in a shared file, and how much of that file it needs."""
 _ALIGNMENT = 64
 _QUOTED_BYTES = 300
 
 
-class _Channel:
-    """One end of a pipe of pickles. Their arrays go through a shared file, which takes one copy and no system call."""
+class _SharedFile:
+    """Carries a pickle's arrays to another process, with one copy and no system call."""
 
-    def __init__(self, pipe: Connection, outgoing: int, incoming: int) -> None:
-        self.pipe, self._outgoing, self._incoming = pipe, outgoing, incoming
-        self._views = {outgoing: memoryview(b""), incoming: memoryview(b"")}
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._view = descriptor, memoryview(b"")
 
-    def send(self, value: object) -> None:
+    def dump(self, value: object) -> _Message:
         buffers: list[pickle.PickleBuffer] = []
         body = pickle.dumps(value, 5, buffer_callback=buffers.append)
         spans, end = [], 0
         for buffer in buffers:
             start = end + -end % _ALIGNMENT
             spans.append(slice(start, end := start + buffer.raw().nbytes))
-        if end > len(self._views[self._outgoing]):
+        # Vector code may read a little past an array's end.
+        end += _ALIGNMENT
+        if end > len(self._view):
             # Unlike truncating, this finds a full disk now, and not as a bus error.
-            os.pwrite(self._outgoing, bytes(end), 0)
-        view = self._view(self._outgoing, end)
+            os.pwrite(self._descriptor, bytes(end), 0)
+        view = self.view(end)
         for span, buffer in zip(spans, buffers, strict=True):
             if span.stop > span.start:
                 view[span] = buffer.raw()
-        self.pipe.send((body, spans, end))
+        return body, spans, end
 
-    def receive(self, copy: bool) -> Any:
-        """Without a copy, its arrays last until the next message."""
-        body, spans, end = self.pipe.recv()
-        view = self._view(self._incoming, end)
-        return pickle.loads(body, buffers=[bytearray(view[span]) if copy else view[span] for span in spans])
+    def view(self, size: int) -> memoryview:
+        if size > len(self._view):
+            self._view = memoryview(mmap.mmap(self._descriptor, size))
+        return self._view
 
-    def _view(self, file: int, size: int) -> memoryview:
-        if size > len(self._views[file]):
-            self._views[file] = memoryview(mmap.mmap(file, size))
-        return self._views[file]
+
+def _loaded(message: _Message, memory: Any) -> Any:
+    """Its arrays lie in `memory`."""
+    return pickle.loads(message[0], buffers=[memory[span] for span in message[1]])
 
 
 class Child:
@@ -59,11 +64,11 @@ class Child:
     def __init__(self, name: str, *, quiet: bool = True) -> None:
         """Unless it is quiet, it prints where this process does."""
         self._name = name
-        self._files = [tempfile.TemporaryFile(buffering=0) for _ in range(3)]  # noqa: SIM115
-        self._log, there, back = self._files
-        ours, theirs = Pipe()
-        self._channel = _Channel(ours, there.fileno(), back.fileno())
-        descriptors = [theirs.fileno(), back.fileno(), there.fileno()]
+        self._log, *files = self._files = [tempfile.TemporaryFile(buffering=0) for _ in range(4)]  # noqa: SIM115
+        self._there, self._lent, self._spare = (_SharedFile(file.fileno()) for file in files)
+        self._borrowed: Callable[[], object] = lambda: None
+        self._pipe, theirs = Pipe()
+        descriptors = [theirs.fileno(), *(file.fileno() for file in files)]
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve(*{descriptors})"],
@@ -78,13 +83,23 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call(self, function: Callable[..., T], *arguments: Any, patience_s: float | None = None) -> T:
         """Raises `RuntimeError` for whatever went wrong there, but a `SamesightError` as it is."""
         start = self._log.seek(0, os.SEEK_END)
+        # An answer's arrays stay in the shared file. While any of them lives, later answers are copied out of another.
+        lends = self._borrowed() is None
         try:
-            self._channel.send((function, arguments))
+            self._pipe.send((self._there.dump((function, arguments)), lends))
+            if patience_s and not self._pipe.poll(patience_s):
+                raise RuntimeError(f"{self._name} hung")
+            message = self._pipe.recv()
+            memory = np.frombuffer(
+                (self._lent if lends else self._spare).view(message[2]), np.uint8, message[2]
+            )
+            if lends:
+                self._borrowed = weakref.ref(memory)
             answer: T
-            answer, error = self._channel.receive(copy=True)
+            answer, error = _loaded(message, memory if lends else memory.copy())
         except (EOFError, ConnectionError):
             error = f"{self._name} {ending(self._process.wait())}"
         if isinstance(error, SamesightError):
@@ -98,7 +113,7 @@ class Child:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._channel.pipe.close()
+        self._pipe.close()
         for file in self._files:
             file.close()
 
@@ -113,14 +128,16 @@ def ending(status: int) -> str:
     return f"crashed with {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
 
 
-def serve(pipe: int, outgoing: int, incoming: int) -> None:
+def serve(descriptor: int, *files: int) -> None:
     # Ctrl-C reaches the parent too, which then closes it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    channel = _Channel(Connection(pipe), outgoing, incoming)
+    pipe, (incoming, lent, spare) = Connection(descriptor), map(_SharedFile, files)
     while True:
+        # If the parent is gone, this ends the child.
+        message, lends = pipe.recv()
+        outgoing = lent if lends else spare
         try:
-            function, arguments = channel.receive(copy=False)
-            channel.send((function(*arguments), None))
+            function, arguments = _loaded(message, incoming.view(message[2]))
+            pipe.send(outgoing.dump((function(*arguments), None)))
         except Exception as error:
-            # If the parent is gone, this ends the child.
-            channel.send((None, error if isinstance(error, SamesightError) else brief(error)))
+            pipe.send(outgoing.dump((None, error if isinstance(error, SamesightError) else brief(error))))

@@ -49,3 +49,15 @@ def test_a_crash_is_an_error_with_its_last_words_and_nothing_is_printed(capfd):
             child.call(exec, program)
         assert not child.alive
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_view_of_an_answer_outlasts_later_calls_and_the_process():
+    with Child("the runtime") as child:
+        corner = child.call(np.full, (100, 100), 1.0)[:2].T
+        later = [child.call(np.full, (100, 100), value)[0] for value in (2.0, 3.0)]
+    assert [set(values.ravel()) for values in (corner, *later)] == [{1}, {2}, {3}]
+
+
+def test_a_call_that_hangs_is_an_error():
+    with Child("the runtime") as child, pytest.raises(RuntimeError, match="the runtime hung"):
+        child.call(signal.pause, patience_s=0.5)

@@ -1,6 +1,7 @@
 """Reading users' files within limits, and writing outputs whole or not at all."""
 
 import gzip
+import hashlib
 import json
 import os
 import shutil
@@ -143,3 +144,8 @@ def _pour(content: Content, file: IO[bytes], path: Path) -> None:
 
 def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
+
+
+def digest(path: Path) -> str:
+    with explained(f"cannot read {path}", "Check the path."), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

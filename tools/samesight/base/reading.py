@@ -1,6 +1,5 @@
 """Which files a side has read, and that no output takes the place of one."""
 
-import hashlib
 import os
 import sys
 import sysconfig
@@ -13,7 +12,7 @@ from typing import Any
 
 from samesight.base import registry
 from samesight.base.cache import cache_root
-from samesight.base.errors import SamesightError, explained
+from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath, is_stream
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share", sysconfig.get_path("stdlib"))
@@ -74,11 +73,6 @@ def stamp(path: Path) -> str:
     except OSError:
         return ""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def digest(path: Path) -> str:
-    with explained(f"cannot read {path}", "Check the path."), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, located
 from samesight.base.files import MEGABYTE, StrPath, parse_json, read_bytes
+from samesight.core.documents import check_version
 
 LOW_PRECISIONS = ("fp16", "bf16", "int8")
 _FORMAT, _VERSION = "samesight-plan", 1
@@ -99,18 +100,13 @@ def read_plan(path: StrPath) -> Plan:
     document = parse_json(read_bytes(path, _MAX_BYTES), path)
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise SamesightError(f"{path} is not a plan. Name a .json file that `samesight repair` wrote.")
+    check_version(document, path)
     with located(str(path)):
         return _checked(document, str(path))
 
 
 def _checked(document: Mapping[str, Any], name: str) -> Plan:
-    version, runner, precision, layers = map(document.get, ("version", "runner", "precision", "layers"))
-    if not isinstance(version, int):
-        raise SamesightError(f"its version is {version!r:.40}. Write a whole number, such as {_VERSION}.")
-    if version != _VERSION:
-        raise SamesightError(
-            f"its version is {version!r}, and this samesight reads {_VERSION}. Upgrade samesight."
-        )
+    runner, precision, layers = map(document.get, ("runner", "precision", "layers"))
     if not isinstance(runner, str) or not runner.strip():
         raise SamesightError(f"its runner is {runner!r:.40}. Write a runner's name, such as openvino.")
     if not isinstance(precision, str) or precision not in LOW_PRECISIONS:

@@ -38,10 +38,10 @@ def test_the_format_and_its_exact_numbers(tmp_path):
     ("change", "message"),
     [
         ({"format": "other"}, "is not a plan"),
-        ({"version": 2}, "version is 2"),
+        ({"version": 2}, "format version 2"),
         ({"weight_bits": 4}, "weight_bits is 4"),
         ({"precision": "fp32"}, "Choose from fp16"),
-        ({"version": "1"}, "a whole number"),
+        ({"version": "1"}, "its version is"),
         ({"runner": ""}, "a runner's name"),
         ({"layers": []}, "no layers"),
         ({"layers": {"a": "fp16"}}, "'a' is 'fp16'. Write fp32 or int8"),

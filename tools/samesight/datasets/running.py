@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from samesight.base.reading import digest, protect
+from samesight.base.files import digest
+from samesight.base.reading import protect
 from samesight.core.ids import ImageId
 from samesight.core.results import Results, Timing
 from samesight.datasets.journal import Entry, Journal

@@ -6,6 +6,7 @@ from samesight.base.lazy import on_first_use
 
 __all__ = [
     "MEGABYTE",
+    "Child",
     "brief",
     "check_writable",
     "hardware",
@@ -21,6 +22,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from samesight.base import hardware, limits
+    from samesight.base.child import Child
     from samesight.base.errors import brief, install_hint
     from samesight.base.files import MEGABYTE, check_writable, read_bytes, read_text, write_files
     from samesight.base.native import load_library

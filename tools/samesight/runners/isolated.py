@@ -10,7 +10,7 @@ from samesight.base import cache, hardware
 from samesight.base.arrays import Array
 from samesight.base.child import Child
 from samesight.base.errors import SamesightError
-from samesight.base.reading import digest
+from samesight.base.files import digest
 from samesight.models.types import FileGraph, Graph
 from samesight.runners.base import Runner, Target
 from samesight.runners.onnx_files import OnnxFiles

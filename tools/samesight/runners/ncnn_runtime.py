@@ -25,6 +25,7 @@ from samesight.runners.isolated import Isolated, Session, computes_in_fp16
 _MAGIC = "7767517"
 # It stands before each block of weights in fp16. As a weight in fp32 it would be 3e-38.
 _FP16_TAG = 0x01306B47
+_PLANE_ALIGNMENT = 16
 # By type of layer, the key of `int8_scale_term`.
 _INT8_KEYS = {
     **dict.fromkeys(("Convolution", "ConvolutionDepthWise", "InnerProduct"), "8"),
@@ -112,13 +113,15 @@ class Ncnn(Isolated):
         names = net.output_names()
         if all(re.fullmatch(r"out\d+", name) for name in names):
             names.sort(key=lambda name: int(name[3:]))
+        reader = net.layers()[net.blobs()[net.input_indexes()[0]].consumer].type
 
         def run(inputs: Sequence[Array]) -> dict[str, Array]:
+            planes = np.ascontiguousarray(inputs[0][0], np.float32)
+            # A convolution only reads its input. Other layers may work in place, on memory that must be ncnn's own.
+            as_it_is = reader == "Convolution" and planes[0].nbytes % _PLANE_ALIGNMENT == 0
             with net.create_extractor() as extractor:
-                # The clone has ncnn's alignment, and layers may work in place on it.
-                extractor.input(
-                    net.input_names()[0], ncnn.Mat(np.ascontiguousarray(inputs[0][0], np.float32)).clone()
-                )
+                image = ncnn.Mat(planes)
+                extractor.input(net.input_names()[0], image if as_it_is else image.clone())
                 found = {name: extractor.extract(name) for name in names}
             if failed := [name for name, (status, _) in found.items() if status]:
                 raise ValueError(f"ncnn cannot compute {failed[0]}")

@@ -41,28 +41,29 @@ class OpenVino(OnnxBased):
         flags = hardware.cpu_flags()
         return 7 if "sse2" in flags and not flags & {"avx512_vnni", "avx_vnni"} else 8
 
+    def read(self, core: Any, path: Path) -> tuple[Any, list[str]]:
+        """The model, and its outputs' names."""
+        if isinstance(self.graph, IrGraph):
+            if self.plan or self.target.precision == "int8" != self.graph.precision:
+                raise SamesightError(
+                    f"{path} cannot be quantised here. Name the model that it was made from."
+                )
+            model = core.read_model(path, self.graph.weights)
+            return model, [min(x.get_names(), default=f"output{at}") for at, x in enumerate(model.outputs)]
+        model = core.read_model(self.typed(path) or path)
+        # A user's file runs as OpenVINO would run it for them. In bf16 the products are too cheap to save.
+        if isinstance(self.graph, TorchGraph) and self.target.precision == "fp32":
+            use_winograd(model)
+        return model, [x.get_node().get_friendly_name().split("/sink_port")[0] for x in model.outputs]
+
     def open(self, path: Path) -> Any:
         core = require("openvino", "openvino").Core()
+        model, names = self.read(core, path)
         options = {
             "INFERENCE_PRECISION_HINT": _TYPES[self.target.precision],
             "NUM_STREAMS": self.target.streams,
             "INFERENCE_NUM_THREADS": self.target.threads,
         }
-        if not isinstance(self.graph, IrGraph):
-            model = core.read_model(self.typed(path) or path)
-        elif self.plan or self.target.precision == "int8" != self.graph.precision:
-            raise SamesightError(f"{path} cannot be quantised here. Name the model that it was made from.")
-        else:
-            model = core.read_model(path, self.graph.weights)
-        # A user's file runs as OpenVINO would run it for them. In bf16 the products are too cheap to save.
-        if isinstance(self.graph, TorchGraph) and self.target.precision == "fp32":
-            use_winograd(model)
-        names = [output.get_node().get_friendly_name().split("/sink_port")[0] for output in model.outputs]
-        if isinstance(self.graph, IrGraph):
-            names = [
-                min(output.get_names(), default=f"output{index}")
-                for index, output in enumerate(model.outputs)
-            ]
         compiled = core.compile_model(model, "CPU", options)
         idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(self.target.streams):

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from samesight.base.errors import explained
-from samesight.base.files import StrPath
-from samesight.base.reading import absolute, digest
+from samesight.base.files import StrPath, digest
+from samesight.base.reading import absolute
 from samesight.core.ids import ImageId
 from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images

@@ -11,7 +11,7 @@ from pathlib import Path
 from time import perf_counter as clock
 
 from samesight.base.errors import SamesightError, explained
-from samesight.base.reading import digest
+from samesight.base.files import digest
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
 from samesight.core.plan import Plan, Sensitivity
