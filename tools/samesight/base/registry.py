@@ -71,6 +71,8 @@ _TABLE: dict[Group, dict[str, str]] = {
         "torchvision": "samesight.decoders.instances:DECODER",
         "detr": "samesight.decoders.queries:SOFTMAX",
         "detr-sigmoid": "samesight.decoders.queries:SIGMOID",
+        "nanodet": "samesight.decoders.grids:NANODET",
+        "yolox": "samesight.decoders.grids:YOLOX",
         "yolov5": "samesight.decoders.yolo:V5",
         "yolov8": "samesight.decoders.yolo:V8",
         "yolo-end2end": "samesight.decoders.yolo:END_TO_END",

@@ -79,7 +79,7 @@ def looks_end_to_end(outputs: Mapping[str, Array]) -> bool:
 def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
     scores = _class_scores(table, 5, prototypes) * table[:, 4:5]
-    return _suppress(
+    return suppress(
         table, scores, prototypes, placement, settings.nms_iou or _V5_NMS_IOU, settings.max_detections
     )
 
@@ -88,7 +88,7 @@ def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Sett
     table, prototypes = _split(outputs)
     table = table if _has_anchors_first(table.shape, placement.input) else table.T
     scores = _class_scores(table, 4, prototypes)
-    return _suppress(
+    return suppress(
         table, scores, prototypes, placement, settings.nms_iou or _V8_NMS_IOU, settings.max_detections
     )
 
@@ -143,7 +143,7 @@ def _class_scores(table: Array, start: int, prototypes: Array | None) -> Array:
     return table[:, start:end]
 
 
-def _suppress(
+def suppress(
     table: Array,
     class_scores: Array,
     prototypes: Array | None,

@@ -55,9 +55,8 @@ def place(image: Size, settings: Settings) -> Placement:
     if settings.resize == "letterbox":
         gain = min(size.width / image.width, size.height / image.height)
         resized = Size(*(max(round(side * gain), 1) for side in image))
-        return Placement(
-            image, resized, size, ((size.width - resized.width) // 2, (size.height - resized.height) // 2)
-        )
+        centred = (size.width - resized.width) // 2, (size.height - resized.height) // 2
+        return Placement(image, resized, size, centred if settings.pad_position == "centre" else (0, 0))
     cover = Size(*(int(side / settings.crop_fraction) for side in size))
     if settings.resize == "stretch":
         resized = cover

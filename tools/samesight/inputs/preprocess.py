@@ -10,7 +10,6 @@ from samesight.inputs.geometry import Placement, place
 from samesight.inputs.mean_image import mean_image
 from samesight.inputs.settings import Settings, Size
 
-_LETTERBOX_GRAY = 114
 _FIXED_ONE = 2048
 
 
@@ -25,7 +24,9 @@ def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -
         image.convert("L") if settings.channels == "gray" else image, placement.resized, settings.filter
     )
     if placement.resized != placement.input:
-        canvas = Image.new(resized.mode, placement.input, (_LETTERBOX_GRAY,) * len(resized.mode))
+        colour = tuple(map(int, np.broadcast_to(settings.pad_value, 3)))
+        canvas = Image.new("RGB", placement.input, colour)
+        canvas = canvas if resized.mode == "RGB" else canvas.convert(resized.mode)
         canvas.paste(resized, placement.corner)
         resized = canvas
     bands = resized.split()[:: -1 if settings.channels == "bgr" else 1]

@@ -66,6 +66,12 @@ def _per_channel(value: Any) -> tuple[float, ...]:
     return numbers
 
 
+def _colour(value: Any) -> tuple[float, ...]:
+    if not all(number in range(256) for number in _per_channel(value)):
+        raise ValueError("give whole numbers from 0 to 255")
+    return _per_channel(value)
+
+
 def _labels(value: Any) -> Mapping[int, str]:
     from samesight.inputs.labels import load_labels
 
@@ -123,6 +129,13 @@ class Settings:
     crop_fraction: float = _key(
         1.0, _number(0.01, 1), "X", "with crop or stretch, the middle part that is kept"
     )
+    pad_value: tuple[float, ...] = _key(
+        (114.0,),
+        _colour,
+        "N[,N,N]",
+        "with letterbox, the padding's gray, or its red, green and blue; default 114",
+    )
+    pad_position: str = _choice("with letterbox, where the image lies", "centre", "top-left")
     filter: str = _choice(
         "the resize filter", "bilinear", "bicubic", "nearest", "lanczos", "box", "opencv-linear"
     )
@@ -138,7 +151,10 @@ class Settings:
         "how to read the outputs", "auto", *registry.own_names("decoders"), group="decoders"
     )
     nms_iou: float | None = _key(
-        None, _number(0, 1), "X", "YOLO's NMS threshold; default 0.7, and 0.45 for yolov5"
+        None,
+        _number(0, 1),
+        "X",
+        "YOLO's NMS threshold; default 0.7, 0.45 for yolov5 and yolox, and 0.6 for nanodet",
     )
     max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")

@@ -1,0 +1,1 @@
+"""Published models, their ports, and labelled photographs to judge those on."""

@@ -1,0 +1,116 @@
+"""The models and their ports. Those that are held out, and their photographs, had no part in any constant."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from samesight.benchmarks.published.quantisers import QUANTISERS
+
+
+class Port(NamedTuple):
+    name: str
+    file: str | None = None
+    """Under the public data, or the name of a quantiser. Without one it is the reference's."""
+    on: str | None = None
+    fault: Mapping[str, Any] = {}
+    """The settings that it gets wrong."""
+
+
+class Published(NamedTuple):
+    name: str
+    source: str
+    """A file under the public data, or an id on Hugging Face's hub."""
+    labels: str
+    settings: Mapping[str, Any] = {}
+    held_out: bool = False
+    own_ports: tuple[Port, ...] = ()
+    """Those that others have published. The first carries the faults."""
+    slow: bool = False
+    """It gets a few ports only."""
+
+
+_YOLOX = {
+    "decoder": "yolox",
+    "channels": "bgr",
+    "scale": 1,
+    "resize": "letterbox",
+    "pad_position": "top-left",
+}
+_NANODET = {
+    "channels": "bgr",
+    "scale": 1,
+    "mean": (103.53, 116.28, 123.675),
+    "std": (57.375, 57.12, 58.395),
+    "resize": "letterbox",
+    "filter": "opencv-linear",
+}
+MODELS = (
+    Published("YOLOv8n", "yolov8n.onnx", "coco"),
+    Published(
+        "YOLOv5n",
+        "zoo/yolov5n/yolov5n-fp16.tflite",
+        "coco",
+        own_ports=(Port("published int8", "zoo/yolov5n/yolov5n-int8.tflite"),),
+    ),
+    Published("YOLOX-nano", "zoo/yolox-nano/yolox_nano.onnx", "coco", _YOLOX),
+    Published(
+        "DETR", "facebook/detr-resnet-50", "coco-91", {"size": "512x384", "resize": "stretch"}, slow=True
+    ),
+    Published("ResNet-18", "timm/resnet18.a1_in1k", "imagenet"),
+    Published("MobileNetV3", "timm/mobilenetv3_small_100.lamb_in1k", "imagenet"),
+    Published(
+        "MLPerf Tiny's MobileNet",
+        "zoo/mlperf-vww/vww_96_float.tflite",
+        "person",
+        {"scale": 255},
+        own_ports=(Port("published int8", "zoo/mlperf-vww/vww_96_int8.tflite"),),
+    ),
+    Published("DeepLabv3", "zoo/deeplabv3/lite-model_deeplabv3_1_metadata_2.tflite", "voc"),
+    Published("NanoDet-m", "zoo/nanodet-m/nanodet_m_320.onnx", "coco", _NANODET, held_out=True),
+    Published(
+        "YOLO11n",
+        "yolo11n.xml",
+        "coco",
+        held_out=True,
+        own_ports=(Port("published int8", "zoo/yolo11n-openvino-int8"), Port("bf16", on="openvino:bf16")),
+    ),
+    Published(
+        "SSD MobileNet",
+        "data/coral/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite",
+        "coco-90",
+        held_out=True,
+    ),
+    Published("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k", "imagenet", held_out=True),
+)
+_ROUNDED = (
+    Port("int8", on="onnxruntime:int8"),
+    Port("fp16", on="onnxruntime:fp16"),
+    Port("bf16", on="openvino:bf16"),
+    *(Port(name, name) for name in QUANTISERS),
+)
+_PORTS_OF_A_SLOW_MODEL = 3
+
+
+def ports_of(model: Published, reference: Path, settings: Any) -> Iterator[Port]:
+    """settings: those that the reference runs with."""
+    rounded = model.own_ports + (_ROUNDED if reference.suffix == ".onnx" else ())
+    yield from rounded[: _PORTS_OF_A_SLOW_MODEL if model.slow else None]
+    faults: dict[str, dict[str, Any]] = {
+        "other channel order": {"channels": "rgb" if settings.channels == "bgr" else "bgr"},
+        "nearest resize": {"filter": "nearest"},
+        "half the contrast": {"scale": 2 * settings.scale},
+        "other resize mode": {
+            "resize": "letterbox" if settings.resize == "stretch" else "stretch",
+            "crop_fraction": 1,
+        },
+    }
+    if settings.resize == "letterbox":
+        faults["black padding"] = {"pad_value": 0}
+    for name, fault in list(faults.items())[: 1 if model.slow else None]:
+        yield (
+            rounded[0]._replace(name=f"{rounded[0].name}, {name}", fault=fault)
+            if rounded
+            else Port(name, fault=fault)
+        )
+    if rounded and not model.slow:
+        yield Port("other channel order", fault=faults["other channel order"])
