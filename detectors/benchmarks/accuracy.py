@@ -11,8 +11,8 @@ from pathlib import Path
 from detectors.benchmarks.agreement import box_and_mask_ap, confident_images, exact_share
 from detectors.benchmarks.trained import Trained, add_public_data, trained
 from detectors.predictor import Predictor
-from samesight import Results, load_results
-from samesight.plugin.testing import judge, table
+from samesight import Results, compare, load_results
+from samesight.plugin.testing import table
 from testkit.inputs import model_folder
 
 _CALIBRATION_IMAGES = 8
@@ -45,7 +45,7 @@ def main() -> int:
         ("fp16: images that agree", f"{agreeing} of {images}", agreeing >= 0.9 * images),
     ]
     for precision, results in found.items():
-        verdict = judge(reference, results, precision=precision)
+        verdict = compare(reference, results, precision=precision, causes=False)
         checks.append((f"{precision}: verdict", verdict.status, bool(verdict)))
     if "int8" in found:
         annotations = options.public_data / "data/coco_instances.json"

@@ -20,8 +20,8 @@ from detectors.loading import load_config
 from detectors.model.rcnn import Outputs
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import preprocess
-from samesight import Detections, Results
-from samesight.plugin.testing import ImageId, duration, judge, table
+from samesight import Detections, Results, compare
+from samesight.plugin.testing import ImageId, duration, table
 from samesight.plugin.torch import without_tf32
 
 _IMAGES = 20
@@ -57,7 +57,10 @@ def main() -> int:
                 found[name][index] = postprocess(outputs, sizes, _SIZE, rle=True)[0].detections()
     medians = {name: statistics.median(times[_IMAGES:]) for name, times in seconds.items()}
     reference = Results(by_image=found["torch:fp32"])
-    verdicts = {name: judge(reference, Results(by_image=found[name]), precision="fp16") for name in found}
+    verdicts = {
+        name: compare(reference, Results(by_image=found[name]), precision="fp16", causes=False)
+        for name in found
+    }
     rows = [
         [name, duration(median), f"{medians['torch:fp16'] / median:.2f}x", verdicts[name].status]
         for name, median in medians.items()

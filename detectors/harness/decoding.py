@@ -26,5 +26,7 @@ def decode(outputs: Mapping[str, Array], placement: Placement, settings: Setting
 
 
 DECODER = Decoder(
-    lambda outputs: outputs.keys() - {"masks"} == {"count", "boxes", "scores", "classes"}, decode
+    lambda outputs: outputs.keys() - {"masks"} == {"count", "boxes", "scores", "classes"},
+    decode,
+    raw=lambda outputs: {},
 )

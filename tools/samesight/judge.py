@@ -1,96 +1,149 @@
-"""Lining up two runs' images, and handing them to the rules for their kind of result."""
+"""Lining up two runs' images, handing them to the rules for their kind of result, and deciding."""
 
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 from samesight.base.errors import SamesightError
 from samesight.core.findings import Status, Weighing
-from samesight.core.results import Results
-from samesight.core.task import Comparison, line_up, task_of
-from samesight.core.tolerances import DEFAULT_MIN_SCORE, coarsest
+from samesight.core.ids import ImageId, ids_by_folder
+from samesight.core.loss import estimated
+from samesight.core.noise import Noise
+from samesight.core.raw_outputs import weigh_outputs
+from samesight.core.results import ImageInfo, Results
+from samesight.core.task import Comparison, Task, line_up, task_of
+from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE, FEWEST_FOR_NOISE
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
 
-_IF_QUANTISED_ALIKE = (
-    "The sides differ as much as two quantisations do. If both ran the same quantised model, that is too much: "
-    "pass --precision bf16."
-)
-_IF_QUANTISED_ANEW = (
-    "Both sides name one .tflite file, so they get no allowance for quantising. "
-    "If it was quantised anew between the runs, pass --precision int8."
-)
+# Two images may well get one answer.
+_FEWEST_ALIKE = 3
+_ALIKE = 1e-6
 
 
-def check_min_score(min_score: float) -> None:
+def check_limits(min_score: float, max_loss: float = DEFAULT_MAX_LOSS) -> None:
     if not 0 <= min_score <= 1:
         raise SamesightError(f"--min-score is {min_score}. Give a number from 0 to 1.")
+    if not 0 <= max_loss <= 100:
+        raise SamesightError(f"--max-loss is {max_loss}. Give a percentage from 0 to 100.")
 
 
 def judge(
     reference: Results,
     candidate: Results,
     *,
-    precision: str | None = None,
+    noise: Noise | None = None,
     min_score: float = DEFAULT_MIN_SCORE,
+    max_loss: float | None = DEFAULT_MAX_LOSS,
     boxes_only: bool = False,
 ) -> Verdict:
-    check_min_score(min_score)
-    weigh = partial(_judge, reference, candidate, min_score, boxes_only)
-    if precision:
-        return weigh(coarsest(precision))
-    if reference.precision != "int8" or not task_of(reference.kind).lenient_in_int8:
-        return weigh(coarsest(reference.precision, candidate.precision))
-    # Two runs of one quantised model share its error, and int8's tolerances would hide even swapped channels.
-    if _ran_one_tflite_file(reference, candidate):
-        verdict, note = weigh("bf16"), _IF_QUANTISED_ANEW
-        in_doubt = verdict.status is Status.DIFFERENT and weigh("int8").same
-    else:
-        verdict, note = weigh("int8"), _IF_QUANTISED_ALIKE
-        in_doubt = verdict.same and weigh("bf16").status is Status.DIFFERENT
-    return replace(verdict, notes=[*verdict.notes, note]) if in_doubt else verdict
+    """noise: by default what the sides' precisions state.
 
-
-def _ran_one_tflite_file(reference: Results, candidate: Results) -> bool:
-    """Such a file holds its own quantisation, where other runners calibrate theirs."""
-    is_tflite = (reference.model or "").lower().endswith(".tflite")
-    return is_tflite and (reference.model, reference.runner) == (candidate.model, candidate.runner)
-
-
-def _judge(
-    reference: Results, candidate: Results, min_score: float, boxes_only: bool, precision: str
-) -> Verdict:
+    max_loss: None asks only whether these results have a fault, for ones that were changed since they were run.
+    """
+    check_limits(min_score, max_loss or 0)
+    noise = noise or Noise.stated(reference.precision, candidate.precision)
     task = task_of(reference.kind)
-    reference, candidate = task.aligned(reference, candidate)
+    ids = reference.by_image.keys(), candidate.by_image.keys()
+    reference, candidate = task.aligned(*_with_common_ids(reference, candidate))
     images, skipped = line_up(reference, candidate)
-    if any(result.kind != reference.kind for pair in images.values() for result in pair):
-        raise SamesightError(
-            f"{reference.name} holds {reference.kind}, and {candidate.name} holds {candidate.kind}. "
-            "Compare results of one kind; --decoder says how to read a model's outputs."
-        )
-    if images:
-        labels, infos = {**candidate.labels, **reference.labels}, {**candidate.images, **reference.images}
-        weighing = task.weigh(images, Comparison(precision, min_score, boxes_only, labels, infos))
+    _check_kinds(reference, candidate, images)
+    if all(ids) and ids[0].isdisjoint(ids[1]):
+        examples = " and ".join(repr(next(iter(own))) for own in ids)
+        doubt = f"The two sides have no image id in common. Theirs look like {examples}."
+        weighing = Weighing(task.unit, {}, doubts=[doubt])
+    elif images:
+        labels = {**candidate.labels, **reference.labels}
+        infos: Mapping[ImageId, ImageInfo] = ChainMap(reference.images, candidate.images)  # type: ignore[arg-type]
+        comparison = Comparison(noise, min_score, boxes_only, labels, infos, max_loss is not None)
+        weighing = task.weigh(images, comparison)
+        weighing.doubts += () if weighing.faults else _too_few_for_noise(task, images, comparison)
+        if max_loss is not None:
+            outputs = weigh_outputs(reference, candidate, list(images), noise)
+            weighing.faults += outputs.faults
+            weighing.notes += outputs.notes
+            weighing.measures |= {"output_noise": outputs.noise} if outputs.noise else {}
+            weighing.doubts = [*_blank_inputs(images, infos), *weighing.doubts] or [
+                *_one_answer(task, reference)
+            ]
     else:
-        weighing = Weighing(
-            task.unit, {}, doubts=["There is nothing to compare: no image has results on both sides."]
-        )
-    if skipped and images:
-        rest = "" if weighing.faults or weighing.doubts else f" The other {len(images):,} are the same."
-        weighing.doubts.append(f"{count_of(len(skipped), 'image')} could not be compared.{rest}")
-    notes = [*reference.notes, *candidate.notes, *weighing.notes]
-    if reference.by_image and candidate.by_image and reference.by_image.keys().isdisjoint(candidate.by_image):
-        examples = " and ".join(repr(next(iter(side.by_image))) for side in (reference, candidate))
-        notes.append(f"The two sides have no image id in common. Theirs look like {examples}.")
-    return Verdict(
-        status=Status.DIFFERENT if weighing.faults else Status.UNKNOWN if weighing.doubts else Status.SAME,
-        reasons=weighing.faults or weighing.doubts,
-        notes=notes,
+        doubt = "There is nothing to compare: no image has results on both sides."
+        weighing = Weighing(task.unit, {}, doubts=[doubt])
+    verdict = Verdict(
+        status=Status.UNKNOWN,
+        reasons=(),
+        faults=weighing.faults,
+        doubts=weighing.doubts,
+        loss=estimated(weighing.credit, max_loss) if weighing.credit and max_loss is not None else None,
+        notes=[*reference.notes, *candidate.notes, *weighing.notes],
         unit=weighing.unit,
         findings=weighing.findings,
         skipped=skipped,
         measures=weighing.measures,
-        precision=precision,
+        noise=noise,
         min_score=min_score,
         reference=reference,
         candidate=candidate,
-    )
+    ).decided()
+    if not (skipped and weighing.findings):
+        return verdict
+    rest = f" The other {len(images):,} are the same." if verdict.same else ""
+    doubt = f"{count_of(len(skipped), 'image')} could not be compared.{rest}"
+    return verdict.decided(doubts=[*verdict.doubts, doubt])
+
+
+def _check_kinds(reference: Results, candidate: Results, images: Mapping[ImageId, Any]) -> None:
+    # Results on the disk are of one run, and so of one kind.
+    held = (side.by_image.values() for side in (reference, candidate) if isinstance(side.by_image, dict))
+    if images and len({reference.kind, candidate.kind, *(result.kind for own in held for result in own)}) > 1:
+        raise SamesightError(
+            f"{reference.name} holds {reference.kind}, and {candidate.name} holds {candidate.kind}. "
+            "Compare results of one kind; --decoder says how to read a model's outputs."
+        )
+
+
+def _with_common_ids(*sides: Results) -> list[Results]:
+    if not any(side.spelled for side in sides):
+        return list(sides)
+    paths = [side.spelled or {key: x.path for key, x in side.images.items() if x.path} for side in sides]
+    return list(map(_renamed, sides, ids_by_folder(*paths)))
+
+
+def _renamed(side: Results, ids: Mapping[ImageId, ImageId]) -> Results:
+    changes: dict[str, Any] = {
+        name: {ids.get(key, key): value for key, value in getattr(side, name).items()}
+        for name in (("by_image", "images", "failures") if ids else ())
+    }
+    return replace(side, spelled={}, **changes)
+
+
+def _too_few_for_noise(
+    task: Task[Any], images: Mapping[ImageId, Any], comparison: Comparison
+) -> Iterator[str]:
+    """With no precision stated, only many images can show that large differences are spread as rounding is."""
+    noise, lacking = comparison.noise, FEWEST_FOR_NOISE - len(images)
+    is_unstated = noise.open_ended and noise.precision != "int8"
+    if is_unstated and lacking > 0 and task.weigh(images, replace(comparison, noise=noise.bounded())).faults:
+        yield (
+            "The sides differ by more than half precision makes them, and may be quantised or faulty. "
+            f"Give --precision, or at least {count_of(lacking, 'more image')}."
+        )
+
+
+def _blank_inputs(images: Mapping[ImageId, Any], infos: Mapping[ImageId, Any]) -> Iterator[str]:
+    if all(key in infos and infos[key].thumbnail == "" for key in images):
+        yield "Every image is blank, which proves nothing. If the picture is in the alpha channel, flatten it first."
+
+
+def _one_answer(task: Task[Any], reference: Results) -> Iterator[str]:
+    keys = list(reference.by_image)
+    if len(keys) < _FEWEST_ALIKE:
+        return
+    first = reference.by_image[keys[0]]
+    outputs = (getattr(reference.images.get(key), "outputs", None) for key in keys)
+    own = next(outputs)
+    if all(Task.distance(task, first, reference.by_image[key]) < _ALIKE for key in keys) and all(
+        other == own for other in outputs
+    ):
+        yield "The reference answers every image alike, which proves nothing. Check its weights and its input."

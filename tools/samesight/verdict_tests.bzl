@@ -15,17 +15,26 @@ def verdict_tests():
             "benchmarks/__init__.py",
             "benchmarks/faults.py",
             "benchmarks/gates.py",
-            "benchmarks/rates.py",
             "benchmarks/recordings.py",
         ],
         deps = [":samesight"],
     )
+    py_library(
+        name = "published",
+        srcs = native.glob(["benchmarks/published/*.py"], exclude = ["**/*_test.py"]),
+        deps = [":rates", "@pypi//onnx", "@pypi//onnx_ir", "@pypi//onnxruntime"],
+    )
     benchmark(
         name = "verdict_rates",
-        srcs = ["benchmarks/verdict_rates.py", "benchmarks/resnet_heads.py"],
-        needs = ["detr", "public_data", "resnet"],
+        srcs = ["benchmarks/verdict_rates.py"],
+        needs = ["public_data"],
         tags = ["manual"],
-        deps = [":all_runners", ":rates"],
+        deps = [":all_runners", ":published", "//edgetpu"],
+    )
+    device_test(
+        name = "published_test",
+        srcs = ["benchmarks/published/draws_test.py"],
+        deps = [":published", ":testing"],
     )
     py_library(
         name = "fault_suite",
@@ -72,7 +81,7 @@ def verdict_tests():
     )
     device_test(
         name = "causes_test",
-        srcs = ["commands/explain_test.py"] + native.glob(
+        srcs = ["commands/explain_test.py", "commands/hidden_differences_test.py"] + native.glob(
             ["diagnosis/causes/*_test.py", "tasks/detections/accuracy/*_test.py", "tasks/detections/causes/*_test.py"],
             exclude = _ON_REAL_RESULTS + [_SAMPLING],
         ),
@@ -87,8 +96,8 @@ def verdict_tests():
     )
     device_test(
         name = "verdict_test",
-        srcs = ["benchmarks/rates_test.py"] + native.glob(
-            ["tasks/*/weighing_test.py", "tasks/detections/judging/*_test.py"],
+        srcs = native.glob(
+            ["tasks/*/weighing_test.py", "tasks/detections/loss_test.py", "tasks/detections/judging/*_test.py"],
             exclude = _ON_REAL_RESULTS,
         ),
         deps = [":fault_suite", ":testing"],
@@ -97,7 +106,7 @@ def verdict_tests():
         name = "real_results_test",
         srcs = _ON_REAL_RESULTS,
         needs = ["public_data"],
-        deps = [":rates"],
+        deps = [":rates", "//edgetpu"],
     )
     for name, manual in {"demo_long_test": True, "demo_test": False}.items():
         device_test(

@@ -27,6 +27,7 @@ def samesight_test(
         precision = None,
         boxes_only = None,
         tags = [],
+        max_loss = None,
         **kwargs):
     """Makes a test for each runner, which compares its results with recorded ones, and `NAME.update`.
 
@@ -47,6 +48,7 @@ def samesight_test(
       precision: Whose rounding to accept; by default the runner's.
       boxes_only: Whether to leave masks out.
       tags: For the tests, beside their device's.
+      max_loss: The percentage of the reference's accuracy that a runner may lose; by default 10.
       **kwargs: For the tests: `size`, `timeout`, `env`, `visibility` and the like.
     """
     if type(runners) != "list" or not runners:
@@ -56,7 +58,7 @@ def samesight_test(
     against, against_function = _files_and_function(against or [])
     values, files = _values_and_files(settings)
     against_values, against_files = _values_and_files(against_set)
-    verdict = {"boxes_only": boxes_only, "min_score": min_score, "precision": precision}
+    verdict = {"boxes_only": boxes_only, "max_loss": max_loss, "min_score": min_score, "precision": precision}
     visibility = kwargs.get("visibility")
     inputs = name.replace("/", "_") + ".inputs"
     gate_inputs(

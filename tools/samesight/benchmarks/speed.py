@@ -20,6 +20,7 @@ from samesight.base import hardware
 from samesight.base.arrays import Array
 from samesight.benchmarks.peers import Bare, bare_library, through_transformers
 from samesight.core.ids import ImageId
+from samesight.core.noise import Noise
 from samesight.core.results import Results
 from samesight.core.words import duration, table
 from samesight.decoders.choice import decode
@@ -88,14 +89,14 @@ def detr_table(
     seconds, results = _take_turns(contenders, rounds)
     reference = Pipeline(model, eager).record(paths)
     # Its resize rounds differently from Pillow's, by one gray level here and there.
-    verdicts = {_PEER: judge(reference, results[_PEER], precision="bf16")}
+    verdicts = {_PEER: judge(reference, results[_PEER], noise=Noise.stated("bf16"))}
     rows = [
         [_PEER, duration(statistics.median(seconds[_PEER]) / len(paths)), "", "", "", verdicts[_PEER].status]
     ]
     for name in (name for name in contenders if f"bare {name}" in contenders):
         verdicts[name] = judge(reference, results[name])
         verdicts[f"bare {name}"] = judge(
-            reference, results[f"bare {name}"], precision=results[name].precision
+            reference, results[f"bare {name}"], noise=Noise.stated(results[name].precision)
         )
         speedups = np.divide(seconds[_PEER], seconds[name])
         rows.append(

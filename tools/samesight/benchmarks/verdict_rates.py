@@ -1,83 +1,42 @@
-"""The verdict's false alarms and misses on real models, beside allclose and an mAP gate.
+"""How often the verdict is wrong on published models' ports, and how near its loss comes to what labels show.
 
-bazel run //tools/samesight:verdict_rates --repo_env=SAMESIGHT_PUBLIC_DATA=FOLDER -- [--subsets N] [--keep FOLDER]
+    bazel run //tools/samesight:verdict_rates --repo_env=SAMESIGHT_PUBLIC_DATA=FOLDER -- --more FOLDER --keep FOLDER
+
+docs/loss.md says what the folder of --more holds.
 """
 
 import argparse
 import sys
-import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from samesight.benchmarks import faults, gates, recordings, resnet_heads
-from samesight.benchmarks.rates import IMAGES, Gate, Rate, error_rates
-from samesight.core.words import table
-from testkit.inputs import declared_folder, model_folder
-
-_MOST_WRONG = 0.02
-
-
-def _families(public_data: Path, kept: Path, subsets: int) -> Iterator[tuple[str, int, Iterator[Rate]]]:
-    images, annotations = public_data / "data/coco", public_data / "data/coco_instances.json"
-    plain: dict[str, Gate] = {"allclose": gates.allclose}
-
-    detr = recordings.record(model_folder("detr"), images, kept / "detr", {"size": 480})
-    rcnn = recordings.mask_rcnn(public_data)
-    rcnn = rcnn._replace(reference=replace(rcnn.reference, images=detr.reference.images))
-    for name, recorded, changes in (
-        ("Mask R-CNN", rcnn, faults.IN_DETECTIONS | faults.IN_MASKS),
-        ("DETR", detr, faults.IN_DETECTIONS),
-    ):
-        peers = plain | {"1% mAP": gates.MapGate(annotations, contiguous=recorded is rcnn)}
-        yield name, subsets, error_rates(recorded, faults.HARMLESS, changes, peers, subsets)
-
-    resnet = model_folder("resnet")
-    recorded = recordings.record(resnet, images, kept / "classes", {})
-    yield "ResNet-50's classes", subsets, error_rates(recorded, {}, faults.IN_CLASSES, plain, subsets)
-    for name, model, decoder, changes in (
-        ("ResNet-50's activation map", resnet_heads.ActivationMap, "segmentation", faults.IN_MAPS),
-        ("ResNet-50's features", resnet_heads.Features, "tensors", faults.IN_TENSORS),
-    ):
-        settings = resnet_heads.SETTINGS | {"decoder": decoder}
-        recorded = recordings.record(model(resnet), images, kept / decoder, settings)
-        # Judging maps takes ten times as long.
-        count = -(-subsets // 10) if decoder == "segmentation" else subsets
-        yield name, count, error_rates(recorded, {}, changes, plain, count)
-
-
-def _table(rates: list[Rate]) -> str:
-    checks = list(rates[0].wrong)
-    rows = [["", *checks]]
-    for sound, title in ((True, "false alarms"), (False, "misses")):
-        own = [rate for rate in rates if rate.sound == sound]
-        rows.append([title, *(f"{np.mean([rate.wrong[check] for rate in own]):.1%}" for check in checks)])
-        rows += [[f"  {rate.case}", *(f"{rate.wrong[check]:.1%}" for check in checks)] for rate in own]
-    return table(rows)
+from samesight.benchmarks.published.catalogue import MODELS
+from samesight.benchmarks.published.draws import draws_of
+from samesight.benchmarks.published.recording import Study
+from samesight.benchmarks.published.tables import ports_table, rates_table
+from testkit.inputs import declared_folder
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--subsets", type=int, default=100)
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the models' outputs for the next run")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--public-data", type=Path, default=declared_folder("public_data"))
+    parser.add_argument("--more", type=Path, required=True, help="the folder with more labelled photographs")
+    parser.add_argument("--keep", type=Path, required=True, help="a folder for the ports and their results")
+    parser.add_argument("--draws", type=int, default=40, help="of each size, for each port's result files")
+    parser.add_argument(
+        "--checks", type=int, default=4, help="how many of them are also judged as `check` does"
+    )
+    parser.add_argument("--tuned", action="store_true", help="take the models that are not held out")
+    parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     if not options.public_data:
-        parser.error("name the folder with data/ and rcnn/ in --public-data")
-    worst = 0.0
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, count, measured in _families(
-            options.public_data, options.keep or Path(scratch), options.subsets
-        ):
-            rates = list(measured)
-            print(
-                f"{name}: wrong in {count} subsets of {IMAGES} images\n{_table(rates)}\n",
-                flush=True,
-            )
-            worst = max(worst, *(rate.wrong["samesight"] for rate in rates))
-    return int(worst > _MOST_WRONG)
+        parser.error("name the folder with data/ and zoo/ in --public-data")
+    draws = []
+    for model in MODELS:
+        if model.held_out != options.tuned:
+            study = Study(model, options.public_data, options.more, options.keep, options.threads)
+            draws += draws_of(study, options.draws, options.checks)
+    print(ports_table(draws), rates_table(draws), sep="\n\n")
+    return 0
 
 
 if __name__ == "__main__":

@@ -93,17 +93,27 @@ def _min_score(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _max_loss(parser: argparse.ArgumentParser, default: int) -> None:
+    parser.add_argument(
+        "--max-loss",
+        type=float,
+        metavar="PERCENT",
+        help=f"how much of the reference's accuracy may be lost ({default})",
+    )
+
+
 def _verdict(parser: argparse.ArgumentParser) -> None:
     parser.epilog = _EXIT_STATUS
     _min_score(parser)
+    _max_loss(parser, 10)
     parser.add_argument(
         "--precision",
         metavar="NAME",
-        help="accept the rounding of fp32, fp16, bf16 or int8; by default the recorded one, or else bf16",
+        help="accept the rounding of fp32, fp16, bf16 or int8; by default it is measured, or the results show it",
     )
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
     parser.add_argument(
-        "--annotations", metavar="FILE", help="COCO annotations, to add both sides' AP to the reports"
+        "--annotations", metavar="FILE", help="COCO annotations, to measure both sides' AP and so the loss"
     )
 
 
@@ -187,6 +197,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="FILE", help="the plan (.json), or a typed graph (.onnx) and its plan"
     )
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
+    _max_loss(parser, 2)
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
 
 

@@ -30,7 +30,7 @@ from samesight.core.verdict import Verdict
 from samesight.core.words import duration, table
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.photographs import photographs
-from samesight.judge import check_min_score, judge
+from samesight.judge import check_limits, judge
 from samesight.models.loading import load_model
 from samesight.models.types import Model
 from samesight.runners.base import Target
@@ -162,7 +162,7 @@ def bench(
     save_baseline: where to save the times, unless the benchmark fails.
     max_slowdown: the percentage that is accepted beyond the noise; by default 5.
     """
-    check_min_score(min_score)
+    check_limits(min_score)
     if max_slowdown is not None and baseline is None:
         raise SamesightError("--max-slowdown needs times to compare with. Name them with --baseline.")
     max_slowdown = DEFAULT_MAX_SLOWDOWN if max_slowdown is None else max_slowdown

@@ -6,7 +6,8 @@ from typing import Any
 from samesight.base.collector import collector_paused
 from samesight.base.files import StrPath
 from samesight.base.limits import MAX_RESULTS_BYTES, check_size
-from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.noise import Noise
+from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
 from samesight.judge import judge
 from samesight.reports.writing import leave_for_bazel
@@ -21,6 +22,7 @@ def compare(
     candidate: Any,
     *,
     min_score: float = DEFAULT_MIN_SCORE,
+    max_loss: float = DEFAULT_MAX_LOSS,
     precision: str | None = None,
     boxes_only: bool = False,
     labels: StrPath | None = None,
@@ -34,12 +36,13 @@ def compare(
     `Tensors`, a dict with boxes, labels and scores as torchvision gives it, or a bare array.
 
     min_score: the score from which a detection counts.
-    precision: whose rounding to accept. By default the coarser side's where recorded, and else bf16's.
-        Detections from one int8 .tflite file on one runner get bf16's too.
+    max_loss: the percentage of the reference's accuracy that the candidate may lose.
+    precision: whose rounding to accept. By default the coarser side's where recorded, and else the results show it.
     boxes_only: leave masks out.
     labels: a file of class names for the reports.
     causes: whether to look for the causes of "different".
-    annotations: a COCO annotations file, for both sides' AP in the verdict's `accuracy`.
+    annotations: a COCO annotations file, for both sides' AP in the verdict's `accuracy`. The loss that
+        they show then decides.
     """
     # Or the first would be read whole before the second is refused.
     check_size(candidate, MAX_RESULTS_BYTES)
@@ -50,7 +53,8 @@ def compare(
         from samesight.inputs.labels import load_labels
 
         first = replace(first, labels=load_labels(labels))
-    verdict = judge(first, second, precision=precision, min_score=min_score, boxes_only=boxes_only)
+    noise = Noise.stated(precision) if precision else None
+    verdict = judge(first, second, noise=noise, min_score=min_score, max_loss=max_loss, boxes_only=boxes_only)
     verdict = with_accuracy(verdict, truth, boxes_only)
     if verdict.same or not causes:
         return verdict

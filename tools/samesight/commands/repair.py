@@ -16,13 +16,14 @@ from samesight.diagnosis.repair.repairing import Repairing
 from samesight.diagnosis.repair.trials import Trials, now
 from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
-from samesight.judge import check_min_score
+from samesight.judge import check_limits
 from samesight.models.loading import load_model
 from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
 from samesight.sides.conversion import Conversion, write_onnx
 
 DEFAULT_BUDGET = 1200.0
+_DEFAULT_MAX_LOSS = 2.0
 
 
 def repair(
@@ -33,6 +34,7 @@ def repair(
     out: StrPath | None = None,
     budget: float = DEFAULT_BUDGET,
     min_score: float = DEFAULT_MIN_SCORE,
+    max_loss: float = _DEFAULT_MAX_LOSS,
     boxes_only: bool = False,
     device: str | None = None,
     threads: int | None = None,
@@ -49,7 +51,7 @@ def repair(
     The other arguments are those of `check`.
     """
     started = now()
-    check_min_score(min_score)
+    check_limits(min_score, max_loss)
     if not 0 < budget <= math.inf:
         raise SamesightError(f"--budget is {budget}. Give a number of seconds above 0.")
     name, precision = _runner_and_precision(on)
@@ -69,7 +71,9 @@ def repair(
             f"--out is {out}, but the {name} runner does not run ONNX. "
             "End the name in .json, or use onnxruntime, openvino or tensorrt."
         )
-    trials = Trials(loaded, named_target(on, device, threads, loaded.graph), paths, min_score, boxes_only)
+    trials = Trials(
+        loaded, named_target(on, device, threads, loaded.graph), paths, min_score, max_loss, boxes_only
+    )
     outcome = Repairing(trials, started + budget).run()
     if outcome.plan is None or plan_path is None:
         return outcome

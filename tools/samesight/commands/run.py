@@ -10,7 +10,7 @@ from samesight.base.reading import planning
 from samesight.core.result_file import sidecar_path
 from samesight.core.results import Results
 from samesight.datasets.journal import Journal
-from samesight.datasets.parts import count_parts, in_memory
+from samesight.datasets.parts import images_that_fit, in_memory
 from samesight.datasets.running import LocalWorker, Worker, record
 from samesight.inputs.images import Images
 from samesight.inputs.sources import find_anywhere, sources_of
@@ -80,7 +80,7 @@ def run(
                 pipeline = stack.enter_context(Pipeline(loaded, job.target(loaded, len(files))))
                 worker = LocalWorker(pipeline, list(files.values()))
             recording = record(worker, files, journal, "run")
-        results = recording.results if count_parts(recording) > 1 else in_memory(recording.results)
+        results = recording.results if images_that_fit(recording) else in_memory(recording.results)
         if out:
             save_results(results, out)
     return results

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from samesight.core.ids import ImageId
+from samesight.core.loss import Credit
 
 
 class Outcome(StrEnum):
@@ -82,6 +83,9 @@ class Weighing:
     """Each is enough to withhold "same"."""
     notes: list[str] = field(default_factory=list)
     measures: dict[str, float] = field(default_factory=dict)
+    """Among them, "noise" is the size of the differences, in the unit of `Noise`."""
+    credit: Credit | None = None
+    """For the loss, if the task has a metric."""
 
 
 class Status(StrEnum):

@@ -77,7 +77,7 @@ class Case:
 
     @cached_property
     def pairs(self) -> Pairs:
-        return line_up(self.verdict.reference, self.verdict.candidate)[0]
+        return dict(line_up(self.verdict.reference, self.verdict.candidate)[0])
 
     @cached_property
     def labels(self) -> Mapping[int, str]:

@@ -2,8 +2,9 @@
 
 import posixpath
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 from samesight.base.errors import SamesightError
@@ -76,3 +77,48 @@ def _is_file_name(name: str) -> bool:
 
 def _stem(path: str) -> str:
     return posixpath.splitext(path)[0].replace("\\", "/").rpartition("/")[2]
+
+
+def spellings(names: Iterable[Any], ids: Iterable[ImageId]) -> dict[ImageId, str]:
+    """Those of one side's names that are paths with a folder, by their ids."""
+    pairs = dict(zip(ids, names, strict=True)).items()
+    return {
+        key: name for key, name in pairs if isinstance(name, str) and _is_file_name(name) and _folder(name)
+    }
+
+
+def ids_by_folder(*sides: Mapping[ImageId, str]) -> list[dict[ImageId, ImageId]]:
+    """New ids for two sides' paths, where their own ids pair images of different folders or part those of one.
+
+    A side alone cannot know which of its folders matter, since a list has only the images that have rows.
+    """
+    folders = [{_folder(path) for path in side.values()} for side in sides]
+    roots = [len(posixpath.commonprefix(list(own))) for own in folders]
+
+    def shared(starts: tuple[int, ...]) -> tuple[int, int]:
+        first, second = (
+            {folder[start:] for folder in own} for own, start in zip(folders, starts, strict=True)
+        )
+        return len(first & second), sum(starts)
+
+    starts = max(product(*(range(root + 1) for root in roots)), key=shared)
+    if max(map(len, folders)) < 2 or not shared(starts)[0]:
+        return [{}, {}]
+    full = [
+        {key: (_folder(path)[start:], image_id(_stem(path))) for key, path in side.items()}
+        for side, start in zip(sides, starts, strict=True)
+    ]
+    links = {link for side in full for link in side.items()}
+    keys, places = (Counter(link[index] for link in links) for index in (0, 1))
+    return [
+        {
+            key: _NAMESAKE + "/".join([*place[0], str(place[1])])
+            for key, place in side.items()
+            if keys[key] > 1 or places[place] > 1
+        }
+        for side in full
+    ]
+
+
+def _folder(path: str) -> tuple[str, ...]:
+    return tuple(part for part in path.replace("\\", "/").split("/")[:-1] if part != ".")

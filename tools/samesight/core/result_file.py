@@ -1,5 +1,6 @@
 """The document that holds a run's results. docs/formats.md describes it."""
 
+import base64
 import json
 import math
 import os
@@ -16,6 +17,7 @@ from samesight.base.files import (
     read_bytes,
 )
 from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.core import raw_outputs
 from samesight.core.documents import check_version
 from samesight.core.ids import ImageId, image_ids
 from samesight.core.results import ImageInfo, Result, Results, Timing
@@ -85,7 +87,17 @@ def _text(value: Any) -> Any:
 
 def _image_info(image: dict[str, Any]) -> ImageInfo:
     slot = int(image["slot"]) if "slot" in image else None
-    return ImageInfo(int(image["width"]), int(image["height"]), _text(image["path"]), slot)
+    thumbnail, outputs = image.get("thumbnail"), image.get("outputs")
+    if thumbnail and len(base64.b64decode(thumbnail)) != ImageInfo.THUMBNAIL_SIDE**2:
+        raise ValueError("a thumbnail has the wrong size")
+    return ImageInfo(
+        int(image["width"]),
+        int(image["height"]),
+        _text(image["path"]),
+        slot,
+        None if thumbnail is None else thumbnail or "",
+        None if outputs is None else raw_outputs.checked(outputs),
+    )
 
 
 def _timing(stored: dict[str, Any]) -> Timing:
@@ -100,9 +112,10 @@ def document(results: Results, to_json: Callable[[Any], Any] | None, **more: Any
     """Its text, with one image's result at a time in memory. Without `to_json` it only describes them."""
 
     def entry(key: ImageId) -> str:
-        image = {"id": key, **(vars(results.images[key]) if key in results.images else {})}
-        if image.get("slot") is None:
-            image.pop("slot", None)
+        known = vars(results.images[key]) if key in results.images else {}
+        image = {"id": key} | {
+            name: value for name, value in known.items() if value is not None or name == "path"
+        }
         return json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)
 
     return json_in_pieces(_describe(results) | more, "images", map(entry, results.by_image))

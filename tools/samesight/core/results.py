@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from samesight.core.ids import ImageId
 
@@ -26,6 +26,11 @@ class ImageInfo:
     path: str | None = None
     slot: int | None = None
     """Its index in the batch, if it ran in one of several images."""
+    thumbnail: str | None = None
+    """Its gray values in base64, which show near-copies. Empty for a blank image."""
+    outputs: Mapping[str, Any] | None = None
+    """A sample of each raw output, as `raw_outputs.sampled` makes it."""
+    THUMBNAIL_SIDE: ClassVar[int] = 8
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,8 @@ class Results:
     precision: str | None = None
     timing: Timing | None = None
     notes: Sequence[str] = ()
+    spelled: Mapping[ImageId, str] = field(default_factory=dict)
+    """The paths that ids were made from, where another tool named images by them."""
     files: frozenset[Path] = frozenset()
     """What the side read to give them, other than images. It is not stored."""
 

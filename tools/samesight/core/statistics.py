@@ -3,36 +3,21 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
-from samesight.core.tolerances import FALSE_ALARM, ROUNDING_BIAS
+from samesight.core.tolerances import FALSE_ALARM
 
 # However quiet the rest, about this many detections jump because NMS kept a neighbour.
 _LEAST_TAIL = 0.02
 # Objects in one image come from the same rounded features, and can all be off by this many median errors.
 _SHARED_NOISE = 8
-_verdicts = ContextVar("verdicts", default=1)
-
-
-def false_alarm() -> float:
-    """The chance that one test may fire on a sound port."""
-    return FALSE_ALARM / _verdicts.get()
-
-
-@contextmanager
-def one_of(verdicts: int) -> Iterator[None]:
-    """Makes each test stricter, so that this many verdicts together give no more false alarms than one."""
-    token = _verdicts.set(verdicts)
-    try:
-        yield
-    finally:
-        _verdicts.reset(token)
+# Rounding itself is up to three times as large for some classes and sizes as for others.
+_UNEVEN = 1 / 3
+_MOST_TOGETHER, _UNLIKELY = 20, 0.002
 
 
 class Grouping(NamedTuple):
@@ -74,52 +59,86 @@ def chance(count: int, total: int, rate: float) -> float:
 def allowance(total: int, rate: float) -> int:
     """The most events in `total` trials that chance explains."""
     return bisect_left(
-        range(1, total + 1), True, key=lambda count: not chance(count, total, rate) >= false_alarm()
+        range(1, total + 1), True, key=lambda count: not chance(count, total, rate) >= FALSE_ALARM
     )
 
 
-def crowded_groups(events: Array, grouping: Grouping, rate: float) -> Iterator[tuple[str, int, int]]:
+def too_many(events: Array, weights: Floats, rate: float) -> bool:
+    """Whether chance does not explain them. weights: the part of an independent sample that each row is."""
+    return samples(weights[events]) > allowance(samples(weights), rate)
+
+
+def samples(weights: Floats) -> int:
+    return math.ceil(float(weights.sum()) - 1e-9)
+
+
+def crowded_groups(
+    events: Array, weights: Floats, grouping: Grouping, rate: float
+) -> Iterator[tuple[str, int, int]]:
     """Groups with more events than chance explains, least likely first: name, events and size."""
     keys, group, sizes = grouping.numbered()
     counts = np.bincount(group[events], minlength=len(keys))
-    odds = np.array(
-        [chance(*each, rate) for each in zip(counts.tolist(), sizes.tolist(), strict=True)]
-    ) * len(keys)
-    for index in np.lexsort((-counts, odds)):
-        if odds[index] < false_alarm():
-            yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
+    weighed = (
+        np.ceil(np.bincount(group, each) - 1e-9).astype(int).tolist() for each in (weights * events, weights)
+    )
+    odds = np.array([chance(*each, rate) for each in zip(*weighed, strict=True)])
+    order = np.lexsort((-counts, odds))[:_MOST_TOGETHER]
+    # Several unlikely groups together can be beyond chance, where none alone is.
+    beyond = [
+        odd < _UNLIKELY and chance(k, len(keys), odd) < FALSE_ALARM
+        for k, odd in enumerate(odds[order].tolist(), 1)
+    ]
+    for index in order[: max(np.flatnonzero(beyond), default=-1) + 1]:
+        yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
 
 
-def detectable_bias(values: Floats, floor: float) -> float:
+def medians_by(values: Floats, groups: Indices) -> Floats:
+    """Of each group that has values, in the groups' order."""
+    order = np.lexsort((values, groups))
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    ends = np.append(starts[1:], len(values))
+    return np.asarray((values[order[(starts + ends - 1) // 2]] + values[order[(starts + ends) // 2]]) / 2)
+
+
+def detectable_bias(values: Floats, scenes: Indices, floor: float, bar: float) -> float:
     """How far from 0 the median of values like these must be to count as a bias."""
-    below, above = _median_margins(values)
-    return _bias_bar(values, floor) + max(below, above)
+    return max(floor, bar + max(_median_margins(medians_by(values, scenes))))
 
 
-def bias(values: Floats, floor: float) -> float | None:
-    """The median, if its confidence interval lies beyond what rounding explains."""
-    if len(values) < 3:
+def bias(
+    values: Floats, scenes: Indices, floor: float, bar: float, evident: float = math.inf
+) -> float | None:
+    """The median over the scenes, if it is above the floor and its confidence interval lies beyond the bar.
+
+    evident: what no one scene's rounding can reach, so that it needs no others.
+    """
+    if not len(values):
         return None
-    middle = float(np.median(values))
-    if not abs(middle) > floor:
+    # A fault is in each of a scene's values, and an outlier in a few.
+    by_scene = medians_by(values, scenes)
+    middle = float(np.median(by_scene))
+    if not abs(middle) > max(floor, bar):
         return None
-    below, above = _median_margins(values)
-    bar = _bias_bar(values, floor)
-    if not (middle - below > bar or middle + above < -bar):
+    if abs(middle) > evident and np.mean(np.sign(middle) * values > evident) > 0.75:
+        return middle
+    below, above = _median_margins(by_scene)
+    if len(by_scene) < 3 or not (middle - below > bar or middle + above < -bar):
         return None
     # So few values can all share a sign by chance, so they must also be nearly equal.
-    if 0.5 ** len(values) >= false_alarm() and np.ptp(values) > abs(middle) * len(values) / 12:
+    if 0.5 ** len(by_scene) >= FALSE_ALARM and np.ptp(by_scene) > abs(middle) * len(by_scene) / 12:
         return None
     return middle
+
+
+def residual_noise(errors: Floats, along: Floats) -> float:
+    """The median size of the part of the errors that is no smooth function of `along`, as a fault's mostly is."""
+    steps = np.diff(errors[np.lexsort((np.abs(errors), along))])
+    return float(np.median(np.abs(steps))) / math.sqrt(2) if len(steps) else 0.0
 
 
 def scatter(values: Floats) -> float:
     """A standard deviation that outliers do not move."""
     return 1.4826 * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
-
-
-def _bias_bar(values: Floats, floor: float) -> float:
-    return max(floor, ROUNDING_BIAS * scatter(values))
 
 
 def _median_margins(values: Floats) -> tuple[float, float]:
@@ -131,7 +150,7 @@ def _median_margins(values: Floats) -> tuple[float, float]:
 
 
 def outlying_groups(
-    values: Floats, units: Floats | float, floor: float, grouping: Grouping, images: Indices
+    values: Floats, units: Floats | float, floor: float, grouping: Grouping, scenes: Indices, weights: Floats
 ) -> Iterator[tuple[str, float]]:
     """Groups in which three in four values are above `floor`, and far above the other rows' noise.
 
@@ -150,9 +169,10 @@ def outlying_groups(
             continue
         level = np.sort(scaled[inside])[-needed[index]]
         rate = np.clip(np.median(np.abs(scaled[~inside])) / level, _LEAST_TAIL, 1)
-        if rate > len(np.unique(images[inside])) / _SHARED_NOISE:
+        if rate > min(len(np.unique(scenes[inside])) / _SHARED_NOISE, _UNEVEN):
             continue
-        if chance(needed[index], sizes[index], rate) * len(keys) < false_alarm():
+        size = samples(weights[inside])
+        if chance(size - size // 4, size, rate) * len(keys) < FALSE_ALARM:
             yield grouping.name(int(keys[index])), float(np.median(values[inside]))
 
 

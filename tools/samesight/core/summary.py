@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from samesight.core.accuracy import Accuracy, Figures
 from samesight.core.findings import Cause, Outcome, Status
+from samesight.core.loss import Loss
 from samesight.core.results import Results
 from samesight.core.task import task_of
+from samesight.core.tolerances import QUIET
 from samesight.core.trail import Layer, Trail
 from samesight.core.words import count_of, duration, printable, table
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 _MOST_LINES = 5
 _MOST_PROBLEMS = 4
+_MOST_GROUPS = 2
 _LEFT_OUT = ("image_subset", "object_size")
 _COLUMNS = {
     "ap": "AP",
@@ -41,31 +44,76 @@ def basis(verdict: "Verdict") -> str:
 
 
 def sensitivity(verdict: "Verdict") -> str:
-    """Which tolerances applied and, for detections, how large a fault they could hide."""
-    text = f"Tolerances for {verdict.precision}."
+    """Where the noise came from and, for detections, how large a fault it could hide."""
+    noise = verdict.noise
+    if noise.measured:
+        text = f"The noise of {noise.precision} was measured on this model."
+    elif noise.open_ended and verdict.loss:
+        text = "The noise was taken from the results."
+        if noise.precision != "int8" and verdict.measures.get("noise", 0) > QUIET and not verdict.faults:
+            text += " It is large enough for int8. If the port is not quantised, give --precision."
+    else:
+        text = f"Tolerances for {noise.precision}."
     if verdict.same and "detectable_shift" in verdict.measures:
-        text += f" They could hide a common shift under {verdict.measures['detectable_shift']:.2g} px"
+        text += f" That could hide a common shift under {verdict.measures['detectable_shift']:.2g} px"
         losses = int(verdict.measures["excusable_losses"])
-        text += f", or {count_of(losses, 'lost detection')}." if losses else "."
+        text += f", or {count_of(losses, 'confident detection')} lost." if losses else "."
     return text
 
 
+def headline(verdict: "Verdict") -> str:
+    """The verdict in plain words."""
+    if verdict.faults:
+        return "The port has a fault: it differs from the reference in a way that rounding does not."
+    return {
+        Status.SAME: "The port sees what the reference sees, but for rounding.",
+        Status.DIFFERENT: "No fault was found, but the port loses too much accuracy.",
+        Status.UNKNOWN: "These images do not show whether the port is sound.",
+    }[verdict.status]
+
+
+def loss_lines(loss: Loss | None) -> Iterator[str]:
+    if loss is None:
+        return
+    estimate = f"about {_percent(loss.estimate)}% (likely {_percent(loss.low)} to {_percent(loss.high)}%)"
+    if loss.measured is None:
+        yield f"It loses {estimate} of the reference's {loss.metric}. The budget is {loss.budget:g}%."
+    else:
+        yield (
+            f"By the labels it loses {_percent(loss.measured)}% of the reference's {loss.metric}, "
+            f"and without them {estimate}. The budget is {loss.budget:g}%."
+        )
+    groups = (*islice(loss.by_size.items(), _MOST_GROUPS), *islice(loss.by_class.items(), _MOST_GROUPS))
+    if worst := [
+        f"{name} {_percent(own.estimate)}%" for name, own in groups if own.low > max(loss.estimate, 1)
+    ]:
+        yield f"It loses most in {', '.join(worst)}."
+
+
+def _percent(value: float) -> str:
+    return f"{round(value, 1) + 0:g}" if abs(value) < 10 else f"{value:.0f}"
+
+
 def summary(verdict: "Verdict") -> str:
-    lines = [f"{verdict.status.upper()}  {basis(verdict)}", *(f"  {line}" for line in _details(verdict))]
+    lines = [f"{verdict.status.upper()}  {headline(verdict)}", *(f"  {line}" for line in _details(verdict))]
     return "\n".join(map(printable, lines))
 
 
 def _details(verdict: "Verdict") -> Iterator[str]:
+    yield from loss_lines(verdict.loss)
+    yield from cause_lines(verdict)
+    yield basis(verdict)
     yield from _capped(list(verdict.reasons))
     yield from _capped([f"Not compared: {message}" for message in verdict.skipped.values()])
     if verdict.status is not Status.SAME:
         examples = (
             f"- {key}: {finding.text}"
             for key in verdict.worst_first()
+            if verdict.tallies[key].differ
             for finding in islice((f for f in verdict.findings[key] if f.outcome is Outcome.DIFFERS), 1)
         )
         yield from islice(examples, 3)
-    yield from cause_lines(verdict)
+    yield from verdict.clues
     yield from layer_lines(verdict.trail) if verdict.trail else ()
     if verdict.accuracy:
         yield f"{accuracy_title(verdict.accuracy)}:"
@@ -122,6 +170,8 @@ def _accuracy_rows(accuracy: Accuracy) -> Iterator[list[str]]:
 def cause_evidence(cause: Cause) -> str:
     way = "Without them" if cause.id in _LEFT_OUT else "With that allowed for"
     ending = ", and no fault is left" if cause.complete else ""
+    if "difference_left" in cause.details:
+        return f"{way}, the difference falls by {1 - cause.details['difference_left']:.0%}{ending}."
     return f"{way}, agreement goes from {cause.before:.0%} to {cause.after:.0%}{ending}."
 
 
@@ -135,7 +185,6 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
         yield f"  {cause_evidence(cause)}"
         if cause.flags:
             yield f"  Add: {cause_flags(cause)}"
-    yield from verdict.clues
 
 
 def layer_lines(trail: Trail) -> Iterator[str]:

@@ -1,14 +1,22 @@
 import pytest
 
-from samesight.core.findings import Status
+from samesight.core.findings import Cause, Status
+from samesight.core.loss import Interval, Loss
 from samesight.core.summary import summary
 from samesight.core.words import duration, printable
 from samesight.testing.sample_verdicts import detections_verdict
 
 
 def test_the_summary_leads_with_the_verdict():
-    assert summary(detections_verdict()).splitlines() == [
-        "DIFFERENT  4 detections in 3 images: 2 agree, 1 borderline, 1 differ",
+    loss = Loss("AP", 31.2, 24.0, 38.4, 10, 3, 2, by_size={"small objects": Interval(60, 45, 75)})
+    cause = Cause("box_shift", "Its boxes lie 10 px to the right.", 0.5, 1)
+    assert summary(detections_verdict(loss=loss, causes=[cause])).splitlines() == [
+        "DIFFERENT  The port has a fault: it differs from the reference in a way that rounding does not.",
+        "  It loses about 31% (likely 24 to 38%) of the reference's AP. The budget is 10%.",
+        "  It loses most in small objects 60%.",
+        "  Cause (box_shift): Its boxes lie 10 px to the right.",
+        "    With that allowed for, agreement goes from 50% to 100%.",
+        "  4 detections in 3 images: 2 agree, 1 borderline, 1 differ",
         "  Something moved.",
         "  - 3: cat moved by 10 px",
         "  Tolerances for bf16.",
@@ -19,9 +27,9 @@ def test_the_summary_leads_with_the_verdict():
 
 def test_same_says_what_the_tolerances_could_hide():
     measures = {"detectable_shift": 0.214, "excusable_losses": 1}
-    text = summary(detections_verdict(status=Status.SAME, reasons=[], measures=measures))
+    text = summary(detections_verdict(status=Status.SAME, reasons=[], faults=[], measures=measures))
     assert text.startswith("SAME  ")
-    assert "a common shift under 0.21 px, or 1 lost detection." in text
+    assert "a common shift under 0.21 px, or 1 confident detection lost." in text
     assert "cat moved" not in text
 
 

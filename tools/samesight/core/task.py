@@ -2,7 +2,7 @@
 
 import base64
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from samesight.base.errors import SamesightError
 from samesight.base.files import Content
 from samesight.core.findings import Finding, Weighing
 from samesight.core.ids import ImageId
+from samesight.core.noise import Noise
 from samesight.core.result_file import document
 from samesight.core.results import ImageInfo, Result, Results
 
@@ -26,11 +27,16 @@ R = TypeVar("R", bound=Result)
 class Comparison:
     """The terms on which two sides are judged."""
 
-    precision: str
+    noise: Noise
     min_score: float
     boxes_only: bool
     labels: Mapping[int, str]
     images: Mapping[ImageId, ImageInfo]
+    wants_loss: bool
+
+    @property
+    def precision(self) -> str:
+        return self.noise.precision
 
 
 class Histogram(NamedTuple):
@@ -62,14 +68,12 @@ class Task(ABC, Generic[R]):
     histograms: Mapping[str, Histogram] = {}
     """By the name under which findings have that error."""
     draws_on_photograph = False
-    lenient_in_int8 = False
-    """Whether int8's tolerances would hide a fault between two runs of one quantised model."""
     causes: Any = None
     """A `Causes`, if it has fixes to propose."""
 
     @abstractmethod
     def weigh(self, pairs: Mapping[ImageId, tuple[R, R]], comparison: Comparison) -> Weighing:
-        """pairs: the reference's and the candidate's result for each image."""
+        """pairs: the reference's and the candidate's result for each image. They may be on the disk, so keep none."""
 
     def aligned(self, reference: Results, candidate: Results) -> tuple[Results, Results]:
         """Both in the task's own convention, with a note if they were in another."""
@@ -137,11 +141,28 @@ def task_of(kind: str) -> Task[Any]:
     return task
 
 
+class _LinedUp(Mapping[ImageId, Any]):
+    """Each pair is read when it is asked for."""
+
+    def __init__(self, keys: Iterable[ImageId], sides: Sequence[tuple[Results, Any]]) -> None:
+        self._keys, self._sides = dict.fromkeys(keys), sides
+
+    def __getitem__(self, key: ImageId) -> tuple[Any, ...]:
+        self._keys[key]
+        return tuple(side.by_image.get(key, nothing) for side, nothing in self._sides)
+
+    def __iter__(self) -> Iterator[ImageId]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
 def line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, Any], dict[ImageId, str]]:
     """Both sides' results for each image, and the reason for each image that lacks one."""
     skipped = {**candidate.failures, **reference.failures}
     sides = [(side, task_of(side.kind).nothing()) for side in (reference, candidate)]
-    images = {}
+    keys = []
     for key in sorted(
         {*reference.by_image, *candidate.by_image} - skipped.keys(), key=lambda k: (isinstance(k, str), k)
     ):
@@ -153,8 +174,8 @@ def line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, An
         if unseen:
             skipped[key] = f"image {key} is not among those of {unseen[0].name}."
         else:
-            images[key] = tuple(side.by_image.get(key, nothing) for side, nothing in sides)
-    return images, skipped
+            keys.append(key)
+    return _LinedUp(keys, sides), skipped
 
 
 def encoded(arrays: Mapping[str, Array]) -> list[dict[str, Any]]:

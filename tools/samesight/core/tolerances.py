@@ -1,26 +1,18 @@
 """Every tolerance of the verdict, with its reason.
 
-The figures are for bfloat16, which keeps 8 bits, so that one rounding is off by at most 0.4%. The other
-precisions scale them. They bound what rounding can do to any network; how much of that a given port may use
-follows from the noise that it shows (see `weighing.py`).
+The figures are for noise of scale 1 (see `noise.py`). They grow with the noise that a port shows, as far as rounding
+can make it, and shrink no further than to a quarter: a smaller difference does not matter.
 """
 
 from dataclasses import dataclass, fields
 
-from samesight.base.errors import SamesightError
-
-SCALES = {
-    # Its own rounding is 65,000 times finer, but reordered sums, folded norms and Winograd's convolutions
-    # cost some bits, and result files are often written with two or three decimals.
-    "fp32": 1 / 32,
-    # Three more bits than bf16, less one for values that fall among the subnormals.
-    "fp16": 1 / 4,
-    "bf16": 1.0,
-    # 256 even steps over a tensor's whole range are coarser than 8 bits at each magnitude.
-    "int8": 4.0,
-}
-UNKNOWN_PRECISION = "bf16"
 DEFAULT_MIN_SCORE = 0.5
+DEFAULT_MAX_LOSS = 10.0
+LEAST_SCALE = 1 / 4
+# With fewer samples than this, their scatter says little about the noise.
+FEWEST_FOR_NOISE = 8
+# Above this a port is noisy: its rounding has biases of its own, and is less even.
+QUIET = 2.0
 
 # The chance of a false alarm that each statistical test may take, shared among the groups it is run on.
 FALSE_ALARM = 2e-4
@@ -37,6 +29,14 @@ CONFIDENT_SCORE = 0.75
 # proportionally less, so one that is otherwise exact is excused nothing.
 MEDIAN_LOGIT_NOISE = 0.04
 MEDIAN_BOX_NOISE = 0.002
+# A noisier port gets more, up to these.
+MOST_OUTLIERS, MOST_LOSSES = 0.35, 0.06
+# However noisy a port is, a score that changes by this much has not agreed, nor has a box that moves by this part.
+MOST_SCORE_CHANGE, MOST_BOX_CHANGE = 0.3, 0.3
+# A score or a probability that changes by less is as good as it was. Near 0 or 1, more than that is harmless too.
+SCORE_FLOOR, UNLIKELY_FLOOR = 0.004, 0.025
+# Sizes in pixels are for images up to this long. A longer one is an enlargement of what the model computed.
+NOMINAL_SIDE = 640
 # A file's weakest detections come and go far more often, but that several in a row do shows another threshold.
 WEAK_LOSS_RATE = 0.15
 # Where more than this share had to be excused, there were too few detections to say "same".
@@ -55,6 +55,8 @@ NMS_WITNESSES = 4
 # Rounded weights are the same for every image, so rounding has a bias too. It is one draw of the same noise,
 # and a part of it: a fault must stand out by more than this many standard deviations of a single detection.
 ROUNDING_BIAS = 0.5
+# A quantiser also clips, which shrinks boxes and lowers scores by this many. It moves nothing one way.
+CLIPPING_BIAS_OF_SIZES, CLIPPING_BIAS_OF_SCORES = 2.0, 4.0
 
 # A traced outline runs through the centres of the border pixels, and is often simplified after that.
 POLYGON_PIXELS = 1.0
@@ -90,7 +92,7 @@ class Tolerances:
     overlap: float = 0.02
 
     # A common offset below these is never a fault, however consistent. Half a pixel must be one.
-    bias_pixels: float = 0.2
+    bias_pixels: float = 0.3
     bias_of_size: float = 0.005
     # An angle near a right angle has steps of 0.45 degrees in bf16.
     bias_degrees: float = 0.5
@@ -121,16 +123,5 @@ class Tolerances:
 USUAL = 0.5
 
 
-def tolerances_for(precision: str) -> Tolerances:
-    return Tolerances(
-        **{entry.name: getattr(Tolerances, entry.name) * SCALES[precision] for entry in fields(Tolerances)}
-    )
-
-
-def coarsest(*precisions: str | None) -> str:
-    """The precision whose rounding dominates. None stands for one that is not known."""
-    names = [(precision or UNKNOWN_PRECISION).lower() for precision in precisions]
-    for name in names:
-        if name not in SCALES:
-            raise SamesightError(f"unknown precision {name!r}. Choose from {', '.join(SCALES)}.")
-    return max(names, key=SCALES.__getitem__)
+def tolerances_at(scale: float) -> Tolerances:
+    return Tolerances(**{entry.name: getattr(Tolerances, entry.name) * scale for entry in fields(Tolerances)})

@@ -1,10 +1,12 @@
 """What a comparison concludes: about each detection, each image and the whole set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from samesight.core.accuracy import Accuracy
+from samesight.core.decision import decision
 from samesight.core.findings import (
     Cause,
     Finding,
@@ -14,6 +16,8 @@ from samesight.core.findings import (
     Tally,
 )
 from samesight.core.ids import ImageId
+from samesight.core.loss import Loss
+from samesight.core.noise import Noise
 from samesight.core.results import Results
 from samesight.core.summary import summary
 from samesight.core.trail import Trail
@@ -33,11 +37,17 @@ class Verdict:
     skipped: Mapping[ImageId, str]
     """Images that could not be compared, each with the reason."""
     measures: Mapping[str, float]
-    precision: str
-    """Whose tolerances applied."""
+    noise: Noise
+    """How much rounding was taken to do."""
     min_score: float
     reference: Results
     candidate: Results
+    faults: Sequence[str] = ()
+    """The differences that rounding does not make."""
+    doubts: Sequence[str] = ()
+    """What withholds "same", other than the loss."""
+    loss: Loss | None = None
+    """None for results that have no metric, such as tensors."""
     speedup: float | None = None
     """The candidate's images per second over the reference's, where both were timed in one run."""
     causes: Sequence[Cause] = ()
@@ -48,6 +58,11 @@ class Verdict:
     """The error by layer and where it starts, if `explain` looked inside the models."""
     accuracy: Accuracy | None = None
     """Both sides' COCO AP, if annotations were given."""
+
+    @property
+    def precision(self) -> str:
+        """The coarser side's."""
+        return self.noise.precision
 
     @property
     def same(self) -> bool:
@@ -72,6 +87,12 @@ class Verdict:
             Outcome.BORDERLINE: sum(tally.borderline for tally in tallies),
             Outcome.DIFFERS: sum(tally.differ for tally in tallies),
         }
+
+    def decided(self, **changes: Any) -> "Verdict":
+        """With these fields changed, and the status and the reasons that then follow."""
+        verdict = replace(self, **changes)
+        status, reasons = decision(verdict.faults, verdict.doubts, verdict.loss)
+        return replace(verdict, status=status, reasons=reasons)
 
     def worst_first(self) -> list[ImageId]:
         def badness(key: ImageId) -> tuple[int, int, float]:

@@ -19,7 +19,7 @@ from samesight.datasets.disk_store import Database, DiskStore
 from samesight.datasets.packing import unpack
 
 _log = logging.getLogger("samesight")
-_VERSION = 1
+_VERSION = 2
 _ADVICE = "Free some space. The same command then goes on where this one stopped."
 _OUT_OF_SPACE = ("SQLITE_FULL", "SQLITE_IOERR")
 _DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT")

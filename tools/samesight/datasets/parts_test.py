@@ -1,13 +1,17 @@
 import json
 import pickle
 import tracemalloc
+from dataclasses import replace
+from types import MappingProxyType
 from xml.etree import ElementTree
 
 import pytest
 
 import samesight
-from samesight.core.statistics import allowance, one_of
+from samesight.benchmarks import faults
 from samesight.datasets import parts
+from samesight.judge import judge
+from samesight.testing.scenes import detect
 from testkit.toy_images import write_many
 from testkit.toy_onnx import grid_detector, write_onnx
 
@@ -24,12 +28,12 @@ def photos(tmp_path):
 
 
 @pytest.mark.parametrize(("shift", "status"), [(0, "same"), (2, "different")])
-def test_the_parts_find_what_the_whole_does(tmp_path, model, photos, shift, status):
+def test_results_on_the_disk_get_the_verdict_of_those_in_memory(tmp_path, model, photos, shift, status):
     port = grid_detector(tmp_path / "port.onnx", shift)
     verdict = samesight.check(model, photos, on="onnxruntime", against=port)
     whole = samesight.compare(*(samesight.run(each, photos, on="onnxruntime") for each in (model, port)))
     assert verdict.status == whole.status == status
-    assert "judged in 3 parts" in verdict.notes[-1]
+    assert (verdict.reasons, verdict.loss.estimate) == (whole.reasons, whole.loss.estimate)
     assert dict(verdict.findings) == whole.findings
     assert [cause.id for cause in verdict.causes] == [cause.id for cause in whole.causes]
     reports = {kind: tmp_path / f"report.{kind}" for kind in ("json", "junit", "html")}
@@ -39,10 +43,10 @@ def test_the_parts_find_what_the_whole_does(tmp_path, model, photos, shift, stat
     assert pickle.loads(pickle.dumps(verdict)).counts == whole.counts
 
 
-def test_a_fault_in_the_last_part_alone_is_found(tmp_path, model, photos, monkeypatch):
+def test_a_fault_in_one_image_of_many_is_found(tmp_path, model, photos, monkeypatch):
     real, sides = samesight.sides.pipeline.open_image, []
 
-    def open_image(path):
+    def open_image(path, bit_depth):
         sides.append(path.stem)
         return real(path).rotate(180) if path.stem == "10" and sides.count("10") == 2 else real(path)
 
@@ -50,7 +54,6 @@ def test_a_fault_in_the_last_part_alone_is_found(tmp_path, model, photos, monkey
     verdict = samesight.check(model, photos, on="onnxruntime")
     assert verdict.status == "different"
     assert verdict.worst_first()[0] == 10
-    assert '"different" for 1.' in verdict.notes[-1]
 
 
 def test_an_unreadable_image_withholds_same(model, photos):
@@ -60,19 +63,12 @@ def test_an_unreadable_image_withholds_same(model, photos):
     assert verdict.reasons == ["1 image could not be compared. The other 69 are the same."]
 
 
-def test_parts_in_which_nothing_was_found_have_no_say(model, photos):
+def test_images_in_which_nothing_was_found_have_no_say(model, photos):
     best = sorted(
         max(found.scores) for found in samesight.run(model, photos, on="onnxruntime").by_image.values()
     )
     assert samesight.check(model, photos, on="onnxruntime", min_score=best[-1]).same
     assert samesight.check(model, photos, on="onnxruntime", min_score=1).status == "could not tell"
-
-
-def test_many_verdicts_share_one_verdict_s_false_alarms():
-    alone = allowance(10_000, 0.01)
-    with one_of(1000):
-        assert allowance(10_000, 0.01) > alone
-    assert allowance(10_000, 0.01) == alone
 
 
 @pytest.mark.parametrize("command", ["run", "check"])
@@ -98,3 +94,13 @@ def test_memory_does_not_grow_with_the_results(tmp_path, monkeypatch, command):
 
     peak(2)
     assert peak(280) - peak(80) < 200 * result_bytes / 10
+
+
+def test_a_class_that_is_in_two_images_of_many_is_not_lost_unseen():
+    reference = detect(images=514)
+    for key in (100, 101):
+        found = reference.by_image[key]
+        found.classes[0], found.scores[0] = 9, 0.95
+    port = faults.each_image(lambda found: faults.taken(found, found.classes != 9))(reference)
+    on_disk = [replace(side, by_image=MappingProxyType(side.by_image)) for side in (reference, port)]
+    assert judge(*on_disk).faults == judge(reference, port).faults != []

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from samesight.base.files import digest
 from samesight.base.reading import protect
 from samesight.core.ids import ImageId
+from samesight.core.noise import Noise
 from samesight.core.results import Results, Timing
 from samesight.datasets.journal import Entry, Journal
 from samesight.datasets.packing import pack, unpack
@@ -168,4 +169,8 @@ def _still_true(
         return True
     # Another number of threads, or a GPU, may sum in another order.
     sides = [replace(heading.origin, by_image={key: unpack(each)}) for each in (packed, again.packed)]
-    return sides[0].kind == sides[1].kind and judge(*sides, min_score=RECORDED_FROM).same
+    noise = Noise.stated(heading.origin.precision).bounded()
+    return (
+        sides[0].kind == sides[1].kind
+        and judge(*sides, noise=noise, min_score=RECORDED_FROM, max_loss=None).same
+    )

@@ -48,3 +48,7 @@ def decode(name: str, outputs: Outputs, placement: Placement, settings: Settings
 
 def shapes_of(outputs: Outputs) -> str:
     return ", ".join(f"{name} {list(values.shape)}" for name, values in outputs.items()) or "no tensor"
+
+
+def raw(name: str, outputs: Outputs) -> Outputs:
+    return _decoder(name).raw(outputs)

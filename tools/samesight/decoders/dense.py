@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.decoders.base import Decoder
-from samesight.decoders.scores import sigmoid, softmax
+from samesight.decoders.base import Decoder, shown_whole
+from samesight.decoders.scores import check_label_count, sigmoid, softmax
 from samesight.inputs.geometry import Placement, sample
 from samesight.inputs.settings import Settings
 from samesight.tasks.classes.result import Classes, is_quantised
@@ -32,6 +32,7 @@ def fits_classes(outputs: Mapping[str, Array]) -> bool:
 
 def decode_classes(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Classes:
     values = _main(outputs).ravel().astype(np.float64)
+    check_label_count(len(values), settings.labels)
     if len(values) == 1:
         return Classes(sigmoid(values))
     # A quantised softmax loses its many small terms, and so sums to less.
@@ -59,9 +60,10 @@ def decode_map(outputs: Mapping[str, Array], placement: Placement, settings: Set
     if values.dtype.kind != "f":
         plane = values.squeeze()
         xs, ys = placement.pixel_centres(plane)
-        return SegmentationMap(
-            plane.take(ys.astype(int), 0, mode="clip").take(xs.astype(int), 1, mode="clip")
-        )
+        steps = np.divide(placement.image, placement.resized) * placement.input / plane.shape[::-1]
+        starts = 0.5 + (0.5 - np.array([xs[0], ys[0]])) * steps
+        classes = plane.take(ys.astype(int), 0, mode="clip").take(xs.astype(int), 1, mode="clip")
+        return SegmentationMap(classes, grid=(starts[0], steps[0], starts[1], steps[1]))
     logits = values[0].astype(np.float32, copy=False)
     if settings.layout == "nhwc":
         logits = np.moveaxis(logits, 2, 0)
@@ -97,10 +99,13 @@ def _contenders(logits: Array) -> list[int]:
     return [int(label) for label in np.flatnonzero(~hopeless)]
 
 
-CLASSES = Decoder(fits_classes, decode_classes, lambda outputs, *_: fits_classes(outputs))
+CLASSES = Decoder(fits_classes, decode_classes, lambda outputs, *_: fits_classes(outputs), raw=dict)
 SEGMENTATION = Decoder(
-    fits_map, decode_map, lambda outputs, _, settings: looks_like_map(outputs, settings.layout)
+    fits_map, decode_map, lambda outputs, _, settings: looks_like_map(outputs, settings.layout), raw=dict
 )
 TENSORS = Decoder(
-    bool, lambda outputs, *_: Tensors({name: x.copy() for name, x in outputs.items()}), lambda *_: True
+    bool,
+    lambda outputs, *_: Tensors({name: x.copy() for name, x in outputs.items()}),
+    lambda *_: True,
+    raw=shown_whole,
 )

@@ -1,7 +1,7 @@
 """Heads that leave their boxes relative to the cells of a grid, finest stride first and row by row.
 
 YOLOX:    (1, cells, 4 + 1 + classes)   the centre's offset and the logarithm of the size, in strides
-NanoDet:  for each stride, (1, cells, classes) of scores and (1, cells, 4 * bins) of logits for the distance to each edge
+NanoDet:  for each stride, (1, cells, classes) of scores and (1, cells, 4 * bins) of logits for each edge's distance
 """
 
 import numpy as np
@@ -35,8 +35,7 @@ def decode_yolox(outputs: Outputs, placement: Placement, settings: Settings) -> 
     [[table]] = outputs.values()
     cells, strides = _grid(placement.input, len(table))
     boxes = np.hstack([table[:, :2] + cells, np.exp(table[:, 2:4])]) * strides
-    scores, overlap = table[:, 5:] * table[:, 4:5], settings.nms_iou or _YOLOX_NMS_IOU
-    return yolo.suppress(boxes, scores, None, placement, overlap, settings.max_detections)
+    return yolo.suppress(boxes, table[:, 5:] * table[:, 4:5], None, placement, settings, _YOLOX_NMS_IOU)
 
 
 def _fits_yolox(outputs: Outputs) -> bool:
@@ -60,9 +59,8 @@ def decode_nanodet(outputs: Outputs, placement: Placement, settings: Settings) -
     bins = edges.shape[1] // 4
     near, far = np.hsplit(softmax(edges[rows].reshape(-1, 4, bins)) @ np.arange(bins), 2)
     boxes = np.hstack([cells + 0.5 + (far - near) / 2, near + far]) * strides
-    overlap = settings.nms_iou or _NANODET_NMS_IOU
-    return yolo.suppress(boxes, scores[rows], None, placement, overlap, settings.max_detections)
+    return yolo.suppress(boxes, scores[rows], None, placement, settings, _NANODET_NMS_IOU)
 
 
-YOLOX = Decoder(_fits_yolox, decode_yolox)
-NANODET = Decoder(_fits_nanodet, decode_nanodet, lambda outputs, *_: _fits_nanodet(outputs))
+YOLOX = Decoder(_fits_yolox, decode_yolox, raw=dict)
+NANODET = Decoder(_fits_nanodet, decode_nanodet, lambda outputs, *_: _fits_nanodet(outputs), raw=dict)

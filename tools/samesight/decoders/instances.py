@@ -81,4 +81,18 @@ def _paste(plane: Array, box: Array, placement: Placement) -> masks.Rle:
     return masks.encode(sample(np.pad(plane, 1), xs, ys) > 0.5)
 
 
-DECODER = Decoder(fits, decode, lambda outputs, *_: fits(outputs))
+def _unread(outputs: Mapping[str, Array]) -> Mapping[str, Array]:
+    """Such as keypoints, of the best detection. The number of the others varies."""
+    found = _split(outputs)
+    assert found is not None
+    if not len(found.scores):
+        return {}
+    rows, read = len(found.scores), [values for values in found if values is not None]
+    return {
+        name: values[found.scores.argmax()] if values.shape[:1] == (rows,) else values
+        for name, values in outputs.items()
+        if not any(np.may_share_memory(values, each) for each in read)
+    }
+
+
+DECODER = Decoder(fits, decode, lambda outputs, *_: fits(outputs), raw=_unread)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.decoders.base import Decoder
+from samesight.decoders.base import Decoder, shown_whole
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -67,6 +67,6 @@ def _detections(boxes: Array, scores: Array, classes: Array, placement: Placemen
 
 
 EFFICIENT_NMS = Decoder(
-    fits_efficient_nms, decode_efficient_nms, lambda outputs, *_: fits_efficient_nms(outputs)
+    fits_efficient_nms, decode_efficient_nms, lambda outputs, *_: fits_efficient_nms(outputs), raw=shown_whole
 )
-CAFFE = Decoder(fits_caffe, decode_caffe)
+CAFFE = Decoder(fits_caffe, decode_caffe, raw=shown_whole)

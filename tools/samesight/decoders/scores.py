@@ -1,8 +1,11 @@
 """Scores from logits, and the rows that are worth keeping."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from samesight.base.arrays import Array, Indices
+from samesight.base.errors import SamesightError
 from samesight.tasks.detections.result import RECORDED_FROM
 
 
@@ -24,3 +27,12 @@ def best_first(scores: Array, most: int | None = None) -> Indices:
 def class_ids(labels: Array) -> Array:
     """An overflow leaves no class. The row's box or score still shows it."""
     return np.nan_to_num(labels, posinf=0, neginf=0)
+
+
+def check_label_count(classes: int, labels: Mapping[int, str]) -> None:
+    """A title, or a background that the model lacks, would shift every name by one."""
+    if len(labels) == classes + 1 > 2 and 0 in labels and classes in labels:
+        raise SamesightError(
+            f"the model has {classes} classes, and the labels name {len(labels)}. "
+            f"If the first, {labels[0]!r:.40}, is a title or a background, delete it."
+        )

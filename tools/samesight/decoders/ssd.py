@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.decoders.base import Decoder
+from samesight.decoders.base import Decoder, shown_whole
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -44,4 +44,4 @@ def decode(outputs: Mapping[str, Array], placement: Placement, settings: Setting
     return Detections(placement.boxes_to_image(in_pixels, clip=True), scores[best], classes[best])
 
 
-DECODER = Decoder(fits, decode)
+DECODER = Decoder(fits, decode, raw=shown_whole)

@@ -16,8 +16,8 @@ import numpy as np
 
 from samesight.base.arrays import Array, Indices
 from samesight.base.errors import SamesightError
-from samesight.decoders.base import Decoder
-from samesight.decoders.scores import best_first, class_ids
+from samesight.decoders.base import Decoder, shown_whole
+from samesight.decoders.scores import best_first, check_label_count, class_ids
 from samesight.inputs.geometry import Placement, sample
 from samesight.inputs.settings import Settings, Size
 from samesight.tasks.detections import masks
@@ -79,18 +79,14 @@ def looks_end_to_end(outputs: Mapping[str, Array]) -> bool:
 def decode_v5(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
     scores = _class_scores(table, 5, prototypes) * table[:, 4:5]
-    return suppress(
-        table, scores, prototypes, placement, settings.nms_iou or _V5_NMS_IOU, settings.max_detections
-    )
+    return suppress(table, scores, prototypes, placement, settings, _V5_NMS_IOU)
 
 
 def decode_v8(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
     table, prototypes = _split(outputs)
     table = table if _has_anchors_first(table.shape, placement.input) else table.T
     scores = _class_scores(table, 4, prototypes)
-    return suppress(
-        table, scores, prototypes, placement, settings.nms_iou or _V8_NMS_IOU, settings.max_detections
-    )
+    return suppress(table, scores, prototypes, placement, settings, _V8_NMS_IOU)
 
 
 def decode_end_to_end(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Detections:
@@ -148,11 +144,14 @@ def suppress(
     class_scores: Array,
     prototypes: Array | None,
     placement: Placement,
-    overlap: float,
-    most: int,
+    settings: Settings,
+    usual_overlap: float,
 ) -> Detections:
+    check_label_count(class_scores.shape[1], settings.labels)
     boxes = from_centres(table[:, :4])
-    rows, scores, classes = _survivors(boxes, class_scores, overlap, most)
+    rows, scores, classes = _survivors(
+        boxes, class_scores, settings.nms_iou or usual_overlap, settings.max_detections
+    )
     return _detections(table[rows], boxes[rows], scores, classes, prototypes, placement)
 
 
@@ -203,7 +202,9 @@ def _has_layout(name: str, outputs: Mapping[str, Array], placement: Placement, _
 
 
 # Any table fits the raw layouts, so a port with another head is known by its shape.
-V5 = Decoder(fits, decode_v5, partial(_has_layout, "yolov5"), "yolo")
-V8 = Decoder(fits, decode_v8, partial(_has_layout, "yolov8"), "yolo")
-END_TO_END = Decoder(fits_end_to_end, decode_end_to_end, partial(_has_layout, "yolo-end2end"), "yolo")
-ROTATED = Decoder(fits, decode_rotated)
+V5 = Decoder(fits, decode_v5, partial(_has_layout, "yolov5"), "yolo", dict)
+V8 = Decoder(fits, decode_v8, partial(_has_layout, "yolov8"), "yolo", dict)
+END_TO_END = Decoder(
+    fits_end_to_end, decode_end_to_end, partial(_has_layout, "yolo-end2end"), "yolo", shown_whole
+)
+ROTATED = Decoder(fits, decode_rotated, raw=shown_whole)

@@ -12,7 +12,7 @@ import pytest
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.commands.compare import compare
-from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
 from samesight.gate.devices import ACCELERATORS
 from samesight.gate.recording import Recording
@@ -39,6 +39,7 @@ class Checker:
         against: Any = None,
         against_set: Mapping[str, Any] | None = None,
         min_score: float = DEFAULT_MIN_SCORE,
+        max_loss: float = DEFAULT_MAX_LOSS,
         precision: str | None = None,
         boxes_only: bool = False,
         device: str | None = None,
@@ -64,6 +65,7 @@ class Checker:
                 device=device or self._device(on),
                 threads=threads,
                 min_score=min_score,
+                max_loss=max_loss,
                 precision=precision,
                 boxes_only=boxes_only,
             )

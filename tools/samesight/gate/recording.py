@@ -14,14 +14,18 @@ from samesight.base.errors import SamesightError, explained
 from samesight.base.files import write_files
 from samesight.commands.compare import compare
 from samesight.core.documents import as_text, read_document
+from samesight.core.noise import Noise
 from samesight.core.result_file import sidecar_path
-from samesight.core.results import ImageInfo, Results
-from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.results import Results
+from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
-from samesight.diagnosis.causes.ports import with_causes_of_port
+from samesight.diagnosis.causes.ports import examined_port
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.search import with_causes
+from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.gate import originals
 from samesight.inputs.settings import parse_settings
-from samesight.judge import check_min_score
+from samesight.judge import check_limits, judge
 from samesight.models.loading import load_model, load_pair
 from samesight.models.types import Model
 from samesight.runners.choice import named_target, runner_class, target_for
@@ -97,25 +101,24 @@ class Recording:
         device: str | None = None,
         threads: int | None = None,
         min_score: float = DEFAULT_MIN_SCORE,
+        max_loss: float = DEFAULT_MAX_LOSS,
         precision: str | None = None,
         boxes_only: bool = False,
     ) -> Verdict:
         """As `samesight.check`, with the recording for its reference. `against` may be results in memory too."""
-        check_min_score(min_score)
+        check_limits(min_score, max_loss)
         if against_set and against is None:
             raise SamesightError("`against_set` describes a converted model. Name that with `against`.")
         subject, stored, port_settings = self.subject, self._load(), against_set or {}
         if "images" in stored.changed:
             raise SamesightError(self._staleness(stored.changed))
-        weigh = partial(
-            compare, stored.results, min_score=min_score, precision=precision, boxes_only=boxes_only
-        )
+        terms: dict[str, Any] = {"min_score": min_score, "max_loss": max_loss, "boxes_only": boxes_only}
         if against is not None and not _is_model(against):
             if on or against_set:
                 raise SamesightError(
                     "`against` holds results, which cannot be run. Leave out `on` and `against_set`."
                 )
-            return self._unless_stale(weigh(against), stored)
+            return self._unless_stale(compare(stored.results, against, precision=precision, **terms), stored)
         if originals.scaling_shown(stored.original, against, port_settings) != stored.scaling_from_port:
             raise SamesightError(self._staleness({"against": "the range of the port's quantised input"}))
         if against is None:
@@ -125,10 +128,19 @@ class Recording:
         with Pipeline(model, target_for(model, on, device, threads, is_port=against is not None)) as pipeline:
             pipeline.preferred_decoder = stored.decoder
             pipeline.build(subject.images.values())
-            verdict = weigh(pipeline.record(subject.images), causes=against is None)
-            if against is not None:
+            results, reruns = pipeline.record(subject.images), Reruns(pipeline, subject.images)
+            weigh: Weigh = partial(judge, **terms)
+            noise = (
+                Noise.stated(precision)
+                if precision
+                else measured_noise(stored.results, results, [None, reruns], weigh)
+            )
+            verdict = weigh(stored.results, results, noise=noise)
+            if against is None:
+                verdict = with_causes(verdict, boxes_only)
+            else:
                 used = replace(original.settings, decoder=stored.decoder or "auto")
-                verdict = with_causes_of_port(verdict, pipeline, subject.images, used, boxes_only)
+                verdict = examined_port(verdict, reruns, used, boxes_only)
         return self._unless_stale(verdict, stored)
 
     def _unless_stale(self, verdict: Verdict, stored: _Stored) -> Verdict:
@@ -158,7 +170,7 @@ class Recording:
             by_image={key: results.by_image[key] for key in sorted(results.by_image, key=str)},
             model=self.subject.name,
             timing=None,
-            images={key: ImageInfo(info.width, info.height, None) for key, info in results.images.items()},
+            images={key: replace(info, path=None, slot=None) for key, info in results.images.items()},
         )
         with tempfile.TemporaryDirectory() as scratch:
             save_results(portable, Path(scratch, _RESULTS))

@@ -1,5 +1,6 @@
 """Finding image files, naming them, and decoding them to upright RGB."""
 
+import base64
 import glob
 import io
 import os
@@ -18,11 +19,15 @@ from samesight.base.files import MEGABYTE, StrPath
 from samesight.base.limits import MAX_PIXELS, check_size
 from samesight.base.urls import RemoteFile, is_url, without_secrets
 from samesight.core.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
+from samesight.core.results import ImageInfo
+from samesight.inputs.bit_depth import at_depth
 from samesight.inputs.settings import Size
 
 MAX_IMAGE_BYTES = 1024 * MEGABYTE
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
 _FORMAT_NAMES = "JPEG, PNG, BMP, PGM or WebP"
+# An image whose values differ by no more than a codec's error is blank.
+_BLANK = 2
 
 Images = StrPath | Iterable[StrPath]
 ImageFile = Path | RemoteFile
@@ -76,12 +81,17 @@ def _images_under(root: Path) -> list[Path]:
     ]
 
 
-def open_image(path: StrPath | RemoteFile) -> Image.Image:
-    """An RGB Pillow image with its EXIF rotation applied. Alpha is dropped, as in training pipelines."""
-    return open_reduced(path, None)[0]
+def open_image(path: StrPath | RemoteFile, bit_depth: int | None = 16) -> Image.Image:
+    """An RGB Pillow image with its EXIF rotation applied. Alpha is dropped, as in training pipelines.
+
+    bit_depth: how many bits of a 16-bit sample are used. With None, an image that may use fewer is refused.
+    """
+    return open_reduced(path, None, bit_depth)[0]
 
 
-def open_reduced(path: StrPath | RemoteFile, side: int | None) -> tuple[Image.Image, Size]:
+def open_reduced(
+    path: StrPath | RemoteFile, side: int | None, bit_depth: int | None = 16
+) -> tuple[Image.Image, Size]:
     """The image, and its full size. A JPEG is decoded at a half, quarter or eighth where that leaves `side` pixels."""
     too_large = SamesightError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
     with explained(f"cannot read the image {path}", "Replace it or leave it out."), warnings.catch_warnings():
@@ -102,9 +112,12 @@ def open_reduced(path: StrPath | RemoteFile, side: int | None) -> tuple[Image.Im
             full = Size(*opened.size)
             if side:
                 opened.draft(None, (side, side))
+            raw_mode = opened.tile[0].args if opened.format == "PNG" and opened.tile else None
             opened.load()
             stored = opened.size
-            upright = upright_rgb(opened)
+            upright = upright_rgb(
+                opened if bit_depth == 16 else at_depth(opened, raw_mode, source, bit_depth, path)
+            )
             return upright, full if upright.size == stored else Size(*full[::-1])
 
 
@@ -123,3 +136,12 @@ def upright_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)
     return image.convert("RGB")
+
+
+def thumbnail(image: Image.Image) -> str:
+    """As `ImageInfo` holds it."""
+    side = ImageInfo.THUMBNAIL_SIDE
+    sample = image.resize((side * side, side * side), Image.Resampling.NEAREST)
+    if all(np.ptp(np.array(each.getextrema()), axis=1).max() <= _BLANK for each in (sample, image)):
+        return ""
+    return base64.b64encode(sample.convert("L").reduce(side).tobytes()).decode()

@@ -29,6 +29,9 @@ _ID_LAST = re.compile(r"(?P<name>.+)(?P<separator>[,;:|=\t])[^\S\t]*+" + _ID)
 _PLURAL = "(labels|names|classes|categories)"
 _TITLE = re.compile(rf"(?i)(class|label|category)[ _](names?|labels)|{_PLURAL}|.*:")
 _TITLE_OR_CLASS = re.compile(rf"(?i)id|label|name|class|category|.* {_PLURAL}")
+_MARKS = (r"[A-Z]", r"\d", r"[#*=(\[]|//")
+_NO_CLASS = re.compile(r"(?i)[\W_]*(background|bg|n/a|none|unknown|unlabell?ed|void)[\W_]*")
+_NAMES_THAT_SHOW_A_STYLE = 15
 
 
 def from_lines(text: str) -> _Pairs:
@@ -91,7 +94,7 @@ def _plain_names(rows: list[_Line], filled: list[_Line]) -> list[str]:
     """Here a name's position is its id, so a line that may or may not count is refused."""
     if filled and _TITLE.fullmatch(filled[0][1]):
         filled = filled[1:]
-    if filled and _TITLE_OR_CLASS.fullmatch(filled[0][1]):
+    if filled and (_TITLE_OR_CLASS.fullmatch(filled[0][1]) or _stands_out([line for _, line in filled])):
         raise ValueError(
             f"line {filled[0][0]}, {filled[0][1]!r:.60}, may be a title or a class; delete a title"
         )
@@ -105,6 +108,14 @@ def _plain_names(rows: list[_Line], filled: list[_Line]) -> list[str]:
     if empty and not double_spaced:
         raise ValueError(f"line {empty[0]} is empty; delete it, or write n/a there if its id is unused")
     return [_cell(line, None) for _, line in filled]
+
+
+def _stands_out(lines: list[str]) -> bool:
+    """Whether the first alone, of many, has capitals, digits or punctuation."""
+    first, *rest = lines
+    if len(rest) < _NAMES_THAT_SHOW_A_STYLE or _NO_CLASS.fullmatch(first):
+        return False
+    return any(re.search(mark, first) and not any(re.search(mark, line) for line in rest) for mark in _MARKS)
 
 
 def _cell(text: str, separator: str | None) -> str:

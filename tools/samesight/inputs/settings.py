@@ -56,6 +56,12 @@ def _whole(value: Any) -> int:
     return int(number)
 
 
+def _bits(value: Any) -> int:
+    if _float(value) not in range(8, 17):
+        raise ValueError("give a whole number from 8 to 16")
+    return int(_float(value))
+
+
 def _per_channel(value: Any) -> tuple[float, ...]:
     # An array or a tensor is read as the list that it holds.
     value = value.tolist() if hasattr(value, "tolist") else value
@@ -139,6 +145,7 @@ class Settings:
     filter: str = _choice(
         "the resize filter", "bilinear", "bicubic", "nearest", "lanczos", "box", "opencv-linear"
     )
+    bit_depth: int | None = _key(None, _bits, "N", "how many bits of a 16-bit image's samples are used")
     channels: str = _choice("the input's channels", "rgb", "bgr", "gray")
     layout: str = _choice("the input's axes", "nchw", "nhwc")
     scale: float = _key(255.0, _number(0, 1e6), "X", "the input is (pixel / scale - mean) / std; default 255")

@@ -7,7 +7,7 @@ from typing import Any
 from samesight.base.child import Child
 from samesight.base.errors import explained, require_installed
 from samesight.base.files import StrPath
-from samesight.core.tolerances import coarsest
+from samesight.core.noise import coarsest
 from samesight.models.signature import metadata_beside, source_of, weights_beside
 from samesight.models.types import FileGraph, Input, Source
 

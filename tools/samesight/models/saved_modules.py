@@ -14,7 +14,7 @@ from samesight.base.arrays import Array, as_array
 from samesight.base.errors import explained, require
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
-from samesight.core.tolerances import coarsest
+from samesight.core.noise import coarsest
 from samesight.models.signature import model_file, source_of
 from samesight.models.types import FileGraph, Input, Source, TorchGraph
 

@@ -10,6 +10,7 @@ from typing import Any
 from samesight.base.files import json_in_pieces
 from samesight.core.findings import Cause, Outcome
 from samesight.core.ids import ImageId
+from samesight.core.loss import Loss
 from samesight.core.results import Result, Results
 from samesight.core.task import task_of
 from samesight.core.trail import Layer, Measure, Trail
@@ -45,6 +46,8 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "version": 1,
         "verdict": verdict.status,
         "reasons": list(verdict.reasons),
+        "faults": list(verdict.faults),
+        "loss": verdict.loss and _loss(verdict.loss),
         "causes": [_cause(cause) for cause in verdict.causes],
         "clues": list(verdict.clues),
         "layers": verdict.trail and _trail(verdict.trail),
@@ -52,6 +55,7 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "notes": list(dict.fromkeys(verdict.notes)),
         "kind": verdict.reference.kind,
         "precision": verdict.precision,
+        "noise": {key: getattr(verdict.noise, key) for key in ("scale", "measured", "open_ended")},
         "min_score": verdict.min_score,
         "counts": verdict.counts,
         "measures": dict(verdict.measures),
@@ -59,6 +63,14 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "reference": _side(verdict.reference),
         "candidate": _side(verdict.candidate),
         "skipped": [{"id": key, "message": message} for key, message in verdict.skipped.items()],
+    }
+
+
+def _loss(loss: Loss) -> dict[str, Any]:
+    figures = {key: getattr(loss, key) for key in ("metric", "estimate", "low", "high", "budget", "measured")}
+    groups = {"by_class": loss.by_class, "by_size": loss.by_size}
+    return figures | {
+        key: {name: own._asdict() for name, own in group.items()} for key, group in groups.items()
     }
 
 

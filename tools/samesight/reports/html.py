@@ -13,7 +13,9 @@ from samesight.core.summary import (
     basis,
     cause_evidence,
     cause_flags,
+    headline,
     layer_lines,
+    loss_lines,
     sensitivity,
 )
 from samesight.core.task import task_of
@@ -83,6 +85,7 @@ def _section(
             "notes": [clipped(note) for note in verdict.accuracy.notes],
         },
         "title": title,
+        "plainly": [headline(verdict), *map(clipped, loss_lines(verdict.loss))],
         "basis": basis(verdict),
         "sensitivity": sensitivity(verdict),
         "classes": [[str(label), name] for label, name in names.items()],

@@ -38,6 +38,7 @@ function heading(report) {
     make("div", {},
       make("h1", {}, report.verdict),
       report.speedup && make("span", { class: "speedup" }, `${report.speedup.toFixed(1)}× as fast`),
+      report.plainly.map((line) => make("p", {}, line)),
       report.images.length > 0 && make("p", {}, report.basis),
       make("div", { class: "shares" }, OUTCOMES.map((outcome) =>
         report.counts[outcome] && make("span", { class: outcome, style: `flex-grow: ${report.counts[outcome]}` }))),

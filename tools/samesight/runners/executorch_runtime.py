@@ -14,7 +14,7 @@ from samesight.base.arrays import Array
 from samesight.base.errors import explained, require, require_installed
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
-from samesight.core.tolerances import coarsest
+from samesight.core.noise import coarsest
 from samesight.models.signature import metadata_beside, model_file, source_of
 from samesight.models.types import FileGraph, Graph, Input, Source, TorchGraph
 from samesight.runners.base import Target

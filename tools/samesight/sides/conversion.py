@@ -42,7 +42,9 @@ class Conversion:
     plan: Plan | None = None
 
     def inputs_for(self, path: Path) -> list[Array]:
-        image, _ = preprocess(open_image(path), self.model.settings, self.model.integer_pixels)
+        image, _ = preprocess(
+            open_image(path, self.model.settings.bit_depth), self.model.settings, self.model.integer_pixels
+        )
         return self.model.graph.feed(image)
 
     def calibration_inputs(self) -> Iterator[list[Array]]:

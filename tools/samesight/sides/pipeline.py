@@ -19,14 +19,15 @@ from tqdm import tqdm
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
+from samesight.core import raw_outputs
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
+from samesight.core.noise import Noise, coarsest
 from samesight.core.plan import Plan, read_plan
 from samesight.core.results import ImageInfo, Result, Results, Timing
-from samesight.core.tolerances import coarsest
 from samesight.decoders import choice as decoders
 from samesight.inputs.geometry import Placement
-from samesight.inputs.images import ImageFile, find_images, open_image
+from samesight.inputs.images import ImageFile, find_images, open_image, thumbnail
 from samesight.inputs.preprocess import preprocess
 from samesight.judge import judge
 from samesight.models.types import Model, filled
@@ -47,6 +48,7 @@ class _Batch(NamedTuple):
     inputs: list[Array]
     paths: Sequence[ImageFile]
     placements: Sequence[Placement]
+    thumbnails: Sequence[str]
     first: Array
     """The first image alone, preprocessed."""
 
@@ -252,27 +254,33 @@ class Pipeline:
             pool.shutdown(cancel_futures=True)
 
     def _read(self, paths: Sequence[ImageFile]) -> _Read:
-        by_shape: dict[tuple[int, ...], list[tuple[Array, ImageFile, Placement]]] = {}
+        by_shape: dict[tuple[int, ...], list[tuple[Array, ImageFile, Placement, str]]] = {}
         failures = {}
         for path in paths:
             try:
-                image, placement = self._preprocessed(path)
-                by_shape.setdefault(image.shape, []).append((image, path, placement))
+                image, placement, small = self._preprocessed(path)
+                by_shape.setdefault(image.shape, []).append((image, path, placement, small))
             except SamesightError as error:
                 failures[path] = Failure(str(error), of_the_model=False)
         batches = []
         for alike in by_shape.values():
-            images, own, placements = zip(*alike, strict=True)
+            images, own, placements, thumbnails = zip(*alike, strict=True)
             stacked = np.concatenate(images) if len(images) > 1 else images[0]
             batches.append(
-                _Batch(self.model.graph.feed(filled(stacked, self._slots)), own, placements, images[0])
+                _Batch(
+                    self.model.graph.feed(filled(stacked, self._slots)),
+                    own,
+                    placements,
+                    thumbnails,
+                    images[0],
+                )
             )
         return _Read(batches, failures)
 
-    def _preprocessed(self, path: ImageFile) -> tuple[Array, Placement]:
-        image = open_image(path)
+    def _preprocessed(self, path: ImageFile) -> tuple[Array, Placement, str]:
+        image = open_image(path, self.model.settings.bit_depth)
         try:
-            return preprocess(image, self.model.settings, self.model.integer_pixels)
+            return *preprocess(image, self.model.settings, self.model.integer_pixels), thumbnail(image)
         except SamesightError as error:
             raise SamesightError(f"{path}: {error} Leave it out, or use a smaller --size.") from error
 
@@ -331,12 +339,13 @@ class Pipeline:
         slots = splitting.split(outputs) if splitting else [outputs]
         found: list[tuple[Result, ImageInfo] | Failure] = []
         for slot, (path, placement) in enumerate(zip(batch.paths, batch.placements, strict=True)):
-            result = self._decoded(slots[slot], placement)
+            result, raw = self._decoded(slots[slot], placement)
             where = str(path.absolute() if isinstance(path, Path) else path)
-            found.append((result, ImageInfo(*placement.image, where, slot if apart else None)))
+            known = batch.thumbnails[slot], raw_outputs.sampled(raw) or None
+            found.append((result, ImageInfo(*placement.image, where, slot if apart else None, *known)))
         # The spare slots hold the last image, and so must give its result.
         for spare, own in list(enumerate(slots))[slot + 1 :]:
-            if self._differ(result, self._decoded(own, placement)):
+            if self._differ(result, self._decoded(own, placement)[0]):
                 message = (
                     f"{self.model.name} gives other results for {path} in slot {spare} of a batch than in "
                     f"slot {slot}. Export it again, or with a batch of one."
@@ -365,9 +374,15 @@ class Pipeline:
 
     def _differ(self, first: Result, second: Result) -> bool:
         sides = [Results(by_image={0: result}, precision=self._precision) for result in (first, second)]
-        return judge(*sides).status is Status.DIFFERENT
+        return (
+            judge(*sides, noise=Noise.stated(self._precision).bounded(), max_loss=None).status
+            is Status.DIFFERENT
+        )
 
-    def _decoded(self, outputs: Mapping[str, Array], placement: Placement) -> Result:
+    def _decoded(
+        self, outputs: Mapping[str, Array], placement: Placement
+    ) -> tuple[Result, Mapping[str, Array]]:
+        """The result, and the outputs that are compared beside it."""
         settings = self.model.settings
         with explained(f"cannot decode the outputs of {self.model.name}", "Try another --decoder."):
             if self.decoder is None:
@@ -375,4 +390,6 @@ class Pipeline:
                 _log.info("Reading the outputs of %s with --decoder %s", self.model.name, self.decoder)
             if self.model.adapter:
                 outputs = self.model.adapter(outputs, self.decoder, placement.input, settings)
-            return decoders.decode(self.decoder, outputs, placement, settings)
+            return decoders.decode(self.decoder, outputs, placement, settings), decoders.raw(
+                self.decoder, outputs
+            )

@@ -4,9 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from samesight.base.arrays import as_array
 from samesight.base.collector import collector_paused
 from samesight.base.errors import SamesightError, located
-from samesight.core.ids import image_ids
+from samesight.core.ids import image_ids, spellings
 from samesight.core.results import Result, Results
 from samesight.tasks.detections.coco import from_coco
 from samesight.tasks.detections.result import Detections
@@ -26,10 +29,32 @@ def as_results(value: Any, name: str) -> Results:
         return from_coco(value, name)
     with located(name):
         items = _by_image(value)
-        by_image = dict(zip(image_ids(items), map(_as_result, items.values()), strict=True))
+        keys, are_tables = image_ids(items), _are_tables(list(items.values()))
+        by_image = dict(
+            zip(keys, map(_from_table if are_tables else _as_result, items.values()), strict=True)
+        )
         if len(by_image) < len(items):
             raise SamesightError('two keys name one image, as 7 and "007" do. Rename one.')
-    return Results(by_image=by_image, name=name)
+    notes = (
+        ["Arrays of six columns were read as detections: x0, y0, x1, y1, score, class."] if are_tables else []
+    )
+    return Results(by_image=by_image, name=name, notes=notes, spelled=spellings(items, keys))
+
+
+def _are_tables(values: list[Any]) -> bool:
+    """Whether they are detections as YOLO's NMS gives them."""
+    if not all(tuple(getattr(value, "shape", ()))[1:] == (6,) for value in values):
+        return False
+    rows = np.vstack([np.empty((0, 6)), *(as_array(value, np.float64) for value in values)])
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return bool(
+        values and (rows[:, 5] % 1 == 0).all() and (rows[:, 4:] >= 0).all() and (rows[:, 4] <= 100).all()
+    )
+
+
+def _from_table(value: Any) -> Detections:
+    rows = as_array(value, np.float64)
+    return Detections(rows[:, :4], rows[:, 4], np.nan_to_num(rows[:, 5], posinf=0, neginf=0))
 
 
 def _is_coco_row(row: Any) -> bool:
@@ -39,7 +64,10 @@ def _is_coco_row(row: Any) -> bool:
 def _by_image(value: Any) -> Mapping[Any, Any]:
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
-    if isinstance(value, Mapping) and all(isinstance(item, Result | Mapping) for item in value.values()):
+    if isinstance(value, Mapping) and (
+        all(isinstance(item, Result | Mapping) for item in value.values())
+        or _are_tables(list(value.values()))
+    ):
         return value
     return {0: value}
 

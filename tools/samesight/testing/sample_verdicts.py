@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from samesight.core.findings import Finding, Outcome, Status
+from samesight.core.noise import Noise
 from samesight.core.results import ImageInfo, Result, Results, Timing
 from samesight.core.verdict import Verdict
 from samesight.tasks.detections.result import Detections
@@ -70,7 +71,8 @@ def _different(unit: str, findings: Any, reference: Results, candidate: Results)
         findings=findings,
         skipped={},
         measures={},
-        precision="bf16",
+        noise=Noise.stated("bf16"),
+        faults=["Something moved."],
         min_score=0.5,
         reference=reference,
         candidate=candidate,

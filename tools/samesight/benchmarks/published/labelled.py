@@ -86,7 +86,7 @@ def _mean_iou(images: Mapping[ImageId, Any], results: Results) -> Metric:
 
 
 def labelled(labels: str, held_out: bool, public_data: Path, more: Path) -> Labelled:
-    """labels: "coco", "coco-91" for a model that numbers the classes with COCO's gaps, "voc", "person" or "imagenet"."""
+    """labels: "coco", "voc", "person" or "imagenet". "coco-91" has COCO's own ids, and "coco-90" those less one."""
     if labels == "imagenet":
         files = sorted((more / "imagenet-sample-images").glob("*.JPEG"))
         own = {image_id(path.name): (label, path) for label, path in list(enumerate(files))[held_out::2]}

@@ -1,8 +1,9 @@
-"""The causes of a difference in a port that can be run again: its slots, its runtime, its input or its results."""
+"""What running a side again shows: a fault that noise hid, and causes in slots, runtime, input or results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from samesight.base.errors import SamesightError
@@ -10,6 +11,7 @@ from samesight.core.findings import Cause, Status
 from samesight.core.fixes import TIGHT, Case, Pairs, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.collapse import with_undone_fault
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
@@ -20,22 +22,51 @@ from samesight.runners.choice import second_target
 from samesight.sides.pipeline import Pipeline
 
 _SCREENED = 4
+_Step = Callable[[Verdict], Verdict]
 
 
-def with_causes_of_port(
-    verdict: Verdict, port: Pipeline, paths: Mapping[ImageId, Path], reference: Settings, boxes_only: bool
+def examined_port(
+    verdict: Verdict, port: Reruns, reference: Settings, boxes_only: bool, causes: bool = True
 ) -> Verdict:
-    """reference: the settings that the reference ran with."""
-    if verdict.status is not Status.DIFFERENT:
-        return verdict
-    # Where the second runtime cannot run the file, it says nothing about it.
-    with suppress(SamesightError):
-        verdict = _with_second_runtime(Case(verdict, boxes_only), port, paths)
-    verdict = verdict if verdict.causes else with_slots(verdict, boxes_only)
+    """With a fault that its noise hid, and with the causes. reference: the settings that the reference ran with."""
+
+    def explain(verdict: Verdict) -> Verdict:
+        # Where the second runtime cannot run the file, it says nothing about it.
+        with suppress(SamesightError):
+            verdict = _with_second_runtime(Case(verdict, boxes_only), port.pipeline, port.paths)
+        verdict = verdict if verdict.causes else with_slots(verdict, boxes_only)
+        return verdict if verdict.causes else with_causes_by_running(verdict, port, reference, boxes_only)
+
+    return _examined(
+        verdict,
+        explain if causes else None,
+        partial(with_undone_fault, reruns=port, reference=reference, boxes_only=boxes_only),
+    )
+
+
+def examined_results(verdict: Verdict, reference: Reruns, boxes_only: bool, causes: bool = True) -> Verdict:
+    """The same for a port's recorded results, by running the reference."""
+    explain, undo = (
+        partial(step, reruns=reference, reference=None, boxes_only=boxes_only)
+        for step in (with_causes_by_running, with_undone_fault)
+    )
+    return _examined(verdict, explain if causes else None, undo)
+
+
+def _examined(verdict: Verdict, explain: _Step | None, undo: _Step) -> Verdict:
+    """The search for causes proves more than undoing does, but only where little noise is left."""
+    if explain is None:
+        return verdict if verdict.faults else replace(undo(verdict), causes=(), clues=())
+    undone = None if verdict.faults else undo(verdict)
+    verdict = verdict if undone is None else replace(undone, causes=())
+    explained = explain(verdict) if verdict.status is Status.DIFFERENT else verdict
+    if any(cause.complete for cause in explained.causes):
+        return explained
+    undone = undo(verdict) if undone is None else undone
     return (
-        verdict
-        if verdict.causes
-        else with_causes_by_running(verdict, Reruns(port, paths), reference, boxes_only)
+        undone
+        if undone.causes
+        else replace(explained, clues=tuple(dict.fromkeys((*explained.clues, *undone.clues))))
     )
 
 

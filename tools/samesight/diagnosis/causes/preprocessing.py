@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from samesight.core.findings import Cause, Status
-from samesight.core.fixes import CANDIDATE, TIGHT, Case, Fix, Pairs, agreement, applied, is_fixed
-from samesight.core.ids import ImageId
+from samesight.core.findings import Status
+from samesight.core.fixes import TIGHT, Case, Fix, agreement, applied, is_fixed
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import trials as catalogue
-from samesight.diagnosis.causes.proof import Proof, judged
-from samesight.diagnosis.causes.reruns import Reruns, distance
+from samesight.diagnosis.causes.proof import Proof, case_of, judged
+from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import PARTS, close_fits, concluded, search
-from samesight.diagnosis.causes.trials import Trial, spelled
+from samesight.diagnosis.causes.trials import Trial
+from samesight.diagnosis.causes.undoing import Undoing
 from samesight.inputs.settings import Settings
 
 _log = logging.getLogger("samesight")
@@ -37,7 +37,9 @@ def with_causes_by_running(
     """
     if verdict.status is not Status.DIFFERENT:
         return verdict
-    case = Case(verdict, boxes_only)
+    case = case_of(verdict, boxes_only)
+    if case.verdict.status is not Status.DIFFERENT:
+        return verdict
     in_results = search(case)
     settled = in_results.complete and in_results.causes[-1].id not in _SYMPTOMS
     with np.errstate(all="ignore"):
@@ -53,29 +55,24 @@ def with_causes_by_running(
             usual = catalogue.usual(reruns.model, reruns.has_exif(searches[0].worst))
             found = _first_proof(searches, [*restoring, *usual])
     explained = concluded(case, found or in_results)
-    if not (found or in_results.complete):
-        return replace(
-            explained, clues=(*explained.clues, "None of the usual changes to preprocessing fixes it.")
-        )
-    return explained
+    tried = () if found or in_results.complete else ("None of the usual changes to preprocessing fixes it.",)
+    return replace(verdict, causes=explained.causes, clues=(*explained.clues, *tried))
 
 
 def _first_proof(searches: Sequence["_Search"], trials: list[Trial]) -> Proof | None:
     return next(filter(None, (each.among(trials) for each in searches)), None)
 
 
-class _Search:
+class _Search(Undoing):
     def __init__(self, case: Case, reruns: Reruns, runs_candidate: bool, fixes: Sequence[Fix]) -> None:
-        """fixes: for faults in the results, without which no trial could look better than another."""
-        self._case, self._reruns, self._fixes = case, reruns, fixes
-        self._runs_candidate = runs_candidate
+        super().__init__(case, reruns, runs_candidate, fixes)
         self.worst = [key for key in case.verdict.worst_first() if case.verdict.tallies[key].total][
             :_SCREENED
         ]
 
     def among(self, trials: list[Trial]) -> Proof | None:
         for chosen in self._descent(trials) if trials and self.worst else ():
-            nearer = self._distance(chosen, self.worst) <= _MOST_LEFT * self._distance([], self.worst)
+            nearer = self.distance(chosen, self.worst) <= _MOST_LEFT * self.distance([], self.worst)
             if nearer and (proof := self._prove(chosen)):
                 return proof
         return None
@@ -90,36 +87,18 @@ class _Search:
                 if not chosen or trial.aspect != chosen[-1].aspect
             ]
             for keys in (self.worst[:1], self.worst):
-                bar = _WORTH_A_LOOK * self._distance(chosen, keys)
-                options = [option for option in options if self._distance(option, keys) < bar]
+                bar = _WORTH_A_LOOK * self.distance(chosen, keys)
+                options = [option for option in options if self.distance(option, keys) < bar]
             if not options:
                 return
-            chosen = min(options, key=lambda option: self._distance(option, self.worst))
+            chosen = min(options, key=lambda option: self.distance(option, self.worst))
             yield chosen
-
-    def _pairs(self, trials: list[Trial], keys: Sequence[ImageId]) -> Pairs | None:
-        pairs = self._case.pairs
-        if not trials:
-            return {key: pairs[key] for key in keys}
-        results = self._reruns.results(trials, keys)
-        if results is None:
-            return None
-        return {
-            key: (pairs[key][0], result) if self._runs_candidate else (result, pairs[key][CANDIDATE])
-            for key, result in results.items()
-        }
-
-    def _distance(self, trials: list[Trial], keys: Sequence[ImageId]) -> float:
-        pairs = self._pairs(trials, keys)
-        if not pairs:
-            return np.inf
-        return float(np.mean([distance(*pair) for pair in applied(self._fixes, pairs).values()]))
 
     def _prove(self, trials: list[Trial]) -> Proof | None:
         """On all images. What is left must be nothing, or faults that the results show."""
         keys = list(self._case.pairs)
-        pairs = self._pairs(trials, keys)
-        if not pairs or self._distance(trials, keys) > _MOST_LEFT * self._distance([], keys):
+        pairs = self.pairs(trials, keys)
+        if not pairs or self.distance(trials, keys) > _MOST_LEFT * self.distance([], keys):
             return None
         verdict = judged(self._case, pairs)
         rest = Proof((), (), verdict) if is_fixed(verdict) else search(replace(self._case, verdict=verdict))
@@ -132,27 +111,10 @@ class _Search:
         causes = []
         for trial in trials:
             others = [other for other in trials if other is not trial]
-            pairs = self._pairs(others, keys)
+            pairs = self.pairs(others, keys)
             without = judged(self._case, applied(rest.fixes, pairs)) if pairs else self._case.verdict
             # Wide tolerances can pass a side that lacks this trial, and is still far from the other.
-            if is_fixed(without) and self._distance(trials, keys) >= TIGHT * self._distance(others, keys):
+            if is_fixed(without) and self.distance(trials, keys) >= TIGHT * self.distance(others, keys):
                 return self._prove(others) if others else None
-            causes.append(self._cause(trial, trials, agreement(without), agreement(rest.verdict)))
+            causes.append(self.cause(trial, trials, agreement(without), agreement(rest.verdict)))
         return rest._replace(causes=sorted([*causes, *rest.causes], key=lambda cause: cause.before))
-
-    def _cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
-        given = self._reruns.model.settings
-        needed = catalogue.changed(given, trials)
-        keys = [key for key in trial.keys if getattr(given, key) != getattr(needed, key)]
-        values = {key: spelled(getattr(needed, key)) for key in keys}
-        words = trial.words or (
-            ", ".join(f"{key} {value}" for key, value in values.items())
-            + f", in place of {'; '.join(spelled(getattr(given, key)) for key in keys)}"
-        )
-        if self._runs_candidate:
-            text = f"The port agrees when it gets {words}."
-            flags = [word for key, value in values.items() for word in ("--against-set", f"{key}={value}")]
-        else:
-            text = f"The reference gives the candidate's results when it gets {words}."
-            flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
-        return Cause(trial.id, text, before, after, complete=True, flags=tuple(flags), details=values)

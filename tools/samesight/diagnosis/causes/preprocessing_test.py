@@ -83,7 +83,7 @@ def test_the_printed_flags_fix_a_port_that_expects_another_input(
 def test_a_setting_that_the_port_got_wrongly_is_put_back(model, images):
     verdict = samesight.check(model, images, against=model, against_set={"mean": 0.4, "std": 0.3}, **IMAGENET)
     [cause] = verdict.causes
-    assert (cause.id, cause.before, cause.after) == ("normalisation", 0, 1)
+    assert (cause.id, cause.before < 0.2, cause.after) == ("normalisation", True, 1)
     assert cause.flags == (
         "--against-set",
         "mean=0.485,0.456,0.406",

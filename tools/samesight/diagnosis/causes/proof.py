@@ -30,7 +30,7 @@ class Proof(NamedTuple):
 
 
 def judged(case: Case, pairs: Pairs) -> Verdict:
-    """Changed results, by the very same rules."""
+    """Whether changed results have a fault. Noise without a bound would pass a wrong fix whose errors are even."""
     verdict = case.verdict
     reference, candidate = (
         replace(side, by_image={key: pair[index] for key, pair in pairs.items()}, failures={})
@@ -39,10 +39,17 @@ def judged(case: Case, pairs: Pairs) -> Verdict:
     return judge(
         reference,
         candidate,
-        precision=verdict.precision,
+        noise=verdict.noise.bounded(),
+        max_loss=None,
         min_score=verdict.min_score,
         boxes_only=case.boxes_only,
     )
+
+
+def case_of(verdict: Verdict, boxes_only: bool) -> Case:
+    """With the verdict that its fixes will get, so that they are credited with nothing but their own effect."""
+    case = Case(verdict, boxes_only)
+    return replace(case, verdict=judged(case, case.pairs))
 
 
 class Prover:

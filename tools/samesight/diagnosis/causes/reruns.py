@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
-from samesight.core.results import Result
+from samesight.core.results import ImageInfo, Result, Results
 from samesight.core.task import task_of
 from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.inputs.images import upright_rgb
@@ -38,29 +38,35 @@ class Reruns:
     """A built pipeline's results under trials. No image is run twice in the same way."""
 
     def __init__(self, pipeline: Pipeline, paths: Mapping[ImageId, Path]) -> None:
-        self.model, self._pipeline, self._paths = pipeline.model, pipeline, paths
-        self._seen: dict[str, dict[ImageId, Result]] = {}
+        self.model, self.pipeline, self.paths = pipeline.model, pipeline, paths
+        self._seen: dict[str, tuple[dict[ImageId, Result], dict[ImageId, ImageInfo]]] = {}
 
     def has_exif(self, keys: Iterable[ImageId]) -> bool:
-        return any(_is_turned(self._paths[key]) for key in keys)
+        return any(_is_turned(self.paths[key]) for key in keys)
 
-    def results(self, trials: list[Trial], keys: Iterable[ImageId]) -> dict[ImageId, Result] | None:
+    def results(self, trials: list[Trial], keys: Iterable[ImageId]) -> Results | None:
         """None if the model does not take such an input."""
         keys = list(keys)
-        seen = self._seen.setdefault(repr(sorted(trials, key=lambda trial: trial.aspect)), {})
-        if wanted := {key: self._paths[key] for key in keys if key not in seen}:
+        seen, infos = self._seen.setdefault(repr(sorted(trials, key=lambda trial: trial.aspect)), ({}, {}))
+        if wanted := {key: self.paths[key] for key in keys if key not in seen}:
             with suppress(SamesightError), self._changed(trials), tempfile.TemporaryDirectory() as folder:
                 if any(trial.ignores_exif for trial in trials):
                     wanted = {
                         key: _as_stored(path, Path(folder, f"{index}.bmp"))
                         for index, (key, path) in enumerate(wanted.items())
                     }
-                seen |= self._pipeline.record(wanted).by_image
-        return {key: seen[key] for key in keys} if seen.keys() >= set(keys) else None
+                recorded = self.pipeline.record(wanted)
+                seen |= recorded.by_image
+                infos |= recorded.images
+        return (
+            Results(by_image={key: seen[key] for key in keys}, images=infos)
+            if seen.keys() >= set(keys)
+            else None
+        )
 
     @contextmanager
     def _changed(self, trials: list[Trial]) -> Iterator[None]:
-        pipeline, graph = self._pipeline, self.model.graph
+        pipeline, graph = self.pipeline, self.model.graph
         settings, decoder = changed(self.model.settings, trials), pipeline.decoder
         for trial in trials:
             graph = _Rearranged(graph, trial.rearrange) if trial.rearrange else graph

@@ -34,7 +34,8 @@ def with_causes(verdict: Verdict, boxes_only: bool = False) -> Verdict:
         return verdict
     case, notes = sampled(Case(verdict, boxes_only))
     if case.verdict.status is not Status.DIFFERENT:
-        return replace(verdict, clues=("No known cause. The difference is too slight to show in a sample.",))
+        slight = ("No known cause. The difference is too slight to show in a sample.",)
+        return replace(verdict, clues=slight if notes and verdict.faults else ())
     found = concluded(case, search(case))
     return replace(verdict, causes=found.causes, clues=found.clues, notes=[*notes, *verdict.notes])
 

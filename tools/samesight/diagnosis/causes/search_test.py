@@ -232,7 +232,8 @@ def test_no_numbers_break_the_search_or_change_the_verdict(images):
     with np.errstate(all="ignore"):
         plain, explained = compare(*sides, causes=False), compare(*sides)
     assert (explained.status, explained.reasons) == (plain.status, plain.reasons)
-    assert bool(explained.causes or explained.clues) == (plain.status == "different")
+    assert bool(explained.causes or explained.clues) or not plain.faults
+    assert plain.status == "different" or not (explained.causes or explained.clues)
 
 
 def test_an_image_that_one_side_failed_on_does_not_hide_the_cause():

@@ -16,6 +16,8 @@ _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 _CAFFE_MEAN = (123.68, 116.78, 103.94)
 _FILTERS = ("bilinear", "opencv-linear", "bicubic", "nearest", "lanczos", "box")
+# The last two are what OpenCV makes of one number: a first channel of 114, and the others of 0.
+_PADDINGS = ((114.0,), (0.0,), (128.0,), (255.0,), (0.0, 0.0, 114.0), (114.0, 0.0, 0.0))
 # A range this many times as wide is another unit, whatever the mean.
 _OTHER_UNIT = 20
 _KEYS = {
@@ -23,6 +25,8 @@ _KEYS = {
     "input_layout": ("layout",),
     "resize_filter": ("filter",),
     "resize_mode": ("resize", "crop_fraction"),
+    "pad_value": ("pad_value",),
+    "pad_position": ("pad_position",),
     "input_size": ("size", "max_size", "rounding", "multiple"),
     "nms_threshold": ("nms_iou",),
     "top_k": ("max_detections",),
@@ -98,6 +102,11 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
         for resize, fraction in modes:
             if (resize, fraction) != (own.resize, own.crop_fraction):
                 yield Trial("resize_mode", {"resize": resize, "crop_fraction": fraction})
+    if own.resize == "letterbox":
+        yield from (Trial("pad_value", {"pad_value": pad}) for pad in _PADDINGS if pad != own.pad_value)
+        yield Trial(
+            "pad_position", {"pad_position": "top-left" if own.pad_position == "centre" else "centre"}
+        )
     yield from _layouts(own.layout)
     if has_exif:
         yield Trial(

@@ -75,7 +75,7 @@ def find_layer(
     reference: Model, port: Model, runner: Runner, image: Path, precision: str, save: Path | None
 ) -> Trail:
     """runner: the port's, which has run already."""
-    pixels = open_image(image)
+    pixels = open_image(image, reference.settings.bit_depth)
     first, second = (
         side.graph.feed(preprocess(pixels, side.settings, side.integer_pixels)[0])
         for side in (reference, port)

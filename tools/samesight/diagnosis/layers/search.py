@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator
 
 from samesight.base.errors import SamesightError, explained
-from samesight.core.tolerances import tolerances_for
+from samesight.core.noise import SCALES
+from samesight.core.tolerances import tolerances_at
 from samesight.core.trail import Measure, Pair, Trail
 from samesight.diagnosis.layers.measuring import measure
 
@@ -21,7 +22,7 @@ _UNMEASURED = Measure(math.nan)
 
 class _Search:
     def __init__(self, pair: Pair, precision: str) -> None:
-        self.pair, self.tolerance, self.runs = pair, tolerances_for(precision).tensor_error, 0
+        self.pair, self.tolerance, self.runs = pair, tolerances_at(SCALES[precision]).tensor_error, 0
         self.refused = 0
 
     def departs(self, index: int, found: Measure) -> bool:

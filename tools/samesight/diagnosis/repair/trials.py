@@ -12,8 +12,8 @@ from time import perf_counter as clock
 
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import digest
-from samesight.core.findings import Status
 from samesight.core.ids import ImageId
+from samesight.core.noise import Noise
 from samesight.core.plan import Plan, Sensitivity
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
@@ -38,10 +38,10 @@ class Trials:
     """The images that could be read are split in turn, since neighbours in a folder tend to be alike."""
 
     def __init__(
-        self, model: Model, target: Target, paths: Paths, min_score: float, boxes_only: bool
+        self, model: Model, target: Target, paths: Paths, min_score: float, max_loss: float, boxes_only: bool
     ) -> None:
         self.model, self.target = model, target
-        self._min_score, self._boxes_only = min_score, boxes_only
+        self._min_score, self._max_loss, self._boxes_only = min_score, max_loss, boxes_only
         self.weight_bits = runner_class(target.runner, model.graph).weight_bits()
         with Pipeline(model, reference_target(model.graph, target)) as pipeline:
             pipeline.build(paths.values())
@@ -96,7 +96,7 @@ class Trials:
             results = digest(path)
         images = [digest(path) for path in self.searched.values()]
         port = self.model.settings, self.target, self.weight_bits
-        return results, images, *port, self._min_score, self._boxes_only
+        return results, images, *port, self._min_score, self._max_loss, self._boxes_only
 
     def verdict(self, plan: Plan, paths: Paths, draft: bool = False) -> Verdict:
         with self._pipeline(plan, draft) as pipeline:
@@ -106,7 +106,7 @@ class Trials:
             except SamesightError as error:
                 # Values that overflowed can break the graph's own indexing, or the decoder.
                 failed = self._judged(paths, Results(by_image={}, name=f"{self.model.name} on {self.target}"))
-                return replace(failed, status=Status.DIFFERENT, reasons=[str(error)], skipped={})
+                return failed.decided(faults=[str(error)], skipped={})
         return self._judged(paths, candidate)
 
     def on_unseen(self, whole: Verdict) -> Verdict:
@@ -142,7 +142,8 @@ class Trials:
         return judge(
             _only(self._reference, paths),
             candidate,
-            precision=self.target.precision,
+            noise=Noise.stated(self.target.precision),
+            max_loss=self._max_loss,
             min_score=self._min_score,
             boxes_only=self._boxes_only,
         )

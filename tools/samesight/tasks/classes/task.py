@@ -24,7 +24,7 @@ class ClassificationTask(Task[Classes]):
     causes = ClassCauses()
 
     def weigh(self, pairs: Mapping[ImageId, tuple[Classes, Classes]], comparison: Comparison) -> Weighing:
-        return weigh_classes(pairs, precision=comparison.precision, labels=comparison.labels)
+        return weigh_classes(pairs, comparison)
 
     def distance(self, first: Classes, second: Classes) -> float:
         return apart(np.sqrt(first.probabilities), np.sqrt(second.probabilities))

@@ -38,7 +38,7 @@ def test_a_fault_is_found(fault):
 
 def test_more_noise_than_the_precision_has_is_a_fault():
     assert compare(classify(), classify(1), precision="fp32").status == "different"
-    assert compare(classify(), classify(10)).status == "different"
+    assert compare(classify(), classify(10), precision="bf16").status == "different"
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,31 @@ def test_each_image_gets_its_outcome(before, after, difference):
 
 def test_a_lone_probability_is_one_of_two_classes():
     assert compare(Classes([0.99]), Classes([0.9901])).same
-    assert compare(Classes([0.99]), Classes([0.9])).status == "different"
+    assert compare(Classes([0.99]), Classes([0.9]), precision="fp16").status == "different"
+    assert "Give --precision, or at least 7 more images" in str(compare(Classes([0.99]), Classes([0.9])))
 
 
 def test_even_probabilities_prove_nothing():
     assert compare(Classes([0.25] * 4), Classes([0.25] * 4)).status == "could not tell"
+
+
+def test_a_change_in_an_unlikely_class_is_too_small_to_matter():
+    sides = ([Classes([p, 1 - p]) for p in np.linspace(1, 1.1, 30) * least] for least in (0.002, 0.02))
+    assert compare(*sides, precision="fp32").same
+
+
+def test_one_image_of_a_sound_port_in_fp16_is_never_different():
+    for seed in range(5):
+        pairs = zip(*(classify(noise, 10, seed).by_image.values() for noise in (0, 0.3)), strict=True)
+        assert all(compare(*pair, precision="fp16").same for pair in pairs)
+
+
+def test_the_loss_is_what_labels_drawn_from_the_reference_show():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 3, (3000, 10))
+    sides = [list(map(from_logits, each)) for each in (logits, logits + random.normal(0, 1.5, logits.shape))]
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    right = [np.mean([each.top(1)[0][0] for each in side] == labels) for side in sides]
+    loss = compare(*sides, causes=False).loss
+    assert (loss.metric, loss.estimate) == ("top-1", pytest.approx(100 * (1 - right[1] / right[0]), abs=2))
+    assert len(loss.by_class) == 10

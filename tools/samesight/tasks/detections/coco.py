@@ -10,12 +10,13 @@ import numpy as np
 
 from samesight.base.arrays import Floats, Indices
 from samesight.base.errors import SamesightError, located
-from samesight.core.ids import ImageId, image_ids
+from samesight.core.ids import ImageId, image_ids, spellings
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes
 from samesight.tasks.detections.masks import as_masks, bounding_box
 from samesight.tasks.detections.result import Detections
 
+_ROWS_THAT_SHOW_KEYS = 100
 _Row = tuple[list[float], float, int]
 
 
@@ -35,9 +36,11 @@ def from_coco(document: Any, name: str) -> Results:
     images = _section(document, "images", name) if annotated else []
     categories = _section(document, "categories", name) if annotated else []
     scored = not annotated or any(isinstance(row, dict) and "score" in row for row in rows)
+    if not scored:
+        _refuse_other_scores(rows, name)
     columns = _plain_columns(rows, scored) or _any_columns(rows, scored, name)
     with located(name):
-        keys = image_ids([image["id"] for image in images] + columns.images)
+        keys = image_ids(names := [image["id"] for image in images] + columns.images)
     listed = dict(zip(keys, images, strict=False))
     if columns.boxes.size and not are_rotated(columns.boxes):
         with np.errstate(invalid="ignore", over="ignore"):
@@ -53,7 +56,19 @@ def from_coco(document: Any, name: str) -> Results:
         lists_every_image=bool(images),
         images={key: info for key, image in listed.items() if (info := _image_info(image))},
         labels=_labels(categories, name),
+        spelled=spellings(names, keys),
     )
+
+
+def _refuse_other_scores(rows: list[Any], name: str) -> None:
+    """Annotations have no scores, and each counts as 1. Predictions in their form may have them under another key."""
+    for row in rows[:_ROWS_THAT_SHOW_KEYS]:
+        for key, value in row.items() if isinstance(row, dict) else ():
+            named = isinstance(key, str) and key.lower().startswith(("conf", "score", "prob"))
+            if named or (isinstance(value, float) and 0 < value < 1 and key != "area"):
+                raise SamesightError(
+                    f"{name} has {key!r:.40} in its rows, and no 'score'. Rename it to that."
+                )
 
 
 def rows_by_image(keys: list[ImageId], listed: int) -> dict[ImageId, Indices]:

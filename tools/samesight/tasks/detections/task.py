@@ -19,7 +19,7 @@ from samesight.tasks.detections.causes.matches import pair_rows, upright
 from samesight.tasks.detections.causes.proposing import DetectionCauses
 from samesight.tasks.detections.drawing import draw_detections
 from samesight.tasks.detections.files import list_files
-from samesight.tasks.detections.judging.angles import in_radians
+from samesight.tasks.detections.judging.units import in_common_units
 from samesight.tasks.detections.judging.weighing import weigh_detections
 from samesight.tasks.detections.result import Detections
 
@@ -33,23 +33,15 @@ class DetectionTask(Task[Detections]):
         "mask": Histogram("Mask error", "1 \N{MINUS SIGN} IoU"),
     }
     draws_on_photograph = True
-    lenient_in_int8 = True
     causes = DetectionCauses()
 
     def weigh(
         self, pairs: Mapping[ImageId, tuple[Detections, Detections]], comparison: Comparison
     ) -> Weighing:
-        return weigh_detections(
-            pairs,
-            precision=comparison.precision,
-            min_score=comparison.min_score,
-            boxes_only=comparison.boxes_only,
-            labels=comparison.labels,
-            infos=comparison.images,
-        )
+        return weigh_detections(pairs, comparison)
 
     def aligned(self, reference: Results, candidate: Results) -> tuple[Results, Results]:
-        return in_radians(reference, candidate)
+        return in_common_units(reference, candidate)
 
     def nothing(self) -> Detections:
         return Detections([], [], [])

@@ -1,5 +1,6 @@
 """A class for each pixel of one image."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -15,13 +16,19 @@ class SegmentationMap(Result):
 
     classes: (height, width) integers; -1 where the output was NaN.
     near_ties: the share of pixels whose two best scores were nearly tied, where the scores were seen.
+    grid: for a map that was enlarged from classes, the centre of a cell and the cells' size, in x and then in y.
     """
 
     kind = "segmentation"
     NOT_FINITE: ClassVar[int] = -1
-    __slots__ = ("classes", "near_ties")
+    __slots__ = ("classes", "grid", "near_ties")
 
-    def __init__(self, classes: ArrayLike, near_ties: float | None = None) -> None:
+    def __init__(
+        self, classes: ArrayLike, near_ties: float | None = None, grid: Sequence[float] | None = None
+    ) -> None:
+        self.grid = None if grid is None else tuple(map(float, grid))
+        if self.grid is not None and not (len(self.grid) == 4 and np.isfinite(self.grid).all()):
+            raise SamesightError(f"grid is {grid!r:.60}. Give four numbers.")
         if near_ties is not None and not 0 <= near_ties <= 1:
             raise SamesightError(f"near_ties is {near_ties}. Give a share from 0 to 1.")
         self.near_ties = None if near_ties is None else float(near_ties)

@@ -27,17 +27,17 @@ class SegmentationTask(Task[SegmentationMap]):
     def weigh(
         self, pairs: Mapping[ImageId, tuple[SegmentationMap, SegmentationMap]], comparison: Comparison
     ) -> Weighing:
-        return weigh_maps(pairs, precision=comparison.precision, labels=comparison.labels)
+        return weigh_maps(pairs, comparison)
 
     def distance(self, first: SegmentationMap, second: SegmentationMap) -> float:
         alike = first.classes.shape == second.classes.shape
         return float(np.mean(first.classes != second.classes)) if alike else 1.0
 
     def to_arrays(self, result: SegmentationMap) -> tuple[Mapping[str, Array], Any]:
-        return {"classes": result.classes}, result.near_ties
+        return {"classes": result.classes}, [result.near_ties, result.grid]
 
     def from_arrays(self, arrays: Mapping[str, Array], rest: Any) -> SegmentationMap:
-        return SegmentationMap(arrays["classes"], rest)
+        return SegmentationMap(arrays["classes"], *rest)
 
     def to_json(self, result: SegmentationMap) -> Any:
         pixels = result.classes.ravel()
@@ -47,7 +47,7 @@ class SegmentationTask(Task[SegmentationMap]):
             "classes": pixels[starts].tolist(),
             "lengths": np.diff(starts, append=pixels.size).tolist(),
             "near_ties": result.near_ties,
-        }
+        } | ({"grid": result.grid} if result.grid else {})
 
     def from_json(self, stored: Any) -> SegmentationMap:
         if len(stored["lengths"]) != len(stored["classes"]):
@@ -56,7 +56,9 @@ class SegmentationTask(Task[SegmentationMap]):
             raise ValueError(f"a map is over the limit of {MAX_PIXELS:,} pixels")
         runs = SegmentationMap([stored["classes"]]).classes[0]
         return SegmentationMap(
-            np.repeat(runs, stored["lengths"]).reshape(stored["shape"]), stored.get("near_ties")
+            np.repeat(runs, stored["lengths"]).reshape(stored["shape"]),
+            stored.get("near_ties"),
+            stored.get("grid"),
         )
 
     def describe(self, result: SegmentationMap, labels: Mapping[int, str]) -> str:

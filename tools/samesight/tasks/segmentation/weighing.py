@@ -1,14 +1,19 @@
 """The verdict on segmentation maps: borders may waver, but not move, and regions must stay."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from samesight.base.arrays import Array
+from samesight.base.arrays import Array, Floats
 from samesight.core import tolerances as limits
 from samesight.core.findings import Finding, Outcome, Weighing
 from samesight.core.ids import ImageId
-from samesight.core.statistics import bias
+from samesight.core.loss import Credit
+from samesight.core.scenes import scenes_of, weights_of
+from samesight.core.statistics import Grouping, bias, scatter
+from samesight.core.task import Comparison
 from samesight.core.tolerances import Tolerances
 from samesight.core.whole_outputs import weigh_whole
 from samesight.core.words import class_name
@@ -21,51 +26,126 @@ _REGION = 0.002
 _PATCH_OF_NEAR_TIES = 0.1
 # Noise can move one border of a simple map, but not this share of them all the same way.
 _PLAIN_SHIFT = 0.8
-_NOMINAL_SIDE = 640
 _WAYS = {"shift_y": ("down", "up"), "shift_x": ("right", "left")}
+# Borders that waver by less than this many pixels are as good as they were.
+_BORDER_FLOOR = 0.3
+# A tolerance is this many times the median error, and for a port of unknown noise at most this many times bf16's.
+_TAIL, _MOST_SCALE = 4, 12
+# A class counts in the loss as far as it covers this share of an image.
+_SMALL_CLASS = 0.05
+# Most disagreement is at borders and in patches that the reference has wrong as often as right.
+_POWER, _LABEL_NOISE, _MODEL_ERROR = 2.3, 0.4, 0.45
+
+
+class _Change(NamedTuple):
+    """Of one image, between the sides."""
+
+    errors: dict[str, float]
+    """Its "tolerances" are those of scale 1."""
+    text: str = ""
+    label: int | None = None
+    moved: str = ""
 
 
 def weigh_maps(
-    images: Mapping[ImageId, tuple[SegmentationMap, SegmentationMap]],
-    *,
-    precision: str,
-    labels: Mapping[int, str],
+    images: Mapping[ImageId, tuple[SegmentationMap, SegmentationMap]], comparison: Comparison
 ) -> Weighing:
-    tolerances = limits.tolerances_for(precision)
-    findings = {key: [_finding(*pair, tolerances, labels)] for key, pair in images.items()}
-    measured = [finding.errors for [finding] in findings.values() if finding.errors]
-    weighing = weigh_whole("image", findings, np.array([errors["tolerances"] for errors in measured]), None)
+    measured, areas, tied = {}, [], 0.0
+    for key, (first, second) in images.items():
+        near_ties = max(first.near_ties or 0, second.near_ties or 0)
+        maps = _at_common_points(first, second)
+        measured[key], tied = _measured(*maps, near_ties, comparison.labels), max(tied, near_ties)
+        areas.append(_areas(*maps))
+    scenes, noise = scenes_of(list(images), comparison.images), comparison.noise
+    errors = [each.errors for each in measured.values() if isinstance(each, _Change)]
+    size = _TAIL * float(np.median([each["tolerances"] for each in errors] or [0]))
+    scale = max(noise.scale, limits.LEAST_SCALE, min(size, _MOST_SCALE) * noise.open_ended)
+    findings = {
+        key: [_finding(each, scale) if isinstance(each, _Change) else each] for key, each in measured.items()
+    }
+    weighing = weigh_whole("image", findings, weights_of(scenes), None, min(size, scale) > limits.QUIET)
+    weighing.measures["noise"] = size
     for name, ways in _WAYS.items():
-        shifts = np.array([errors[name] for errors in measured if name in errors])
-        if (shift := bias(shifts, tolerances.bias_pixels)) is not None:
+        shifts = np.array([finding.errors.get(name, np.nan) for [finding] in findings.values()])
+        known = ~np.isnan(shifts)
+        bar = limits.ROUNDING_BIAS * scatter(shifts[known])
+        if (shift := bias(shifts[known], scenes[known], Tolerances.bias_pixels, bar)) is not None:
             weighing.faults.append(f"On the whole, the maps moved {ways[shift < 0]}.")
-    # A class that wins only where two are tied can lose there too.
-    tied = max(reference.near_ties or 0 for reference, _ in images.values()) * _PATCH_OF_NEAR_TIES
-    shares = [_class_shares([pair[side].classes for pair in images.values()]) for side in (0, 1)]
-    for side, own, other in (("candidate", shares[0], shares[1]), ("reference", shares[1], shares[0])):
-        for label in sorted(own.keys() - other.keys() - {SegmentationMap.NOT_FINITE}):
-            if own[label] > max(_REGION, tied) * limits.SCALES[precision]:
-                weighing.faults.append(f"The {side} never finds {class_name(labels, label)}.")
-    if len(shares[0]) == 1:
+    table = np.vstack(areas)
+    image, labels = np.repeat(np.arange(len(areas)), list(map(len, areas))), table[:, 0].astype(np.int64)
+    by_class = Grouping(labels, lambda label: class_name(comparison.labels, label))
+    keys, group, _ = by_class.numbered()
+    shares = np.array([np.bincount(group, own * weights_of(scenes)[image]) for own in table[:, 1:3].T])
+    for side, (own, other) in (("candidate", shares), ("reference", shares[::-1])):
+        # A class that wins only where two are tied can lose there too.
+        lost = (own > max(_REGION, tied * _PATCH_OF_NEAR_TIES) * scale**2) & (other == 0) & (keys >= 0)
+        weighing.faults += [
+            f"The {side} never finds {by_class.name(label)}." for label in keys[lost].tolist()
+        ]
+    if np.count_nonzero(shares[0]) == 1:
         weighing.doubts.append(
             "The reference gives every pixel the same class. Use images with more in them."
         )
+    union, shared = table[:, 1] + table[:, 2] - table[:, 3], table[:, 3]
+    weights = 1 / (np.bincount(group, union) + _SMALL_CLASS)[group]
+    credit = (union * weights, shared * weights, scenes[image], (union - shared) * weights)
+    weighing.credit = Credit(
+        "mean IoU", *credit, _LABEL_NOISE, _MODEL_ERROR, {"class": by_class}, _share_of_the_metric
+    )
     return weighing
 
 
-def _class_shares(maps: list[Array]) -> dict[int, float]:
-    """For each class, the share of an image that it covers, summed over the images."""
-    shares: dict[int, float] = {}
-    for classes in maps:
-        for label, count in zip(*np.unique(classes, return_counts=True), strict=True):
-            shares[int(label)] = shares.get(int(label), 0) + count / classes.size
-    return shares
+def _share_of_the_metric(disagreement: float) -> float:
+    return float(np.clip(disagreement, 0, 1) ** _POWER)
 
 
-def _finding(
-    first: SegmentationMap, second: SegmentationMap, tolerances: Tolerances, labels: Mapping[int, str]
-) -> Finding:
-    reference, candidate = first.classes, second.classes
+def _at_common_points(first: SegmentationMap, second: SegmentationMap) -> tuple[Array, Array]:
+    """A map that was enlarged from classes, and not from scores, is exact only at the centres of its cells."""
+    maps = first.classes, second.classes
+    grids = [side.grid for side in (first, second) if side.grid]
+    if len(grids) != 1 or maps[0].shape != maps[1].shape:
+        return maps
+    for axis, (start, step) in zip((1, 0), (grids[0][:2], grids[0][2:]), strict=True):
+        if step > 1 and len(centres := np.arange(start % step, maps[0].shape[axis], step).astype(np.intp)):
+            maps = maps[0].take(centres, axis), maps[1].take(centres, axis)
+    return maps
+
+
+def _areas(reference: Array, candidate: Array) -> Floats:
+    """A row for each class: its id, and the share of the image that it has on each side and on both."""
+    both = reference[reference == candidate] if reference.shape == candidate.shape else reference[:0]
+    rows: dict[int, list[float]] = defaultdict(lambda: [0, 0, 0])
+    for column, (classes, size) in enumerate(
+        ((reference, reference.size), (candidate, candidate.size), (both, reference.size))
+    ):
+        # Maps are mostly long runs, which are far quicker to count than pixels.
+        pixels = classes.ravel()
+        starts = np.flatnonzero(np.append(pixels.size > 0, pixels[1:] != pixels[:-1]))
+        labels, places = np.unique(pixels[starts], return_inverse=True)
+        for label, count in zip(
+            labels.tolist(), np.bincount(places, np.diff(starts, append=pixels.size)), strict=True
+        ):
+            rows[label][column] = count / size
+    return np.array([[label, *shares] for label, shares in rows.items()])
+
+
+def _finding(change: _Change, scale: float) -> Finding:
+    errors = change.errors | {"tolerances": change.errors["tolerances"] / scale}
+    if not errors["pixels"]:
+        return Finding(Outcome.AGREES, errors=errors)
+    if change.moved:
+        errors["tolerances"] = min(errors["tolerances"], 1)
+        text = f"the map moved {change.moved}: {change.text}"
+        return Finding(Outcome.DIFFERS, "moved", text, change.label, errors=errors)
+    if errors["tolerances"] > 1:
+        return Finding(Outcome.DIFFERS, "other_regions", change.text, change.label, errors=errors)
+    text = f"{change.text}, at borders or in small patches"
+    return Finding(Outcome.BORDERLINE, "borders", text, change.label, errors=errors)
+
+
+def _measured(
+    reference: Array, candidate: Array, near_ties: float, labels: Mapping[int, str]
+) -> _Change | Finding:
     if reference.shape != candidate.shape:
         return Finding(Outcome.DIFFERS, "other_shape", f"a map of {reference.shape} became {candidate.shape}")
     if any((side == SegmentationMap.NOT_FINITE).any() for side in (reference, candidate)):
@@ -73,39 +153,35 @@ def _finding(
     changed = reference != candidate
     count = int(changed.sum())
     if not count:
-        return Finding(Outcome.AGREES, errors=dict.fromkeys(("pixels", "tolerances", *_WAYS), 0.0))
-    # A large photograph's map is an enlargement of what the model computed.
-    zoom = max(1, max(reference.shape) / _NOMINAL_SIDE)
-    inner = _away_from_borders(reference, candidate, changed, round(limits.BORDER_PIXELS * zoom))
-    borders = [int(np.count_nonzero(np.diff(reference, axis=axis))) for axis in (0, 1)]
+        return _Change(dict.fromkeys(("pixels", "tolerances", *_WAYS), 0.0))
+    zoom = max(1, max(reference.shape) / limits.NOMINAL_SIDE)
+    sides = (reference, candidate)
+    reach = round(limits.BORDER_PIXELS * zoom)
+    inner = max(_away_from_borders(*order, changed, reach) for order in (sides, sides[::-1]))
+    borders = [sum(np.count_nonzero(np.diff(side, axis=axis)) for side in sides) / 2 for axis in (0, 1)]
+    beyond = max(count - 2 - _BORDER_FLOOR * zoom * sum(borders), 0) / reference.size
     parts = {
-        "interior": inner / reference.size / tolerances.map_interior,
-        "total": count / reference.size / tolerances.map_total,
-        "border": max(count - inner - 2, 0) / max(sum(borders), 1) / zoom / tolerances.map_border_pixels,
+        "interior": inner / reference.size / Tolerances.map_interior,
+        "total": beyond / Tolerances.map_total,
+        "border": max(count - inner - 2, 0) / max(sum(borders), 1) / zoom / Tolerances.map_border_pixels,
     }
-    errors = {"pixels": count / reference.size, "tolerances": max(parts.values())}
-    if first.near_ties:
-        of_ties = errors["pixels"] / first.near_ties / tolerances.map_of_near_ties
-        errors["tolerances"] = min(errors["tolerances"], of_ties)
+    errors = {"pixels": count / reference.size, "tolerances": float(max(parts.values()))}
+    if near_ties:
+        errors["tolerances"] = min(
+            errors["tolerances"], errors["pixels"] / near_ties / Tolerances.map_of_near_ties
+        )
     pairs, counts = np.unique(
         reference[changed].astype(np.int64) << 32 | candidate[changed], return_counts=True
     )
     before, after = divmod(int(pairs[counts.argmax()]), 1 << 32)
     swap = f"from {class_name(labels, before)} to {class_name(labels, after)}"
-    text = f"{errors['pixels']:.2%} of pixels changed, most {swap}"
     moved = ""
     for axis, (name, ways) in enumerate(_WAYS.items()):
         if borders[axis] >= _LEAST_BORDER:
-            errors[name] = shift = _shift(reference, candidate, axis) / borders[axis]
+            errors[name] = shift = float(_shift(reference, candidate, axis) / borders[axis])
             if abs(shift) > _PLAIN_SHIFT:
                 moved = ways[shift < 0]
-    if moved:
-        return Finding(Outcome.DIFFERS, "moved", f"the map moved {moved}: {text}", before, errors=errors)
-    if errors["tolerances"] > 1:
-        return Finding(Outcome.DIFFERS, "other_regions", text, before, errors=errors)
-    return Finding(
-        Outcome.BORDERLINE, "borders", f"{text}, at borders or in small patches", before, errors=errors
-    )
+    return _Change(errors, f"{errors['pixels']:.2%} of pixels changed, most {swap}", before, moved)
 
 
 def _away_from_borders(reference: Array, candidate: Array, changed: Array, reach: int) -> int:

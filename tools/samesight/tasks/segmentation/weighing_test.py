@@ -41,9 +41,9 @@ def test_a_fault_is_found(reference, port, fault):
 
 
 def test_many_pixels_may_change_only_where_many_were_nearly_tied(reference):
-    assert compare(reference, segment(6)).status == "different"
-    assert compare(segment(near_ties=0.02), segment(6)).status == "different"
-    assert compare(segment(near_ties=0.2), segment(6)).same
+    assert compare(reference, segment(6), precision="bf16").status == "different"
+    assert compare(segment(near_ties=0.02), segment(6), precision="bf16").status == "different"
+    assert compare(segment(near_ties=0.2), segment(6), precision="bf16").same
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_new_patch_far_from_any_border_is_found():
     classes[:, 80:] = 1
     patched = classes.copy()
     patched[10:30, 10:30] = 1
-    [finding] = compare(SegmentationMap(classes), SegmentationMap(patched)).findings[0]
+    [finding] = compare(SegmentationMap(classes), SegmentationMap(patched), precision="bf16").findings[0]
     assert finding.difference == "other_regions"
 
 
@@ -74,3 +74,9 @@ def test_a_broken_map_differs(other, difference):
 def test_maps_of_one_class_prove_nothing():
     blank = SegmentationMap(np.zeros((9, 9), int))
     assert compare(blank, blank).status == "could not tell"
+
+
+def test_the_loss_grows_with_the_noise_to_all_of_the_metric(reference):
+    losses = [compare(reference, segment(noise), causes=False).loss for noise in (0, 6, 30, 3000)]
+    assert {loss.metric for loss in losses} == {"mean IoU"}
+    assert losses[0].high == 0 < losses[1].estimate < 5 < losses[2].estimate < 60 < losses[3].estimate

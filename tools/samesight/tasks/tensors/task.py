@@ -17,7 +17,7 @@ class TensorTask(Task[Tensors]):
     histograms: Mapping[str, Histogram] = {"relative": Histogram("Tensor error", "relative to its size")}
 
     def weigh(self, pairs: Mapping[ImageId, tuple[Tensors, Tensors]], comparison: Comparison) -> Weighing:
-        return weigh_tensors(pairs, precision=comparison.precision)
+        return weigh_tensors(pairs, comparison)
 
     def to_arrays(self, result: Tensors) -> tuple[Mapping[str, Array], Any]:
         return result.arrays, None

@@ -4,42 +4,56 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from samesight.base.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core import tolerances as limits
 from samesight.core.findings import Finding, Outcome, Weighing
 from samesight.core.ids import ImageId
-from samesight.core.statistics import bias
+from samesight.core.scenes import scenes_of, weights_of
+from samesight.core.statistics import bias, scatter
+from samesight.core.task import Comparison
 from samesight.core.tolerances import Tolerances
 from samesight.core.whole_outputs import weigh_whole
 from samesight.tasks.tensors.result import Tensors
 
 # A mean over fewer values than this is mostly their noise.
 _LEAST_VALUES = 64
+# A tolerance is this many times the median error.
+_TAIL = 4
 
 
-def weigh_tensors(images: Mapping[ImageId, tuple[Tensors, Tensors]], *, precision: str) -> Weighing:
-    tolerances = limits.tolerances_for(precision)
-    findings = {key: _findings(*pair, tolerances) for key, pair in images.items()}
-    measured = [finding.errors for found in findings.values() for finding in found if finding.errors]
-    weighing = weigh_whole("tensor", findings, np.array([errors["tolerances"] for errors in measured]), None)
-    weighing.faults += _biases(findings, tolerances)
-    if not any(np.any(values) for reference, _ in images.values() for values in reference.arrays.values()):
+def weigh_tensors(images: Mapping[ImageId, tuple[Tensors, Tensors]], comparison: Comparison) -> Weighing:
+    """They have no metric, and so no loss that could bound the noise: its scale does."""
+    scale = comparison.noise.bounded().scale
+    tolerances, findings, any_values = limits.tolerances_at(scale), {}, False
+    for key, (reference, candidate) in images.items():
+        findings[key] = _findings(reference, candidate, tolerances)
+        any_values = any_values or any(map(np.any, reference.arrays.values()))
+    scenes = scenes_of(list(images), comparison.images)
+    weighing = weigh_whole("tensor", findings, weights_of(scenes), None)
+    weighing.measures["noise"] = _TAIL * scale * weighing.measures["median_error"]
+    weighing.faults += _biases(findings, scenes, tolerances)
+    if not any_values:
         weighing.doubts.append("The reference's tensors are empty or all zero. Use other images.")
     return weighing
 
 
-def _biases(findings: Mapping[ImageId, list[Finding]], tolerances: Tolerances) -> Iterator[str]:
+def _biases(
+    findings: Mapping[ImageId, list[Finding]], scenes: Indices, tolerances: Tolerances
+) -> Iterator[str]:
     """A gain or an offset that each image's noise could hide, but that they all share."""
-    by_name: dict[str, list[Mapping[str, float]]] = {}
-    for found in findings.values():
+    by_name: dict[str, list[tuple[float, ...]]] = {}
+    for found, scene in zip(findings.values(), scenes.tolist(), strict=True):
         for finding in found:
             if finding.outcome is Outcome.AGREES and "gain" in finding.errors:
-                by_name.setdefault(finding.text, []).append(finding.errors)
+                by_name.setdefault(finding.text, []).append(
+                    (scene, finding.errors["gain"], finding.errors["offset"])
+                )
     for name, measured in by_name.items():
-        for measure in ("gain", "offset"):
-            common = bias(np.array([errors[measure] for errors in measured]), tolerances.tensor_bias)
-            if common is not None:
-                yield f"On the whole, {name} has {'a' if measure == 'gain' else 'an'} {measure} of {common:+.2%}."
+        own, *columns = np.array(measured).T
+        for measure, values in zip(("a gain", "an offset"), columns, strict=True):
+            bar = max(tolerances.tensor_bias, limits.ROUNDING_BIAS * scatter(values))
+            if (common := bias(values, own.astype(np.int64), tolerances.tensor_bias, bar)) is not None:
+                yield f"On the whole, {name} has {measure} of {common:+.2%}."
 
 
 def _findings(reference: Tensors, candidate: Tensors, tolerances: Tolerances) -> list[Finding]:
@@ -63,7 +77,7 @@ def _finding(name: str, reference: Array, candidate: Array, tolerances: Toleranc
         return Finding(
             Outcome.DIFFERS, "other_shape", f"{name} is {candidate.shape} in place of {reference.shape}"
         )
-    if reference.dtype.kind != "f":
+    if "f" not in (reference.dtype.kind, candidate.dtype.kind):
         changed = np.count_nonzero(reference != candidate)
         if changed:
             return Finding(Outcome.DIFFERS, "other_values", f"{changed:,} of {name}'s whole numbers changed")
@@ -78,22 +92,27 @@ def _finding(name: str, reference: Array, candidate: Array, tolerances: Toleranc
     first, second = np.where(usable, first, 0), np.where(usable, second, 0)
     # Scaled, so that no square overflows.
     peak = max(np.abs(first).max(initial=0), np.abs(second).max(initial=0)) or 1.0
-    first, error = first / peak, second / peak - first / peak
+    # Errors are measured against the mean of the sides, so that neither is special.
+    first, second = first / peak, second / peak
+    first, error, magnitude = (first + second) / 2, second - first, (np.abs(first) + np.abs(second)) / 2
     if not error.any():
         return Finding(Outcome.AGREES, text=name, errors={"relative": 0.0, "tolerances": 0.0})
-    size = max(float(_rms(first)), 1e-12)
+    size = max(float(_rms(magnitude)), 1e-12)
     relative = float(_rms(error)) / size
     # Kurtosis is 3 for normal values, and 3 / p where only a share p of them is not zero.
-    sparsity = np.clip(_rms(np.square(first / size)) / np.sqrt(3), 1, limits.MOST_SPARSITY)
+    sparsity = np.clip(_rms(np.square(magnitude / size)) / np.sqrt(3), 1, limits.MOST_SPARSITY)
     symptoms = {f"differs by {relative:.2%} of its size": relative / (tolerances.tensor_error * sparsity)}
     errors = {"relative": relative}
     if first.size >= _LEAST_VALUES:
-        gain, offset = float(_rms(first + error)) / size - 1, float(error.mean()) / size
+        gain, offset = (
+            float(_rms(first + error / 2) - _rms(first - error / 2)) / size,
+            float(error.mean()) / size,
+        )
         errors |= {"gain": gain, "offset": offset}
         slack = tolerances.tensor_bias + limits.GAIN_OF_NOISE * _noise(first, error) / size
-        symptoms[f"is scaled by {1 + gain:.4g}"] = abs(gain) / slack
+        symptoms[f"is scaled by {(2 + gain) / max(2 - gain, 1e-12):.4g}"] = abs(gain) / slack
         symptoms[f"is offset by {error.mean() * peak:.3g}"] = abs(offset) / slack
-    symptoms |= _local_symptoms(first, error, size, tolerances)
+    symptoms |= _local_symptoms(magnitude, error, size, tolerances)
     text, worst = max(symptoms.items(), key=lambda symptom: symptom[1])
     errors["tolerances"] = float(worst)
     if worst > 1:
@@ -108,22 +127,22 @@ def _noise(reference: Floats, error: Floats) -> float:
 
 
 def _local_symptoms(
-    reference: Floats, error: Floats, size: float, tolerances: Tolerances
+    magnitude: Floats, error: Floats, size: float, tolerances: Tolerances
 ) -> dict[str, float]:
     """Faults in a few values, or in a channel of small ones, which the mean over a large tensor hides."""
     symptoms = {}
-    relative = np.abs(error) / (np.abs(reference) + size)
-    usual = np.quantile(relative[reference != 0], 0.75) if reference.any() else 0.0
+    relative = np.abs(error) / (magnitude + size)
+    usual = np.quantile(relative[magnitude != 0], 0.75) if magnitude.any() else 0.0
     spike = tuple(map(int, np.unravel_index(relative.argmax(), relative.shape)))
     symptoms[f"stands out at {spike}"] = relative.max() / max(
         limits.TENSOR_SPIKE * usual, tolerances.tensor_error
     )
-    for axis, length in enumerate(reference.shape):
-        if length > 1 and reference.size >= _LEAST_VALUES * length:
-            others = tuple(other for other in range(reference.ndim) if other != axis)
+    for axis, length in enumerate(magnitude.shape):
+        if length > 1 and magnitude.size >= _LEAST_VALUES * length:
+            others = tuple(other for other in range(magnitude.ndim) if other != axis)
             # A channel that a ReLU has nearly silenced has no size to speak of.
-            lively = np.mean(reference != 0, axis=others) > 0.9
-            ratios = np.where(lively, _rms(error, others) / np.maximum(_rms(reference, others), 1e-12), 0)
+            lively = np.mean(magnitude != 0, axis=others) > 0.9
+            ratios = np.where(lively, _rms(error, others) / np.maximum(_rms(magnitude, others), 1e-12), 0)
             symptoms[f"has other values at index {ratios.argmax()} of axis {axis}"] = 2 * ratios.max()
     return symptoms
 

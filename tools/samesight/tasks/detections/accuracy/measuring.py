@@ -19,6 +19,7 @@ from samesight.tasks.detections.accuracy.categories import ClassMatch, match_cla
 from samesight.tasks.detections.accuracy.evaluation import Table, evaluate
 from samesight.tasks.detections.accuracy.images import ImageMatch, match_images
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes, sizes
+from samesight.tasks.detections.loss import common_cut
 from samesight.tasks.detections.masks import extent
 from samesight.tasks.detections.result import Detections
 
@@ -35,13 +36,17 @@ def with_accuracy(verdict: Verdict, annotations: Annotations | None, boxes_only:
     if annotations is None:
         return verdict
     try:
-        return replace(verdict, accuracy=_measure(verdict, annotations, boxes_only))
+        accuracy, lost = _measure(verdict, annotations, boxes_only)
     except SamesightError as error:
         return replace(verdict, notes=[*verdict.notes, f"No COCO AP: {error}"])
+    return verdict.decided(accuracy=accuracy, loss=verdict.loss and replace(verdict.loss, measured=lost))
 
 
-def _measure(verdict: Verdict, annotations: Annotations, boxes_only: bool) -> Accuracy:
-    """Both sides get the reference's images and numbering, so a port that has another one loses its AP."""
+def _measure(verdict: Verdict, annotations: Annotations, boxes_only: bool) -> tuple[Accuracy, float | None]:
+    """The figures, and the percentage of AP that is lost.
+
+    Both sides get the reference's images and numbering, so a port that has another one loses its AP.
+    """
     sides = verdict.reference, verdict.candidate
     if verdict.reference.kind != Detections.kind:
         raise SamesightError(f"it is for detections, and these results are {verdict.reference.kind}.")
@@ -80,7 +85,16 @@ def _measure(verdict: Verdict, annotations: Annotations, boxes_only: bool) -> Ac
     ]
     if masked == [False, True, True] and not boxes_only:
         notes.append("The annotations have no masks, so there is no mask AP.")
-    return Accuracy(annotations.name, len(images), match.by, classes.by, reference, candidate, notes)
+    figures = [side.masks or side.boxes for side in (reference, candidate)]
+    cut = common_cut([table.scores for table in tables], verdict.min_score)
+    if any((table.scores < cut).any() for table in tables):
+        # Or a port that records less would seem to lose what it only left out.
+        figures = [
+            evaluate(truth, Table._make(x[table.scores >= cut] for x in table), shapes) for table in tables
+        ]
+    before, after = (own["ap"] or 0 for own in figures)
+    accuracy = Accuracy(annotations.name, len(images), match.by, classes.by, reference, candidate, notes)
+    return accuracy, round(100 * (1 - after / before), 2) if before else None
 
 
 def _check_overlap(verdict: Verdict, annotations: Annotations, images: Mapping[ImageId, Annotated]) -> None:

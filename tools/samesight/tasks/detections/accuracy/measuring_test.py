@@ -94,10 +94,15 @@ def test_the_figures_are_those_of_one_plain_run_of_pycocotools(compare):
     assert (accuracy.images, accuracy.images_by, accuracy.classes_by) == (8, "id", "id")
 
 
-def test_the_verdict_is_the_same_without_them(compare):
-    for port in (REFERENCE, PORT):
-        plain, labelled = samesight.compare(REFERENCE, port, causes=False), compare(truth(), candidate=port)
-        assert (labelled.status, labelled.reasons, plain.accuracy) == (plain.status, plain.reasons, None)
+def test_the_measured_loss_stands_beside_the_estimate_and_decides(compare):
+    sides = {"reference": PORT, "candidate": REFERENCE}
+    plain, labelled = samesight.compare(**sides, causes=False), compare(truth(), **sides)
+    before, after = (side.masks["ap"] for side in (labelled.accuracy.reference, labelled.accuracy.candidate))
+    measured = labelled.loss.measured
+    assert (plain.loss.measured, labelled.loss.estimate) == (None, plain.loss.estimate)
+    assert measured == pytest.approx(100 * (1 - after / before), abs=0.5)
+    assert compare(truth(), **sides, max_loss=measured + 0.1).same
+    assert compare(truth(), **sides, max_loss=measured - 0.1).status == "different"
 
 
 def test_annotations_may_be_numbered_from_zero_and_lack_areas(compare, port_ap):
@@ -233,7 +238,7 @@ def test_every_report_has_it(tmp_path, monkeypatch, capsys, port_ap, command):
     save_results(PORT, "b.json")
     (tmp_path / "truth.json").write_text(json.dumps(truth()), encoding="utf-8-sig")
     flags = ["--annotations", "truth.json", "--json", "out.json", "--html", "out.html"]
-    assert main([command, "a.json", "b.json", *flags]) == 1
+    assert main([command, "a.json", "b.json", *flags]) == 0
     candidate = json.loads((tmp_path / "out.json").read_text())["accuracy"]["candidate"]
     assert candidate["boxes"]["ap"] == port_ap
     shown = f"{100 * candidate['masks']['ap']:.1f}"

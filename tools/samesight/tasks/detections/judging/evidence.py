@@ -1,144 +1,133 @@
-"""From single detections to the whole set: look for too many outliers, too much noise, and bias."""
+"""From single detections to the whole set: are there more outliers, ties or large errors than the noise explains?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats
 from samesight.core import statistics
 from samesight.core import tolerances as limits
-from samesight.core.statistics import Grouping, allowance, logit
+from samesight.core.statistics import allowance, chance, samples, too_many
+from samesight.core.tolerances import FALSE_ALARM
 from samesight.core.words import count_of, tally
-from samesight.tasks.detections.boxes import are_rotated, sizes
 from samesight.tasks.detections.judging.outcomes import HARMLESS, Outcomes
 from samesight.tasks.detections.judging.pairing import Pairs, Rules
+from samesight.tasks.detections.judging.samples import NAMED_GROUPS, Samples
+from samesight.tasks.detections.judging.scatter import Scatter
 
-_NAMED_GROUPS = 3
-
-
-class _Offset(NamedTuple):
-    """A signed error of each pair, NaN where it has none, with words for a positive and a negative one."""
-
-    values: Floats
-    units: Floats
-    floor: float
-    sentence: str
-    directions: tuple[str, str]
-
-    def say(self, value: float) -> str:
-        return self.sentence.format(abs(value), self.directions[value < 0])
+# Rounding makes some images this many times as noisy as others, at most.
+_MOST_UNEVEN = 40
+_FEWEST_UNEVEN, _STILL_SHARE, _NOISY_SHARE = 3, 0.15, 0.3
+# A quantised network's scores repeat, and two runs of one can be equal in some images and apart in others.
+_DISTINCT_SHARE = 0.9
 
 
 class Evidence:
-    """The tests on a set of detections. `groupings` split the rows of `outcomes`."""
-
     def __init__(
-        self, pairs: Pairs, outcomes: Outcomes, rules: Rules, groupings: Sequence[Grouping], scale: float
-    ):
-        self._pairs, self._outcomes, self._rules, self._groupings = pairs, outcomes, rules, groupings
-        self._comparable = pairs.classes[0] == pairs.classes[1]
-        self._over_bf16 = max(scale, 1.0)
-        self._logit_change = _logit_change(*pairs.scores, rules.tolerances.bias_score)
+        self, pairs: Pairs, outcomes: Outcomes, rules: Rules, scatter: Scatter, own: Samples
+    ) -> None:
+        self._pairs, self._outcomes, self._rules, self._scatter, self._samples = (
+            pairs,
+            outcomes,
+            rules,
+            scatter,
+            own,
+        )
+        self._weights = own.weights
         self.total = len(outcomes.difference)
         self.differs = ~outcomes.among("", *HARMLESS)
         self._lost = outcomes.among("missing", "extra", "other_class") & (
             outcomes.score >= limits.CONFIDENT_SCORE
         )
-        # How noisy the port is, where 1 is bf16. A fault cannot buy more excuses than its precision allows.
-        relative_move = pairs.box_move / np.maximum(sizes(pairs.boxes[0]).mean(axis=1), rules.pixel)
-        self.noise = min(
-            max(
-                self._median(np.abs(self._logit_change)) / limits.MEDIAN_LOGIT_NOISE,
-                self._median(relative_move) / limits.MEDIAN_BOX_NOISE,
-            ),
-            scale,
-        )
+        noise = scatter.noise
+        self.outlier_rate = min(limits.OUTLIER_RATE * min(noise, noise**0.6), limits.MOST_OUTLIERS)
+        self._loss_rate = min(limits.LOSS_RATE * max(min(noise, 1), scatter.score), limits.MOST_LOSSES)
 
     def faults(self) -> list[str]:
-        return [*self._outliers(), *self._biases(), *self._noise(), *self._ties(), *self._raised_threshold()]
+        return [*self._outliers(), *self._noise(), *self._ties(), *self._raised_threshold()]
 
     def measures(self) -> dict[str, float]:
-        measures = {
-            "noise": self.noise,
-            "excusable": allowance(self.total, limits.OUTLIER_RATE * self.noise),
-            "excusable_losses": allowance(self.total, limits.LOSS_RATE * self.noise),
+        return {
+            "excusable": self._excused(self.outlier_rate),
+            "excusable_losses": self._excused(self._loss_rate),
         }
-        if self._comparable.any():
-            floor = self._rules.tolerances.bias_pixels * self._rules.pixel
-            measures |= {
-                "median_box_error": self._median(self._pairs.box_move),
-                "median_score_error": self._median(np.abs(np.subtract(*self._pairs.scores))),
-                "detectable_shift": max(
-                    statistics.detectable_bias(axis, self._earned(floor, axis))
-                    for axis in self._pairs.shift[self._comparable].T
-                ),
-            }
-        return measures
 
-    def _median(self, values: Floats) -> float:
-        known = values[self._comparable & ~np.isnan(values)]
-        return float(np.median(known)) if len(known) else 0.0
-
-    def _earned(self, floor: float, values: Floats) -> float:
-        """int8 ranges from quieter than bf16 to far noisier, so it gets a wider floor only as far as it scatters.
-
-        A common offset adds nothing to the scatter, so a fault cannot widen the floor that it is held to.
-        """
-        return float(np.clip(statistics.scatter(values), floor / self._over_bf16, floor))
+    def _excused(self, rate: float) -> int:
+        """In detections, if they are spread over the images."""
+        count = samples(self._weights)
+        return allowance(count, rate) * self.total // max(count, 1)
 
     def _outliers(self) -> Iterator[str]:
         tests = (
-            (self.differs, limits.OUTLIER_RATE, "differ"),
-            (self._lost, limits.LOSS_RATE, "are confident, and missing or new"),
+            (self.differs, self.outlier_rate, "differ"),
+            (self._lost, self._loss_rate, "are confident, and missing or new"),
         )
         for events, rate, verb in tests:
-            excused = allowance(self.total, rate * self.noise)
-            if events.sum() > excused:
+            if too_many(events, self._weights, rate):
+                excused = min(self._excused(rate), events.sum() - 1)
                 yield (
                     f"{events.sum():,} of {count_of(self.total, 'detection')} {verb} "
                     f"({tally(self._outcomes.difference[events])}); rounding explains {excused or 'none'}."
                 )
                 return
+        yield from self._emptied_images()
         yield from self._lost_classes()
         for events, rate, verb in tests:
-            for grouping in self._groupings:
+            for grouping in self._samples.groupings if events.any() else ():
                 # One tie upsets its neighbours too, so outliers come in twos.
-                found = statistics.crowded_groups(events, grouping, 2 * rate * self.noise)
-                for name, count, size in islice(found, _NAMED_GROUPS):
+                found = statistics.crowded_groups(events, self._weights, grouping, 2 * rate)
+                for name, count, size in islice(found, NAMED_GROUPS):
                     yield f"In {name}, {count} of {count_of(size, 'detection')} {verb}."
 
+    def _emptied_images(self) -> Iterator[str]:
+        scenes = self._samples.scenes
+        shared = scenes[self._pairs.sides[0].image[self._pairs.paired[0]]]
+        for difference, side in (("missing", "candidate"), ("extra", "reference")):
+            emptied = np.setdiff1d(self._samples.scene[self._outcomes.among(difference)], shared)
+            seen = len(np.unique(self._samples.scene))
+            if len(emptied) > allowance(seen, self.outlier_rate / 4):
+                yield f"The {side} has none of the other's detections in {len(emptied)} of {count_of(seen, 'image')}."
+
     def _lost_classes(self) -> Iterator[str]:
-        for difference, side, other in (("missing", "candidate", 1), ("extra", "reference", 0)):
-            rows = self._outcomes.among(difference, "other_class")
-            rows &= ~np.isin(self._outcomes.label, self._pairs.sides[other].classes)
-            labels, counts = np.unique(self._outcomes.label[rows], return_counts=True)
-            lost = (counts > 1) & np.isin(labels, self._outcomes.label[rows & self._lost])
-            for label, count in zip(labels[lost], counts[lost], strict=True):
-                name = self._groupings[0].name(int(label))
-                yield f"The {side} never finds {name}, which the other side finds {count} times."
+        outcomes, pairs = self._outcomes, self._pairs
+        for own, (difference, side) in enumerate((("missing", "candidate"), ("extra", "reference"))):
+            rows = np.flatnonzero(outcomes.among(difference, "other_class"))
+            classes = pairs.sides[own].classes[outcomes.rows[own, rows]]
+            for label in np.setdiff1d(classes[self._lost[rows]], pairs.sides[1 - own].classes).tolist():
+                lost = rows[classes == label]
+                # Objects, of which near-copies show the same ones again.
+                count = round(self._samples.share[lost].sum())
+                unlikely = self.outlier_rate ** samples(self._weights[lost]) < FALSE_ALARM
+                if count > 1 and (unlikely or not self._scatter.is_noisy):
+                    name = self._samples.groupings[0].name(label)
+                    yield f"The {side} never finds {name}, which the other side finds {len(lost)} times."
 
     def _ties(self) -> Iterator[str]:
-        ties = self._outcomes.among("nms_tie", "nms_overlap", "class_tie")
-        exact = self._outcomes.among("nms_tie")[: len(self._comparable)] & np.equal(*self._pairs.scores)
-        exact_rate = max(limits.EXACT_TIE_RATE, limits.OUTLIER_RATE * self.noise)
-        if exact.sum() > min(allowance(self.total, exact_rate), self.total / 2):
+        outcomes, weights, noisy = self._outcomes, self._weights, self._scatter.is_noisy
+        ties, exact = outcomes.among("nms_tie", "nms_overlap", "class_tie"), outcomes.among("nms_tie")
+        exact[: len(self._pairs.image)] &= np.equal(*self._pairs.scores)
+        if (
+            too_many(exact, weights, max(limits.EXACT_TIE_RATE, self.outlier_rate))
+            or exact.sum() > self.total / 2
+        ):
             yield f"{count_of(exact.sum(), 'box')} moved and kept the very same score, which NMS does not explain."
-        elif ties.sum() > min(allowance(self.total, limits.TIE_RATE), max(self.total / 2, 1)):
+        elif too_many(ties, weights, limits.TIE_RATE * (1 + noisy)) or weights @ ties > max(
+            weights.sum() / 2, 1 + noisy
+        ):
             yield (
                 f"{ties.sum():,} of {count_of(self.total, 'detection')} differ as if by a near-tie "
-                f"({tally(self._outcomes.difference[ties])}), which is too many for chance."
+                f"({tally(outcomes.difference[ties])}), which is too many for chance."
             )
-        near_threshold = self._outcomes.among("threshold", "top_k")
-        near_threshold &= (
-            np.abs(self._outcomes.score - self._rules.min_score) > self._rules.tolerances.bias_score
-        )
-        lacks = [int(np.sum(near_threshold & (rows < 0))) for rows in self._outcomes.rows]
-        if statistics.chance(max(lacks), sum(lacks), 0.75) < statistics.false_alarm():
+        near_threshold = outcomes.among("threshold", "top_k")
+        near_threshold &= np.abs(outcomes.score - self._rules.min_score) > self._rules.tolerances.bias_score
+        lacks = [near_threshold & (rows < 0) for rows in outcomes.rows]
+        counts = [samples(weights[own]) for own in lacks]
+        # A quantiser that clips lowers every score a little, and so takes more across the threshold than it brings.
+        if not noisy and chance(max(counts), sum(counts), 0.75) < FALSE_ALARM:
             yield (
-                f"{count_of(lacks[1], 'detection')} fell below the score threshold in the port, "
-                f"and {lacks[0] or 'none'} rose above it."
+                f"{count_of(lacks[1].sum(), 'detection')} fell below the score threshold in the port, "
+                f"and {lacks[0].sum() or 'none'} rose above it."
             )
 
     def _raised_threshold(self) -> Iterator[str]:
@@ -148,114 +137,68 @@ class Evidence:
             if not other.finite.any():
                 continue
             lowest = other.scores[other.finite].min()
-            scores = side.scores[self._pairs.alone[index]]
+            alone = self._pairs.alone[index]
+            scores, shares = side.scores[alone], self._samples.image_shares[side.image[alone]]
             # However noisy a port is, each of the lowest scores is as likely to be on its side as on the other.
-            for noise, rate in ((max(self.noise, 1), limits.WEAK_LOSS_RATE), (1, 0.5)):
-                part = noise / self._over_bf16 * limits.USUAL / 2
+            for part, rate in (
+                (limits.USUAL / 2, limits.WEAK_LOSS_RATE),
+                (limits.USUAL / 2 / max(self._scatter.score, 1), 0.5),
+            ):
                 at_the_cut = self._rules.scores_close(scores, self._rules.min_score, part)
                 at_the_cut |= self._rules.scores_close(scores, lowest, part)
-                below = int(np.sum((scores < lowest) & ~at_the_cut))
-                if rate**below < statistics.false_alarm():
+                below = (scores < lowest) & ~at_the_cut
+                if rate ** samples(shares[below]) < FALSE_ALARM:
                     yield (
                         f"The {names[1]} has no score under {lowest:.3g}, "
-                        f"and lacks {count_of(below, 'detection')} that the {names[0]} has there."
+                        f"and lacks {count_of(below.sum(), 'detection')} that the {names[0]} has there."
                     )
                     break
 
     def _noise(self) -> Iterator[str]:
+        pairs, scatter = self._pairs, self._scatter
+        matters = np.abs(np.subtract(*pairs.scores)) > limits.SCORE_FLOOR
         errors = {
-            "boxes": self._pairs.box_error,
-            "scores": np.abs(self._logit_change) / self._rules.tolerances.logit,
-            "masks": np.minimum(self._pairs.mask_error, 1e6),
+            "boxes": pairs.box_error(self._rules._replace(tolerances=scatter.usual)),
+            "scores": np.minimum(
+                np.abs(scatter.logit_change) / scatter.usual.logit, np.where(matters, np.inf, 1)
+            ),
+            "masks": np.minimum(pairs.mask_error, 1e6) / (1 if scatter.is_noisy else limits.USUAL),
         }
         for what, error in errors.items():
-            known = np.flatnonzero(self._comparable & ~np.isnan(error))
-            unusual = np.count_nonzero(error[known] > limits.USUAL)
-            if unusual > allowance(len(known), limits.UNUSUAL_RATE):
-                yield f"{unusual:,} of {len(known):,} {what} changed by more than rounding usually does."
+            known = np.flatnonzero(pairs.comparable & ~np.isnan(error))
+            unusual = error[known] > 1
+            if too_many(unusual, self._weights[known], limits.UNUSUAL_RATE):
+                yield f"{unusual.sum():,} of {len(known):,} {what} changed by more than rounding usually does."
                 continue
-            for name, _ in self._outlying(error[known], 1.0, limits.USUAL, known):
+            for name, _ in self._samples.outlying(error[known], 1.0, 1.0, known):
                 yield f"In {name}, the {what} changed far more than elsewhere."
+        yield from self._uneven(
+            matters | (pairs.box_move > self._rules.tolerances.bias_pixels * self._rules.pixel)
+        )
 
-    def _biases(self) -> Iterator[str]:
-        said = set()
-        for offset in self._offsets():
-            known = np.flatnonzero(self._comparable & np.isfinite(offset.values))
-            values = offset.values[known]
-            # The same offset is measured in two units; one sentence on it is enough.
-            subject = (offset.sentence.split()[0], offset.directions)
-            if subject in said:
-                continue
-            if (overall := statistics.bias(values, self._earned(offset.floor, values))) is not None:
-                said.add(subject)
-                yield f"On the whole, {offset.say(overall)}."
-                continue
-            for sign in (1, -1):
-                for name, median in self._outlying(
-                    sign * values, offset.units[known], 2 * offset.floor, known
-                ):
-                    said.add(subject)
-                    yield f"In {name}, {offset.say(sign * median)}."
-
-    def _outlying(
-        self, values: Floats, units: Floats | float, floor: float, rows: Array
-    ) -> list[tuple[str, float]]:
-        """The groups that stand out, from the first way of grouping in which any does."""
-        images = self._pairs.image[rows]
-        for grouping in self._groupings if (values > floor).any() else ():
-            groups = statistics.outlying_groups(values, units, floor, grouping.take(rows), images)
-            if found := list(islice(groups, _NAMED_GROUPS)):
-                return found
-        return []
-
-    def _offsets(self) -> Iterator[_Offset]:
-        pairs, tolerances, pixel = self._pairs, self._rules.tolerances, self._rules.pixel
-        floor = tolerances.bias_pixels
-        ones = np.ones(len(pairs.box_move))
-        extent = np.maximum(sizes(pairs.boxes[0]), pixel)
-        for axis, (ways, growths) in enumerate(
-            [
-                (("to the right", "to the left"), ("wider", "narrower")),
-                (("lower", "higher"), ("taller", "shorter")),
-            ]
-        ):
-            slack, growth = pairs.slack[:, axis], pairs.growth[:, axis]
-            yield _Offset(pairs.shift[:, axis] / pixel, slack, floor, "boxes are {:.3g} px {}", ways)
-            yield _Offset(growth / pixel, slack, 2 * floor, "boxes are {:.3g} px {}", growths)
-            relative, units = growth / extent[:, axis], slack / extent[:, axis]
-            yield _Offset(relative, units, tolerances.bias_of_size, "boxes are {:.1%} {}", growths)
-            yield _Offset(pairs.mask_shift[:, axis], slack, max(floor, 0.25), "masks are {:.3g} px {}", ways)
-        if are_rotated(pairs.boxes[0]):
-            turn, units = (
-                np.degrees(pairs.boxes[1][:, 4] - pairs.boxes[0][:, 4]),
-                pairs.slack.max(1) / extent.max(1),
+    def _uneven(self, matters: Array) -> Iterator[str]:
+        """Rounding leaves no image untouched, as a resize does those that have the right size."""
+        pairs, scatter = self._pairs, self._scatter
+        scenes = self._samples.scene[: len(pairs.image)]
+        rows = pairs.comparable
+        moves = pairs.box_move / scatter.extent.mean(axis=1) / limits.MEDIAN_BOX_NOISE
+        changes = np.fmax(moves, np.abs(scatter.logit_change) / limits.MEDIAN_LOGIT_NOISE)
+        by_scene = statistics.medians_by(changes[rows], scenes[rows])
+        still, noisy = (
+            max(_FEWEST_UNEVEN, round(share * len(by_scene))) for share in (_STILL_SHARE, _NOISY_SHARE)
+        )
+        if len(by_scene) < still + noisy or all(_repeat(side.scores) for side in pairs.sides):
+            return
+        # NMS's jump in an image's only detection is no sign of its noise.
+        is_shared = np.unique(scenes[rows], return_counts=True)[1] > 1
+        least, most = np.sort(by_scene)[still - 1], np.sort(by_scene * is_shared)[-noisy]
+        if most > max(_MOST_UNEVEN * least, 1) and matters.mean() > _NOISY_SHARE / 2:
+            yield (
+                f"{np.sum(by_scene >= most)} images differ over {_MOST_UNEVEN} times as much as "
+                f"{np.sum(by_scene * _MOST_UNEVEN < most)} others, where rounding would be spread evenly."
             )
-            ways = ("clockwise", "anticlockwise")
-            yield _Offset(turn, units, tolerances.bias_degrees, "boxes are turned {:.3g} degrees {}", ways)
-        yield _Offset(pairs.mask_growth, ones, floor, "masks' edges are {:.3g} px further {}", ("out", "in"))
-        ways = ("higher", "lower")
-        # Scores in the middle of the range move most.
-        units = np.clip(pairs.scores[0] * (1 - pairs.scores[0]), tolerances.score, None)
-        yield _Offset(
-            pairs.scores[1] - pairs.scores[0], units, tolerances.bias_score, "scores are {:.3g} {}", ways
-        )
-        yield _Offset(
-            self._logit_change, ones, tolerances.bias_logit, "scores are {:.3g} {} in the logit", ways
-        )
 
 
-def _logit_change(reference: Floats, candidate: Floats, coarsest_step: float) -> Floats:
-    """The change of each score's logit; NaN where the score is too near 1 for its last digits to show it.
-
-    Rounding inside the network hardly moves the most confident scores, so what they do move by is the step in
-    which the scores were stored.
-    """
-    if not len(reference):
-        return np.empty(0)
-    confident = reference >= np.quantile(reference, 0.75)
-    step = np.quantile(np.abs(candidate - reference)[confident], 0.75, method="higher")
-    # Stored scores that all saturate at 1 hide their step, but the next value down bounds it.
-    below_one = [1 - side[side < 1].max() for side in (reference, candidate) if side.min() < 1 <= side.max()]
-    step = min(max(step, 1e-6, *below_one), coarsest_step)
-    saturated = (candidate >= 1) & (1 - reference <= coarsest_step)
-    return np.where((1 - reference > 10 * step) & ~saturated, logit(candidate) - logit(reference), np.nan)
+def _repeat(scores: Floats) -> bool:
+    unsaturated = scores[scores < 0.99]
+    return len(np.unique(unsaturated)) < _DISTINCT_SHARE * len(unsaturated)

@@ -22,6 +22,9 @@ _OF_PAIRS = {
     "moved": "{name} ({before:.3f}) moved by {box:.3g} px, and scores {after:.3f}",
     "nms_tie": "{name} ({before:.3f}) moved by {box:.3g} px at nearly the same score, as when NMS keeps a neighbour",
     "other_score": "{name} scores {after:.3f} in place of {before:.3f}",
+    "clipped": "{name} scores {after:.3f} in place of {before:.3f}: one is the top of a quantised range",
+    "missing": "{name} is lost: its score fell from {before:.3f} to {after:.3f}",
+    "extra": "{name} is new: its score rose from {before:.3f} to {after:.3f}",
     "other_mask": "{name} ({before:.3f}) has another mask, with an IoU of {mask_iou:.2f}",
     "threshold": "{name} crossed the score threshold, from {before:.3f} to {after:.3f}",
 }

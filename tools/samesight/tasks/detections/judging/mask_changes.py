@@ -1,6 +1,7 @@
 """How far the masks of paired detections differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -31,23 +32,16 @@ class MaskChange(NamedTuple):
 _UNKNOWN, _EQUAL, _UNRELATED = MaskChange(), MaskChange(0, 1, 0, 0, 0), MaskChange(np.inf, 0)
 
 
-def mask_changes(
-    firsts: Sequence[Mask | None], seconds: Sequence[Mask | None], tolerances: Tolerances
-) -> Floats:
+def mask_changes(pairs: Iterator[tuple[Mask | None, ...]], tolerances: Tolerances) -> Floats:
     """A row for each pair, with the fields of `MaskChange`."""
-    changes = np.empty((len(firsts), len(MaskChange._fields)))
-    for start in range(0, len(firsts), _BATCH):
-        measurable = {}
-        for row in range(start, min(start + _BATCH, len(firsts))):
-            prepared = _prepared(firsts[row], seconds[row])
-            if isinstance(prepared, MaskChange):
-                changes[row] = prepared
-            else:
-                measurable[row] = prepared
-        if measurable:
+    batches = [np.empty((0, len(MaskChange._fields)))]
+    while batch := [_prepared(*pair) for pair in islice(pairs, _BATCH)]:
+        changes = np.array([each if isinstance(each, MaskChange) else _UNKNOWN for each in batch], np.float64)
+        if measurable := {row: each for row, each in enumerate(batch) if not isinstance(each, MaskChange)}:
             ones, others, traced = map(list, zip(*measurable.values(), strict=True))
             changes[list(measurable)] = _measured(ones, others, np.array(traced), tolerances)
-    return changes
+        batches.append(changes)
+    return np.vstack(batches)
 
 
 def _prepared(first: Mask | None, second: Mask | None) -> MaskChange | tuple[Rle, Rle, int]:

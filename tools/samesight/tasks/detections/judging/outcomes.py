@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
-from samesight.core.tolerances import NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
+from samesight.core.tolerances import MOST_SCORE_CHANGE, NEIGHBOUR_IOU, NMS_THRESHOLDS, USUAL
 from samesight.tasks.detections.boxes import iou
 from samesight.tasks.detections.judging.overlaps import Candidates, nearest, overlaps_by_image
 from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
 from samesight.tasks.detections.judging.suppression import Suppression
 
-HARMLESS = ("threshold", "nms_tie", "nms_overlap", "top_k", "class_tie")
+HARMLESS = ("threshold", "nms_tie", "nms_overlap", "top_k", "class_tie", "clipped")
 NONE = -1
 
 
@@ -35,15 +35,15 @@ class Outcomes:
         return np.isin(self.difference, differences)
 
 
-def decide(pairs: Pairs, rules: Rules, suppression: Suppression) -> Outcomes:
+def decide(pairs: Pairs, rules: Rules, suppression: Suppression, clipped: Array) -> Outcomes:
     parts: list[tuple[Array, ...]] = [
         (
-            _of_pairs(pairs, rules),
+            _of_pairs(pairs, rules, clipped),
             pairs.rows.T,
             pairs.image,
             pairs.classes[0],
             np.maximum(*pairs.scores),
-            pairs.boxes[0],
+            pairs.middle,
         )
     ]
     thresholds = _Thresholds(*pairs.sides, rules, suppression)
@@ -67,18 +67,22 @@ def decide(pairs: Pairs, rules: Rules, suppression: Suppression) -> Outcomes:
     return Outcomes(difference, rows.T, image, label, score, boxes)
 
 
-def _of_pairs(pairs: Pairs, rules: Rules) -> Array:
+def _of_pairs(pairs: Pairs, rules: Rules, clipped: Array) -> Array:
     other_class = pairs.classes[0] != pairs.classes[1]
-    moved = pairs.box_error > 1
+    moved = pairs.box_error(rules) > 1
     close = rules.scores_close(*pairs.scores)
     higher, lower = np.maximum(*pairs.scores), np.minimum(*pairs.scores)
     # Two classes share one box's probability, so they can only be tied at a half or less.
     could_tie = (higher <= 0.5) | rules.scores_close(higher, 0.5)
+    fell = (lower < rules.min_score) & (higher - lower > MOST_SCORE_CHANGE)
     in_order = {
         "class_tie": other_class & close & could_tie & ~moved,
         "other_class": other_class,
+        "missing": fell & (lower == pairs.scores[1]),
+        "extra": fell,
         "nms_tie": moved & close & (iou(*pairs.boxes) >= NEIGHBOUR_IOU),
         "moved": moved,
+        "clipped": ~close & clipped,
         "other_score": ~close,
         "other_mask": pairs.mask_error > 1,
         "threshold": lower < rules.min_score,
@@ -144,4 +148,6 @@ class _Thresholds:
         lowest = np.array([side.min() for side in scores])
         threshold = min(np.floor(lowest.min() * 20 + 1e-6) / 20, 0.95)
         shown = threshold > self._rules.min_score and self._rules.scores_close(lowest, threshold).all()
-        return threshold if shown else self._rules.min_score
+        # Where most scores are near the lowest, they were not cut there.
+        spread = not self._rules.scores_close(np.median(np.concatenate(scores)), threshold, USUAL)
+        return threshold if shown and spread else self._rules.min_score

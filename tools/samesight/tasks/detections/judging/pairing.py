@@ -1,18 +1,19 @@
 """Both sides' detections over a whole set of images: paired, and with each pair's differences measured."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.statistics import logit
-from samesight.core.tolerances import Tolerances
+from samesight.core.tolerances import MOST_SCORE_CHANGE, Tolerances
 from samesight.tasks.detections.boxes import are_rotated, bounds, centres, points, sizes, written_like
 from samesight.tasks.detections.judging.mask_changes import MaskChange, mask_changes
 from samesight.tasks.detections.judging.matching import match
-from samesight.tasks.detections.judging.overlaps import Candidates
+from samesight.tasks.detections.judging.overlaps import Candidates, runs
+from samesight.tasks.detections.masks import Mask
 from samesight.tasks.detections.result import Detections
 
 # Beyond this, a value is an overflow in all but name, and its square would be one.
@@ -20,30 +21,23 @@ _LARGEST = 1e30
 
 
 class Side:
-    """One side's detections in all images, as flat arrays."""
+    """One side's detections in all images, as flat arrays. Their masks stay where they are."""
 
-    def __init__(self, images: Sequence[Detections], with_masks: bool, box_width: int) -> None:
+    def __init__(self, images: Sequence[Detections], box_width: int, has_masks: bool) -> None:
         self.boxes: Floats = np.concatenate([found.boxes.reshape(-1, box_width) for found in images])
         self.scores: Floats = np.concatenate([found.scores for found in images])
         self.classes: Indices = np.concatenate([found.classes for found in images])
-        self.masks = [
-            mask for found in images for mask in (with_masks and found.masks) or [None] * len(found)
-        ]
         self.counts: Indices = np.array([len(found) for found in images])
         self.starts: Indices = np.cumsum(self.counts) - self.counts
         self.image: Indices = np.repeat(np.arange(len(images)), self.counts)
         self.finite: Array = (np.abs(self.boxes) < _LARGEST).all(axis=1) & (np.abs(self.scores) < _LARGEST)
+        self.has_masks = has_masks
 
     def take(self, rows: Array) -> Candidates:
         return Candidates(self.boxes[rows], self.scores[rows], self.classes[rows], self.image[rows])
 
-    @cached_property
-    def has_masks(self) -> bool:
-        return any(mask is not None for mask in self.masks)
 
-
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """The tolerances, applied to arrays of detections."""
 
     tolerances: Tolerances
@@ -72,39 +66,47 @@ class Rules:
         return np.hstack([low - slack, high + slack])
 
     def scores_close(self, first: Array | float, second: Array | float, part: float = 1.0) -> Array:
+        change = np.abs(first - second)
+        in_the_logit = np.abs(logit(first) - logit(second)) <= self.tolerances.logit * part
         return np.asarray(
-            (np.abs(first - second) <= self.tolerances.score * part)
-            | (np.abs(logit(first) - logit(second)) <= self.tolerances.logit * part)
+            (change <= self.tolerances.score * part) | in_the_logit & (change <= MOST_SCORE_CHANGE * part)
         )
 
 
 class Pairs:
     """The pairs in which at least one side reaches the minimum score, and the detections left alone."""
 
-    def __init__(self, reference: Side, candidate: Side, rules: Rules) -> None:
+    def __init__(self, reference: Side, candidate: Side, min_score: float, pixel: float) -> None:
         self.sides = (reference, candidate)
-        self.paired = paired = self._match(rules)
+        self.paired = paired = self._match(Rules(Tolerances(), min_score, pixel))
         self.alone = [
-            np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= rules.min_score)), rows, True)
+            np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= min_score)), rows, True)
             for side, rows in zip(self.sides, paired, strict=True)
         ]
-        counted = np.maximum(reference.scores[paired[0]], candidate.scores[paired[1]]) >= rules.min_score
-        first, second = self.rows = paired[:, counted]
+        self.counted = np.maximum(reference.scores[paired[0]], candidate.scores[paired[1]]) >= min_score
+        first, second = self.rows = paired[:, self.counted]
         self.image = reference.image[first]
         self.boxes = (reference.boxes[first], written_like(candidate.boxes[second], reference.boxes[first]))
         self.scores = (reference.scores[first], candidate.scores[second])
         self.classes = (reference.classes[first], candidate.classes[second])
-        self.slack = rules.box_slack(self.boxes[0])
-        moves = np.abs(points(self.boxes[1]) - points(self.boxes[0]))
-        self.box_move: Floats = moves.max(axis=(1, 2))
-        self.box_error: Floats = (moves / self.slack[:, None]).max(axis=(1, 2))
-        if reference.has_masks and candidate.has_masks:
-            own = [reference.masks[row] for row in first], [candidate.masks[row] for row in second]
-            changes = mask_changes(*own, rules.tolerances)
-        else:
-            changes = np.full((len(first), len(MaskChange._fields)), np.nan)
-        self.mask_error, self.mask_iou, self.mask_growth = changes.T[:3]
-        self.mask_shift = changes[:, 3:]
+        self._keep_mask_changes(np.full((len(first), len(MaskChange._fields)), np.nan))
+
+    def measure_masks(self, images: Iterable[tuple[Detections, Detections]], tolerances: Tolerances) -> None:
+        self._keep_mask_changes(mask_changes(self._masks(images), tolerances))
+
+    @cached_property
+    def middle(self) -> Floats:
+        """The box between the two sides', so that no measure depends on which is the reference."""
+        return np.asarray((self.boxes[0] + self.boxes[1]) / 2)
+
+    @cached_property
+    def moves(self) -> Floats:
+        """(N, 2): the furthest that a corner went in x and in y."""
+        return np.asarray(np.abs(points(self.boxes[1]) - points(self.boxes[0])).max(axis=1))
+
+    @cached_property
+    def box_move(self) -> Floats:
+        return np.asarray(self.moves.max(axis=1))
 
     @cached_property
     def shift(self) -> Floats:
@@ -114,8 +116,30 @@ class Pairs:
     def growth(self) -> Floats:
         return sizes(self.boxes[1]) - sizes(self.boxes[0])
 
+    @cached_property
+    def comparable(self) -> Array:
+        return np.asarray(self.classes[0] == self.classes[1])
+
+    def box_error(self, rules: Rules) -> Floats:
+        """In tolerances."""
+        return np.asarray((self.moves / rules.box_slack(self.middle)).max(axis=1))
+
+    def _keep_mask_changes(self, changes: Floats) -> None:
+        self.mask_error, self.mask_iou, self.mask_growth = changes.T[:3]
+        self.mask_shift = changes[:, 3:]
+
+    def _masks(self, images: Iterable[tuple[Detections, Detections]]) -> Iterator[tuple[Mask | None, ...]]:
+        places = {int(self.image[own.start]): own for own in runs(self.image)} if len(self.image) else {}
+        for image, pair in enumerate(images):
+            rows = self.rows[:, places.get(image, slice(0))] - [[side.starts[image]] for side in self.sides]
+            for own in rows.T.tolist():
+                yield tuple(
+                    found.masks[row] if found.masks else None for found, row in zip(pair, own, strict=True)
+                )
+
     def _match(self, rules: Rules) -> Indices:
         rows = [np.flatnonzero(side.finite) for side in self.sides]
         finite = (side.take(own) for side, own in zip(self.sides, rows, strict=True))
         first, second = match(*(side._replace(boxes=rules.widened(side.boxes)) for side in finite))
-        return np.stack([rows[0][first], rows[1][second]])
+        order = np.argsort(rows[0][first], kind="stable")
+        return np.stack([rows[0][first[order]], rows[1][second[order]]])

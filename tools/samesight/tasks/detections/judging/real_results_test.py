@@ -1,10 +1,9 @@
-"""Detectron2's own outputs, sound and with faults put in."""
+"""Detectron2's own outputs and published ports, sound and with faults put in."""
 
 import pytest
 
-from samesight import compare
+from samesight import check, compare
 from samesight.benchmarks import faults, recordings
-from samesight.benchmarks.rates import error_rates
 
 
 @pytest.fixture
@@ -26,3 +25,30 @@ def test_twenty_images_are_enough(recorded):
     changes = {name: change for name, change in faults.IN_DETECTIONS.items() if "portrait" not in name}
     rates = error_rates(recorded, faults.HARMLESS, changes | faults.IN_MASKS, {}, subsets=5)
     assert [rate.case for rate in rates if rate.wrong["samesight"]] == []
+
+
+@pytest.mark.parametrize(
+    ("case", "precision"), [("half-empty", "int8"), ("half-empty", None), ("constant-score", None)]
+)
+def test_a_port_that_loses_much_is_different_at_any_precision(public_data, case, precision):
+    sides = [public_data / "field" / case / f"{side}.json" for side in ("reference", "candidate")]
+    for order in (sides, sides[::-1]):
+        assert compare(*order, precision=precision).faults
+
+
+def test_a_sound_published_int8_classifier_is_the_same_and_fed_bgr_is_not(public_data):
+    model, port = (public_data / f"zoo/mlperf-vww/vww_96_{name}.tflite" for name in ("float", "int8"))
+    photos = sorted((public_data / "zoo/photos").iterdir())[:40]
+    assert check(model, photos, against=port).same
+    [cause] = check(model, photos, against=port, against_set={"channels": "bgr"}).causes
+    assert cause.id == "channel_order"
+
+
+def test_a_published_int8_detector_shows_its_loss_and_does_not_hide_bgr(public_data):
+    model, port = (public_data / f"zoo/yolov5n/yolov5n-{name}.tflite" for name in ("fp16", "int8"))
+    photos = sorted((public_data / "zoo/photos").iterdir())[:30]
+    sound = check(model, photos, against=port)
+    assert not sound.faults
+    assert 5 < sound.loss.estimate < 15
+    [cause] = check(model, photos, against=port, against_set={"channels": "bgr"}).causes
+    assert cause.id == "channel_order"

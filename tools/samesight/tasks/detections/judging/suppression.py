@@ -38,8 +38,10 @@ class Suppression:
         """The lowest usual threshold that both sides' kept boxes respect; infinite where there was no NMS."""
         return max(own.threshold for own in self._neighbours)
 
-    def faults(self) -> Iterator[str]:
-        """One side keeps neighbours that overlap more than any that the other keeps."""
+    def faults(self, scenes: Indices, noisy: bool) -> Iterator[str]:
+        """One side keeps neighbours that overlap more than any that the other keeps. scenes: each image's."""
+        # Large noise makes duplicates by itself, in a model that needs no NMS.
+        witnesses = NMS_WITNESSES * (3 if noisy else 1)
         for index, names in enumerate((("reference", "candidate"), ("candidate", "reference"))):
             side, other = self._pairs.sides[index], self._pairs.sides[1 - index]
             if not (len(self._pairs.alone[index]) and other.finite.any()):
@@ -47,15 +49,15 @@ class Suppression:
             # The other file may simply stop at a higher score.
             unpaired = side.scores > other.scores[other.finite].min()
             unpaired[self._pairs.paired[index]] = False
-            if len(np.unique(side.image[unpaired])) < NMS_WITNESSES:
+            if len(np.unique(scenes[side.image[unpaired]])) < witnesses:
                 continue
             own, theirs = self._neighbours[index], self._neighbours[1 - index]
             for same_class, kind in ((1, "one class"), (0, "different classes")):
                 ceiling = theirs.most[same_class].max(initial=NMS_THRESHOLDS[0])
                 beyond = own.most[same_class] > ceiling + self._rules.tolerances.overlap
                 rows = np.flatnonzero(beyond & unpaired)
-                images = len(np.unique(side.image[rows]))
-                if images >= NMS_WITNESSES and np.isin(rows, self._pairs.alone[index]).any():
+                images = len(np.unique(scenes[side.image[rows]]))
+                if images >= witnesses and np.isin(rows, self._pairs.alone[index]).any():
                     yield (
                         f"In {images:,} images the {names[0]} keeps boxes of {kind} with an IoU above "
                         f"{ceiling:.2f}, and the {names[1]} never does, as with another NMS."

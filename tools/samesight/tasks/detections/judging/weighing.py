@@ -4,25 +4,28 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from samesight.base.arrays import Indices
+from samesight.base.arrays import Floats, Indices
 from samesight.base.errors import SamesightError
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
-from samesight.core.results import ImageInfo
 from samesight.core.statistics import Grouping
-from samesight.core.tolerances import MOST_EXCUSED, SCALES, tolerances_for
+from samesight.core.task import Comparison
+from samesight.core.tolerances import MOST_EXCUSED, NOMINAL_SIDE
 from samesight.core.words import count_of
-from samesight.tasks.detections.boxes import bounds, sizes
+from samesight.tasks.detections.boxes import bounds
+from samesight.tasks.detections.judging.biases import Biases
 from samesight.tasks.detections.judging.evidence import Evidence
 from samesight.tasks.detections.judging.findings import DetectionFindings
+from samesight.tasks.detections.judging.letterbox_gain import with_one_convention
 from samesight.tasks.detections.judging.outcomes import Outcomes, decide
 from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
+from samesight.tasks.detections.judging.samples import SIZE_GROUPS, Samples, scenes_of_detections, size_groups
+from samesight.tasks.detections.judging.scatter import Scatter
 from samesight.tasks.detections.judging.suppression import Suppression
-from samesight.tasks.detections.result import Detections
+from samesight.tasks.detections.loss import expected_precision
+from samesight.tasks.detections.result import Detections, edited
 
-# Boxes given as fractions of the image are judged as if it were this many pixels wide.
-_NOMINAL_WIDTH = 640
-_SIZE_GROUPS = ("small objects", "medium objects", "large objects")
+Images = Mapping[ImageId, tuple[Detections, Detections]]
 _SHAPE_GROUPS = (
     "images of unknown shape",
     "portrait images",
@@ -32,51 +35,93 @@ _SHAPE_GROUPS = (
 )
 
 
-def weigh_detections(
-    images: Mapping[ImageId, tuple[Detections, Detections]],
-    *,
-    precision: str,
-    min_score: float,
-    boxes_only: bool,
-    labels: Mapping[int, str],
-    infos: Mapping[ImageId, ImageInfo],
-) -> Weighing:
-    keys = list(images)
-    widths = {found.boxes.shape[1] for pair in images.values() for found in pair if len(found)} or {4}
+def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
+    keys, labels = list(images), comparison.labels
+    sides, shapes = _gathered(images, comparison)
+    largest = max(np.abs(side.boxes[side.finite, :4]).max(initial=0) for side in sides)
+    # Boxes given as fractions of the image are judged as if it had the nominal size.
+    pixel = 1 / NOMINAL_SIDE if 0 < largest <= 1.5 else 1.0
+    pairs = Pairs(*sides, comparison.min_score, pixel)
+    pairs.boxes = with_one_convention(pairs, shapes)
+    scenes = scenes_of_detections(keys, comparison.images, sides, pixel)
+    scatter = Scatter(pairs, scenes[pairs.image] == pairs.image, comparison.noise, pixel)
+    rules = Rules(scatter.tolerances, comparison.min_score, pixel)
+    if all(side.has_masks for side in sides):
+        pairs.measure_masks(images.values(), rules.tolerances)
+    suppression = Suppression(pairs, rules)
+    outcomes = decide(pairs, rules, suppression, scatter.clipped)
+    groupings = [
+        Grouping(
+            np.append(np.minimum(*pairs.classes), outcomes.label[len(pairs.image) :]),
+            lambda label: f"the class {labels[label]}" if label in labels else f"class {label}",
+        ),
+        Grouping(_shape_groups(shapes, sides)[outcomes.image], _SHAPE_GROUPS.__getitem__),
+        Grouping(size_groups(outcomes.boxes, pixel), SIZE_GROUPS.__getitem__),
+        Grouping(scenes[outcomes.image], lambda image: f"image {keys[image]}"),
+    ]
+    samples = Samples(outcomes, scenes, groupings, scatter.is_noisy)
+    evidence, biases = (
+        Evidence(pairs, outcomes, rules, scatter, samples),
+        Biases(pairs, rules, scatter, samples),
+    )
+    weighing = Weighing("detection", DetectionFindings(keys, pairs, outcomes, labels))
+    weighing.measures = {"noise": scatter.size, **evidence.measures(), **_medians(pairs, biases)}
+    faults = [*evidence.faults(), *biases.faults(), *suppression.faults(scenes, scatter.is_noisy)]
+    _conclude(weighing, faults, evidence, pairs, outcomes, comparison.min_score)
+    if scatter.clipped.any():
+        top = np.median(np.minimum(*pairs.scores)[scatter.clipped])
+        weighing.notes.append(
+            f"{scatter.clipped.sum():,} scores stop at about {top:.2f}, as when a calibrated range is too narrow."
+            " Calibrate on images with confident detections."
+        )
+    if comparison.wants_loss and evidence.total:
+        weighing.credit, notes = expected_precision(pairs, scenes, rules, labels)
+        weighing.notes += notes
+    if len(distinct := np.unique(samples.scene)) < (shown := len(np.unique(outcomes.image))):
+        weighing.notes.append(
+            f"Near-copies count as one, which leaves {len(distinct):,} of {shown:,} images."
+        )
+    return weighing
+
+
+def _gathered(images: Images, comparison: Comparison) -> tuple[tuple[Side, Side], Floats]:
+    """Both sides, and each image's width and height from its record or a mask; else NaN."""
+    bare: tuple[list[Detections], ...] = ([], [])
+    has_masks, shapes = [False, False], np.full((len(images), 2), np.nan)
+    for image, (key, pair) in enumerate(images.items()):
+        for index, found in enumerate(pair):
+            masks = [] if comparison.boxes_only else [mask for mask in found.masks or () if mask is not None]
+            has_masks[index] |= bool(masks)
+            shapes[image] = masks[0]["size"][::-1] if masks and isinstance(masks[0], dict) else shapes[image]
+            bare[index].append(edited(found, masks=None) if found.masks else found)
+        if info := comparison.images.get(key):
+            shapes[image] = info.width, info.height
+    widths = {found.boxes.shape[1] for side in bare for found in side if len(found)} or {4}
     if len(widths) > 1:
         raise SamesightError(
             "some boxes are upright and some are rotated. Give five numbers for all, or four."
         )
-    reference, candidate = (
-        Side([pair[index] for pair in images.values()], not boxes_only, *widths) for index in (0, 1)
-    )
-    fractions = reference.finite.any() and np.abs(reference.boxes[reference.finite, :4]).max() <= 1.5
-    rules = Rules(tolerances_for(precision), min_score, 1 / _NOMINAL_WIDTH if fractions else 1.0)
-    pairs = Pairs(reference, candidate, rules)
-    suppression = Suppression(pairs, rules)
-    outcomes = decide(pairs, rules, suppression)
-    with np.errstate(invalid="ignore", over="ignore"):
-        side_length = np.sqrt(np.abs(sizes(outcomes.boxes).prod(axis=1))) / rules.pixel
-    groupings = [
-        Grouping(
-            outcomes.label,
-            lambda label: f"the class {labels[label]}" if label in labels else f"class {label}",
-        ),
-        Grouping(_shapes(keys, infos, reference)[outcomes.image], _SHAPE_GROUPS.__getitem__),
-        Grouping(np.digitize(side_length, (32, 96)), _SIZE_GROUPS.__getitem__),
-        Grouping(outcomes.image, lambda image: f"image {keys[image]}"),
-    ]
-    evidence = Evidence(pairs, outcomes, rules, groupings, SCALES[precision])
-    weighing = Weighing(
-        "detection", DetectionFindings(keys, pairs, outcomes, labels), measures=evidence.measures()
-    )
-    _conclude(weighing, evidence, pairs, outcomes, min_score)
-    weighing.faults += suppression.faults()
-    return weighing
+    first, second = (Side(own, min(widths), masked) for own, masked in zip(bare, has_masks, strict=True))
+    return (first, second), shapes
+
+
+def _medians(pairs: Pairs, biases: Biases) -> dict[str, float]:
+    if not pairs.comparable.any():
+        return {}
+    return {
+        "median_box_error": float(np.median(pairs.box_move[pairs.comparable])),
+        "median_score_error": float(np.median(np.abs(np.subtract(*pairs.scores))[pairs.comparable])),
+        "detectable_shift": biases.detectable_shift(),
+    }
 
 
 def _conclude(
-    weighing: Weighing, evidence: Evidence, pairs: Pairs, outcomes: Outcomes, min_score: float
+    weighing: Weighing,
+    faults: list[str],
+    evidence: Evidence,
+    pairs: Pairs,
+    outcomes: Outcomes,
+    min_score: float,
 ) -> None:
     reference, candidate = pairs.sides
     broken = [int(np.sum(~side.finite)) for side in pairs.sides]
@@ -94,7 +139,7 @@ def _conclude(
         weighing.faults.append(
             f"The {'candidate' if reference.counts.any() else 'reference'} found nothing at all."
         )
-    weighing.faults += evidence.faults()
+    weighing.faults += faults
     excused = int(evidence.differs.sum())
     if not evidence.total:
         weighing.doubts.append(
@@ -102,13 +147,13 @@ def _conclude(
         )
     elif (
         not outcomes.among("", "threshold")[: len(pairs.image)].any()
-        or excused > MOST_EXCUSED * evidence.total
+        or excused > max(MOST_EXCUSED, evidence.outlier_rate) * evidence.total
     ):
-        weighing.doubts.append("Too few detections agree to tell rounding from a fault. Use more images.")
-    elif excused and not weighing.faults:
-        weighing.notes.append(
-            f"Excused {count_of(excused, 'outlier')}: this much noise explains {weighing.measures['excusable']:,}."
+        weighing.doubts.append(
+            "Too few detections agree to tell rounding from a fault. Use twice as many images."
         )
+    elif excused and not weighing.faults:
+        weighing.notes.append(f"Excused {count_of(excused, 'outlier')}, which this much noise explains.")
     if reference.has_masks and candidate.counts.any() and not candidate.has_masks:
         weighing.doubts.append(
             "The reference has masks and the candidate none. Pass --boxes-only if that is meant."
@@ -117,18 +162,11 @@ def _conclude(
         weighing.notes.append("The reference has no masks, so the candidate's were not compared.")
 
 
-def _shapes(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo], reference: Side) -> Indices:
-    """Each image's index in `_SHAPE_GROUPS`, from its recorded size, a mask, or how far its boxes reach."""
-    known = {
-        image: mask["size"]
-        for image, mask in zip(reference.image.tolist(), reference.masks, strict=True)
-        if isinstance(mask, dict)
-    }
-    known |= {image: [infos[key].height, infos[key].width] for image, key in enumerate(keys) if key in infos}
-    reach, images = np.zeros((2, len(keys))), reference.image[reference.finite]
-    for own, edges in zip(reach, bounds(reference.boxes[reference.finite]).T[2:], strict=True):
-        np.maximum.at(own, images, edges)
-    shapes = np.where(reach[1] > reach[0], 4, 0)
-    for image, (height, width) in known.items():
-        shapes[image] = 1 if height > width else 2 if height < width else 3
-    return shapes
+def _shape_groups(shapes: Floats, sides: Sequence[Side]) -> Indices:
+    """Each image's index in `_SHAPE_GROUPS`, from its size or else from how far its boxes reach."""
+    reach = np.zeros((2, len(shapes)))
+    for side in sides:
+        for own, edges in zip(reach, bounds(side.boxes[side.finite]).T[2:], strict=True):
+            np.maximum.at(own, side.image[side.finite], edges)
+    width, height = shapes.T
+    return np.select([height > width, height < width, height == width, reach[1] > reach[0]], [1, 2, 3, 4], 0)

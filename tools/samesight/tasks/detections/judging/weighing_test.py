@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samesight import Detections, Results, SamesightError, compare
 from samesight.benchmarks import faults, known_faults
 from samesight.core.findings import Outcome
+from samesight.core.results import ImageInfo
 from samesight.testing.scenes import detect
 
 FAULTS = faults.IN_DETECTIONS | faults.IN_MASKS
@@ -55,35 +56,91 @@ def test_int8_hides_no_fault_in_a_port_that_is_quiet(fault):
     assert compare(detect(), change(detect(noise=1)), precision="int8", causes=False).status == "different"
 
 
-def as_int8(results, model="a.tflite", runner="litert"):
-    return replace(results, precision="int8", model=model, runner=runner)
+@pytest.mark.parametrize("precision", [None, "int8"])
+def test_large_noise_that_is_spread_evenly_is_no_fault_and_its_loss_decides(precision):
+    sides = detect(images=100), detect(images=100, noise=8)
+    verdict = compare(*sides, precision=precision)
+    assert verdict.same, verdict.reasons
+    assert ("give --precision" in str(verdict)) == (precision is None)
+    strict = compare(*sides, precision=precision, max_loss=1)
+    assert (strict.status, strict.faults, strict.causes) == ("different", [], ())
+    assert compare(*sides, precision="fp16").faults
 
 
-def test_two_runs_of_one_quantised_file_get_no_allowance_for_quantising():
-    assert compare(as_int8(detect()), as_int8(detect(noise=1))).same
-    sides = as_int8(detect()), as_int8(detect(noise=8))
-    verdict = compare(*sides)
-    assert verdict.status == "different"
-    assert "--precision int8" in str(verdict)
-    assert compare(*sides, precision="int8").same
-    gross = faults.boxes(lambda boxes: boxes + 50)(sides[1])
-    assert "--precision int8" not in str(compare(sides[0], gross, causes=False))
+def test_near_the_budget_it_says_how_many_more_images_would_tell():
+    sides = detect(images=10), detect(images=10, noise=10)
+    verdict = compare(*sides, max_loss=compare(*sides).loss.estimate * 0.6)
+    assert verdict.status == "could not tell"
+    assert "more images would tell" in verdict.reasons[0]
 
 
-@pytest.mark.parametrize(
-    ("own", "other"),
-    [
-        ({}, {"model": "b.tflite"}),
-        ({}, {"runner": "edgetpu"}),
-        ({}, {"model": None, "runner": None}),
-        ({"model": "a.onnx"}, {"model": "a.onnx"}),
-    ],
-)
-def test_what_may_be_two_quantisations_is_the_same_with_a_note(own, other):
-    for noise, noted in ((1, False), (8, True)):
-        verdict = compare(as_int8(detect(), **own), as_int8(detect(noise=noise), **other))
-        assert verdict.same
-        assert ("--precision bf16" in str(verdict)) == noted
+@given(st.integers(0, 999), st.sampled_from([1, 4, 12, 30]), st.sampled_from([None, "bf16", "int8"]))
+@settings(max_examples=40)
+def test_a_fault_does_not_depend_on_which_side_is_the_reference(seed, noise, precision):
+    sides = detect(seed, images=12), detect(seed, images=12, noise=noise)
+    first, second = (compare(*order, precision=precision, causes=False) for order in (sides, sides[::-1]))
+    assert len(first.faults) == len(second.faults)
+    assert first.counts == second.counts
+
+
+def test_a_difference_too_small_to_matter_is_no_fault_however_steady():
+    assert compare(detect(), faults.boxes(lambda x: x + 0.07)(detect()), precision="fp32").same
+    assert compare(detect(), faults.scores(lambda x: x - 0.002)(detect()), precision="fp32").same
+
+
+@pytest.mark.parametrize("side", [224, 320, 416])
+def test_a_letterbox_may_be_undone_with_one_gain_or_two(side):
+    reference = faults.boxes(lambda x: x * 6)(detect())
+    reference = replace(reference, images=dict.fromkeys(reference.by_image, ImageInfo(2000, 1333)))
+    gain = round(1333 * side / 2000) / (1333 * side / 2000)
+    assert compare(
+        reference, faults.boxes(lambda x: x * [1, gain, 1, gain])(reference), precision="fp32"
+    ).same
+    assert compare(reference, faults.boxes(lambda x: x + 0.5)(reference), precision="fp32").faults
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_frames_of_a_fixed_camera_are_one_sample(seed):
+    def frames(results):
+        found, random = results.by_image[0], np.random.default_rng(0)
+        return [
+            faults.edited(found, boxes=found.boxes + random.normal(0, 0.3, found.boxes.shape))
+            for _ in range(20)
+        ]
+
+    verdict = compare(*(frames(detect(seed, images=1, objects=4, noise=noise)) for noise in (0, 3)))
+    assert verdict.status != "different"
+    assert "leaves 1 of 20 images" in str(verdict)
+
+
+def test_images_that_rounding_left_untouched_show_a_fault_in_the_others():
+    reference, port = detect(), detect(noise=6)
+    mixed = replace(
+        port, by_image={key: (port if key % 3 else reference).by_image[key] for key in port.by_image}
+    )
+    assert "spread evenly" in str(compare(reference, mixed))
+
+
+def test_scores_that_a_quantiser_has_clipped_are_named_and_no_fault():
+    clipped = faults.scores(lambda x: np.minimum(x, 0.85))
+    verdict = compare(detect(), clipped(detect(noise=5)), precision="int8")
+    assert not verdict.faults
+    assert "stop at about 0.85" in str(verdict)
+    assert compare(detect(), clipped(detect()), precision="int8").faults
+
+
+def test_scores_in_percent_on_both_sides_are_read_as_that():
+    percent = faults.scores(lambda x: 100 * x)
+    assert (
+        compare(percent(detect()), percent(detect(noise=1))).counts
+        == compare(detect(), detect(noise=1)).counts
+    )
+    assert compare(detect(), percent(detect(noise=1))).faults
+
+
+def test_a_reference_that_answers_every_image_alike_proves_nothing():
+    alike = [detect().by_image[0]] * 20
+    assert "answers every image alike" in compare(alike, alike).reasons[0]
 
 
 def test_int8_may_be_off_by_as_much_as_it_scatters():
@@ -172,6 +229,7 @@ BOX = (10, 10, 110, 110)
         ([(*BOX, 0.9, 1)], [(*BOX, 0.9, 2)], ["other_class"]),
         ([(*BOX, 0.9, 1)], [(20, 10, 120, 110, 0.7, 1)], ["moved"]),
         ([(*BOX, 0.9, 1)], [(*BOX, 0.6, 1)], ["other_score"]),
+        ([(*BOX, 0.8, 1)], [(*BOX, 0.3, 1)], ["missing"]),
         ([], [(*BOX, np.inf, 1)], ["not_finite"]),
         ([(*BOX, 0.3, 1)], [], []),
     ],
@@ -220,10 +278,11 @@ wild = st.lists(st.tuples(*[anything] * 5, st.integers(0, 2)), max_size=6).map(
 @pytest.mark.filterwarnings("error")
 @given(wild, wild)
 def test_any_numbers_get_a_verdict_that_accounts_for_each_confident_row(first, second):
-    findings = compare(first, second).findings[99]
+    verdict = compare(first, second)
+    findings = verdict.findings[99]
     for results, rows in (
-        (first, [f.reference for f in findings]),
-        (second, [f.candidate for f in findings]),
+        (verdict.reference, [f.reference for f in findings]),
+        (verdict.candidate, [f.candidate for f in findings]),
     ):
         named = [row for row in rows if row is not None]
         assert len(named) == len(set(named))
@@ -238,3 +297,13 @@ def test_boxes_show_which_images_are_portraits_where_no_size_is_given():
 
     shifted = faults.in_portraits(faults.boxes(lambda boxes: boxes + 1))(detect(noise=1))
     assert any("to be portraits" in reason for reason in compare(bare(detect()), bare(shifted)).reasons)
+
+
+@pytest.mark.parametrize("noise", [0, 8, 20])
+def test_a_score_that_falls_far_is_lost_however_noisy_the_port(noise):
+    sides = with_one_more(detect(), (*BOX, 0.8, 1)), with_one_more(detect(noise=noise), (*BOX, 0.3, 1))
+    [finding] = compare(*sides, precision="int8", causes=False).findings[99]
+    assert (finding.outcome, finding.text) == (
+        "differs",
+        "class 1 is lost: its score fell from 0.800 to 0.300",
+    )

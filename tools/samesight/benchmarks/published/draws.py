@@ -1,0 +1,90 @@
+"""Each port's verdicts on random draws of the photographs, beside its true loss and the peers' answers."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.benchmarks import gates
+from samesight.benchmarks.published.recording import Study
+from samesight.core.findings import Status
+from samesight.core.loss import Loss
+from samesight.core.results import Results
+from samesight.core.tolerances import DEFAULT_MAX_LOSS
+from samesight.datasets.parts import in_memory
+from samesight.diagnosis.causes.ports import examined_port
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.probing import measured_noise
+from samesight.judge import judge
+
+SIZES = (30, 100)
+_RESAMPLINGS = 100
+
+
+class Truth(NamedTuple):
+    model: str
+    port: str
+    precision: str | None
+    has_fault: bool
+    loss: float
+    low: float
+    high: float
+    """Of nine in ten resamplings of the labelled photographs."""
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.has_fault and self.loss <= DEFAULT_MAX_LOSS
+
+
+class Draw(NamedTuple):
+    truth: Truth
+    images: int
+    loss: Loss | None
+    answers: dict[str, Status]
+    """By checker."""
+
+
+def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
+    reference = study.results(None)
+    keys, random = list(study.images.paths), np.random.default_rng(0)
+    ones, own_metric = np.ones(len(keys)), study.images.metric(reference)
+    resamplings = random.multinomial(len(keys), ones / len(keys), _RESAMPLINGS)
+    resampled = np.array(list(map(own_metric, resamplings)))
+    with ExitStack() as outer:
+        original = Reruns(study.pipeline(None, outer), study.images.paths)
+        settings = replace(original.model.settings, decoder=original.pipeline.decoder or "auto")
+        for port in study.ports:
+            print(f"judging {study.model.name}: {port.name}", file=sys.stderr)
+            candidate = study.results(port)
+            metric = study.images.metric(candidate)
+            ends = np.quantile(100 * (1 - np.array(list(map(metric, resamplings))) / resampled), [0.05, 0.95])
+            lost = 100 * (1 - metric(ones) / own_metric(ones))
+            truth = Truth(study.model.name, port.name, candidate.precision, bool(port.fault), lost, *ends)
+            with ExitStack() as stack:
+                reruns = Reruns(study.pipeline(port, stack), study.images.paths) if checks else None
+                for size, number in ((size, number) for size in SIZES for number in range(count)):
+                    chosen = random.permutation(len(keys))[:size]
+                    sides = [
+                        in_memory(side, (keys[index] for index in chosen)) for side in (reference, candidate)
+                    ]
+                    # As other tools write them: no precision, no sizes and no raw outputs.
+                    verdict = judge(*(Results(by_image=side.by_image) for side in sides))
+                    counts = np.bincount(chosen, minlength=len(keys))
+                    passes = {
+                        "allclose": gates.allclose(*sides),
+                        "fixed thresholds": gates.fixed_thresholds(*sides),
+                        "labels": metric(counts) >= (1 - DEFAULT_MAX_LOSS / 100) * own_metric(counts),
+                    }
+                    answers = {"compare": verdict.status} | {
+                        peer: Status.SAME if passed else Status.DIFFERENT for peer, passed in passes.items()
+                    }
+                    if reruns and number < checks:
+                        noise = measured_noise(sides[0], sides[1], [original, reruns], judge)
+                        checked = judge(sides[0], sides[1], noise=noise)
+                        answers["check"] = examined_port(
+                            checked, reruns, settings, False, causes=False
+                        ).status
+                    yield Draw(truth, size, verdict.loss, answers)

@@ -1,0 +1,84 @@
+"""The benchmark's figures, each with an interval from resampling the ports."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from samesight.benchmarks.published.draws import Draw, Truth
+from samesight.core.findings import Status
+from samesight.core.words import table
+
+_CHECKERS = ("check", "compare", "allclose", "fixed thresholds", "labels")
+_Which = Callable[[Truth], bool]
+_RATES: list[tuple[str, int, _Which, Status]] = [
+    ("loses over 20%", 30, lambda port: port.loss > 20, Status.SAME),
+    ("loses over 20%", 30, lambda port: port.loss > 20, Status.DIFFERENT),
+    ("has a fault", 30, lambda port: port.has_fault, Status.SAME),
+    ("has a fault", 30, lambda port: port.has_fault, Status.DIFFERENT),
+    ("sound", 30, lambda port: port.is_sound, Status.DIFFERENT),
+    ("sound fp16", 30, lambda port: port.is_sound and port.precision == "fp16", Status.SAME),
+    ("sound, loses under 5%", 100, lambda port: port.is_sound and port.loss < 5, Status.SAME),
+]
+_RESAMPLINGS = 1000
+
+
+def _figure(values: Sequence[tuple[Truth, float]], middle: Callable[..., float], form: str) -> str:
+    by_port = defaultdict(list)
+    for truth, value in values:
+        by_port[truth].append(value)
+    if not by_port:
+        return "-"
+    ports, random = list(by_port.values()), np.random.default_rng(0)
+    resamplings = random.integers(len(ports), size=(_RESAMPLINGS, len(ports)))
+    low, high = np.quantile(
+        [middle([*chain(*(ports[i] for i in each))]) for each in resamplings], [0.05, 0.95]
+    )
+    return f"{middle([*chain(*ports)]):{form}} ({low:{form}} to {high:{form}})"
+
+
+def rates_table(draws: Sequence[Draw]) -> str:
+    rows = [["a port that", "ports", "images", "is", *_CHECKERS]]
+    for name, images, which, status in _RATES:
+        own = [draw for draw in draws if draw.images == images and which(draw.truth)]
+        cells = [
+            _figure(
+                [(x.truth, x.answers[checker] is status) for x in own if checker in x.answers], np.mean, ".1%"
+            )
+            for checker in _CHECKERS
+        ]
+        rows.append([name, str(len({draw.truth for draw in own})), str(images), status, *cells])
+    losses = [(draw.truth, draw.loss) for draw in draws if draw.images == 100 and draw.loss]
+    errors = [(truth, abs(loss.estimate - truth.loss)) for truth, loss in losses]
+    figures = {
+        "within 5 points, or a quarter": [(x, error <= max(5, x.loss / 4)) for x, error in errors],
+        "within 2 points, where the truth is under 5%": [
+            (x, error <= 2) for x, error in errors if x.loss < 5
+        ],
+        "its interval holds the truth": [(x, loss.low <= x.loss <= loss.high) for x, loss in losses],
+    }
+    lines = [[name, _figure(values, np.mean, ".1%")] for name, values in figures.items()]
+    widths = _figure([(truth, loss.high - loss.low) for truth, loss in losses], np.median, ".1f")
+    return f"{table(rows)}\n\nThe loss, from 100 images:\n{table([*lines, ['its median width', widths]])}"
+
+
+def ports_table(draws: Sequence[Draw]) -> str:
+    rows = [["model", "port", "true loss", "from 100 images", "check, from 30", "compare, from 30"]]
+    for truth in dict.fromkeys(draw.truth for draw in draws):
+        own = [draw for draw in draws if draw.truth == truth]
+        estimates = [draw.loss.estimate for draw in own if draw.loss and draw.images == 100]
+        answers = (
+            [draw.answers[checker] for draw in own if draw.images == 30 and checker in draw.answers]
+            for checker in _CHECKERS[:2]
+        )
+        rows.append(
+            [
+                truth.model,
+                truth.port,
+                f"{truth.loss:.1f} ({truth.low:.1f} to {truth.high:.1f})",
+                f"{np.median(estimates or [np.nan]):.1f}",
+                *(", ".join(f"{each.count(x)} {x}" for x in Status if x in each) for each in answers),
+            ]
+        )
+    return table(rows)

@@ -1,0 +1,39 @@
+"""From the faults, the doubts and the loss to one of three verdicts."""
+
+from collections.abc import Sequence
+
+from samesight.core.findings import Status
+from samesight.core.loss import Loss
+from samesight.core.words import count_of
+
+# An estimate within the budget is no "same" while the loss may be this many points over it.
+_MOST_HIDDEN = 10.0
+
+
+def decision(faults: Sequence[str], doubts: Sequence[str], loss: Loss | None) -> tuple[Status, list[str]]:
+    """The status, and the reasons why it is not "same"."""
+    over = loss is not None and (loss.low if loss.measured is None else loss.measured) > loss.budget
+    if faults:
+        return Status.DIFFERENT, list(faults)
+    if loss and over:
+        return Status.DIFFERENT, [f"The loss is over the budget of {loss.budget:g}%."]
+    open_questions = [*doubts, *(_doubts_of(loss) if loss and loss.measured is None else ())]
+    return Status.UNKNOWN if open_questions else Status.SAME, open_questions
+
+
+def _doubts_of(loss: Loss) -> list[str]:
+    if loss.estimate > loss.budget:
+        doubt, margin = (
+            "The loss is likely over the budget, but may be within it.",
+            loss.estimate - loss.budget,
+        )
+    elif loss.high > loss.budget + _MOST_HIDDEN:
+        doubt = f"Too little evidence: on {count_of(loss.scenes, 'distinct image')} the loss may be {loss.high:.0f}%."
+        margin = loss.budget + _MOST_HIDDEN - loss.estimate
+    else:
+        return []
+    if wanted := loss.images_wanted(margin):
+        return [f"{doubt} About {count_of(wanted, 'more image')} would tell."]
+    return [
+        f"{doubt} It is too near for more images to tell. Measure it with labels, or set another --max-loss."
+    ]

@@ -1,0 +1,116 @@
+"""How much of its task's metric a port gives up, with no labels. docs/loss.md has the method."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.base.arrays import Floats, Indices
+from samesight.core.statistics import Grouping
+
+CONFIDENCE = 0.9
+_DEVIATIONS = 1.645
+# Labels of this many images are as near as anyone comes to the truth, and the interval is to hold what they show.
+_LABELLED_IMAGES = 150
+_FEWEST_IN_A_GROUP = 10
+
+
+@dataclass(frozen=True)
+class Credit:
+    """What each row, such as an object or an image, is expected to add to the metric on each side."""
+
+    metric: str
+    reference: Floats
+    candidate: Floats
+    scenes: Indices
+    """Rows of one scene are one sample."""
+    disagreement: Floats
+    """The part of each row's credit that is at stake, whichever way it fell."""
+    label_noise: float
+    """The variance of a loss measured on one labelled image, over the disagreement."""
+    model_error: float
+    """The estimate's own standard error on other models, as a part of it."""
+    groups: Mapping[str, Grouping] = field(default_factory=dict)
+    """By "class" and by "size"."""
+    curve: Callable[[float], float] = float
+    """From the share of the credit that is lost to the share of the metric."""
+
+
+class Interval(NamedTuple):
+    """In percent of the reference's metric."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Loss:
+    """In percent of the reference's metric. The interval holds the truth nine times in ten."""
+
+    metric: str
+    estimate: float
+    low: float
+    high: float
+    budget: float
+    scenes: int
+    """The images that it rests on, with near-copies counted once."""
+    sampling_error: float
+    """The standard error that more images would take away."""
+    measured: float | None = None
+    """With labels. It then decides."""
+    by_class: Mapping[str, Interval] = field(default_factory=dict)
+    by_size: Mapping[str, Interval] = field(default_factory=dict)
+
+    def images_wanted(self, margin: float) -> int | None:
+        """How many more would bring the interval within this margin of the estimate. None if no number would."""
+        lasting = ((self.estimate - self.low) / _DEVIATIONS) ** 2 - self.sampling_error**2
+        room = (margin / _DEVIATIONS) ** 2 - max(lasting, 0)
+        return max(math.ceil(self.scenes * (self.sampling_error**2 / room - 1)), 1) if room > 0 else None
+
+
+def estimated(credit: Credit, budget: float) -> Loss | None:
+    """None where the reference has nothing to lose."""
+    if not credit.reference.sum() > 0:
+        return None
+    whole, scenes, sampling_error = _interval(credit, np.arange(len(credit.scenes)))
+    groups = {kind: _by_group(credit, grouping) for kind, grouping in credit.groups.items()}
+    by_class, by_size = (groups.get(kind, {}) for kind in ("class", "size"))
+    return Loss(credit.metric, *whole, budget, scenes, sampling_error, None, by_class, by_size)
+
+
+def _by_group(credit: Credit, grouping: Grouping) -> dict[str, Interval]:
+    """Worst first, for the groups that enough scenes have."""
+    keys, group, sizes = grouping.numbered()
+    found = {}
+    for key, rows in zip(
+        keys.tolist(), np.split(np.argsort(group, kind="stable"), sizes.cumsum()), strict=False
+    ):
+        if len(rows) >= _FEWEST_IN_A_GROUP:
+            by_scene = np.bincount(credit.scenes[rows], credit.reference[rows])
+            # Scenes in which the group is only a guess of the model's count for little.
+            if by_scene.sum() ** 2 >= _FEWEST_IN_A_GROUP * np.square(by_scene).sum() > 0:
+                found[grouping.name(key)] = _interval(credit, rows)[0]
+    return dict(sorted(found.items(), key=lambda item: -item[1].estimate))
+
+
+def _interval(credit: Credit, rows: Indices) -> tuple[Interval, int, float]:
+    before, after = (
+        np.bincount(credit.scenes[rows], side[rows]) for side in (credit.reference, credit.candidate)
+    )
+    total, scenes = before.sum(), int(np.count_nonzero(before + after))
+    lost, at_stake = 1 - after.sum() / total, credit.disagreement[rows].sum() / total
+    # The variance of a ratio of sums. A few scenes can agree by chance, so it is no less than the stakes suggest.
+    observed = np.square(after - (1 - lost) * before).sum() / total**2 * scenes / max(scenes - 1, 1)
+    sampling = max(observed, min(at_stake, 1 - min(lost, 1)) ** 2 / scenes)
+    estimate = credit.curve(lost)
+    sampling_error = (credit.curve(lost + math.sqrt(sampling)) - credit.curve(lost - math.sqrt(sampling))) / 2
+    error = math.sqrt(
+        sampling_error**2
+        + credit.label_noise * min(at_stake, 1 - min(lost, 1)) / max(scenes, _LABELLED_IMAGES)
+        + (credit.model_error * estimate * (1 - max(estimate, 0))) ** 2
+    )
+    ends = estimate, estimate - _DEVIATIONS * error, min(estimate + _DEVIATIONS * error, 1)
+    return Interval(*(round(100 * float(end), 2) + 0.0 for end in ends)), scenes, 100 * float(sampling_error)

@@ -1,0 +1,59 @@
+"""Two sides' results when one of them is run again under trials."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from samesight.base.arrays import Floats
+from samesight.core.findings import Cause
+from samesight.core.fixes import CANDIDATE, Case, Fix, Pairs, applied
+from samesight.core.ids import ImageId
+from samesight.diagnosis.causes import trials as catalogue
+from samesight.diagnosis.causes.reruns import Reruns, distance
+from samesight.diagnosis.causes.trials import Trial, spelled
+
+
+class Undoing:
+    def __init__(self, case: Case, reruns: Reruns, runs_candidate: bool, fixes: Sequence[Fix] = ()) -> None:
+        """fixes: for faults in the results, without which no trial could look better than another."""
+        self._case, self._reruns, self._fixes = case, reruns, fixes
+        self._runs_candidate = runs_candidate
+
+    def pairs(self, trials: list[Trial], keys: Sequence[ImageId]) -> Pairs | None:
+        pairs = self._case.pairs
+        if not trials:
+            return {key: pairs[key] for key in keys}
+        results = self._reruns.results(trials, keys)
+        if results is None:
+            return None
+        return {
+            key: (pairs[key][0], result) if self._runs_candidate else (result, pairs[key][CANDIDATE])
+            for key, result in results.by_image.items()
+        }
+
+    def distances(self, trials: list[Trial], keys: Sequence[ImageId]) -> Floats:
+        """Infinite where the model does not take such an input."""
+        pairs = self.pairs(trials, keys)
+        return np.array(
+            [distance(*pair) for pair in applied(self._fixes, pairs).values()] if pairs else [np.inf]
+        )
+
+    def distance(self, trials: list[Trial], keys: Sequence[ImageId]) -> float:
+        return float(self.distances(trials, keys).mean())
+
+    def cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
+        given = self._reruns.model.settings
+        needed = catalogue.changed(given, trials)
+        keys = [key for key in trial.keys if getattr(given, key) != getattr(needed, key)]
+        values = {key: spelled(getattr(needed, key)) for key in keys}
+        words = trial.words or (
+            ", ".join(f"{key} {value}" for key, value in values.items())
+            + f", in place of {'; '.join(spelled(getattr(given, key)) for key in keys)}"
+        )
+        if self._runs_candidate:
+            text = f"The port agrees when it gets {words}."
+            flags = [word for key, value in values.items() for word in ("--against-set", f"{key}={value}")]
+        else:
+            text = f"The reference gives the candidate's results when it gets {words}."
+            flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
+        return Cause(trial.id, text, before, after, complete=True, flags=tuple(flags), details=values)

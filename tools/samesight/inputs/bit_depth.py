@@ -1,0 +1,32 @@
+"""Images whose 16-bit samples hold fewer bits, as cameras of 10 to 14 write them."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from samesight.base.errors import SamesightError
+
+_MOST_BITS_OF_A_CAMERA = 14
+
+
+def at_depth(image: Image.Image, raw_mode: Any, source: Any, bits: int | None, name: object) -> Image.Image:
+    """In 8 bits, if it had 16. raw_mode: a PNG's, from before it was loaded."""
+    if image.mode.startswith("I"):
+        samples = np.asarray(image).astype(np.int64)
+    elif raw_mode in ("RGB;16B", "RGBA;16B"):
+        # Pillow keeps the high bytes of colour. Told the other byte order, it gives the low ones.
+        with Image.open(source, formats=["PNG"]) as again:
+            again.tile = [tile._replace(args=raw_mode.replace("16B", "16L")) for tile in again.tile]
+            samples = (np.asarray(image).astype(np.int64) << 8 | np.asarray(again))[..., :3]
+    else:
+        return image
+    used = int(samples.max()).bit_length()
+    if bits is None and 0 < used <= _MOST_BITS_OF_A_CAMERA:
+        raise SamesightError(
+            f"{name} has 16-bit samples and uses only {used} bits, so it would be nearly black. "
+            "Give --bit-depth with the camera's bits, or 16 if it is meant to be dark."
+        )
+    scaled = Image.fromarray((samples >> ((bits or 16) - 8)).clip(0, 255).astype(np.uint8))
+    scaled.info = image.info
+    return scaled

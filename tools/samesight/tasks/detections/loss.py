@@ -1,0 +1,154 @@
+"""Both sides' expected AP, with the reference's scores in place of labels. docs/loss.md has the method.
+
+The constants were fitted to the true losses of the benchmark's ports, other than those that it holds out.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.base.arrays import Array, Floats, Indices
+from samesight.core.loss import Credit
+from samesight.core.statistics import Grouping, expit
+from samesight.core.words import class_name
+from samesight.tasks.detections.boxes import iou, sizes
+from samesight.tasks.detections.judging.pairing import Pairs, Rules
+from samesight.tasks.detections.judging.samples import SIZE_GROUPS, size_groups
+from samesight.tasks.detections.result import RECORDED_FROM
+
+# Detectors differ in what they call sure, so a confidence runs from this logit (0) to that of their good finds (1).
+_LEAST_LOGIT, _GOOD_FINDS = -3.0, 0.75
+# The port's own score has this much say in whether an object is real. Where it has none, it lay this far under the cut.
+_PORT_S_SAY, _UNDER_THE_CUT = 0.15, 0.7
+# The log-odds that an object is real: their slope in the confidence, where they are even, and their slope in log size.
+_SLOPE, _EVEN, _OF_SIZE = 7.3, 0.54, 0.2
+# The median 1 - IoU between a good find of 100 px and its label, and how that falls with confidence and log size.
+_MISFIT, _MISFIT_OF_CONFIDENCE, _MISFIT_OF_SIZE = 0.16, 0.9, 0.15
+# The part of a difference between the sides that adds to the misfit. The rest lies along edges that labels leave open.
+_ADDED = 0.58
+# The most misfit that COCO's thresholds allow: the middles of their thirds.
+_ALLOWED = (0.425, 0.275, 0.125)
+# A class also has objects that no side finds.
+_UNFOUND = 1.0
+_LABEL_NOISE, _MODEL_ERROR = 0.2, 0.17
+# Above this a file is cut too high to show where a lost score went. The doubt then fades over this much of the logit.
+_HIGH_CUT, _FADE = 0.15, 0.6
+_WITNESSES = 10
+
+
+class _Objects(NamedTuple):
+    """One for each pair of one class, and for each other detection."""
+
+    logits: Floats
+    """(2, N), with NaN where a side lacks it."""
+    classes: Indices
+    image: Indices
+    boxes: Floats
+    apart: Floats
+    """1 - IoU."""
+
+
+def expected_precision(
+    pairs: Pairs, scenes: Indices, rules: Rules, labels: Mapping[int, str]
+) -> tuple[Credit | None, list[str]]:
+    """Each object's part in AP, and notes."""
+    scores = [side.scores[side.finite] for side in pairs.sides]
+    if not len(scores[0]):
+        return None, []
+    cut = common_cut(scores, rules.min_score)
+    objects = _objects(pairs, cut)
+    found = ~np.isnan(objects.logits)
+    if not found[0].any():
+        return None, []
+    best = np.full(len(scenes), -np.inf)
+    np.maximum.at(best, objects.image[found[0]], objects.logits[0, found[0]])
+    span = max(np.quantile(best[best > -np.inf], _GOOD_FINDS), 0) - _LEAST_LOGIT
+    at_the_cut = _logits(np.array(max(cut, RECORDED_FROM)))
+    logits = np.where(found, objects.logits, at_the_cut - _UNDER_THE_CUT)
+    confidence = ((1 - _PORT_S_SAY) * logits[0] + _PORT_S_SAY * logits[1] - _LEAST_LOGIT) / span
+    size = np.log((np.abs(sizes(objects.boxes)).prod(axis=1) ** 0.5 / rules.pixel).clip(4, 1000) / 100)
+    real = expit(_SLOPE * (confidence - _EVEN) + _OF_SIZE * size)
+    misfit = _MISFIT * np.exp(-_MISFIT_OF_CONFIDENCE * (confidence.clip(0, 2) - 1) - _MISFIT_OF_SIZE * size)
+    by_class = Grouping(objects.classes, lambda label: class_name(labels, label))
+    group = by_class.numbered()[1]
+    weights = 1 / (np.bincount(group, real) + _UNFOUND)[group]
+    notes, model_error = [], _MODEL_ERROR
+    if cut > _HIGH_CUT:
+        # A detection that one side lacks just above the cut is likely just under it there.
+        weights *= np.where(
+            found.all(axis=0), 1, 1 - np.exp(-np.maximum(logits.max(axis=0) - at_the_cut, 0) / _FADE)
+        )
+        model_error += cut / 2
+        notes.append(
+            f"Scores under {cut:.2g} were cut off, so the interval of the loss is wider. Record from {RECORDED_FROM}."
+        )
+    reference, candidate = (
+        weights * _precision(own, group, real, misfit, added)
+        for own, added in zip(objects.logits, (np.zeros(len(real)), _ADDED * objects.apart), strict=True)
+    )
+    credit = Credit(
+        "mask AP" if all(side.has_masks for side in pairs.sides) else "AP",
+        reference,
+        candidate,
+        scenes[objects.image],
+        np.abs(candidate - reference),
+        _LABEL_NOISE,
+        model_error,
+        {
+            "class": by_class,
+            "size": Grouping(size_groups(objects.boxes, rules.pixel), SIZE_GROUPS.__getitem__),
+        },
+    )
+    return credit, notes
+
+
+def common_cut(scores: list[Floats], min_score: float) -> float:
+    """The higher of the thresholds at which the sides were recorded. Above the minimum score, that is a fault."""
+    lowest = [float(own.min()) for own in scores if len(own)] or [0.0]
+    shown = max(np.sum(own < max(lowest)) for own in scores) >= _WITNESSES
+    return min(max(lowest) if shown else min(lowest), min_score)
+
+
+def _logits(scores: Array) -> Floats:
+    held = scores.clip(1e-4, 1 - 1e-4)
+    return np.asarray(np.log(held / (1 - held)))
+
+
+def _objects(pairs: Pairs, cut: float) -> _Objects:
+    reference, candidate = pairs.sides
+    kept = [side.finite & (side.scores >= cut) for side in pairs.sides]
+    first, second = pairs.paired
+    overlap = iou(reference.boxes[first], candidate.boxes[second])
+    overlap[(reference.boxes[first] == candidate.boxes[second]).all(axis=1)] = 1
+    overlap[pairs.counted] = np.where(np.isnan(pairs.mask_iou), overlap[pairs.counted], pairs.mask_iou)
+    # A partner just under the cut is no loss.
+    joined = (reference.classes[first] == candidate.classes[second]) & (kept[0][first] | kept[1][second])
+    first, second = first[joined], second[joined]
+    kept[0][first] = kept[1][second] = False
+    own, others = np.append(first, np.flatnonzero(kept[0])), np.flatnonzero(kept[1])
+    logits = np.full((2, len(own) + len(others)), np.nan)
+    logits[0, : len(own)] = _logits(reference.scores[own])
+    logits[1, : len(first)], logits[1, len(own) :] = (
+        _logits(candidate.scores[rows]) for rows in (second, others)
+    )
+    classes, image, boxes = (
+        np.concatenate([getattr(reference, name)[own], getattr(candidate, name)[others]])
+        for name in ("classes", "image", "boxes")
+    )
+    return _Objects(logits, classes, image, boxes, np.pad(1 - overlap[joined], (0, len(image) - len(first))))
+
+
+def _precision(logits: Floats, group: Indices, real: Floats, misfit: Floats, added: Floats) -> Floats:
+    """Each object's chance of being a hit, times the precision in its class down to its rank."""
+    rows = np.flatnonzero(~np.isnan(logits))
+    order = rows[np.lexsort((-logits[rows], group[rows]))]
+    starts = np.searchsorted(group[order], group[order])
+    ranks, credit = np.arange(len(order)) - starts + 1, np.zeros(len(logits))
+    real, misfit, added = real[order], misfit[order], added[order]
+    for allowed in _ALLOWED:
+        # Misfits add in squares, and follow Rayleigh's distribution.
+        hits = real * (1 - 0.5 ** (np.maximum(allowed**2 - added**2, 0) / misfit**2))
+        before = hits.cumsum() - hits
+        credit[order] += hits * (1 + before - before[starts]) / ranks / len(_ALLOWED)
+    return credit

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from samesight import compare
+from samesight.benchmarks import faults
+from samesight.tasks.detections.boxes import sizes
+from samesight.testing.scenes import detect
+
+REFERENCE = detect(images=60)
+
+
+def loss(port, reference=REFERENCE):
+    return compare(reference, port, causes=False).loss
+
+
+def keeping(wanted):
+    return faults.each_image(lambda found: faults.taken(found, wanted(found)))
+
+
+def test_equal_results_lose_nothing_and_none_lose_all():
+    assert (loss(REFERENCE).low, loss(REFERENCE).high) == (0, 0)
+    assert loss(keeping(lambda found: found.scores > 1)(REFERENCE)).estimate == 100
+
+
+def test_scores_in_the_same_order_lose_nothing():
+    assert loss(faults.scores(lambda x: x**0.8)(REFERENCE)).estimate == pytest.approx(0, abs=0.3)
+
+
+def test_doubtful_detections_cost_less_than_confident_ones():
+    def without(start):
+        return loss(
+            keeping(lambda found: np.argsort(-found.scores).argsort() != start % len(found))(REFERENCE)
+        )
+
+    assert 0 <= 5 * without(-1).estimate < without(0).estimate
+
+
+def test_the_loss_of_one_class_in_six_is_a_sixth_and_is_named():
+    lost = loss(keeping(lambda found: found.classes != 2)(REFERENCE))
+    assert lost.estimate == pytest.approx(100 / 6, abs=4)
+    assert {name: round(own.estimate) for name, own in lost.by_class.items() if own.estimate} == {
+        "class 2": 100
+    }
+
+
+def test_the_loss_is_given_by_size():
+    by_size = loss(keeping(lambda found: sizes(found.boxes).prod(axis=1) >= 32**2)(REFERENCE)).by_size
+    assert by_size["small objects"].estimate == 100
+    assert abs(by_size["medium objects"].estimate) < 5
+
+
+def test_more_noise_loses_more_and_more_images_narrow_the_interval():
+    estimates = [loss(detect(images=60, noise=noise)).estimate for noise in (1, 5, 20, 60)]
+    assert estimates == sorted(estimates)
+    few, many = (loss(detect(images=count, noise=10), detect(images=count)) for count in (10, 200))
+    assert many.high - many.low < 0.7 * (few.high - few.low)
+
+
+def test_a_side_that_records_less_loses_nothing_and_the_interval_widens():
+    port, cut = detect(images=60, noise=8), keeping(lambda found: found.scores >= 0.5)
+    whole, verdict = loss(port), compare(REFERENCE, cut(port))
+    assert verdict.loss.estimate == pytest.approx(whole.estimate, abs=2)
+    assert verdict.loss.high - verdict.loss.low > whole.high - whole.low
+    assert "Scores under 0.5 were cut off" in str(verdict)
+
+
+def test_masks_count_where_both_sides_have_them():
+    reference = detect(with_masks=True)
+    flipped = faults.IN_MASKS["flipped masks"](reference)
+    assert (loss(flipped, reference).metric, loss(flipped, reference).estimate > 50) == ("mask AP", True)
+    assert compare(reference, flipped, boxes_only=True).loss.estimate == 0
