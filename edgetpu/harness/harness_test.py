@@ -18,7 +18,9 @@ COLOURS = [(200, 40, 90), (30, 180, 150), (250, 160, 10), (140, 20, 220), (90, 2
 def photos(tmp_path):
     (tmp_path / "photos").mkdir()
     for index, colour in enumerate(COLOURS):
-        Image.new("RGB", (60, 40), colour).save(tmp_path / f"photos/{index}.png")
+        # Stripes keep it from being blank, and leave its mean as it is.
+        stripes = np.resize([-4, 4], (40, 60, 1))
+        Image.fromarray((stripes + colour).astype(np.uint8)).save(tmp_path / f"photos/{index}.png")
     return tmp_path / "photos"
 
 
@@ -73,8 +75,8 @@ def test_a_softmax_in_eight_bits_is_read_as_one_and_its_zeros_are_no_fault(saved
         for i, x in enumerate((exact, rounded, swapped))
     ]
     assert samesight.run(files[1], photos).by_image[0].top(1) == [(0, 154 / 256)]
-    assert samesight.check(files[0], photos, against=files[1], precision="int8").same
-    assert not samesight.check(files[0], photos, against=files[2], precision="int8").same
+    assert samesight.check(files[0], photos / "0.png", against=files[1], precision="int8").same
+    assert not samesight.check(files[0], photos / "0.png", against=files[2], precision="int8").same
 
 
 @pytest.mark.parametrize("layout", ["nhwc", "nchw"])

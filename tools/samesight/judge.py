@@ -81,6 +81,7 @@ def judge(
         findings=weighing.findings,
         skipped=skipped,
         measures=weighing.measures,
+        precision=noise.precision,
         noise=noise,
         min_score=min_score,
         reference=reference,

@@ -97,7 +97,7 @@ def verdict_tests():
     device_test(
         name = "verdict_test",
         srcs = native.glob(
-            ["tasks/*/weighing_test.py", "tasks/detections/loss_test.py", "tasks/detections/judging/*_test.py"],
+            ["tasks/*/weighing_test.py", "tasks/detections/judging/*_test.py"],
             exclude = _ON_REAL_RESULTS,
         ),
         deps = [":fault_suite", ":testing"],

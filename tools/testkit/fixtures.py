@@ -9,13 +9,17 @@ from testkit.inputs import declared_folder, model_folder, under_bazel_test
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--public-data", type=_public_folder, help="the folder with data/ and rcnn/")
+    parser.addoption(
+        "--public-data", type=_public_folder, help="the folder with data/, field/, rcnn/ and zoo/"
+    )
 
 
 def _public_folder(text: str) -> Path:
     folder = Path(text).resolve()
     if not all((folder / part).is_dir() for part in ("data", "rcnn")):
-        raise pytest.UsageError(f"--public-data must name a folder with data/ and rcnn/, not {folder}.")
+        raise pytest.UsageError(
+            f"--public-data must name a folder with data/, field/, rcnn/ and zoo/, not {folder}."
+        )
     return folder
 
 
@@ -33,7 +37,7 @@ def resnet_dir() -> Path:
 
 @pytest.fixture(scope="session")
 def public_data(pytestconfig: pytest.Config) -> Path:
-    """The folder with data/ and rcnn/."""
+    """The folder with data/, field/, rcnn/ and zoo/."""
     _check_declared("public_data")
     folder: Path | None = declared_folder("public_data") or pytestconfig.getoption("public_data")
     if folder is None:

@@ -1,6 +1,7 @@
 """The checks that people use today, as peers of the verdict. Each says whether a candidate passes."""
 
 from itertools import chain, starmap
+from typing import Any
 
 import numpy as np
 
@@ -38,18 +39,18 @@ def _sorted(result: Result) -> list[Array]:
 def fixed_thresholds(reference: Results, candidate: Results) -> bool:
     """Each confident box has a match of its class that is near in place and score, or each top class stays."""
     pairs = [(result, candidate.by_image[key]) for key, result in reference.by_image.items()]
-    return bool(np.mean([*chain.from_iterable(starmap(_matched, pairs))] or [1]) >= _LEAST_MATCHED)
+    return bool(np.mean([*chain.from_iterable(starmap(_matched, pairs))] or [True]) >= _LEAST_MATCHED)
 
 
 def _matched(first: Result, second: Result) -> list[bool]:
     if isinstance(first, Detections) and isinstance(second, Detections):
-        near = iou(first.boxes[:, None], second.boxes) >= _LEAST_IOU
+        near: Any = iou(first.boxes[:, None], second.boxes) >= _LEAST_IOU
         near &= (first.classes[:, None] == second.classes) & (
             np.abs(first.scores[:, None] - second.scores) <= _MOST_SCORE_CHANGE
         )
         return [
-            *near.any(axis=1)[first.scores >= DEFAULT_MIN_SCORE],
-            *near.any(axis=0)[second.scores >= DEFAULT_MIN_SCORE],
+            *near[first.scores >= DEFAULT_MIN_SCORE].any(axis=1),
+            *near.T[second.scores >= DEFAULT_MIN_SCORE].any(axis=1),
         ]
     if isinstance(first, Classes) and isinstance(second, Classes):
         return [first.top(1)[0][0] == second.top(1)[0][0]]

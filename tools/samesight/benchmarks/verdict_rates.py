@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from samesight.benchmarks.published.catalogue import MODELS
-from samesight.benchmarks.published.draws import draws_of
+from samesight.benchmarks.published.draws import Draw, draws_of
 from samesight.benchmarks.published.recording import Study
 from samesight.benchmarks.published.tables import ports_table, rates_table
 from testkit.inputs import declared_folder
@@ -30,7 +30,7 @@ def main() -> int:
     options = parser.parse_args()
     if not options.public_data:
         parser.error("name the folder with data/ and zoo/ in --public-data")
-    draws = []
+    draws: list[Draw] = []
     for model in MODELS:
         if model.held_out != options.tuned:
             study = Study(model, options.public_data, options.more, options.keep, options.threads)

@@ -37,6 +37,8 @@ class Verdict:
     skipped: Mapping[ImageId, str]
     """Images that could not be compared, each with the reason."""
     measures: Mapping[str, float]
+    precision: str
+    """The coarser side's."""
     noise: Noise
     """How much rounding was taken to do."""
     min_score: float
@@ -58,11 +60,6 @@ class Verdict:
     """The error by layer and where it starts, if `explain` looked inside the models."""
     accuracy: Accuracy | None = None
     """Both sides' COCO AP, if annotations were given."""
-
-    @property
-    def precision(self) -> str:
-        """The coarser side's."""
-        return self.noise.precision
 
     @property
     def same(self) -> bool:

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import pytest
 
 import samesight
-from samesight.benchmarks import faults
 from samesight.datasets import parts
 from samesight.judge import judge
+from samesight.tasks.detections.result import taken
 from samesight.testing.scenes import detect
 from testkit.toy_images import write_many
 from testkit.toy_onnx import grid_detector, write_onnx
@@ -99,8 +99,6 @@ def test_memory_does_not_grow_with_the_results(tmp_path, monkeypatch, command):
 def test_a_class_that_is_in_two_images_of_many_is_not_lost_unseen():
     reference = detect(images=514)
     for key in (100, 101):
-        found = reference.by_image[key]
-        found.classes[0], found.scores[0] = 9, 0.95
-    port = faults.each_image(lambda found: faults.taken(found, found.classes != 9))(reference)
-    on_disk = [replace(side, by_image=MappingProxyType(side.by_image)) for side in (reference, port)]
-    assert judge(*on_disk).faults == judge(reference, port).faults != []
+        reference.by_image[key].classes[0], reference.by_image[key].scores[0] = 9, 0.95
+    port = {key: taken(found, found.classes != 9) for key, found in reference.by_image.items()}
+    assert judge(reference, replace(reference, by_image=MappingProxyType(port))).faults

@@ -23,7 +23,7 @@ import os, signal, sys
 from samesight.sides import pipeline
 from samesight.cli import main
 
-def open_image(path, real=pipeline.open_image):
+def open_image(path, bit_depth, real=pipeline.open_image):
     if path.stem == "40":
         os.kill(os.getpid(), signal.SIGKILL)
     return real(path)
@@ -49,7 +49,7 @@ def opened(monkeypatch):
     class Opened(list):
         stop_at = None
 
-    def open_image(path, real=pipeline.open_image):
+    def open_image(path, bit_depth, real=pipeline.open_image):
         if len(stems) == stems.stop_at:
             raise KeyboardInterrupt
         stems.append(int(path.stem))

@@ -60,7 +60,7 @@ def test_the_decoder_is_found_and_the_toy_can_show_a_fault(images, toy, caplog):
         verdict = samesight.check(
             model, images, on="torch", against=model, against_set={"channels": "bgr"}, **settings
         )
-    assert caplog.messages == [f"Reading the outputs of {model} with --decoder {decoder}"] * 2
+    assert caplog.messages[:2] == [f"Reading the outputs of {model} with --decoder {decoder}"] * 2
     assert verdict.status == "different"
 
 

@@ -52,7 +52,7 @@ def keys_seen(results):
 def test_the_next_image_is_decoded_while_this_one_runs_and_no_further(paths, monkeypatch):
     opened = {path: threading.Event() for path in paths.values()}
     open_image = pipeline.open_image
-    monkeypatch.setattr(pipeline, "open_image", lambda path: (opened[path].set(), open_image(path))[1])
+    monkeypatch.setattr(pipeline, "open_image", lambda path, _: (opened[path].set(), open_image(path))[1])
 
     def wait_for_next(image):
         following = [opened[path] for path in list(paths.values())[key_of(image) + 1 :]]

@@ -169,7 +169,7 @@ def test_the_gate_is_stale_after_a_change_to_an_object_s_forward(old, new, stale
 
 
 def interrupted(monkeypatch, arguments):
-    def open_image(path, real=pipeline.open_image):
+    def open_image(path, bit_depth, real=pipeline.open_image):
         if path.stem == "6":
             raise KeyboardInterrupt
         return real(path)

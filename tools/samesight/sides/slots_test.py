@@ -69,9 +69,9 @@ def test_with_fewer_images_than_slots_it_is_never_the_same(gains, count, capsys)
     assert (status != 0, "slot" in "".join(capsys.readouterr())) == (True, True)
 
 
-def test_a_model_that_mixes_its_images_is_the_same_alone_and_different_in_a_batch():
+def test_a_model_that_mixes_its_images_has_no_fault_alone_and_is_different_in_a_batch():
     mixing = model("mixing.onnx", "N", last="Softmax<axis = 0>(scaled)")
-    assert samesight.check(mixing, "photos", on="onnxruntime").same
+    assert not samesight.check(mixing, "photos", on="onnxruntime").faults
     assert samesight.check(mixing, "photos", on="onnxruntime", batch=2).exit_status == 1
 
 

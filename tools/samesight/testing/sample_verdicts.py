@@ -71,6 +71,7 @@ def _different(unit: str, findings: Any, reference: Results, candidate: Results)
         findings=findings,
         skipped={},
         measures={},
+        precision="bf16",
         noise=Noise.stated("bf16"),
         faults=["Something moved."],
         min_score=0.5,

@@ -1,8 +1,9 @@
 """Detectron2's own outputs and published ports, sound and with faults put in."""
 
+import numpy as np
 import pytest
 
-from samesight import check, compare
+from samesight import Detections, check, compare
 from samesight.benchmarks import faults, recordings
 
 
@@ -19,12 +20,6 @@ def test_each_whole_file_gets_its_verdict(recorded):
                 for name, x in cases.items()
             }
             assert found == dict.fromkeys(cases, status)
-
-
-def test_twenty_images_are_enough(recorded):
-    changes = {name: change for name, change in faults.IN_DETECTIONS.items() if "portrait" not in name}
-    rates = error_rates(recorded, faults.HARMLESS, changes | faults.IN_MASKS, {}, subsets=5)
-    assert [rate.case for rate in rates if rate.wrong["samesight"]] == []
 
 
 @pytest.mark.parametrize(
@@ -52,3 +47,25 @@ def test_a_published_int8_detector_shows_its_loss_and_does_not_hide_bgr(public_d
     assert 5 < sound.loss.estimate < 15
     [cause] = check(model, photos, against=port, against_set={"channels": "bgr"}).causes
     assert cause.id == "channel_order"
+
+
+def test_twenty_images_are_enough(recorded):
+    """As bare lists, with no precision and no image sizes."""
+    reference, port = recorded.reference, recorded.sound["bf16"]
+    changes = {
+        name: x for name, x in (faults.IN_DETECTIONS | faults.IN_MASKS).items() if "portrait" not in name
+    }
+    sound = recorded.sound | {name: change(port) for name, change in faults.HARMLESS.items()}
+    faulty = recorded.faulty | {name: change(port) for name, change in changes.items()}
+    random, nothing = np.random.default_rng(0), Detections([], [], [])
+    for _ in range(5):
+        keys = random.permutation(list(reference.by_image))[:20].tolist()
+        first, *others = (
+            {key: side.by_image.get(key, nothing) for key in keys}
+            for side in (reference, *(sound | faulty).values())
+        )
+        found = {
+            name: compare(first, x, causes=False).status
+            for name, x in zip(sound | faulty, others, strict=True)
+        }
+        assert found == dict.fromkeys(sound, "same") | dict.fromkeys(faulty, "different")

@@ -17,12 +17,12 @@ from samesight.tasks.detections.judging.biases import Biases
 from samesight.tasks.detections.judging.evidence import Evidence
 from samesight.tasks.detections.judging.findings import DetectionFindings
 from samesight.tasks.detections.judging.letterbox_gain import with_one_convention
+from samesight.tasks.detections.judging.loss import expected_precision
 from samesight.tasks.detections.judging.outcomes import Outcomes, decide
 from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
 from samesight.tasks.detections.judging.samples import SIZE_GROUPS, Samples, scenes_of_detections, size_groups
 from samesight.tasks.detections.judging.scatter import Scatter
 from samesight.tasks.detections.judging.suppression import Suppression
-from samesight.tasks.detections.loss import expected_precision
 from samesight.tasks.detections.result import Detections, edited
 
 Images = Mapping[ImageId, tuple[Detections, Detections]]

@@ -121,7 +121,9 @@ def _objects(pairs: Pairs, cut: float) -> _Objects:
     first, second = pairs.paired
     overlap = iou(reference.boxes[first], candidate.boxes[second])
     overlap[(reference.boxes[first] == candidate.boxes[second]).all(axis=1)] = 1
-    overlap[pairs.counted] = np.where(np.isnan(pairs.mask_iou), overlap[pairs.counted], pairs.mask_iou)
+    # A pixel or two may be all of a tiny mask, and still do not matter.
+    of_masks = np.where(pairs.mask_error == 0, 1, pairs.mask_iou)
+    overlap[pairs.counted] = np.where(np.isnan(of_masks), overlap[pairs.counted], of_masks)
     # A partner just under the cut is no loss.
     joined = (reference.classes[first] == candidate.classes[second]) & (kept[0][first] | kept[1][second])
     first, second = first[joined], second[joined]
