@@ -87,7 +87,7 @@ def _as_yolo_gives(
 ) -> dict[str, Array]:
     """Exports for TFLite give boxes as fractions, so that int8 can hold them beside the scores."""
     adapted = dict(outputs)
-    for name, values in outputs.items() if decoder.startswith("yolo") else ():
+    for name, values in outputs.items() if decoder.startswith(("yolov", "yolo-")) else ():
         if values.ndim == 4 and settings.layout == "nhwc":
             adapted[name] = np.moveaxis(values, 3, 1)
         elif values.ndim == 3:

@@ -132,6 +132,10 @@ class Causes:
         """Sentences on differences that no fix removes."""
         return ()
 
+    def levelled(self, case: Case) -> Sequence[Fix]:
+        """What takes harmless differences of recording out of the distance between the sides."""
+        return ()
+
     def image_size(self, result: Any) -> tuple[int, int] | None:
         """Width and height, where the result shows them."""
         return None

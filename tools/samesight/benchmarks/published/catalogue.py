@@ -52,6 +52,12 @@ MODELS = (
         "coco",
         own_ports=(Port("published int8", "zoo/yolov5n/yolov5n-int8.tflite"),),
     ),
+    Published(
+        "YOLOv8n in TFLite",
+        "zoo/yolov8n-tflite-a/yolov8n_int8.tflite",
+        "coco",
+        own_ports=(Port("published int8", "zoo/yolov8n-tflite-a/yolov8n_full_integer_quant.tflite"),),
+    ),
     Published("YOLOX-nano", "zoo/yolox-nano/yolox_nano.onnx", "coco", _YOLOX),
     Published(
         "DETR", "facebook/detr-resnet-50", "coco-91", {"size": "512x384", "resize": "stretch"}, slow=True

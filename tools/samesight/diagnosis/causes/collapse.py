@@ -22,7 +22,9 @@ from samesight.judge import judge
 _log = logging.getLogger("samesight")
 # In each round, so many trials are left, and are tried on so many images.
 _ROUNDS = ((None, 1), (8, 3), (3, 6))
-_CONFIRMING = 30
+_CONFIRMING = (30, 100)
+# A fault may leave most images as they were. It then needs this distance in two.
+_NOTICEABLE = 0.01
 # A trial draws a quantiser's noise anew, and so may win by a little. It must leave no more of the distance than this.
 _MOST_LEFT, _WORTH_CONFIRMING = 0.8, 0.9
 _DEVIATIONS = 2.7
@@ -37,13 +39,17 @@ def with_undone_fault(
 
     reference: as for `with_causes_by_running`.
     """
-    if not verdict.measures.get("noise", 0) > FLOOR:
+    case, keys = Case(verdict, boxes_only), _distinct_images(verdict)
+    if not keys:
+        return verdict
+    undoing = Undoing(case, reruns, reference is not None, case.causes.levelled(case))
+    apart = dict(zip(keys, undoing.distances([], keys).tolist(), strict=True))
+    if not (
+        verdict.measures.get("noise", 0) > FLOOR or sum(each > _NOTICEABLE for each in apart.values()) > 1
+    ):
         return verdict
     _log.info("Trying other preprocessing, in case noise hides a fault")
-    case = Case(verdict, boxes_only)
-    undoing, keys = Undoing(case, reruns, reference is not None), _distinct_images(verdict)
     # The images that differ most show a fault best, but those that differ wholly show no progress.
-    apart = dict(zip(keys, undoing.distances([], keys).tolist(), strict=True))
     screened = sorted((key for key in keys if apart[key]), key=lambda key: (apart[key] > 0.9, -apart[key]))
     screened.sort(key=lambda key: verdict.tallies[key].total < 2)
     trials = [
@@ -60,7 +66,7 @@ def with_undone_fault(
             trials = [
                 trials[index] for index in np.argsort(left, kind="stable") if left[index] < _WORTH_CONFIRMING
             ]
-        share = _share_left(undoing, trials[0], keys) if trials and screened else None
+        share, keys = _share_left(undoing, trials[0], keys) if trials and screened else (None, keys)
     if share is None:
         return verdict
     pairs = undoing.pairs(trials[:1], keys)
@@ -85,14 +91,19 @@ def with_undone_fault(
 def _distinct_images(verdict: Verdict) -> list[ImageId]:
     keys = [key for key, tally in verdict.tallies.items() if tally.total]
     firsts = np.unique(scenes_of(keys, {**verdict.candidate.images, **verdict.reference.images}))
-    return [keys[index] for index in np.random.default_rng(0).permutation(firsts)[:_CONFIRMING]]
+    return [keys[index] for index in np.random.default_rng(0).permutation(firsts)[: _CONFIRMING[-1]]]
 
 
-def _share_left(undoing: Undoing, trial: Trial, keys: list[ImageId]) -> float | None:
-    before, after = (undoing.distances(trials, keys) for trials in ([], [trial]))
-    share = float(after.sum() / before.sum())
-    # Wilcoxon's signed ranks.
-    gains = ((before - after) / (before + after))[before != after]
-    ranks = np.argsort(np.argsort(np.abs(gains))) + 1
-    nearer = np.sign(gains) @ ranks > _DEVIATIONS * np.linalg.norm(ranks)
-    return share if share < TIGHT or (share < _MOST_LEFT and nearer) else None
+def _share_left(undoing: Undoing, trial: Trial, keys: list[ImageId]) -> tuple[float | None, list[ImageId]]:
+    """Of the distance, if the trial is beyond chance; and the images that show it."""
+    for count in _CONFIRMING:
+        before, after = (undoing.distances(trials, keys[:count]) for trials in ([], [trial]))
+        share = float(after.sum() / before.sum())
+        if share >= _MOST_LEFT:
+            break
+        # Wilcoxon's signed ranks.
+        gains = ((before - after) / (before + after))[before != after]
+        ranks = np.argsort(np.argsort(np.abs(gains))) + 1
+        if share < TIGHT or np.sign(gains) @ ranks > _DEVIATIONS * np.linalg.norm(ranks):
+            return share, keys[:count]
+    return None, keys

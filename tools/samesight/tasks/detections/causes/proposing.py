@@ -22,7 +22,8 @@ from samesight.tasks.detections.causes import (
     thresholds,
 )
 from samesight.tasks.detections.causes.matches import MOST_ROWS, Matches, ranked, upright
-from samesight.tasks.detections.result import Detections
+from samesight.tasks.detections.judging.loss import common_cut
+from samesight.tasks.detections.result import Detections, edited, taken
 
 # An image's detections are paired in quadratic time, and a mask that counts is decoded.
 _QUADRATIC_FROM, _COST_OF_A_MASK = 200, 4
@@ -46,6 +47,16 @@ class DetectionCauses(Causes):
                 f"Where both sides have a box ({counted.sum():,}), {alike:.0%} have the same class; "
                 f"the median box is off by {move:.2g} px, and the median score by {change:.2g}."
             )
+
+    def levelled(self, case: Case) -> list[Fix]:
+        scores = [np.concatenate([pair[side].scores for pair in case.pairs.values()]) for side in (0, 1)]
+        cut = min(common_cut([own[np.isfinite(own)] for own in scores], case.verdict.min_score), 0.9)
+
+        # From 0 at the cut, so that one which crosses it makes no step.
+        def above(found: Detections) -> Detections:
+            return taken(edited(found, scores=(found.scores - cut) / (1 - cut)), ~(found.scores < cut))
+
+        return [Fix("score_threshold", "", lambda _, pair: (above(pair[0]), above(pair[1])))]
 
     def image_size(self, result: Detections) -> tuple[int, int] | None:
         sizes = (mask["size"] for mask in result.masks or () if isinstance(mask, dict))

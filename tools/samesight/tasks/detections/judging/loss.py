@@ -20,13 +20,13 @@ from samesight.tasks.detections.result import RECORDED_FROM
 # Detectors differ in what they call sure, so a confidence runs from this logit (0) to that of their good finds (1).
 _LEAST_LOGIT, _GOOD_FINDS = -3.0, 0.75
 # The port's own score has this much say in whether an object is real. Where it has none, it lay this far under the cut.
-_PORT_S_SAY, _UNDER_THE_CUT = 0.15, 0.7
+_PORT_S_SAY, _UNDER_THE_CUT = 0.17, 0.5
 # The log-odds that an object is real: their slope in the confidence, where they are even, and their slope in log size.
-_SLOPE, _EVEN, _OF_SIZE = 7.3, 0.54, 0.2
+_SLOPE, _EVEN, _OF_SIZE = 11.6, 0.57, 0.15
 # The median 1 - IoU between a good find of 100 px and its label, and how that falls with confidence and log size.
-_MISFIT, _MISFIT_OF_CONFIDENCE, _MISFIT_OF_SIZE = 0.16, 0.9, 0.15
-# The part of a difference between the sides that adds to the misfit. The rest lies along edges that labels leave open.
-_ADDED = 0.58
+_MISFIT, _MISFIT_OF_CONFIDENCE, _MISFIT_OF_SIZE = 0.148, 0.7, 0.05
+# What the sides' 1 - IoU adds to the misfit, as a factor and a power. Much of it is where labels are vague too.
+_ADDED, _ADDED_POWER = 0.43, 0.75
 # The most misfit that COCO's thresholds allow: the middles of their thirds.
 _ALLOWED = (0.425, 0.275, 0.125)
 # A class also has objects that no side finds.
@@ -34,7 +34,8 @@ _UNFOUND = 1.0
 _LABEL_NOISE, _MODEL_ERROR = 0.2, 0.17
 # Above this a file is cut too high to show where a lost score went. The doubt then fades over this much of the logit.
 _HIGH_CUT, _FADE = 0.15, 0.6
-_WITNESSES = 10
+# This many scores of one side, this far under all of the other's, show another threshold and not a coarser step.
+_WITNESSES, _WELL_UNDER = 10, 0.03
 
 
 class _Objects(NamedTuple):
@@ -85,7 +86,9 @@ def expected_precision(
         )
     reference, candidate = (
         weights * _precision(own, group, real, misfit, added)
-        for own, added in zip(objects.logits, (np.zeros(len(real)), _ADDED * objects.apart), strict=True)
+        for own, added in zip(
+            objects.logits, (np.zeros(len(real)), _ADDED * objects.apart.clip(0) ** _ADDED_POWER), strict=True
+        )
     )
     credit = Credit(
         "mask AP" if all(side.has_masks for side in pairs.sides) else "AP",
@@ -106,7 +109,7 @@ def expected_precision(
 def common_cut(scores: list[Floats], min_score: float) -> float:
     """The higher of the thresholds at which the sides were recorded. Above the minimum score, that is a fault."""
     lowest = [float(own.min()) for own in scores if len(own)] or [0.0]
-    shown = max(np.sum(own < max(lowest)) for own in scores) >= _WITNESSES
+    shown = max(np.sum(own < max(lowest) - _WELL_UNDER) for own in scores) >= _WITNESSES
     return min(max(lowest) if shown else min(lowest), min_score)
 
 
