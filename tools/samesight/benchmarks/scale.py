@@ -25,8 +25,8 @@ from samesight.core.results import Results
 from samesight.core.words import table
 from samesight.tasks.store import save_results
 
-_MOST_BYTES = 2_000_000_000
-_SET_SECONDS, _CROWD_SECONDS, _REFUSAL_SECONDS, _MOST_GROWTH = 20, 2, 2, 12
+_MOST_BYTES, _MOST_OTHERWISE = 1_000_000_000, 2_000_000_000
+_SET_SECONDS, _CROWD_SECONDS, _REFUSAL_SECONDS, _MOST_GROWTH = 10, 2, 2, 12
 _DETECTIONS, _CROWD = 100, 10_000
 
 
@@ -42,7 +42,8 @@ class Figure(NamedTuple):
     @property
     def missed(self) -> bool:
         slow = self.most_seconds is not None and self.run.seconds > self.most_seconds
-        return slow or self.run.peak_bytes > _MOST_BYTES or (self.growth or 0) > _MOST_GROWTH
+        most_bytes = _MOST_BYTES if self.most_seconds == _SET_SECONDS else _MOST_OTHERWISE
+        return slow or self.run.peak_bytes > most_bytes or (self.growth or 0) > _MOST_GROWTH
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _REMEMBERED = 64
 def scenes_of(
     keys: Sequence[ImageId],
     infos: Mapping[ImageId, ImageInfo],
-    results: Floats | None = None,
+    results: Array | None = None,
     alike: float = 0.0,
 ) -> Indices:
     """For each image, the index of the first of its near-copies. All that is known of two images must be alike.

@@ -112,7 +112,12 @@ def bias(
 
     evident: what no one scene's rounding can reach, so that it needs no others.
     """
-    if not len(values):
+    sizes = np.bincount(scenes)
+    beyond = (
+        2 * np.bincount(scenes, sign * values > max(floor, bar)) >= np.maximum(sizes, 1) for sign in (1, -1)
+    )
+    # Counting rules out most, and is far quicker than sorting.
+    if not len(values) or 2 * max(map(np.count_nonzero, beyond)) < np.count_nonzero(sizes):
         return None
     # A fault is in each of a scene's values, and an outlier in a few.
     by_scene = medians_by(values, scenes)
@@ -162,13 +167,16 @@ def outlying_groups(
     suspects = np.flatnonzero(
         (np.bincount(group[values > floor], minlength=len(keys)) >= needed) & (sizes > 2)
     )
-    scaled = values / units
-    for index in suspects:
-        inside = group == index
-        if inside.all():
-            continue
+    if not len(suspects):
+        return
+    scaled, order, ends = values / units, np.argsort(group, kind="stable"), sizes.cumsum()
+    overall = np.median(np.abs(scaled))
+    for index in suspects[sizes[suspects] < len(values)]:
+        inside = order[ends[index] - sizes[index] : ends[index]]
         level = np.sort(scaled[inside])[-needed[index]]
-        rate = np.clip(np.median(np.abs(scaled[~inside])) / level, _LEAST_TAIL, 1)
+        is_small = sizes[index] < _LEAST_TAIL * len(values)
+        others = overall if is_small else np.median(np.abs(scaled[group != index]))
+        rate = min(max(others / level, _LEAST_TAIL), 1)
         if rate > min(len(np.unique(scenes[inside])) / _SHARED_NOISE, _UNEVEN):
             continue
         size = samples(weights[inside])

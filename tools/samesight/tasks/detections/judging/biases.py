@@ -51,7 +51,7 @@ class Biases:
                 continue
             deviation, bar = self._bar(offset)
             evident = max(_EVIDENT * deviation, 2 * bar) if self._scatter.is_known else np.inf
-            overall = statistics.bias(values, self._samples.scene[known], offset.floor, bar, evident)
+            overall = statistics.bias(values, self._samples.patch[known], offset.floor, bar, evident)
             if overall is not None:
                 said.add(subject)
                 yield f"On the whole, {offset.say(overall)}."
@@ -63,10 +63,10 @@ class Biases:
                     yield f"In {name}, {offset.say(sign * median)}."
 
     def detectable_shift(self) -> float:
-        rows = np.flatnonzero(self._pairs.comparable)
+        rows = np.flatnonzero(self._scatter.rows if self._scatter.rows.any() else self._pairs.comparable)
         return self._rules.pixel * max(
             statistics.detectable_bias(
-                own.values[rows], self._samples.scene[rows], own.floor, self._bar(own)[1]
+                own.values[rows], self._samples.patch[rows], own.floor, self._bar(own)[1]
             )
             for own in map(self._shift, (0, 1))
         )

@@ -11,15 +11,15 @@ from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo
 from samesight.core.scenes import scenes_of, weights_of
 from samesight.core.statistics import Grouping
-from samesight.tasks.detections.boxes import bounds, sizes
+from samesight.tasks.detections.boxes import bounds, centres, sizes
 from samesight.tasks.detections.judging.outcomes import Outcomes
 from samesight.tasks.detections.judging.pairing import Side
 
 NAMED_GROUPS = 3
 SIZE_GROUPS = ("small objects", "medium objects", "large objects")
-# Objects in one image come from the same rounded features, so however many there are, they count as this many.
-# Large noise is shared more.
-_MOST_IN_AN_IMAGE, _MOST_IN_A_NOISY_IMAGE = 10, 5
+# Objects in one image come from the same rounded features, and so count as no more than this many. Large noise is
+# shared more. A crowd spreads over many features: it counts as another image for each so many of its objects.
+_MOST_IN_AN_IMAGE, _MOST_IN_A_NOISY_IMAGE, _CROWD = 10, 5, 100
 # Boxes that lie within about this many pixels, in images that have the same ones, are of one scene.
 _SAME_PLACE, _ALIKE = 25, 0.3
 _FEATURES, _LEAST_SCORE = 24, 0.2
@@ -34,11 +34,12 @@ def scenes_of_detections(
     for side in sides:
         rows = np.flatnonzero(side.finite & (side.scores > _LEAST_SCORE))
         places = np.column_stack([bounds(side.boxes[rows]) / pixel / _SAME_PLACE, side.classes[rows] + 1])
-        features = (
-            np.cos((places.clip(-1e6, 1e6).astype(np.float32) @ waves).T) * side.scores[rows].clip(0, 1) ** 2
-        )
-        signatures += [np.bincount(side.image[rows], feature, len(keys)) for feature in features]
-    return scenes_of(keys, infos, np.column_stack(signatures), _ALIKE)
+        features = np.cos(places.clip(-1e6, 1e6).astype(np.float32) @ waves)
+        features *= side.scores[rows, None].clip(0, 1).astype(np.float32) ** 2
+        images, starts = np.unique(side.image[rows], return_index=True)
+        signatures.append(np.zeros((len(keys), _FEATURES), np.float32))
+        signatures[-1][images] = np.add.reduceat(features, starts)
+    return scenes_of(keys, infos, np.hstack(signatures), _ALIKE)
 
 
 def size_groups(boxes: Floats, pixel: float) -> Indices:
@@ -57,8 +58,17 @@ class Samples:
         self.image_shares = weights_of(scenes)
         self.scene, self.share = scenes[outcomes.image], self.image_shares[outcomes.image]
         most = _MOST_IN_A_NOISY_IMAGE if noisy else _MOST_IN_AN_IMAGE
-        crowding = np.minimum(most / np.bincount(outcomes.image)[outcomes.image], 1)
-        self.weights: Floats = self.share * crowding
+        counts = np.bincount(outcomes.image)[outcomes.image]
+        self.weights: Floats = self.share * np.minimum(most * np.maximum(counts / _CROWD, 1) / counts, 1)
+        self.patch = self.scene.copy()
+        """The scene, or in a crowd a band of it."""
+        if len(crowded := np.flatnonzero(counts >= 2 * _CROWD)):
+            order = crowded[np.lexsort((centres(outcomes.boxes[crowded])[:, 1], outcomes.image[crowded]))]
+            bands = (
+                np.arange(len(order)) - np.searchsorted(outcomes.image[order], outcomes.image[order])
+            ) // _CROWD
+            self.patch[order] += len(scenes) * bands
+            self.patch = np.unique(self.patch, return_inverse=True)[1]
 
     def outlying(
         self, values: Floats, units: Floats | float, floor: float, rows: Array

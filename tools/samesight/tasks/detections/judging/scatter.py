@@ -22,6 +22,7 @@ _MARGIN = 2
 # Large noise has a lighter tail than small, in which most outliers are NMS's jumps.
 _LIGHTER_TAIL = 1.6
 _MOST_MASK_CHANGE = 0.5
+_ENOUGH = 30_000
 # No quantised port that is fit to use has noisier scores. More is taken for rounding only where int8 was stated.
 _MOST_UNSTATED = 9
 # Scores that are noisier than they may be must mostly stay within this part of the tolerance.
@@ -36,7 +37,9 @@ class Scatter:
     def __init__(self, pairs: Pairs, distinct: Array, noise: Noise, pixel: float) -> None:
         """distinct: for each pair, whether its image is the first of its near-copies."""
         self._pairs, self._pixel = pairs, pixel
-        self._rows = rows = pairs.comparable & distinct
+        rows = pairs.comparable & distinct
+        self.rows = rows & np.isin(pairs.image, np.unique(pairs.image[rows])[:: rows.sum() // _ENOUGH + 1])
+        """The pairs that show the noise."""
         self.extent: Floats = np.maximum(np.abs(sizes(pairs.middle)), pixel)
         self.is_known = rows.sum() >= limits.FEWEST_FOR_NOISE
         whole_box = self._median(pairs.box_move / self.extent.mean(axis=1)) / limits.MEDIAN_BOX_NOISE
@@ -70,7 +73,7 @@ class Scatter:
         self.is_noisy = self.noise > limits.QUIET
 
     def residual(self, errors: Floats, along: Floats) -> float:
-        rows = self._rows & np.isfinite(errors)
+        rows = self.rows & np.isfinite(errors)
         return residual_noise(errors[rows], along[rows])
 
     @cached_property
@@ -110,7 +113,7 @@ class Scatter:
         return 3 * self._median(growth) / self._pixel * (self.box > limits.QUIET)
 
     def _median(self, values: Floats) -> float:
-        known = values[self._rows & ~np.isnan(values)]
+        known = values[self.rows & ~np.isnan(values)]
         return float(np.median(known)) if len(known) else 0.0
 
 
