@@ -13,13 +13,14 @@ from samesight.core.noise import Noise
 from samesight.core.raw_outputs import weigh_outputs
 from samesight.core.results import ImageInfo, Results
 from samesight.core.task import Comparison, Task, line_up, task_of
-from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE, FEWEST_FOR_NOISE
+from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE, FEWEST_FOR_NOISE, QUIET
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
 
 # Two images may well get one answer.
 _FEWEST_ALIKE = 3
 _ALIKE = 1e-6
+_FEWEST_UNDER_NOISE = 4
 
 
 def check_limits(min_score: float, max_loss: float = DEFAULT_MAX_LOSS) -> None:
@@ -62,6 +63,7 @@ def judge(
         if max_loss is not None:
             outputs = weigh_outputs(reference, candidate, list(images), noise)
             weighing.faults += outputs.faults
+            weighing.doubts += outputs.doubts
             weighing.notes += outputs.notes
             weighing.measures |= {"output_noise": outputs.noise} if outputs.noise else {}
             weighing.doubts = [*_blank_inputs(images, infos), *weighing.doubts] or [
@@ -87,11 +89,23 @@ def judge(
         reference=reference,
         candidate=candidate,
     ).decided()
+    verdict = _unless_too_few(verdict)
     if not (skipped and weighing.findings):
         return verdict
     rest = f" The other {len(images):,} are the same." if verdict.same else ""
     doubt = f"{count_of(len(skipped), 'image')} could not be compared.{rest}"
     return verdict.decided(doubts=[*verdict.doubts, doubt])
+
+
+def _unless_too_few(verdict: Verdict) -> Verdict:
+    """Under a quantiser's noise, a port that loses much still gets some images right."""
+    may_be_quantised = verdict.noise.open_ended or verdict.precision == "int8"
+    lacking = _FEWEST_UNDER_NOISE - verdict.loss.scenes if verdict.loss and verdict.same else 0
+    if lacking > 0 and may_be_quantised and verdict.measures.get("noise", 0) > 2 * QUIET:
+        return verdict.decided(
+            doubts=[f"Under this much noise, so few images show too little. Give at least {lacking} more."]
+        )
+    return verdict
 
 
 def _check_kinds(reference: Results, candidate: Results, images: Mapping[ImageId, Any]) -> None:

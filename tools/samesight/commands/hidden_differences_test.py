@@ -201,3 +201,24 @@ def test_an_id_does_not_depend_on_which_other_images_have_rows(tmp_path):
     weak = {"image_id": "cam1/1.jpg", "category_id": 0, "bbox": [0, 0, 9, 9], "score": 0.06}
     (tmp_path / "port.json").write_text(json.dumps([*rows, weak]))
     assert samesight.compare(rows, tmp_path / "port.json").same
+
+
+@pytest.mark.parametrize("body", ["y = Mul(x, k4)", "t = Mul(x, k4) y = Sub(t, half)", "y = Sub(x, half)"])
+def test_an_output_that_leaves_the_range_of_scores_is_still_compared(tmp_path, photos, body):
+    model, port = image_model(tmp_path / "a.onnx", "y = Identity(x)"), image_model(tmp_path / "b.onnx", body)
+    assert samesight.check(model, photos, against=port, causes=False).faults
+
+
+def test_a_map_s_port_may_end_in_a_softmax(tmp_path, photos):
+    model = image_model(tmp_path / "a.onnx", "y = Mul(x, k4)")
+    port = image_model(tmp_path / "b.onnx", "t = Mul(x, k4) y = Softmax<axis = 1>(t)")
+    assert not any("raw output" in fault for fault in samesight.check(model, photos, against=port).faults)
+
+
+@pytest.mark.parametrize(
+    "form", [lambda x: x[None], lambda x: np.vstack([x, -np.ones((3, 6))]), lambda x: x[:, ::-1]]
+)
+@pytest.mark.parametrize(("factors", "added"), [(1, [0, 0, 0, 0, 0, 1]), ([1, 1, 1, 1, 0.1, 1], 0)])
+def test_no_layout_of_a_table_hides_its_small_columns(form, factors, added):
+    tables = [np.column_stack([x.boxes, x.scores, x.classes]) for x in detect().by_image.values()]
+    assert samesight.compare([*map(form, tables)], [form(table * factors + added) for table in tables]).faults

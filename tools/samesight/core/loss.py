@@ -1,7 +1,7 @@
 """How much of its task's metric a port gives up, with no labels. docs/loss.md has the method."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,8 +34,6 @@ class Credit:
     """The estimate's own standard error on other models, as a part of it."""
     groups: Mapping[str, Grouping] = field(default_factory=dict)
     """By "class" and by "size"."""
-    curve: Callable[[float], float] = float
-    """From the share of the credit that is lost to the share of the metric."""
 
 
 class Interval(NamedTuple):
@@ -105,12 +103,10 @@ def _interval(credit: Credit, rows: Indices) -> tuple[Interval, int, float]:
     # The variance of a ratio of sums. A few scenes can agree by chance, so it is no less than the stakes suggest.
     observed = np.square(after - (1 - lost) * before).sum() / total**2 * scenes / max(scenes - 1, 1)
     sampling = max(observed, min(at_stake, 1 - min(lost, 1)) ** 2 / scenes)
-    estimate = credit.curve(lost)
-    sampling_error = (credit.curve(lost + math.sqrt(sampling)) - credit.curve(lost - math.sqrt(sampling))) / 2
     error = math.sqrt(
-        sampling_error**2
+        sampling
         + credit.label_noise * min(at_stake, 1 - min(lost, 1)) / max(scenes, _LABELLED_IMAGES)
-        + (credit.model_error * estimate * (1 - max(estimate, 0))) ** 2
+        + (credit.model_error * lost * (1 - max(lost, 0))) ** 2
     )
-    ends = estimate, estimate - _DEVIATIONS * error, min(estimate + _DEVIATIONS * error, 1)
-    return Interval(*(round(100 * float(end), 2) + 0.0 for end in ends)), scenes, 100 * float(sampling_error)
+    ends = lost, lost - _DEVIATIONS * error, min(lost + _DEVIATIONS * error, 1)
+    return Interval(*(round(100 * float(end), 2) + 0.0 for end in ends)), scenes, 100 * math.sqrt(sampling)

@@ -12,13 +12,16 @@ from samesight.base.arrays import Array, Floats
 from samesight.core.ids import ImageId
 from samesight.core.noise import Noise
 from samesight.core.results import Results
-from samesight.core.statistics import allowance
+from samesight.core.statistics import allowance, expit
 from samesight.core.words import count_of
 
 Samples = Mapping[str, Any]
 _VALUES, _MOST_IMAGES = 128, 200
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _UNIT = 0.01
+_SIDES = ("reference", "candidate")
+# Up to this many values may each be a quantity of its own.
+_FEW_VALUES = 16
 # In units: outputs hold much that no result depends on, where rounding is free to do more.
 _MARGIN = 15
 _LEAST_ERROR, _MOST_ERROR = 0.02, 0.7
@@ -31,6 +34,7 @@ _SIZE_OF_SCORES = 0.25
 
 class RawOutputs(NamedTuple):
     faults: list[str]
+    doubts: list[str]
     notes: list[str]
     noise: float
     """The largest of the outputs' median errors, in the unit of `Noise`."""
@@ -47,9 +51,18 @@ def sampled(outputs: Mapping[str, Array]) -> Samples:
             samples[name] = {
                 "shape": [length for length in values.shape if length != 1],
                 "finite": bool(np.isfinite(values).all()),
+                "softmax": _sums_to_one(values),
                 "sample": base64.b64encode(sample.tobytes()).decode(),
             }
     return samples
+
+
+def _sums_to_one(values: Array) -> bool:
+    """Along an axis. In 8 bits a softmax loses its many small terms."""
+    if values.dtype.kind != "f" or not 0 <= values.min() <= values.max() <= 1:
+        return False
+    sums = (values.sum(axis) for axis, length in enumerate(values.shape) if length > 1)
+    return any(each.min() > 0.5 and each.max() < 1.05 for each in sums)
 
 
 def checked(stored: Mapping[str, Any]) -> Samples:
@@ -67,39 +80,54 @@ def weigh_outputs(
     reference: Results, candidate: Results, keys: Sequence[ImageId], noise: Noise
 ) -> RawOutputs:
     pairs: dict[str, list[Floats]] = defaultdict(list)
+    softmaxed: dict[str, list[bool]] = defaultdict(list)
     broken: Counter[tuple[str, str]] = Counter()
-    seen: dict[tuple[int, str], None] = {}
-    matched = set()
+    unmatched: dict[str, dict[str, None]] = {side: {} for side in _SIDES}
     for place, key in enumerate(keys):
         first, second = (getattr(side.images.get(key), "outputs", None) for side in (reference, candidate))
         if not (first and second):
             continue
-        # A lone output is the one that the decoder has read.
-        seen |= {
-            (index, name): None for index, own in enumerate((first, second)) if len(own) > 1 for name in own
-        }
-        for name, other in _counterparts(first, second):
-            matched |= {(0, name), (1, other)}
+        links = dict(_counterparts(first, second))
+        for side, own, linked in zip(_SIDES, (first, second), (links, links.values()), strict=True):
+            broken.update((side, name) for name in own if name not in linked and _has_nan(own[name]))
+            # A lone output is the one that the decoder has read.
+            unmatched[side] |= dict.fromkeys(name for name in own if name not in linked and len(own) > 1)
+        for name, other in links.items():
             if first[name]["finite"] != second[other]["finite"]:
-                broken["candidate" if first[name]["finite"] else "reference", name] += 1
+                broken[_SIDES[first[name]["finite"]], name] += 1
+            elif _has_nan(first[name]):
+                broken["both", name] += 1
             elif place % math.ceil(len(keys) / _MOST_IMAGES) == 0:
-                both = np.array([_values(first[name]), _values(second[other])])
-                pairs[name] += [both[:, finite]] if (finite := np.isfinite(both).all(axis=0)).any() else []
-    faults = [
-        f"The {side}'s output {name} has NaN or infinite values in {count_of(count, 'image')}."
-        for (side, name), count in broken.items()
-    ]
-    notes = [
+                pairs[name].append(np.array([_values(first[name]), _values(second[other])]))
+                softmaxed[name].append(first[name].get("softmax") != second[other].get("softmax"))
+    found = RawOutputs([], [], [], 0.0)
+    for (side, name), count in broken.items():
+        words = f"output {name} has NaN or infinite values in {count_of(count, 'image')}"
+        if side == "both":
+            found.doubts.append(f"The {words} on both sides. Fix the reference first.")
+        else:
+            found.faults.append(f"The {side}'s {words}.")
+    found.notes.extend(
         f"Only the {side} has {', '.join(names)}. What the decoder does not read of that was not compared."
-        for index, side in enumerate(("reference", "candidate"))
-        if (names := [name for own, name in seen if own == index and (own, name) not in matched])
-    ]
+        for side, names in unmatched.items()
+        if names
+    )
     largest = 0.0
     for name, own in pairs.items():
-        if own and (errors := _errors(own)) is not None:
+        # The decoder has undone a softmax that one side ends in, or else the results show it.
+        if not all(softmaxed[name]):
+            # An infinity on both sides is a mask.
+            masked = [np.where(np.isfinite(both).all(axis=0), both, 0) for both in own]
+            errors, compared = min(
+                ((_errors(each), each) for each in _readings(masked)), key=lambda x: x[0].sum()
+            )
             largest = max(largest, float(np.median(errors)) / _UNIT)
-            faults += _faults(name, np.hstack(own), errors, noise)
-    return RawOutputs(faults, notes, largest)
+            found.faults.extend(_faults(name, np.hstack(compared), errors, noise))
+    return found._replace(noise=largest)
+
+
+def _has_nan(entry: Mapping[str, Any]) -> bool:
+    return not entry["finite"] and bool(np.isnan(_values(entry)).any())
 
 
 def _values(entry: Mapping[str, Any]) -> Floats:
@@ -107,26 +135,39 @@ def _values(entry: Mapping[str, Any]) -> Floats:
 
 
 def _counterparts(first: Samples, second: Samples) -> Iterator[tuple[str, str]]:
-    """By name, or else by a shape that no other output has. Converters rename outputs, and reorder them."""
-    for name, entry in first.items():
-        own, others = (
-            [key for key in side if side[key]["shape"] == entry["shape"]] for side in (first, second)
-        )
-        if name in others:
-            yield name, name
-        elif len(own) == len(others) == 1:
-            yield name, others[0]
+    """By name, and the rest by shape and likeness. Converters rename outputs, and reorder them."""
+    named = [name for name in first if name in second and first[name]["shape"] == second[name]["shape"]]
+    yield from zip(named, named, strict=True)
+    options = sorted(
+        (np.abs(np.nan_to_num(_values(first[name]) - _values(second[other]), nan=np.inf)).max(), name, other)
+        for name in first.keys() - named
+        for other in second.keys() - named
+        if first[name]["shape"] == second[other]["shape"]
+    )
+    while options:
+        _, name, other = options[0]
+        yield name, other
+        options = [option for option in options if option[1] != name and option[2] != other]
 
 
-def _errors(pairs: Sequence[Floats]) -> Floats | None:
-    """Each image's, over the output's size. None if only one side ends in a softmax or a sigmoid."""
+def _readings(pairs: list[Floats]) -> Iterator[list[Floats]]:
+    """As they are, and with a sigmoid on one side if only the other has scores."""
+    yield pairs
     every = np.hstack(pairs)
     are_scores = (every.min(axis=1) >= 0) & (every.max(axis=1) <= 1)
-    if are_scores.sum() == 1 and (every[~are_scores].min() < 0 or every[~are_scores].max() > 1.5):
-        # The decoder has undone the difference, or else the results show it.
-        return None
-    size = max(math.sqrt(np.mean(every**2)), _SIZE_OF_SCORES * are_scores.all(), 1e-30)
-    return np.array([math.sqrt(np.mean((both[1] - both[0]) ** 2)) / size for both in pairs])
+    if are_scores.sum() == 1:
+        yield [np.where(are_scores[:, None], both, expit(both)) for both in pairs]
+
+
+def _errors(pairs: Sequence[Floats]) -> Floats:
+    """Each image's, over the output's size."""
+    every = np.hstack(pairs)
+    size: Floats | float = max(
+        math.sqrt(np.mean(every**2)), _SIZE_OF_SCORES * (0 <= every.min() <= every.max() <= 1), 1e-30
+    )
+    if len({both.shape for both in pairs}) == 1 and pairs[0].shape[1] <= _FEW_VALUES:
+        size = np.maximum(np.sqrt(np.mean(np.square(pairs), axis=(0, 1))), min(float(size), 1.0))
+    return np.array([math.sqrt(np.mean(((both[1] - both[0]) / size) ** 2)) for both in pairs])
 
 
 def _faults(name: str, every: Floats, errors: Floats, noise: Noise) -> Iterator[str]:

@@ -92,6 +92,16 @@ def crowded_groups(
         yield grouping.name(int(keys[index])), int(counts[index]), int(sizes[index])
 
 
+def stricken_groups(events: Array, weights: Floats, grouping: Grouping) -> Iterator[tuple[str, int, int]]:
+    """Likewise, where chance is what the other groups show, however high that is."""
+    _, group, _ = grouping.numbered()
+    counts, sizes = (np.bincount(group, each) for each in (weights * events, weights))
+    # Groups that have lost most would raise the rate that they are held to.
+    calm = 2 * counts <= sizes
+    rate = (counts[calm].sum() + 1) / (sizes[calm].sum() + 1)
+    return crowded_groups(events, weights, grouping, min(rate / _UNEVEN + _LEAST_TAIL, 1))
+
+
 def medians_by(values: Floats, groups: Indices) -> Floats:
     """Of each group that has values, in the groups' order."""
     order = np.lexsort((values, groups))

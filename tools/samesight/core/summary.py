@@ -101,6 +101,8 @@ def summary(verdict: "Verdict") -> str:
 
 def _details(verdict: "Verdict") -> Iterator[str]:
     yield from loss_lines(verdict.loss)
+    if verdict.faults and verdict.loss and verdict.loss.high < 1:
+        yield f"Not every fault costs {verdict.loss.metric}."
     yield from cause_lines(verdict)
     yield basis(verdict)
     yield from _capped(list(verdict.reasons))

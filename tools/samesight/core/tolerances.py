@@ -56,7 +56,7 @@ NMS_WITNESSES = 4
 # and a part of it: a fault must stand out by more than this many standard deviations of a single detection.
 ROUNDING_BIAS = 0.5
 # A quantiser also clips, which shrinks boxes and lowers scores by this many. It moves nothing one way.
-CLIPPING_BIAS_OF_SIZES, CLIPPING_BIAS_OF_SCORES = 2.0, 4.0
+CLIPPING_BIAS_OF_SIZES, CLIPPING_BIAS_OF_SCORES = 2.0, 2.5
 
 # A traced outline runs through the centres of the border pixels, and is often simplified after that.
 POLYGON_PIXELS = 1.0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from samesight.base.arrays import as_array
+from samesight.base.arrays import Floats, as_array
 from samesight.base.collector import collector_paused
 from samesight.base.errors import SamesightError, located
 from samesight.core.ids import image_ids, spellings
@@ -41,19 +41,28 @@ def as_results(value: Any, name: str) -> Results:
     return Results(by_image=by_image, name=name, notes=notes, spelled=spellings(items, keys))
 
 
+def _rows(value: Any) -> Floats | None:
+    """Those of an (N, 6) array, perhaps in a batch of one, without its padding."""
+    shape = tuple(getattr(value, "shape", (1,)))
+    if shape not in ((0,), (*shape[:1], 6), (1, *shape[1:2], 6)):
+        return None
+    rows = as_array(value, np.float64).reshape(-1, 6)
+    return np.asarray(rows[~((rows[:, 4:] < 0).any(axis=1) & (rows[:, :4] == rows[:, :1]).all(axis=1))])
+
+
 def _are_tables(values: list[Any]) -> bool:
     """Whether they are detections as YOLO's NMS gives them."""
-    if not all(tuple(getattr(value, "shape", ()))[1:] == (6,) for value in values):
+    tables = [table for value in values if (table := _rows(value)) is not None]
+    if len(tables) < len(values) or not any(6 in value.shape for value in values):
         return False
-    rows = np.vstack([np.empty((0, 6)), *(as_array(value, np.float64) for value in values)])
+    rows = np.vstack(tables)
     rows = rows[np.isfinite(rows).all(axis=1)]
-    return bool(
-        values and (rows[:, 5] % 1 == 0).all() and (rows[:, 4:] >= 0).all() and (rows[:, 4] <= 100).all()
-    )
+    return bool((rows[:, 5] % 1 == 0).all() and (rows[:, 4:] >= 0).all() and (rows[:, 4] <= 100).all())
 
 
 def _from_table(value: Any) -> Detections:
-    rows = as_array(value, np.float64)
+    rows = _rows(value)
+    assert rows is not None
     return Detections(rows[:, :4], rows[:, 4], np.nan_to_num(rows[:, 5], posinf=0, neginf=0))
 
 
@@ -62,7 +71,9 @@ def _is_coco_row(row: Any) -> bool:
 
 
 def _by_image(value: Any) -> Mapping[Any, Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) or (
+        len(getattr(value, "shape", ())) == 3 and _are_tables(list(value))
+    ):
         return dict(enumerate(value))
     if isinstance(value, Mapping) and (
         all(isinstance(item, Result | Mapping) for item in value.values())

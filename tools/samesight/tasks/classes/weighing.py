@@ -1,6 +1,7 @@
 """The verdict on classifiers: the top classes and their probabilities."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,14 @@ from samesight.core.scenes import scenes_of, weights_of
 from samesight.core.statistics import Grouping
 from samesight.core.task import Comparison
 from samesight.core.whole_outputs import weigh_whole
-from samesight.core.words import class_name
+from samesight.core.words import class_name, count_of
 from samesight.tasks.classes.result import PROBABILITY_STEP, Classes, is_quantised
 
 # The largest error among the top classes stays within this many times the median error of the lead.
 _TAIL = 12
 _MARGIN = 2
+# The share of images in which noise of scale 1 turns over this much of the probability. It grows with the square.
+_SURE, _REVERSAL_RATE = 0.75, 4e-5
 # With fewer classes, different images often get the very same answer.
 _CLASSES_THAT_SHOW_COPIES, _FEATURES, _ALIKE = 20, 16, 0.08
 _LABEL_NOISE, _MODEL_ERROR = 0.6, 0.15
@@ -73,6 +76,9 @@ def weigh_classes(images: Mapping[ImageId, tuple[Classes, Classes]], comparison:
     weighing = weigh_whole("image", findings, weights_of(scenes), "probabilities", noisy)
     weighing.measures["noise"] = size
     weighing.faults += _biases(changes, scenes[whole], noise)
+    weighing.faults += (
+        _changed_answers(changes, weights_of(scenes)[whole], noise, comparison.labels) if noisy else ()
+    )
     if not span and changes and all(len(each.watched) > 1 for each in changes):
         weighing.doubts.append("The reference gives every class the same probability. Check its weights.")
     if comparison.wants_loss and changes:
@@ -105,6 +111,21 @@ def _biases(changes: list[_Change], scenes: Indices, noise: float) -> Iterator[s
         if (common := statistics.bias(values, scenes, floor, part * statistics.scatter(values))) is not None:
             yield f"On the whole, {sentence(common)}."
             return
+
+
+def _changed_answers(
+    changes: list[_Change], weights: Floats, noise: float, labels: Mapping[int, str]
+) -> Iterator[str]:
+    """Large noise changes doubtful answers, of any class."""
+    answers = np.array([each.best for each in changes])
+    changed = answers[:, 0] != answers[:, 1]
+    reversals = changed & np.array([each.moved > _SURE for each in changes])
+    if statistics.too_many(reversals, weights, min(_REVERSAL_RATE * noise**2, 1)):
+        yield f"In {count_of(reversals.sum(), 'image')} a confident answer became another."
+    for own in answers.T:
+        by_class = Grouping(own, lambda label: class_name(labels, label))
+        for name, count, size in islice(statistics.stricken_groups(changed, weights, by_class), 1):
+            yield f"In {count} of {count_of(size, 'image')} only one side answers {name}."
 
 
 def _expected_top_1(changes: list[_Change], scenes: Indices, labels: Mapping[int, str]) -> Credit:
@@ -143,7 +164,7 @@ def _measured(first: Floats, second: Floats) -> _Change | Finding:
     fine = np.log(np.maximum(sides, least if least > limits.LEAST_PROBABILITY else least**2))
     logs = np.maximum(fine, np.log(least))
     ranked = np.argsort(-given, axis=1, kind="stable")[:, : limits.TOP_CLASSES]
-    watched, middle = np.unique(ranked), logs.mean(axis=0)
+    watched, middle = np.union1d(ranked, np.abs(sides[1] - sides[0]).argmax()), logs.mean(axis=0)
     top, *rivals = watched[np.argsort(-middle[watched], kind="stable")][: limits.TOP_CLASSES]
     # A class under the least probability on both sides shows no change, and would hide the noise.
     rivals = [rival for rival in rivals if middle[rival] > np.log(least)] or rivals[:1]

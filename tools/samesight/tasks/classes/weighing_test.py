@@ -87,3 +87,12 @@ def test_the_loss_is_what_labels_drawn_from_the_reference_show():
     loss = compare(*sides, causes=False).loss
     assert (loss.metric, loss.estimate) == ("top-1", pytest.approx(100 * (1 - right[1] / right[0]), abs=2))
     assert len(loss.by_class) == 10
+
+
+def test_large_noise_excuses_no_class_that_is_always_answered_wrongly():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 1, (300, 20)) + 7 * np.eye(20)[np.arange(300) % 20]
+    noisy = logits + random.normal(0, 0.3, logits.shape)
+    assert compare([*map(from_logits, logits)], [*map(from_logits, noisy)]).same
+    noisy[9::20] = np.roll(noisy[9::20], -1, axis=1)
+    assert compare([*map(from_logits, logits)], [*map(from_logits, noisy)], causes=False).faults

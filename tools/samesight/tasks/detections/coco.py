@@ -56,6 +56,7 @@ def from_coco(document: Any, name: str) -> Results:
         lists_every_image=bool(images),
         images={key: info for key, image in listed.items() if (info := _image_info(image))},
         labels=_labels(categories, name),
+        notes=[f"The keypoints in {name} were not compared."] * any(map(contains, rows, repeat("keypoints"))),
         spelled=spellings(names, keys),
     )
 

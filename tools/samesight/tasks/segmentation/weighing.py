@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.base.arrays import Array, Floats
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core import tolerances as limits
 from samesight.core.findings import Finding, Outcome, Weighing
 from samesight.core.ids import ImageId
 from samesight.core.loss import Credit
 from samesight.core.scenes import scenes_of, weights_of
-from samesight.core.statistics import Grouping, bias, scatter
+from samesight.core.statistics import Grouping, bias, scatter, stricken_groups
 from samesight.core.task import Comparison
 from samesight.core.tolerances import Tolerances
 from samesight.core.whole_outputs import weigh_whole
-from samesight.core.words import class_name
+from samesight.core.words import class_name, count_of
 from samesight.tasks.segmentation.result import SegmentationMap
 
 # With fewer border pixels than this, noise alone can look like a shift.
@@ -31,10 +31,14 @@ _WAYS = {"shift_y": ("down", "up"), "shift_x": ("right", "left")}
 _BORDER_FLOOR = 0.3
 # A tolerance is this many times the median error, and for a port of unknown noise at most this many times bf16's.
 _TAIL, _MOST_SCALE = 4, 12
+# Under large noise a whole region changes its class in some images, and nothing in others.
+_HEAVY_TAIL = 4
 # A class counts in the loss as far as it covers this share of an image.
-_SMALL_CLASS = 0.05
+_SMALL_CLASS = 0.25
+# A class of which one side has less than this part is erased there.
+_ERASED = 0.2
 # Most disagreement is at borders and in patches that the reference has wrong as often as right.
-_POWER, _LABEL_NOISE, _MODEL_ERROR = 2.3, 0.4, 0.45
+_POWER, _LABEL_NOISE, _MODEL_ERROR = 3.0, 1.5, 0.45
 
 
 class _Change(NamedTuple):
@@ -59,11 +63,14 @@ def weigh_maps(
     scenes, noise = scenes_of(list(images), comparison.images), comparison.noise
     errors = [each.errors for each in measured.values() if isinstance(each, _Change)]
     size = _TAIL * float(np.median([each["tolerances"] for each in errors] or [0]))
-    scale = max(noise.scale, limits.LEAST_SCALE, min(size, _MOST_SCALE) * noise.open_ended)
+    scale = max(noise.scale, limits.LEAST_SCALE, min(_HEAVY_TAIL * size, _MOST_SCALE) * noise.open_ended)
     findings = {
         key: [_finding(each, scale) if isinstance(each, _Change) else each] for key, each in measured.items()
     }
-    weighing = weigh_whole("image", findings, weights_of(scenes), None, min(size, scale) > limits.QUIET)
+    may_be_quantised = noise.open_ended or noise.precision == "int8"
+    weighing = weigh_whole(
+        "image", findings, weights_of(scenes), None, may_be_quantised and _HEAVY_TAIL * size > 1
+    )
     weighing.measures["noise"] = size
     for name, ways in _WAYS.items():
         shifts = np.array([finding.errors.get(name, np.nan) for [finding] in findings.values()])
@@ -75,7 +82,8 @@ def weigh_maps(
     image, labels = np.repeat(np.arange(len(areas)), list(map(len, areas))), table[:, 0].astype(np.int64)
     by_class = Grouping(labels, lambda label: class_name(comparison.labels, label))
     keys, group, _ = by_class.numbered()
-    shares = np.array([np.bincount(group, own * weights_of(scenes)[image]) for own in table[:, 1:3].T])
+    weights = weights_of(scenes)[image]
+    shares = np.array([np.bincount(group, own * weights) for own in table[:, 1:3].T])
     for side, (own, other) in (("candidate", shares), ("reference", shares[::-1])):
         # A class that wins only where two are tied can lose there too.
         lost = (own > max(_REGION, tied * _PATCH_OF_NEAR_TIES) * scale**2) & (other == 0) & (keys >= 0)
@@ -86,17 +94,26 @@ def weigh_maps(
         weighing.doubts.append(
             "The reference gives every pixel the same class. Use images with more in them."
         )
-    union, shared = table[:, 1] + table[:, 2] - table[:, 3], table[:, 3]
-    weights = 1 / (np.bincount(group, union) + _SMALL_CLASS)[group]
-    credit = (union * weights, shared * weights, scenes[image], (union - shared) * weights)
-    weighing.credit = Credit(
-        "mean IoU", *credit, _LABEL_NOISE, _MODEL_ERROR, {"class": by_class}, _share_of_the_metric
-    )
+    for side, (own, other) in (("candidate", table[:, 1:3].T), ("reference", table[:, 2:0:-1].T)):
+        region = np.maximum(own, other) > _REGION
+        erased = stricken_groups((_ERASED * own > other)[region], weights[region], by_class.take(region))
+        weighing.faults += [
+            f"The {side} lacks {name} in {count} of {count_of(size, 'image')}."
+            for name, count, size in erased
+            if 2 * count > size
+        ]
+    weighing.credit = _expected_iou(table, by_class, scenes[image])
     return weighing
 
 
-def _share_of_the_metric(disagreement: float) -> float:
-    return float(np.clip(disagreement, 0, 1) ** _POWER)
+def _expected_iou(table: Floats, by_class: Grouping, scenes: Indices) -> Credit:
+    group = by_class.numbered()[1]
+    union = table[:, 1] + table[:, 2] - table[:, 3]
+    apart, areas = union - table[:, 3], np.bincount(group, union)
+    weights = 1 / (areas + _SMALL_CLASS)[group]
+    lost = apart * ((np.bincount(group, apart) / areas).clip(0, 1) ** (_POWER - 1))[group]
+    sides = union * weights, (union - lost) * weights
+    return Credit("mean IoU", *sides, scenes, lost * weights, _LABEL_NOISE, _MODEL_ERROR, {"class": by_class})
 
 
 def _at_common_points(first: SegmentationMap, second: SegmentationMap) -> tuple[Array, Array]:

@@ -80,3 +80,14 @@ def test_the_loss_grows_with_the_noise_to_all_of_the_metric(reference):
     losses = [compare(reference, segment(noise), causes=False).loss for noise in (0, 6, 30, 3000)]
     assert {loss.metric for loss in losses} == {"mean IoU"}
     assert losses[0].high == 0 < losses[1].estimate < 5 < losses[2].estimate < 60 < losses[3].estimate
+
+
+def test_a_class_that_is_erased_in_most_maps_is_no_noise():
+    maps = np.zeros((40, 128, 128), int)
+    for key, classes in enumerate(maps):
+        classes[:, 60 + key :], classes[10:35, key : key + 25] = 1, 2
+    erased = np.where(maps == 2, 0, maps)
+    erased[0] = maps[0]
+    verdict = compare(*([*map(SegmentationMap, side)] for side in (maps, erased)), causes=False)
+    assert "The candidate lacks class 2 in 39 of 40 images." in verdict.faults
+    assert verdict.loss.estimate > 20

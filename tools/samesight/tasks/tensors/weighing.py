@@ -19,22 +19,49 @@ from samesight.tasks.tensors.result import Tensors
 _LEAST_VALUES = 64
 # A tolerance is this many times the median error.
 _TAIL = 4
+_MOST_COLUMNS = 16
 
 
 def weigh_tensors(images: Mapping[ImageId, tuple[Tensors, Tensors]], comparison: Comparison) -> Weighing:
     """They have no metric, and so no loss that could bound the noise: its scale does."""
     scale = comparison.noise.bounded().scale
     tolerances, findings, any_values = limits.tolerances_at(scale), {}, False
+    columns: dict[tuple[str, tuple[int, ...]], Floats] = {}
     for key, (reference, candidate) in images.items():
         findings[key] = _findings(reference, candidate, tolerances)
+        for name, sums in _column_sums(reference, candidate):
+            columns[name, sums.shape] = columns.get((name, sums.shape), 0) + sums
         any_values = any_values or any(map(np.any, reference.arrays.values()))
     scenes = scenes_of(list(images), comparison.images)
     weighing = weigh_whole("tensor", findings, weights_of(scenes), None)
     weighing.measures["noise"] = _TAIL * scale * weighing.measures["median_error"]
     weighing.faults += _biases(findings, scenes, tolerances)
+    weighing.faults += [fault for (name, _), sums in columns.items() for fault in _wrong_columns(name, sums)]
     if not any_values:
         weighing.doubts.append("The reference's tensors are empty or all zero. Use other images.")
     return weighing
+
+
+def _column_sums(reference: Tensors, candidate: Tensors) -> Iterator[tuple[str, Floats]]:
+    """For each column of a narrow table: its values, squared errors, squares, fractions and zeros."""
+    for name, first in reference.arrays.items():
+        second = candidate.arrays.get(name, first[None])
+        if first.shape == second.shape and first.ndim > 1 and 1 < first.shape[-1] <= _MOST_COLUMNS:
+            with np.errstate(all="ignore"):
+                both = np.array([first, second], np.float64).reshape(2, -1, first.shape[-1])
+                squares = (both[1] - both[0]) ** 2, (both**2).mean(axis=0)
+                parts = np.ones(both.shape[1:]), *squares, (both % 1).any(axis=0), ~both.all(axis=0)
+                yield name, np.sum(parts, axis=1)
+
+
+def _wrong_columns(name: str, sums: Floats) -> Iterator[str]:
+    """A column of scores or classes beside one of pixels has too few values in one image to show in its error."""
+    count, errors, squares, fractions, zeros = sums
+    # A column that a ReLU has nearly silenced has no size to speak of.
+    far = (errors > squares / 4) & (2 * zeros < count)
+    renumbered = (errors >= count / 2) & (fractions == 0) & fractions.any()
+    for column in np.flatnonzero((far | renumbered) & (count >= limits.FEWEST_FOR_NOISE)):
+        yield f"Column {column} of {name} has other values."
 
 
 def _biases(

@@ -56,7 +56,7 @@ class Biases:
                 said.add(subject)
                 yield f"On the whole, {offset.say(overall)}."
                 continue
-            least = max(2 * offset.floor, _IN_A_GROUP * bar * self._scatter.is_noisy)
+            least = max(2 * offset.floor, max(_IN_A_GROUP * deviation, 1.5 * bar) * self._scatter.is_noisy)
             for sign in (1, -1):
                 for name, median in self._samples.outlying(sign * values, offset.units[known], least, known):
                     said.add(subject)

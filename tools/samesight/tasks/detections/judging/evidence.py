@@ -21,6 +21,7 @@ _MOST_UNEVEN = 40
 _FEWEST_UNEVEN, _STILL_SHARE, _NOISY_SHARE = 3, 0.15, 0.3
 # A quantised network's scores repeat, and two runs of one can be equal in some images and apart in others.
 _DISTINCT_SHARE = 0.9
+_WEAK_CLASS_RATE = 0.3
 
 
 class Evidence:
@@ -65,20 +66,49 @@ class Evidence:
         )
         for events, rate, verb in tests:
             if too_many(events, self._weights, rate):
-                excused = min(self._excused(rate), events.sum() - 1)
+                excused = self._excused(rate)
+                excuse = (
+                    f"rounding explains {excused or 'none'}"
+                    if excused < events.sum()
+                    else "too many for rounding"
+                )
                 yield (
                     f"{events.sum():,} of {count_of(self.total, 'detection')} {verb} "
-                    f"({tally(self._outcomes.difference[events])}); rounding explains {excused or 'none'}."
+                    f"({tally(self._outcomes.difference[events])}); {excuse}."
                 )
                 return
         yield from self._emptied_images()
         yield from self._lost_classes()
+        yield from self._vanished()
+        yield from self._weak_classes()
         for events, rate, verb in tests:
             for grouping in self._samples.groupings if events.any() else ():
                 # One tie upsets its neighbours too, so outliers come in twos.
                 found = statistics.crowded_groups(events, self._weights, grouping, 2 * rate)
                 for name, count, size in islice(found, NAMED_GROUPS):
                     yield f"In {name}, {count} of {count_of(size, 'detection')} {verb}."
+
+    def _vanished(self) -> Iterator[str]:
+        """However much a port may lose, it loses that all over, and not one size, class or image whole."""
+        for rows, side in zip(self._outcomes.rows, ("reference", "candidate"), strict=True):
+            for grouping in self._samples.groupings if self._scatter.is_noisy and (rows < 0).any() else ():
+                found = statistics.stricken_groups(rows < 0, self._weights, grouping)
+                for name, count, size in islice(
+                    (each for each in found if 2 * each[1] > each[2]), NAMED_GROUPS
+                ):
+                    yield f"In {name}, the {side} lacks {count} of {count_of(size, 'detection')}."
+
+    def _weak_classes(self) -> Iterator[str]:
+        """Detections under the minimum score have no outcome, but a lower threshold would bring them in."""
+        (reference, candidate), (first, second) = (
+            self._pairs.sides,
+            self._pairs.paired[:, ~self._pairs.counted],
+        )
+        changed = reference.classes[first] != candidate.classes[second]
+        scenes = self._samples.scenes[reference.image[first]]
+        counts, sizes = np.bincount(scenes, changed), np.bincount(scenes)
+        if np.sum(2 * counts > sizes) > allowance(int(np.count_nonzero(sizes)), _WEAK_CLASS_RATE):
+            yield f"Under --min-score, {changed.sum():,} of {count_of(len(changed), 'detection')} have another class."
 
     def _emptied_images(self) -> Iterator[str]:
         scenes = self._samples.scenes
@@ -187,7 +217,7 @@ class Evidence:
         still, noisy = (
             max(_FEWEST_UNEVEN, round(share * len(by_scene))) for share in (_STILL_SHARE, _NOISY_SHARE)
         )
-        if len(by_scene) < still + noisy or all(_repeat(side.scores) for side in pairs.sides):
+        if len(by_scene) < still + noisy or all(lie_on_a_grid(side.scores) for side in pairs.sides):
             return
         # NMS's jump in an image's only detection is no sign of its noise.
         is_shared = np.unique(scenes[rows], return_counts=True)[1] > 1
@@ -199,6 +229,6 @@ class Evidence:
             )
 
 
-def _repeat(scores: Floats) -> bool:
+def lie_on_a_grid(scores: Floats) -> bool:
     unsaturated = scores[scores < 0.99]
     return len(np.unique(unsaturated)) < _DISTINCT_SHARE * len(unsaturated)

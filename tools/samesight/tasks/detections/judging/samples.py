@@ -52,14 +52,23 @@ class Samples:
     """Its arrays have a row for each of the outcomes, but for those named after images."""
 
     def __init__(
-        self, outcomes: Outcomes, scenes: Indices, groupings: Sequence[Grouping], noisy: bool
+        self, outcomes: Outcomes, scenes: Indices, groupings: Sequence[Grouping], pixel: float, noisy: bool
     ) -> None:
         self.scenes, self.groupings = scenes, groupings
         self.image_shares = weights_of(scenes)
         self.scene, self.share = scenes[outcomes.image], self.image_shares[outcomes.image]
+        if len(copied := np.flatnonzero(self.share < 1)):
+            # What moves through a fixed scene is another object in each frame.
+            cells = np.nan_to_num(centres(outcomes.boxes[copied])) // (2 * _SAME_PLACE * pixel)
+            objects = np.column_stack([self.scene[copied], groupings[0].keys[copied], cells])
+            _, which, copies = np.unique(objects, axis=0, return_inverse=True, return_counts=True)
+            self.share[copied] = np.maximum(self.share[copied], 1 / copies[which.ravel()])
         most = _MOST_IN_A_NOISY_IMAGE if noisy else _MOST_IN_AN_IMAGE
-        counts = np.bincount(outcomes.image)[outcomes.image]
-        self.weights: Floats = self.share * np.minimum(most * np.maximum(counts / _CROWD, 1) / counts, 1)
+        counts, distinct = (
+            np.bincount(outcomes.image)[outcomes.image],
+            np.bincount(self.scene, self.share)[self.scene],
+        )
+        self.weights: Floats = self.share * np.minimum(most * np.maximum(distinct / _CROWD, 1) / distinct, 1)
         self.patch = self.scene.copy()
         """The scene, or in a crowd a band of it."""
         if len(crowded := np.flatnonzero(counts >= 2 * _CROWD)):

@@ -23,8 +23,8 @@ _MARGIN = 2
 _LIGHTER_TAIL = 1.6
 _MOST_MASK_CHANGE = 0.5
 _ENOUGH = 30_000
-# No quantised port that is fit to use has noisier scores. More is taken for rounding only where int8 was stated.
-_MOST_UNSTATED = 9
+# No quantised port that is fit to use has noisier scores, and few such boxes. More needs int8 to be stated.
+_MOST_UNSTATED, _MOST_UNSTATED_BOX = 9, 12
 # Scores that are noisier than they may be must mostly stay within this part of the tolerance.
 _HELD_BACK = 0.4
 # This many scores of one value are a range's top. Where nearly all are, they are no longer scores.
@@ -68,6 +68,9 @@ class Scatter:
         most = most if noise.precision == "int8" else min(most, max(_MOST_UNSTATED, _MARGIN * noise.scale))
         self.score = float(min(score, _MOST_LOPSIDED * box + 1, most))
         self._is_held_back = score > most
+        self.needs_a_quantiser = (
+            noise.open_ended and noise.precision != "int8" and self.box > _MOST_UNSTATED_BOX
+        )
         self._least = min(noise.scale, 1)
         self.noise = max(self.box, self.score)
         self.is_noisy = self.noise > limits.QUIET

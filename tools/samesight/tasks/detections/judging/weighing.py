@@ -14,7 +14,7 @@ from samesight.core.tolerances import MOST_EXCUSED, NOMINAL_SIDE
 from samesight.core.words import count_of
 from samesight.tasks.detections.boxes import bounds
 from samesight.tasks.detections.judging.biases import Biases
-from samesight.tasks.detections.judging.evidence import Evidence
+from samesight.tasks.detections.judging.evidence import Evidence, lie_on_a_grid
 from samesight.tasks.detections.judging.findings import DetectionFindings
 from samesight.tasks.detections.judging.letterbox_gain import with_one_convention
 from samesight.tasks.detections.judging.loss import expected_precision
@@ -59,7 +59,7 @@ def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
         Grouping(size_groups(outcomes.boxes, pixel), SIZE_GROUPS.__getitem__),
         Grouping(scenes[outcomes.image], lambda image: f"image {keys[image]}"),
     ]
-    samples = Samples(outcomes, scenes, groupings, scatter.is_noisy)
+    samples = Samples(outcomes, scenes, groupings, pixel, scatter.is_noisy)
     evidence, biases = (
         Evidence(pairs, outcomes, rules, scatter, samples),
         Biases(pairs, rules, scatter, samples),
@@ -68,6 +68,11 @@ def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
     weighing.measures = {"noise": scatter.size, **evidence.measures(), **_medians(pairs, biases)}
     faults = [*evidence.faults(), *biases.faults(), *suppression.faults(scenes, scatter.is_noisy)]
     _conclude(weighing, faults, evidence, pairs, outcomes, comparison.min_score)
+    if scatter.needs_a_quantiser and not any(lie_on_a_grid(side.scores) for side in sides):
+        weighing.doubts.append(
+            "The boxes differ as much as only int8 or a fault makes them, and no side shows int8's steps. "
+            "Give --precision."
+        )
     if scatter.clipped.any():
         top = np.median(np.minimum(*pairs.scores)[scatter.clipped])
         weighing.notes.append(

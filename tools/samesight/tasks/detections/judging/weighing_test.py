@@ -9,6 +9,7 @@ from samesight import Detections, Results, SamesightError, compare
 from samesight.benchmarks import faults, known_faults
 from samesight.core.findings import Outcome
 from samesight.core.results import ImageInfo
+from samesight.tasks.detections.boxes import sizes
 from samesight.testing.scenes import detect
 
 FAULTS = faults.IN_DETECTIONS | faults.IN_MASKS
@@ -69,7 +70,7 @@ def test_large_noise_that_is_spread_evenly_is_no_fault_and_its_loss_decides(prec
 
 def test_near_the_budget_it_says_how_many_more_images_would_tell():
     sides = detect(images=10), detect(images=10, noise=10)
-    verdict = compare(*sides, max_loss=compare(*sides).loss.estimate * 0.6)
+    verdict = compare(*sides, precision="int8", max_loss=compare(*sides).loss.estimate * 0.6)
     assert verdict.status == "could not tell"
     assert "more images would tell" in verdict.reasons[0]
 
@@ -307,3 +308,29 @@ def test_a_score_that_falls_far_is_lost_however_noisy_the_port(noise):
         "differs",
         "class 1 is lost: its score fell from 0.800 to 0.300",
     )
+
+
+CONFINED = {
+    "small objects": lambda key, found: sizes(found.boxes).prod(axis=1) >= 32**2,
+    "one image in ten": lambda key, found: np.full(len(found), key % 10 > 0),
+    "most of one class": lambda key, found: (found.classes != 2) | (key % 10 == 0),
+}
+
+
+@pytest.mark.parametrize("name", CONFINED)
+def test_large_noise_excuses_no_loss_that_is_confined(name):
+    port = {
+        key: faults.taken(x, CONFINED[name](key, x))
+        for key, x in detect(images=100, noise=8).by_image.items()
+    }
+    assert compare(detect(images=100), port, precision="int8", max_loss=100, causes=False).faults
+
+
+def test_a_fixed_camera_s_port_may_not_lose_the_one_thing_that_moves():
+    scene, random = detect(images=1, objects=20).by_image[0], np.random.default_rng(0)
+    port = detect(images=1, objects=20, noise=0.3).by_image[0]
+    frames = [
+        Detections([*scene.boxes, [x, y, x + 20, y + 40]], [*scene.scores, 0.9], [*scene.classes, 0])
+        for x, y in random.uniform(300, 900, (100, 2))
+    ]
+    assert compare(frames, [port] * 100, causes=False).faults
