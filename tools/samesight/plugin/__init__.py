@@ -12,6 +12,7 @@ __all__ = [
     "Case",
     "Comparison",
     "Conversion",
+    "Credit",
     "Decoder",
     "ExportableGraph",
     "FileGraph",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from samesight.base.files import StrPath
     from samesight.core.findings import Finding, Outcome, Weighing
     from samesight.core.fixes import Case, Fix, Pairs
+    from samesight.core.loss import Credit
     from samesight.core.results import Result
     from samesight.core.task import Comparison, Histogram, Scene, Task
     from samesight.decoders.base import Decoder

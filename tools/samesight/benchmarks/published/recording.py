@@ -56,7 +56,9 @@ class Study:
         original, converted = job.models()
         target = job.target(converted, 1) if port else job.reference_target(original, converted, 1)
         pipeline = stack.enter_context(Pipeline(converted, target))
-        pipeline.preferred_decoder = self.model.settings.get("decoder")
+        pipeline.preferred_decoder = (
+            None if original.settings.decoder == "auto" else original.settings.decoder
+        )
         pipeline.warm_up(list(self.images.paths.values()))
         return pipeline
 

@@ -18,7 +18,8 @@ from samesight.tasks.detections.judging.samples import SIZE_GROUPS, size_groups
 from samesight.tasks.detections.result import RECORDED_FROM
 
 # Detectors differ in what they call sure, so a confidence runs from this logit (0) to that of their good finds (1).
-_LEAST_LOGIT, _GOOD_FINDS = -3.0, 0.75
+_LEAST_LOGIT, _GOOD_FINDS, _LEAST_SPAN = -3.0, 0.75, 1.0
+_SHORTEST_LIST = 5
 # The port's own score has this much say in whether an object is real. Where it has none, it lay this far under the cut.
 _PORT_S_SAY, _UNDER_THE_CUT = 0.17, 0.5
 # The log-odds that an object is real: their slope in the confidence, where they are even, and their slope in log size.
@@ -64,10 +65,12 @@ def expected_precision(
         return None, []
     best = np.full(len(scenes), -np.inf)
     np.maximum.at(best, objects.image[found[0]], objects.logits[0, found[0]])
-    span = max(np.quantile(best[best > -np.inf], _GOOD_FINDS), 0) - _LEAST_LOGIT
-    at_the_cut = _logits(np.array(max(cut, RECORDED_FROM)))
+    last = _last_of_full_lists(pairs)
+    least = max(_LEAST_LOGIT, np.median(last[0]))
+    span = max(max(np.quantile(best[best > -np.inf], _GOOD_FINDS), 0) - least, _LEAST_SPAN)
+    at_the_cut = np.maximum(last[:, objects.image], _logits(np.array(max(cut, RECORDED_FROM))))
     logits = np.where(found, objects.logits, at_the_cut - _UNDER_THE_CUT)
-    confidence = ((1 - _PORT_S_SAY) * logits[0] + _PORT_S_SAY * logits[1] - _LEAST_LOGIT) / span
+    confidence = ((1 - _PORT_S_SAY) * logits[0] + _PORT_S_SAY * logits[1] - least) / span
     size = np.log((np.abs(sizes(objects.boxes)).prod(axis=1) ** 0.5 / rules.pixel).clip(4, 1000) / 100)
     real = expit(_SLOPE * (confidence - _EVEN) + _OF_SIZE * size)
     misfit = _MISFIT * np.exp(-_MISFIT_OF_CONFIDENCE * (confidence.clip(0, 2) - 1) - _MISFIT_OF_SIZE * size)
@@ -75,11 +78,13 @@ def expected_precision(
     group = by_class.numbered()[1]
     weights = 1 / (np.bincount(group, real) + _UNFOUND)[group]
     notes, model_error = [], _MODEL_ERROR
+    # A detection that one side lacks just above a high cut is likely just under it there.
+    lacking = np.where(found[0], at_the_cut[1], at_the_cut[0])
+    doubtful = ~found.all(axis=0) & (expit(lacking) > _HIGH_CUT)
+    weights[doubtful] *= -np.expm1(-np.maximum(np.nanmax(objects.logits, axis=0) - lacking, 0) / _FADE)[
+        doubtful
+    ]
     if cut > _HIGH_CUT:
-        # A detection that one side lacks just above the cut is likely just under it there.
-        weights *= np.where(
-            found.all(axis=0), 1, 1 - np.exp(-np.maximum(logits.max(axis=0) - at_the_cut, 0) / _FADE)
-        )
         model_error += cut / 2
         notes.append(
             f"Scores under {cut:.2g} were cut off, so the interval of the loss is wider. Record from {RECORDED_FROM}."
@@ -111,6 +116,19 @@ def common_cut(scores: list[Floats], min_score: float) -> float:
     lowest = [float(own.min()) for own in scores if len(own)] or [0.0]
     shown = max(np.sum(own < max(lowest) - _WELL_UNDER) for own in scores) >= _WITNESSES
     return min(max(lowest) if shown else min(lowest), min_score)
+
+
+def _last_of_full_lists(pairs: Pairs) -> Floats:
+    """(2, images): the lowest logit, where a model lists so many whatever their scores. It gives that to junk."""
+    most = max(side.counts.max() for side in pairs.sides)
+    last = np.full((2, len(pairs.sides[0].counts)), -np.inf)
+    if most >= _SHORTEST_LIST and all(np.mean(side.counts == most) > 0.5 for side in pairs.sides):
+        for own, side in zip(last, pairs.sides, strict=True):
+            full = side.counts == most
+            own[full] = _logits(
+                np.nan_to_num(side.scores[side.starts[full, None] + np.arange(most)]).min(axis=1)
+            )
+    return last
 
 
 def _logits(scores: Array) -> Floats:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from samesight import compare
+from samesight import Detections, compare
 from samesight.benchmarks import faults
 from samesight.tasks.detections.boxes import sizes
 from samesight.testing.scenes import detect
@@ -69,3 +69,18 @@ def test_masks_count_where_both_sides_have_them():
     flipped = faults.IN_MASKS["flipped masks"](reference)
     assert (loss(flipped, reference).metric, loss(flipped, reference).estimate > 50) == ("mask AP", True)
     assert compare(reference, flipped, boxes_only=True).loss.estimate == 0
+
+
+def test_the_junk_that_fills_a_list_of_fixed_length_is_worth_little():
+    def filled(results, seed):
+        random = np.random.default_rng(seed)
+
+        def fill(found):
+            corners = random.uniform(300, 900, (7, 2))
+            boxes = [*found.boxes[:3], *np.hstack([corners, corners + 50])]
+            scores = [0.8, 0.75, 0.7, *random.uniform(0.35, 0.45, 7)]
+            return Detections(boxes, scores, [*found.classes[:3], *random.integers(0, 6, 7)])
+
+        return faults.each_image(fill)(results)
+
+    assert abs(loss(filled(REFERENCE, 1), filled(REFERENCE, 2)).estimate) < 1
