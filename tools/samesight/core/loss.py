@@ -10,7 +10,7 @@ import numpy as np
 from samesight.base.arrays import Floats, Indices
 from samesight.core.statistics import Grouping
 
-CONFIDENCE = 0.9
+# For nine in ten, on the models that the constants come from.
 _DEVIATIONS = 1.645
 # Labels of this many images are as near as anyone comes to the truth, and the interval is to hold what they show.
 _LABELLED_IMAGES = 150
@@ -46,7 +46,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Loss:
-    """In percent of the reference's metric. The interval holds the truth nine times in ten."""
+    """In percent of the reference's metric. docs/loss.md says how often the interval holds the truth."""
 
     metric: str
     estimate: float

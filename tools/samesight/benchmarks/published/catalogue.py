@@ -85,7 +85,7 @@ MODELS = (
         "data/coral/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite",
         "coco-90",
     ),
-    Published("ViT-B/16", "google/vit-base-patch16-224", "imagenet", held_out=True, slow=True),
+    Published("RegNetY", "timm/regnety_002.pycls_in1k", "imagenet", held_out=True),
     Published("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k", "imagenet", held_out=True),
 )
 _ROUNDED = (

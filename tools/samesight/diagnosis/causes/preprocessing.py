@@ -8,6 +8,7 @@ import numpy as np
 
 from samesight.core.findings import Status
 from samesight.core.fixes import TIGHT, Case, Fix, agreement, applied, is_fixed
+from samesight.core.noise import Noise
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import trials as catalogue
 from samesight.diagnosis.causes.proof import Proof, case_of, judged
@@ -37,6 +38,15 @@ def with_causes_by_running(
     """
     if verdict.status is not Status.DIFFERENT:
         return verdict
+    if verdict.precision == "int8":
+        # Two runs of one quantised file agree closely, and int8's allowance would let a part of the fault pass.
+        closely = _explained(replace(verdict, noise=Noise.stated("bf16")), reruns, reference, boxes_only)
+        if any(cause.complete for cause in closely.causes):
+            return replace(closely, noise=verdict.noise)
+    return _explained(verdict, reruns, reference, boxes_only)
+
+
+def _explained(verdict: Verdict, reruns: Reruns, reference: Settings | None, boxes_only: bool) -> Verdict:
     case = case_of(verdict, boxes_only)
     if case.verdict.status is not Status.DIFFERENT:
         return verdict

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from samesight.core.findings import Cause, Outcome
 from samesight.core.fixes import Case, Fix, Pairs, agreement, applied, is_alone, is_fixed
+from samesight.core.noise import Noise
 from samesight.core.verdict import Verdict
 from samesight.judge import judge
 
@@ -39,7 +40,9 @@ def judged(case: Case, pairs: Pairs) -> Verdict:
     return judge(
         reference,
         candidate,
-        noise=verdict.noise.bounded(),
+        noise=Noise.stated("int8").bounded()
+        if verdict.noise.precision == "int8"
+        else verdict.noise.bounded(),
         max_loss=None,
         min_score=verdict.min_score,
         boxes_only=case.boxes_only,
