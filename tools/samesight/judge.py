@@ -99,9 +99,8 @@ def judge(
 
 def _unless_too_few(verdict: Verdict) -> Verdict:
     """Under a quantiser's noise, a port that loses much still gets some images right."""
-    may_be_quantised = verdict.noise.open_ended or verdict.precision == "int8"
     lacking = _FEWEST_UNDER_NOISE - verdict.loss.scenes if verdict.loss and verdict.same else 0
-    if lacking > 0 and may_be_quantised and verdict.measures.get("noise", 0) > 2 * QUIET:
+    if lacking > 0 and verdict.noise.may_be_quantised and verdict.measures.get("noise", 0) > 2 * QUIET:
         return verdict.decided(
             doubts=[f"Under this much noise, so few images show too little. Give at least {lacking} more."]
         )

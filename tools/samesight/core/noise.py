@@ -45,6 +45,10 @@ class Noise:
             precision, SCALES[precision], SCALES[precision], precision == "int8" or not all(precisions)
         )
 
+    @property
+    def may_be_quantised(self) -> bool:
+        return self.open_ended or self.precision == "int8"
+
     def bounded(self) -> "Noise":
         """For where no loss would bound it."""
         return replace(self, scale=min(self.scale, _MOST_RAISED * SCALES[self.precision]), open_ended=False)

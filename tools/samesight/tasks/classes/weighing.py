@@ -72,7 +72,7 @@ def weigh_classes(images: Mapping[ImageId, tuple[Classes, Classes]], comparison:
         key: [_finding(each, tolerance, comparison.labels) if isinstance(each, _Change) else each]
         for key, each in measured.items()
     }
-    noisy = noise > limits.QUIET
+    noisy = (size if comparison.noise.may_be_quantised else noise) > limits.QUIET
     weighing = weigh_whole("image", findings, weights_of(scenes), "probabilities", noisy)
     weighing.measures["noise"] = size
     weighing.faults += _biases(changes, scenes[whole], noise)

@@ -67,9 +67,8 @@ def weigh_maps(
     findings = {
         key: [_finding(each, scale) if isinstance(each, _Change) else each] for key, each in measured.items()
     }
-    may_be_quantised = noise.open_ended or noise.precision == "int8"
     weighing = weigh_whole(
-        "image", findings, weights_of(scenes), None, may_be_quantised and _HEAVY_TAIL * size > 1
+        "image", findings, weights_of(scenes), None, noise.may_be_quantised and _HEAVY_TAIL * size > 1
     )
     weighing.measures["noise"] = size
     for name, ways in _WAYS.items():

@@ -43,9 +43,7 @@ class Scatter:
         self.extent: Floats = np.maximum(np.abs(sizes(pairs.middle)), pixel)
         self.is_known = rows.sum() >= limits.FEWEST_FOR_NOISE
         whole_box = self._median(pairs.box_move / self.extent.mean(axis=1)) / limits.MEDIAN_BOX_NOISE
-        self.clipped = (
-            _clipped(pairs) & (noise.precision == "int8" or noise.open_ended) & (whole_box > limits.QUIET)
-        )
+        self.clipped = _clipped(pairs) & noise.may_be_quantised & (whole_box > limits.QUIET)
         """The pairs in which a score has met the top of a quantiser's range, and so says nothing."""
         self.score_change: Floats = np.where(self.clipped, np.nan, pairs.scores[1] - pairs.scores[0])
         self.logit_change = np.where(
