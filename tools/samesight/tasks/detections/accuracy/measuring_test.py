@@ -95,7 +95,7 @@ def test_the_figures_are_those_of_one_plain_run_of_pycocotools(compare):
 
 
 def test_the_measured_loss_stands_beside_the_estimate_and_decides(compare):
-    sides = {"reference": PORT, "candidate": REFERENCE}
+    sides = {"reference": PORT, "candidate": REFERENCE, "precision": "int8"}
     plain, labelled = samesight.compare(**sides, causes=False), compare(truth(), **sides)
     before, after = (side.masks["ap"] for side in (labelled.accuracy.reference, labelled.accuracy.candidate))
     measured = labelled.loss.measured
@@ -238,7 +238,7 @@ def test_every_report_has_it(tmp_path, monkeypatch, capsys, port_ap, command):
     save_results(PORT, "b.json")
     (tmp_path / "truth.json").write_text(json.dumps(truth()), encoding="utf-8-sig")
     flags = ["--annotations", "truth.json", "--json", "out.json", "--html", "out.html"]
-    assert main([command, "a.json", "b.json", *flags]) == 0
+    assert main([command, "a.json", "b.json", *flags, "--precision", "int8"]) == 0
     candidate = json.loads((tmp_path / "out.json").read_text())["accuracy"]["candidate"]
     assert candidate["boxes"]["ap"] == port_ap
     shown = f"{100 * candidate['masks']['ap']:.1f}"

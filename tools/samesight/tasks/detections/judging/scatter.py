@@ -70,7 +70,10 @@ class Scatter:
             noise.open_ended and noise.precision != "int8" and self.box > _MOST_UNSTATED_BOX
         )
         self._least = min(noise.scale, 1)
-        self.noise = max(self.box, self.score)
+        # A few boxes that moved while their scores did not are no evidence of noise.
+        self.noise = max(
+            self.box if self.is_known else min(self.box, _MOST_LOPSIDED * self.score), self.score
+        )
         self.is_noisy = self.noise > limits.QUIET
 
     def residual(self, errors: Floats, along: Floats) -> float:
