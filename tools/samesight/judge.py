@@ -137,8 +137,11 @@ def _too_few_for_noise(
 ) -> Iterator[str]:
     """With no precision stated, only many images can show that large differences are spread as rounding is."""
     noise, lacking = comparison.noise, FEWEST_FOR_NOISE - len(images)
-    is_unstated = noise.open_ended and noise.precision != "int8"
-    if is_unstated and lacking > 0 and task.weigh(images, replace(comparison, noise=noise.bounded())).faults:
+    if (
+        noise.is_unstated
+        and lacking > 0
+        and task.weigh(images, replace(comparison, noise=noise.bounded())).faults
+    ):
         yield (
             "The sides differ by more than half precision makes them, and may be quantised or faulty. "
             f"Give --precision, or at least {count_of(lacking, 'more image')}."

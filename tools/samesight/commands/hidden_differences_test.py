@@ -12,7 +12,7 @@ import samesight
 from samesight import SamesightError
 from samesight.tasks.detections.coco import to_coco
 from samesight.testing.scenes import detect
-from testkit.toy_images import blotches
+from testkit.toy_images import blotches, write_images
 from testkit.toy_onnx import write_onnx
 
 SIDE = 16
@@ -21,8 +21,7 @@ SIDE = 16
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("photos")
-    for key in range(20):
-        blotches(64, 48, key).save(folder / f"{key}.png")
+    write_images(folder, [(64, 48)] * 20)
     return folder
 
 

@@ -49,6 +49,10 @@ class Noise:
     def may_be_quantised(self) -> bool:
         return self.open_ended or self.precision == "int8"
 
+    @property
+    def is_unstated(self) -> bool:
+        return self.open_ended and self.precision != "int8"
+
     def bounded(self) -> "Noise":
         """For where no loss would bound it."""
         return replace(self, scale=min(self.scale, _MOST_RAISED * SCALES[self.precision]), open_ended=False)

@@ -11,6 +11,8 @@ import numpy as np
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.tolerances import FALSE_ALARM
 
+# From a median size to a standard deviation.
+DEVIATION_OF_MEDIAN = 1.4826
 # However quiet the rest, about this many detections jump because NMS kept a neighbour.
 _LEAST_TAIL = 0.02
 # Objects in one image come from the same rounded features, and can all be off by this many median errors.
@@ -153,7 +155,7 @@ def residual_noise(errors: Floats, along: Floats) -> float:
 
 def scatter(values: Floats) -> float:
     """A standard deviation that outliers do not move."""
-    return 1.4826 * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
+    return DEVIATION_OF_MEDIAN * float(np.median(np.abs(values - np.median(values)))) if len(values) else 0.0
 
 
 def _median_margins(values: Floats) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from PIL import Image
 
 import samesight
 from samesight.tasks.store import save_results
-from testkit.toy_images import blotches
+from testkit.toy_images import blotches, write_images
 from testkit.toy_onnx import write_onnx
 
 SIDE, CLASSES = 8, 12
@@ -31,8 +31,7 @@ def classifier(path, step=None):
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("photos")
-    for key in range(40):
-        blotches(48, 32, key).save(folder / f"{key}.png")
+    write_images(folder, [(48, 32)] * 40)
     return folder
 
 

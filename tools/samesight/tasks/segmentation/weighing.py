@@ -67,8 +67,9 @@ def weigh_maps(
     findings = {
         key: [_finding(each, scale) if isinstance(each, _Change) else each] for key, each in measured.items()
     }
+    image_weights = weights_of(scenes)
     weighing = weigh_whole(
-        "image", findings, weights_of(scenes), None, noise.may_be_quantised and _HEAVY_TAIL * size > 1
+        "image", findings, image_weights, None, noise.may_be_quantised and _HEAVY_TAIL * size > 1
     )
     weighing.measures["noise"] = size
     for name, ways in _WAYS.items():
@@ -81,7 +82,7 @@ def weigh_maps(
     image, labels = np.repeat(np.arange(len(areas)), list(map(len, areas))), table[:, 0].astype(np.int64)
     by_class = Grouping(labels, lambda label: class_name(comparison.labels, label))
     keys, group, _ = by_class.numbered()
-    weights = weights_of(scenes)[image]
+    weights = image_weights[image]
     shares = np.array([np.bincount(group, own * weights) for own in table[:, 1:3].T])
     for side, (own, other) in (("candidate", shares), ("reference", shares[::-1])):
         # A class that wins only where two are tied can lose there too.

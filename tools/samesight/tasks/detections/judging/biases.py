@@ -13,8 +13,6 @@ from samesight.tasks.detections.judging.pairing import Pairs, Rules
 from samesight.tasks.detections.judging.samples import Samples
 from samesight.tasks.detections.judging.scatter import Scatter
 
-# From a median size to a standard deviation.
-_DEVIATION = 1.4826
 # In standard deviations: what one image's rounding cannot reach, and what a group's cannot.
 _EVIDENT, _IN_A_GROUP = 8, 3
 
@@ -73,7 +71,7 @@ class Biases:
 
     def _bar(self, offset: _Offset) -> tuple[float, float]:
         """The standard deviation of the random part, and the bias that rounding can have with it."""
-        deviation = _DEVIATION * self._scatter.residual(offset.values, offset.along)
+        deviation = statistics.DEVIATION_OF_MEDIAN * self._scatter.residual(offset.values, offset.along)
         noisy = np.interp(self._scatter.noise, [1, limits.QUIET], [limits.ROUNDING_BIAS, offset.clipping])
         return deviation, float(noisy * deviation)
 

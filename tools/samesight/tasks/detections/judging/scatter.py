@@ -66,9 +66,7 @@ class Scatter:
         most = most if noise.precision == "int8" else min(most, max(_MOST_UNSTATED, _MARGIN * noise.scale))
         self.score = float(min(score, _MOST_LOPSIDED * box + 1, most))
         self._is_held_back = score > most
-        self.needs_a_quantiser = (
-            noise.open_ended and noise.precision != "int8" and self.box > _MOST_UNSTATED_BOX
-        )
+        self.needs_a_quantiser = noise.is_unstated and self.box > _MOST_UNSTATED_BOX
         self._least = min(noise.scale, 1)
         # A few boxes that moved while their scores did not are no evidence of noise.
         self.noise = max(
