@@ -14,7 +14,7 @@ from edgetpu import BasicEngine, ClassificationEngine, DetectionEngine, EngineEr
 from edgetpu.basic.pixels import fitted
 from edgetpu.fixtures import models
 from edgetpu.fixtures.write_data import resized_by_tflite
-from edgetpu.runtimes.binding import library
+from edgetpu.runtimes.binding import checked_file, library
 from edgetpu.utils.image_processing import resampling_with_original_ratio
 from samesight.plugin import Size
 
@@ -82,6 +82,29 @@ def test_state_lasts_until_it_is_reset(saved, runtime, build):
     assert [engine.run_inference([2.0])[1][0] for _ in range(3)] == [2, 4, 6]
     engine.reset_state()
     assert engine.run_inference([2.0])[1][0] == 2
+
+
+@pytest.mark.parametrize("declared", [(1, 1, 3), ()])
+@pytest.mark.parametrize(("joined", "signed"), [(False, False), (False, True), (True, False)])
+def test_a_shape_that_the_file_gets_wrong_is_found_by_running(saved, runtime, declared, joined, signed):
+    engine = BasicEngine(saved(models.reshaped_as_it_runs(joined, declared, signed)))
+    assert engine.outputs[0].shape == (1, 4096 * (1 + joined), 3)
+    for image in np.random.default_rng(0).random((2, 64, 64, 3), np.float32):
+        assert np.array_equal(engine.run(image)[0], np.tile(image.reshape(1, -1, 3), (1, 1 + joined, 1)))
+
+
+def test_a_shape_that_changes_with_the_input_is_an_error(saved, runtime):
+    with pytest.raises(EngineError, match=r"model\.tflite: the shape .* changes with its input"):
+        BasicEngine(saved(models.places())).run([0.0, 1.0, 0.0, 1.0])
+
+
+@pytest.mark.parametrize("operator", ["DEPTHWISE_CONV_2D", "CONV_2D"])
+def test_a_filter_with_one_scale_has_it_in_every_channel(saved, runtime, operator):
+    path = saved(models.hybrid(operator))
+    values = np.random.default_rng(0).random((1, 8, 12, 64), np.float32)
+    np.testing.assert_allclose(BasicEngine(path).run(values)[0], values / 2, atol=0.002)
+    assert checked_file(path).mended
+    assert not checked_file(saved(checked_file(path).mended, "mended.tflite")).mended
 
 
 def test_bad_files_and_failing_runs_are_errors(saved, runtime, tmp_path):

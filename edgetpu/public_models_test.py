@@ -8,6 +8,7 @@ import samesight
 from edgetpu import BasicEngine, ClassificationEngine, DetectionEngine, EngineError, SegmentationEngine
 from edgetpu.fixtures.stand_ins import plug_in
 from edgetpu.models.metadata import stated_settings
+from edgetpu.models.structure import read_structure
 from samesight.plugin.testing import iou
 
 SSD = "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29"
@@ -63,6 +64,22 @@ def test_the_lstm_keeps_its_state_until_it_is_reset(model):
     engine.reset_state()
     assert np.array_equal(engine.run_inference(digit)[1], first)
     assert not np.array_equal(first, second)
+
+
+def test_ultralytics_int8_sees_the_cat_with_any_threads(coral, public_data):
+    path = public_data / "zoo/yolo11n-seg/yolo11n-seg_int8.tflite"
+    image = np.asarray(Image.open(coral / "cat.bmp").resize((320, 320)), np.float32) / 255
+    one, three = (BasicEngine(path, num_threads=threads).run(image)[0][0, 4:84] for threads in (1, 3))
+    np.testing.assert_allclose(one, three, atol=1e-4)
+    assert set(one.argmax(0)[one.max(0) > 0.25]) == {15}
+    assert "one int8 scale" in read_structure(str(path)).notes[0]
+
+
+def test_ultraface_has_the_outputs_that_its_file_does_not_declare(public_data):
+    engine = BasicEngine(public_data / "zoo/ultraface-rfb/version-RFB-320_without_postprocessing.tflite")
+    boxes, scores = engine.run(np.zeros((240, 320, 3), np.float32))
+    assert boxes.shape == (1, 4420, 4)
+    np.testing.assert_allclose(scores.sum(-1), np.ones((1, 4420)), atol=1e-5)
 
 
 def test_a_model_that_loads_and_then_fails(coral):

@@ -15,7 +15,7 @@ from samesight.plugin.vision import whole_pixels
 
 EXPORT_INPUTS = (
     Input("images", np.dtype(np.uint8), (None, None, None, 3)),
-    Input("sizes", np.dtype(np.int64), (None, 2)),
+    Input("sizes", np.dtype(np.int64), (None, 2), "input-height-width"),
 )
 # docs/speed.md has the order on a CPU.
 _FASTEST_FIRST = {

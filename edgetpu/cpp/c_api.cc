@@ -32,10 +32,14 @@ extern "C" {
 
 const char* coral_last_error() { return last_error.c_str(); }
 
-int coral_check_file(const char* path, bool* for_edgetpu) {
+// `take` gets the bytes that the engines run, if they mend its filters.
+int coral_check_file(const char* path, bool* for_edgetpu, bool* may_compute_shapes,
+                     void (*take)(const char* bytes, size_t size)) {
   return Reported([&] {
     const auto file = coral::ReadModelFile(path);
     *for_edgetpu = file->for_edgetpu;
+    *may_compute_shapes = file->may_compute_shapes;
+    if (file.ok() && file->misread_filters) take(file->bytes.data(), file->bytes.size());
     return file.status();
   });
 }

@@ -1,5 +1,7 @@
 #include "edgetpu/cpp/compiled_model.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +15,30 @@ using litert::Handle;
 constexpr size_t kSlack = 128;
 constexpr int kSilent = 4;
 constexpr size_t kLongestQuote = 300;
+
+struct Memory {
+  std::shared_ptr<void> data;
+  size_t size = 0;
+};
+
+Memory Allocated(size_t bytes) {
+  const size_t padded = (bytes / kSlack + 2) * kSlack;
+  void* data = bytes < kMaxModelBytes ? std::aligned_alloc(kSlack, padded) : nullptr;
+  return data ? Memory{{std::memset(data, 0, padded), std::free}, bytes} : Memory{};
+}
+
+// As many addresses as the largest tensor takes, or as the system gives. Only the pages that are written cost memory.
+Memory Reserved(size_t least_bytes) {
+  for (size_t size = kMaxModelBytes; size > least_bytes + kSlack; size /= 2) {
+    void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (data != MAP_FAILED) return {{data, [size](void* mapped) { munmap(mapped, size); }}, size - kSlack};
+  }
+  return {};
+}
+
+std::vector<int> ShapeOf(const litert::Layout& layout) {
+  return {layout.dimensions, layout.dimensions + std::min<int>(layout.rank, litert::kMaxRank)};
+}
 
 litert::Code AddToml(const litert::Api& api, Handle options, const char* name, const std::string& toml) {
   Handle opaque = nullptr;
@@ -50,20 +76,21 @@ StatusOr<std::unique_ptr<CompiledModel>> CompiledModel::Create(ModelFile& file, 
   CORAL_RETURN_IF_ERROR(api.status());
   std::unique_ptr<CompiledModel> model(new CompiledModel(**api));
   CORAL_RETURN_IF_ERROR(model->Compile(file, delegate, threads));
-  CORAL_RETURN_IF_ERROR(model->Describe());
-  // Where preparing has not settled such a length either, LiteRT would write past the output's buffer.
-  for (const TensorInfo& output : model->outputs()) {
-    for (const std::vector<int32_t>& shape : file.placeholder_shapes) {
-      if (std::equal(shape.begin(), shape.end(), output.shape.begin(), output.shape.end())) {
-        return Status(StatusCode::kBadModel, "the shape of its output '", output.name,
-                      "' is known only once it has run. Convert it again, with a fixed batch size of 1.");
-      }
-    }
+  if (!file.may_compute_shapes) return model;
+  // One that cannot be run on zeros can still be looked at, and says what is wrong when it is run.
+  if (!model->Run().ok()) return model;
+  StatusOr<std::vector<std::vector<int>>> shapes = model->OutputShapes();
+  CORAL_RETURN_IF_ERROR(shapes.status());
+  if (file.has_state) {
+    model.reset(new CompiledModel(**api));
+    CORAL_RETURN_IF_ERROR(model->Compile(file, delegate, threads));
   }
+  for (size_t index = 0; index < shapes->size(); ++index) model->outputs_.tensors[index].shape = (*shapes)[index];
   return model;
 }
 
 Status CompiledModel::Compile(ModelFile& file, EdgeTpuDelegate* delegate, int threads) {
+  may_compute_shapes_ = file.may_compute_shapes;
   using Option = litert::IntegerOption;
   Option settings[] = {{Option::kAutoRegisteredAccelerators, {}}, {Option::kMinLoggerSeverity, {}}};
   settings[0].value.integer = litert::kCpu;
@@ -90,7 +117,7 @@ Status CompiledModel::Compile(ModelFile& file, EdgeTpuDelegate* delegate, int th
                                         : api_.CreateCompiledModel(environment, model, options, &compiled);
   if (!failure) compiled_.reset(compiled, api_.DestroyCompiledModel);
   if (delegate) CORAL_RETURN_IF_ERROR(delegate->status());
-  if (!failure) return {};
+  if (!failure) return Describe();
   return Status(StatusCode::kBadModel, "LiteRT cannot compile it (code ", failure, "). ",
                 delegate ? "Compile it again, with the edgetpu_compiler that fits your libedgetpu."
                          : "Convert it again, with TFLite's built-in operators alone.");
@@ -137,25 +164,47 @@ Status CompiledModel::AddTensor(Side& side, const char* name, Handle tensor, con
   CORAL_CALL(GetQuantizationTypeId, tensor, &quantized_by);
   if (quantized_by == litert::kPerTensor) CORAL_CALL(GetPerTensorQuantization, tensor, &quantization);
   if (layout) type.layout = *layout;
-  TensorInfo info{name, ElementType(type.element_type), {}, quantization.scale, int(quantization.zero_point)};
-  info.shape.assign(type.layout.dimensions, type.layout.dimensions + std::min<int>(type.layout.rank, litert::kMaxRank));
+  TensorInfo info{name, ElementType(type.element_type), ShapeOf(type.layout), quantization.scale,
+                  int(quantization.zero_point)};
   if (SizeOf(info.type) == 0 || quantized_by > litert::kPerTensor) {
     return Status(StatusCode::kBadModel, "'", name,
                   "' is not float32, bool or a plain integer type with one scale. Convert it with such ends.");
   }
-  const size_t bytes = info.size() * SizeOf(info.type), padded = (bytes / kSlack + 2) * kSlack;
-  void* memory = bytes < kMaxModelBytes ? std::aligned_alloc(kSlack, padded) : nullptr;
-  if (!memory) return Status(StatusCode::kBadModel, "there is no memory for '", name, "'. Use a smaller model.");
-  side.memory.emplace_back(std::memset(memory, 0, padded), std::free);
+  const size_t bytes = info.size() * SizeOf(info.type);
+  // LiteRT writes an output without asking whether its buffer has room.
+  const Memory memory = may_compute_shapes_ && &side == &outputs_ ? Reserved(bytes) : Allocated(bytes);
+  if (!memory.data) return Status(StatusCode::kBadModel, "there is no memory for '", name, "'. Use a smaller model.");
+  side.memory.push_back(memory.data);
   Handle buffer = nullptr;
-  CORAL_CALL(CreateTensorBufferFromHostMemory, &type, memory, bytes, nullptr, &buffer);
+  CORAL_CALL(CreateTensorBufferFromHostMemory, &type, memory.data.get(), memory.size, nullptr, &buffer);
   side.owned_buffers.emplace_back(buffer, api_.DestroyTensorBuffer);
   side.buffers.push_back(buffer);
   side.tensors.push_back(std::move(info));
   return {};
 }
 
+StatusOr<std::vector<std::vector<int>>> CompiledModel::OutputShapes() {
+  std::vector<litert::Layout> layouts(outputs().size());
+  CORAL_CALL(GetCompiledModelOutputTensorLayouts, compiled_.get(), 0, layouts.size(), layouts.data(), false);
+  std::vector<std::vector<int>> shapes;
+  for (const litert::Layout& layout : layouts) shapes.push_back(ShapeOf(layout));
+  return shapes;
+}
+
 Status CompiledModel::Invoke() {
+  CORAL_RETURN_IF_ERROR(Run());
+  if (!may_compute_shapes_) return {};
+  const StatusOr<std::vector<std::vector<int>>> shapes = OutputShapes();
+  CORAL_RETURN_IF_ERROR(shapes.status());
+  for (size_t index = 0; index < shapes->size(); ++index) {
+    if ((*shapes)[index] == outputs()[index].shape) continue;
+    return Status(StatusCode::kRunFailed, "the shape of its output '", outputs()[index].name,
+                  "' changes with its input. Convert it again, with outputs that are padded to a fixed size.");
+  }
+  return {};
+}
+
+Status CompiledModel::Run() {
   const litert::Code failure = api_.RunCompiledModel(compiled_.get(), 0, inputs_.buffers.size(), inputs_.buffers.data(),
                                                      outputs_.buffers.size(), outputs_.buffers.data());
   if (!failure) return {};

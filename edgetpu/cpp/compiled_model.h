@@ -16,7 +16,8 @@ namespace coral {
 
 class CompiledModel {
  public:
-  // The file and the delegate, which is null for the CPU, must outlive it.
+  // The file and the delegate, which is null for the CPU, must outlive it. A model that may compute its outputs'
+  // shapes is run once, on zeros, to learn them.
   static StatusOr<std::unique_ptr<CompiledModel>> Create(ModelFile& file, EdgeTpuDelegate* delegate,
                                                          int threads);
 
@@ -39,9 +40,13 @@ class CompiledModel {
   Status Compile(ModelFile& file, EdgeTpuDelegate* delegate, int threads);
   Status Describe();
   Status AddTensor(Side& side, const char* name, litert::Handle tensor, const litert::Layout* layout);
+  Status Run();
+  // As the last run left them.
+  StatusOr<std::vector<std::vector<int>>> OutputShapes();
   std::string TakeErrors();
 
   const litert::Api& api_;
+  bool may_compute_shapes_ = false;
   // Each is destroyed before those above it.
   Owned environment_, model_, options_;
   Side inputs_, outputs_;

@@ -116,15 +116,32 @@ TEST(BasicEngine, RefusesEveryTruncation) {
 }
 
 TEST(ModelFile, StaysInsideDamagedFiles) {
-  const std::vector<char> whole = ReadModelFile(Model("ssd_tf1"))->bytes;
-  std::mt19937 random(5);
-  int refused = 0;
-  for (int trial = 0; trial < 1000; ++trial) {
-    std::vector<char> bytes = whole;
-    for (int change = 0; change < 3; ++change) bytes[random() % bytes.size()] = random();
-    refused += !ReadModelFile(Written(bytes)).ok();
+  // The last two are rewritten as they are read.
+  for (const char* name : {"ssd_tf1", "reshaped_as_it_runs", "hybrid"}) {
+    std::ifstream stream(Model(name), std::ios::binary);
+    const std::vector<char> whole(std::istreambuf_iterator<char>(stream), {});
+    std::mt19937 random(5);
+    int refused = 0;
+    for (int trial = 0; trial < 1000; ++trial) {
+      std::vector<char> bytes = whole;
+      for (int change = 0; change < 3; ++change) bytes[random() % bytes.size()] = random();
+      refused += !ReadModelFile(Written(bytes)).ok();
+    }
+    EXPECT_THAT(refused, testing::AllOf(testing::Gt(500), testing::Lt(1000))) << name;
   }
-  EXPECT_GT(refused, 500);
+}
+
+TEST(BasicEngine, FindsAShapeThatTheFileGetsWrong) {
+  BasicEngine engine(Model("reshaped_as_it_runs"));
+  ASSERT_TRUE(engine.status().ok()) << engine.status();
+  EXPECT_THAT(engine.outputs()[0].shape, ElementsAre(1, 4096, 3));
+  const std::vector<float> input = Filled<float>(1, 2, 3, 4096);
+  EXPECT_EQ(*engine.RunInference(input), Outputs{input});
+}
+
+TEST(BasicEngine, GivesAFiltersOneScaleToEveryChannel) {
+  const std::vector<float> ones(8 * 12 * 64, 1);
+  EXPECT_THAT(*BasicEngine(Model("hybrid")).RunInference(ones), ElementsAre(testing::Each(FloatNear(0.5, 0.002))));
 }
 
 TEST(BasicEngine, TenThousandRunsAreEqualAndKeepNoMemory) {

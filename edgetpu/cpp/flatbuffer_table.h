@@ -56,6 +56,7 @@ class FlatTable {
     for (int field = 0; field < fields_; ++field) bytes.Holds(Locate(field), 1);
   }
 
+  uint64_t at() const { return at_; }
   bool Has(int field) const { return Locate(field) != 0; }
 
   // Where the field's entry in the vtable lies, where its value does, and where that leads if it is an offset.

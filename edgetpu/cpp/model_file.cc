@@ -5,41 +5,15 @@
 #include <fstream>
 
 #include "edgetpu/cpp/flatbuffer_table.h"
+#include "edgetpu/cpp/rewriting.h"
+#include "edgetpu/cpp/schema.h"
 
 namespace coral {
 namespace {
 
-// The numbers of the fields in TFLite's schema.fbs.
-struct Model {
-  enum { kOperatorCodes = 1, kSubgraphs, kDescription, kBuffers, kMetadataBuffer, kMetadata, kSignatures };
-};
-struct OperatorCode {
-  enum { kOldCode, kCustomCode, kVersion, kCode };
-};
-struct Subgraph {
-  enum { kTensors, kInputs, kOutputs, kOperators, kName };
-};
-struct Tensor {
-  enum { kShape, kType, kBuffer, kName, kQuantization, kIsVariable, kSparsity, kShapeSignature };
-};
-struct Quantization {
-  enum { kMin, kMax, kScale, kZeroPoint, kDetailsType, kDetails, kDimension };
-};
-struct Operator {
-  enum { kCode, kInputs, kOutputs, kOptionsType, kOptions, kCustomOptions, kMutating = 7, kIntermediates };
-  enum { kLargeOffset = 9, kLargeSize, kMoreOptionsType, kMoreOptions };
-};
-struct Buffer {
-  enum { kData, kOffset, kSize };
-};
-struct Signature {
-  enum { kInputs, kOutputs, kKey, kSubgraph = 4 };
-};
-struct NamedIndex {
-  enum { kName, kIndex };
-};
+using namespace schema;
 
-constexpr int kVariableHandleCode = 142, kReshapeOptions = 17, kSqueezeOptions = 30, kOptionalTensor = -1;
+constexpr int kReshapeOptions = 17, kSqueezeOptions = 30, kOptionalTensor = -1;
 constexpr size_t kMaxRank = 8;
 // By TensorType. Strings, resources and packed types have none.
 constexpr int kElementBytes[] = {4, 2, 4, 1, 8, 0, 1, 2, 8, 1, 8, 16, 8, 0, 0, 4, 2, 0, 2};
@@ -73,7 +47,9 @@ class Verifier {
 
   void CheckCode(const FlatTable& code) {
     file_.for_edgetpu |= code.String(OperatorCode::kCustomCode) == "edgetpu-custom-op";
-    file_.has_state |= code.Scalar<int32_t>(OperatorCode::kCode) == kVariableHandleCode;
+    const int builtin = BuiltinCode(code);
+    file_.has_state |= builtin == kVariableHandle;
+    file_.may_compute_shapes |= builtin == kIf || builtin == kWhile;
     ++codes_;
   }
 
@@ -85,22 +61,19 @@ class Verifier {
     CheckTensorIndices(subgraph, Subgraph::kInputs, 0);
     CheckTensorIndices(subgraph, Subgraph::kOutputs, 0);
     for (const FlatTable& each : subgraph.Tables(Subgraph::kOperators)) CheckOperator(each);
-    if (tensor_counts_.size() == 1 && !bytes_.damaged() && Placeholders(subgraph, Subgraph::kInputs, tensors).empty()) {
-      file_.placeholder_shapes = Placeholders(subgraph, Subgraph::kOutputs, tensors);
+    if (tensor_counts_.size() > 1 || bytes_.damaged()) return;
+    NoteIndices(subgraph.Integers(Subgraph::kInputs), tensors);
+    for (const FlatTable& each : subgraph.Tables(Subgraph::kOperators)) {
+      NoteIndices(each.Integers(Operator::kOutputs), tensors);
     }
   }
 
-  static std::vector<std::vector<int32_t>> Placeholders(const FlatTable& subgraph, int side,
-                                                        const std::vector<FlatTable>& tensors) {
-    std::vector<std::vector<int32_t>> shapes;
-    for (const int32_t index : subgraph.Integers(side)) {
-      const std::vector<int32_t> signature = tensors[index].Integers(Tensor::kShapeSignature);
-      const std::vector<int32_t> shape = tensors[index].Integers(Tensor::kShape);
-      for (size_t axis = 1; axis < std::min(signature.size(), shape.size()); ++axis) {
-        if (signature[axis] < 0 && shape[axis] == 1) shapes.push_back(shape);
-      }
+  // An operator that picks elements gives their indices, and one that is told a shape takes integers.
+  void NoteIndices(const std::vector<int32_t>& computed, const std::vector<FlatTable>& tensors) {
+    for (const int32_t index : computed) {
+      const int type = tensors[index].Scalar<uint8_t>(Tensor::kType);
+      file_.may_compute_shapes |= type == kInt32 || type == kInt64;
     }
-    return shapes;
   }
 
   void CheckTensor(const FlatTable& tensor) {
@@ -201,7 +174,14 @@ StatusOr<ModelFile> ReadModelFile(const std::string& path) {
   }
   ModelFile file;
   file.bytes.resize(size);
-  if (!stream.seekg(0).read(file.bytes.data(), size) || !Verifier(file).Verify()) {
+  bool sound = stream.seekg(0).read(file.bytes.data(), size) && Verifier(file).Verify();
+  if (sound) file.misread_filters = CountMisreadFilters(file.bytes);
+  if (sound && (file.may_compute_shapes || file.misread_filters)) {
+    file.bytes = Rewritten(std::move(file.bytes), file.may_compute_shapes);
+    file.exotic_bytes.clear();
+    sound = Verifier(file).Verify();
+  }
+  if (!sound) {
     return Status(StatusCode::kBadModel, path,
                   " is truncated or damaged, or has a tensor of over 2 GB or 8 axes. Copy or convert it again.");
   }

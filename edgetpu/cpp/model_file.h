@@ -13,6 +13,7 @@ namespace coral {
 inline constexpr size_t kMaxModelBytes = size_t{1} << 31;
 
 struct ModelFile {
+  // Rewritten, if LiteRT would not run them rightly as they are stored.
   std::vector<char> bytes;
   // Whether Coral's compiler has put its operator in it.
   bool for_edgetpu = false;
@@ -20,8 +21,10 @@ struct ModelFile {
   bool has_state = false;
   // With zeros in these places, it shows no variable, intermediate or sparse tensors.
   std::vector<size_t> exotic_bytes;
-  // Of the outputs in which 1 stands for a length that the file leaves open, though it fixes the inputs' size.
-  std::vector<std::vector<int32_t>> placeholder_shapes;
+  // Whether the outputs' shapes may be known only once it has run, whatever the file declares.
+  bool may_compute_shapes = false;
+  // What CountMisreadFilters says of the file as it is stored.
+  size_t misread_filters = 0;
 };
 
 // Reads a .tflite file, and checks every offset and index in it. LiteRT follows them unchecked.

@@ -1,6 +1,5 @@
 """From a .tflite file to what the harness needs to know."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +8,8 @@ import numpy as np
 from edgetpu.models.metadata import image_layout, stated_settings
 from edgetpu.models.structure import EDGETPU_OPERATOR, Structure, counted, read_structure
 from samesight import SamesightError
-from samesight.plugin import Array, Graph, Settings, Size, Source, StrPath, refuse_weights
-from samesight.plugin.vision import YOLO, filled, whole_pixels, yolo
-
-# In pixels, some anchor or detection of a YOLO lies beyond this. As a fraction of the input, none does.
-_LARGEST_FRACTION = 4
+from samesight.plugin import Array, Graph, Input, Source, StrPath, refuse_weights
+from samesight.plugin.vision import convention_of, filled, whole_pixels
 
 
 @dataclass(frozen=True)
@@ -64,6 +60,7 @@ def load(name: str, weights: StrPath | None) -> Source:
     shapes = [tensor.shape for tensor in structure.outputs]
     settings, notes = stated_settings(name, shapes)
     settings["layout"] = layout
+    notes += structure.notes
     if "TFLite_Detection_PostProcess" in structure.operators:
         settings["decoder"] = "ssd"
     input_range, plain_pixels = None, image.dtype.kind != "f" and not image.scale
@@ -75,26 +72,7 @@ def load(name: str, weights: StrPath | None) -> Source:
     if structure.for_edgetpu:
         left = counted([operator for operator in structure.operators if operator != EDGETPU_OPERATOR])
         notes.append(f"These operators stay on the CPU: {left}." if left else "No operator stays on the CPU.")
-    guesses: dict[str, Any] = YOLO if yolo.grid_family(shapes, size) else {}
+    outputs = [tensor.name for tensor in structure.outputs]
+    guesses = convention_of([Input(image.name, image.dtype, image.shape)], shapes, outputs, size)
     graph = TfliteGraph(name, structure, structure.precision)
-    return Source(
-        graph, settings, size, channels == 1, tuple(notes), guesses, plain_pixels, input_range, _as_yolo_gives
-    )
-
-
-def _as_yolo_gives(
-    outputs: Mapping[str, Array], decoder: str, size: Size, settings: Settings
-) -> dict[str, Array]:
-    """Exports for TFLite give boxes as fractions, so that int8 can hold them beside the scores."""
-    adapted = dict(outputs)
-    for name, values in outputs.items() if decoder.startswith(("yolov", "yolo-")) else ():
-        if values.ndim == 4 and settings.layout == "nhwc":
-            adapted[name] = np.moveaxis(values, 3, 1)
-        elif values.ndim == 3:
-            units = yolo.box_units(decoder, values.shape, size)
-            if (
-                np.abs(values, where=(units > 1) & np.isfinite(values), out=np.zeros_like(values)).max()
-                < _LARGEST_FRACTION
-            ):
-                adapted[name] = values * units
-    return adapted
+    return Source(graph, settings, size, channels == 1, tuple(notes), guesses, plain_pixels, input_range)

@@ -118,7 +118,11 @@ def test_yolo_v5_is_known_by_its_shape(saved, photos):
 def test_a_map_of_classes_stays_whole_numbers(saved, photos):
     for argmax in (True, False):
         assert np.unique(
-            samesight.run(saved(models.segmenter(argmax)), photos).by_image[3].classes
+            samesight.run(
+                saved(models.segmenter(argmax)), photos, decoder="auto" if argmax else "segmentation"
+            )
+            .by_image[3]
+            .classes
         ).tolist() == [2]
 
 
@@ -173,6 +177,7 @@ def test_stored_settings_of_version_1_are_read_and_name_no_files(saved, photos):
         samesight.run(stored(2), photos)
 
 
-def test_an_output_whose_shape_is_found_by_running_is_refused_and_crashes_nothing(saved, photos):
-    with pytest.raises(SamesightError, match="is known only once it has run"):
-        samesight.run(saved(models.reshaped_as_it_runs()), photos)
+def test_an_output_has_the_shape_that_running_gives_it(saved, photos):
+    results = samesight.run(saved(models.reshaped_as_it_runs()), photos, decoder="tensors")
+    first, *_ = results.by_image.values()
+    assert [values.shape[-2:] for values in first.arrays.values()] == [(4096, 3)]

@@ -37,6 +37,10 @@ class LiteRt(Runner):
     def runs_as_stored(cls, graph: Graph) -> bool:
         return isinstance(graph, TfliteGraph)
 
+    @property
+    def opens_quickly(self) -> bool:
+        return self.target.device == "cpu"
+
     def prepare(self, inputs: Sequence[Array]) -> None:
         if self._idle is None:
             idle: SimpleQueue[BasicEngine] = SimpleQueue()

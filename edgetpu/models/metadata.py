@@ -46,7 +46,7 @@ def stated_settings(path: str, output_shapes: Sequence[tuple[int, ...]]) -> tupl
             if name in members and (
                 settings := embedded.from_ultralytics(parse(members[name]), output_shapes)
             ):
-                return {"scale": 255, "mean": 0, "std": 1} | settings, []
+                return settings, []
         settings = _normalisation(path)
     lists = [name for name in members if name.endswith(".txt")]
     # The first is in the default language.
@@ -69,7 +69,7 @@ def _members(path: str) -> dict[str, str]:
 
 
 def read_flatbuffer(path: str) -> Any:
-    """The model, read as it is asked for. `is_for_edgetpu` has checked the file."""
+    """The model, read as it is asked for. `checked_file` has checked the file."""
     from ai_edge_litert.schema_py_generated import Model
 
     with Path(path).open("rb") as file:

@@ -7,25 +7,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgetpu.models.metadata import read_flatbuffer
-from edgetpu.runtimes.binding import is_for_edgetpu
+from edgetpu.runtimes.binding import checked_file
 from edgetpu.runtimes.session import TensorInfo
 from samesight.plugin import explained, require
 
 EDGETPU_OPERATOR = "edgetpu-custom-op"
+_MISREAD = (
+    "LiteRT's own interpreter can give junk for {}, whose depthwise or grouped filters have one int8 scale. "
+    "That was mended here. Before you ship it, export it again with per-channel scales."
+)
 
 
 class Structure(NamedTuple):
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
-    """With the shapes in the file, which an SSD's lack."""
+    """With the shapes in the file, which may be wrong or, as an SSD's, missing."""
     operators: list[str]
     """Of the main graph, in order."""
     precision: str
     for_edgetpu: bool
+    notes: list[str]
+    """What its users should know of how it runs."""
 
 
 def read_structure(path: str) -> Structure:
-    for_edgetpu = is_for_edgetpu(path)
+    for_edgetpu, _, mended = checked_file(path)
     require("ai_edge_litert.schema_py_generated", "edgetpu")
     with explained(f"cannot read {path}", "Convert it again, with float32 or integer inputs and outputs."):
         model = read_flatbuffer(path)
@@ -46,7 +52,9 @@ def read_structure(path: str) -> Structure:
         tensor.Quantization() and tensor.Quantization().ScaleLength() for tensor in tensors
     ):
         precision = "int8"
-    return Structure(inputs, outputs, operators, precision, for_edgetpu)
+    return Structure(
+        inputs, outputs, operators, precision, for_edgetpu, [_MISREAD.format(path)] if mended else []
+    )
 
 
 def operator_name(code: int, old_code: int, custom: bytes | None) -> str:

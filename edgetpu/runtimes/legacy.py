@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from edgetpu.errors import ArgumentError, EngineError
-from edgetpu.runtimes.binding import is_for_edgetpu
+from edgetpu.runtimes.binding import checked_file
 from edgetpu.runtimes.devices import Claim
 from edgetpu.runtimes.session import TensorInfo
 from edgetpu.runtimes.trial import try_in_child
@@ -22,7 +22,10 @@ def open_interpreter(path: str, device: str, threads: int) -> Any:
     runtime = require("tflite_runtime.interpreter", "tflite-runtime")
     with _reported(f"{path}: tflite-runtime cannot open it on {device}"):
         delegates = [] if device == "cpu" else [runtime.load_delegate(_library(), {"device": device})]
-        interpreter = runtime.Interpreter(path, experimental_delegates=delegates, num_threads=threads)
+        mended = checked_file(path).mended
+        interpreter = runtime.Interpreter(
+            None if mended else path, mended, experimental_delegates=delegates, num_threads=threads
+        )
         interpreter.allocate_tensors()
     return interpreter
 
@@ -30,7 +33,7 @@ def open_interpreter(path: str, device: str, threads: int) -> Any:
 class LegacySession:
     def __init__(self, path: str, device: str, threads: int) -> None:
         self._path, self._threads, self.device = path, threads, "cpu"
-        compiled = is_for_edgetpu(path)
+        compiled, may_compute_shapes, _ = checked_file(path)
         if device and compiled == (device == "cpu"):
             state = "compiled" if compiled else "not compiled"
             raise ArgumentError(
@@ -40,23 +43,35 @@ class LegacySession:
             self._claim = _tried_device(path, device)
             self.device = self._claim.name
         self._interpreter = open_interpreter(path, self.device, threads)
-        self._inputs, self._outputs = (
-            self._interpreter.get_input_details(),
-            self._interpreter.get_output_details(),
-        )
+        self._inputs = self._interpreter.get_input_details()
+        if may_compute_shapes:
+            with suppress(EngineError):
+                self._invoke([np.zeros(details["shape"], details["dtype"]) for details in self._inputs])
+        self._outputs = self._interpreter.get_output_details()
+        if may_compute_shapes:
+            self.reset()
         # As LiteRT does, go by the first signature's names.
         signature: dict[str, Any] = next(iter(self._interpreter._get_full_signature_list().values()), {})
         self.inputs = _described(self._inputs, signature.get("inputs", {}))
         self.outputs = _described(self._outputs, signature.get("outputs", {}))
 
-    def run(self, inputs: Sequence[Array]) -> Array:
+    def _invoke(self, inputs: Sequence[Array]) -> None:
         with _reported(f"{self._path}: it fails when it is run"):
             for details, values in zip(self._inputs, inputs, strict=True):
                 self._interpreter.set_tensor(details["index"], values.reshape(details["shape"]))
             self._interpreter.invoke()
+
+    def run(self, inputs: Sequence[Array]) -> Array:
+        self._invoke(inputs)
         parts = []
         for details, tensor in zip(self._outputs, self.outputs, strict=True):
-            values = self._interpreter.get_tensor(details["index"]).ravel().astype(np.float32)
+            values = self._interpreter.get_tensor(details["index"])
+            if values.shape != tensor.shape:
+                raise EngineError(
+                    f"{self._path}: the shape of its output '{tensor.name}' changes with its input. "
+                    "Convert it again, with outputs that are padded to a fixed size."
+                )
+            values = values.ravel().astype(np.float32)
             parts.append((values - tensor.zero_point) * np.float32(tensor.scale) if tensor.scale else values)
         return np.concatenate(parts)
 

@@ -9,6 +9,7 @@ _NEEDS = {
     "detr": Label("@detr//:anchor"),
     "public_data": Label("@public_data//:anchor"),
     "resnet": Label("@resnet//:anchor"),
+    "sshd": Label("@sshd//:anchor"),
 }
 
 _PYTEST_MAIN = Label("//tools/testkit:pytest_main.py")
@@ -21,7 +22,7 @@ def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = F
       srcs: Python or C++ files. Of Python files, pytest runs those named `*_test.py`.
       deps: Libraries. pytest, Hypothesis and absl-py, or gtest and its `main`, are added.
       devices: Any of "cpu", "gpu", "edgetpu" and "npu". Bazel skips the target of an absent device.
-      needs: Any of "detr", "resnet", "public_data" and "chromium". Bazel skips a target that lacks one.
+      needs: Any of "detr", "resnet", "public_data", "chromium" and "sshd". Bazel skips a target that lacks one.
       manual: Whether this is a long check: left out of `//...`, and running only tests marked `manual`.
       **kwargs: For the test rule. For C++, `main` names a library with another `main` function.
     """

@@ -11,11 +11,15 @@ _telemetry.switch_off()
 __all__ = [
     "Cause",
     "Classes",
+    "DenseMap",
     "Detections",
+    "Embedding",
+    "Keypoints",
     "Results",
     "SamesightError",
     "SegmentationMap",
     "Tensors",
+    "Text",
     "Verdict",
     "assert_piece",
     "assert_same",
@@ -53,10 +57,14 @@ if TYPE_CHECKING:
     from samesight.inputs.labels import load_labels
     from samesight.reports.writing import write_reports
     from samesight.tasks.classes.result import Classes
+    from samesight.tasks.dense.result import DenseMap
     from samesight.tasks.detections.result import Detections
+    from samesight.tasks.embeddings.result import Embedding
+    from samesight.tasks.keypoints.result import Keypoints
     from samesight.tasks.segmentation.result import SegmentationMap
     from samesight.tasks.store import load_results
     from samesight.tasks.tensors.result import Tensors
+    from samesight.tasks.text.result import Text
 
 else:
     __getattr__ = _lazy.on_first_use(__name__, __file__)

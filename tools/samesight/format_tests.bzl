@@ -19,7 +19,7 @@ def format_tests(name = "formats"):
             exclude = [_PUBLIC, "base/telemetry_test.py", "base/urls_test.py"],
         ),
         data = native.glob(["testing/version_1/*"]) + ["//tools/bazel:kernels.bzl"],
-        deps = deps + ["@pypi//pycocotools"],
+        deps = deps + ["@pypi//av", "@pypi//pycocotools"],
     )
     device_test(
         name = name + "_public_test",

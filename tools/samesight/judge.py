@@ -1,12 +1,12 @@
 """Lining up two runs' images, handing them to the rules for their kind of result, and deciding."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from samesight.base.errors import SamesightError
-from samesight.core.findings import Status, Weighing
+from samesight.core.findings import Outcome, Status, Weighing
 from samesight.core.ids import ImageId, ids_by_folder
 from samesight.core.loss import estimated
 from samesight.core.noise import Noise
@@ -21,6 +21,7 @@ from samesight.core.words import count_of
 _FEWEST_ALIKE = 3
 _ALIKE = 1e-6
 _FEWEST_UNDER_NOISE = 4
+_MOST_TRIED = 24
 
 
 def check_limits(min_score: float, max_loss: float = DEFAULT_MAX_LOSS) -> None:
@@ -48,27 +49,33 @@ def judge(
     task = task_of(reference.kind)
     ids = reference.by_image.keys(), candidate.by_image.keys()
     reference, candidate = task.aligned(*_with_common_ids(reference, candidate))
+    if reference.kind != candidate.kind:
+        candidate, reference = task_of(candidate.kind).aligned(candidate, reference)
+        task = task_of(reference.kind)
     images, skipped = line_up(reference, candidate)
     _check_kinds(reference, candidate, images)
+    infos: Mapping[ImageId, ImageInfo] = ChainMap(reference.images, candidate.images)  # type: ignore[arg-type]
     if all(ids) and ids[0].isdisjoint(ids[1]):
         examples = " and ".join(repr(next(iter(own))) for own in ids)
         doubt = f"The two sides have no image id in common. Theirs look like {examples}."
         weighing = Weighing(task.unit, {}, doubts=[doubt])
     elif images:
         labels = {**candidate.labels, **reference.labels}
-        infos: Mapping[ImageId, ImageInfo] = ChainMap(reference.images, candidate.images)  # type: ignore[arg-type]
         comparison = Comparison(noise, min_score, boxes_only, labels, infos, max_loss is not None)
         weighing = task.weigh(images, comparison)
         weighing.doubts += () if weighing.faults else _too_few_for_noise(task, images, comparison)
         if max_loss is not None:
             outputs = weigh_outputs(reference, candidate, list(images), noise)
             weighing.faults += outputs.faults
-            weighing.doubts += outputs.doubts
+            weighing.doubts += [*outputs.doubts, *reference.doubts, *candidate.doubts]
             weighing.notes += outputs.notes
             weighing.measures |= {"output_noise": outputs.noise} if outputs.noise else {}
             weighing.doubts = [*_blank_inputs(images, infos), *weighing.doubts] or [
                 *_one_answer(task, reference)
             ]
+            # Another tool's results had no decoder of ours, and may be heaps on purpose, as before NMS.
+            if reference.runner and (doubt := _implausibility(task, reference, list(images), infos)):
+                weighing.faults, weighing.doubts, weighing.credit = [], [doubt], None
     else:
         doubt = "There is nothing to compare: no image has results on both sides."
         weighing = Weighing(task.unit, {}, doubts=[doubt])
@@ -89,12 +96,19 @@ def judge(
         reference=reference,
         candidate=candidate,
     ).decided()
-    verdict = _unless_too_few(verdict)
+    verdict = _unless_too_few(verdict if max_loss is None else _unless_too_rough(verdict))
     if not (skipped and weighing.findings):
         return verdict
     rest = f" The other {len(images):,} are the same." if verdict.same else ""
     doubt = f"{count_of(len(skipped), 'image')} could not be compared.{rest}"
     return verdict.decided(doubts=[*verdict.doubts, doubt])
+
+
+def _unless_too_rough(verdict: Verdict) -> Verdict:
+    doubt = verdict.reference.rough or verdict.candidate.rough
+    if not doubt or verdict.same or 2 * verdict.counts[Outcome.DIFFERS] > sum(verdict.counts.values()):
+        return verdict
+    return verdict.decided(faults=[], loss=None, doubts=[*verdict.doubts, *[doubt] * bool(verdict.faults)])
 
 
 def _unless_too_few(verdict: Verdict) -> Verdict:
@@ -146,6 +160,23 @@ def _too_few_for_noise(
             "The sides differ by more than half precision makes them, and may be quantised or faulty. "
             f"Give --precision, or at least {count_of(lacking, 'more image')}."
         )
+
+
+def _implausibility(
+    task: Task[Any], reference: Results, keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo]
+) -> str:
+    """Junk is no standard to hold a port to. Images in which nothing is seen show neither."""
+    tried = [key for key in keys[:: len(keys) // _MOST_TRIED + 1] if key in reference.by_image]
+    seen = [
+        (task.implausible(own, infos.get(key)), task.confidence(own))
+        for key in tried
+        for own in [reference.by_image[key]]
+    ]
+    junk = [words for words, _ in seen if words]
+    sound = sum(not words and (sure is None or sure >= DEFAULT_MIN_SCORE) for words, sure in seen)
+    if len(junk) <= sound:
+        return ""
+    return f"The reference gives {junk[0]}, as no sound model does. Check its --decoder and how it is fed."
 
 
 def _blank_inputs(images: Mapping[ImageId, Any], infos: Mapping[ImageId, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Tests of models, decoders, runners and the commands that run a model."""
 
+load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
 _BOTH = ["cpu", "gpu"]
@@ -10,6 +11,7 @@ _BUILDING = [
     "runners/agreement_test.py",
     "runners/builds_test.py",
 ]
+_PARITY = ["decoding_share", "makers_parity", "yolo_parity"]
 _REAL_ARCHITECTURES = [
     "models/hugging_face_test.py",
     "runners/torchvision_test.py",
@@ -24,7 +26,7 @@ def model_tests(name = "model_tests"):
     device_test(
         name = "decoding_test",
         size = "small",
-        srcs = native.glob(["decoders/*_test.py"]) + ["sides/pipeline_test.py"],
+        srcs = native.glob(["decoders/*_test.py"], exclude = ["decoders/published_test.py"]) + ["sides/pipeline_test.py"],
         deps = [":testing"],
     )
 
@@ -37,6 +39,7 @@ def model_tests(name = "model_tests"):
             "models/onnx_file_test.py",
             "onnx_tools/precision_test.py",
             "runners/winograd_test.py",
+            "sides/decoding_test.py",
             "sides/slots_test.py",
         ],
         deps = [
@@ -76,8 +79,6 @@ def model_tests(name = "model_tests"):
         name = "models_test",
         timeout = "long",
         srcs = _REAL_ARCHITECTURES + [
-            "benchmarks/__init__.py",
-            "benchmarks/yolo_parity.py",
             "benchmarks/yolo_parity_test.py",
             "commands/bench_test.py",
             "commands/check_test.py",
@@ -87,7 +88,7 @@ def model_tests(name = "model_tests"):
             "sides/reading_test.py",
         ],
         devices = _BOTH,
-        deps = _FRAMEWORKS,
+        deps = _FRAMEWORKS + [":parity"],
     )
 
     device_test(
@@ -127,14 +128,19 @@ def model_tests(name = "model_tests"):
         deps = [":all_runners"],
     )
 
-    # A program and not a test, since it installs Ultralytics from the network.
-    benchmark(
-        name = "yolo_parity",
-        srcs = [
-            "benchmarks/yolo_parity.py",
-            "benchmarks/__init__.py",
-        ],
-        data = ["benchmarks/yolo_parity_child.py"],
-        tags = ["manual"],
-        deps = [":all_runners", "//npu_ops/kernels:arrays"],
+    py_library(
+        name = "parity",
+        srcs = ["benchmarks/{}.py".format(each) for each in _PARITY + ["apart"]],
+        data = ["benchmarks/makers_parity_child.py", "benchmarks/yolo_parity_child.py"],
+        deps = [":all_runners", ":published", "//edgetpu", "//npu_ops/kernels:arrays", "//tools/testkit:inputs"],
     )
+
+    # Programs and not tests, since they install Ultralytics from the network, or take a model.
+    for each in _PARITY:
+        benchmark(
+            name = each,
+            srcs = ["benchmarks/{}.py".format(each)],
+            needs = ["public_data"] if each == "makers_parity" else [],
+            tags = ["manual"],
+            deps = [":parity"],
+        )

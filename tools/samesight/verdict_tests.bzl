@@ -16,6 +16,7 @@ def verdict_tests():
             "benchmarks/faults.py",
             "benchmarks/gates.py",
             "benchmarks/recordings.py",
+            "benchmarks/scale_sets.py",
         ],
         deps = [":samesight"],
     )
@@ -64,7 +65,6 @@ def verdict_tests():
             "benchmarks/command.py",
             "benchmarks/scale.py",
             "benchmarks/scale_limits.py",
-            "benchmarks/scale_sets.py",
         ],
         deps = [":rates", "//detectors", "//edgetpu", "//trt"],
     )
@@ -97,10 +97,16 @@ def verdict_tests():
     device_test(
         name = "verdict_test",
         srcs = native.glob(
-            ["tasks/*/weighing_test.py", "tasks/detections/judging/*_test.py"],
-            exclude = _ON_REAL_RESULTS,
+            ["tasks/*/*_test.py", "tasks/detections/judging/*_test.py"],
+            exclude = _ON_REAL_RESULTS + ["tasks/detections/*_test.py", "tasks/*/published_test.py"],
         ),
-        deps = [":fault_suite", ":testing"],
+        deps = [":fault_suite", ":testing", "@pypi//onnx", "@pypi//onnxruntime", "@pypi//scikit_image"],
+    )
+    device_test(
+        name = "zoo_test",
+        srcs = native.glob(["decoders/published_test.py", "tasks/*/published_test.py"]),
+        needs = ["public_data"],
+        deps = [":all_runners", ":testing", "//edgetpu"],
     )
     device_test(
         name = "real_results_test",

@@ -57,6 +57,16 @@ def chromium() -> Path:
     return Path(browser)
 
 
+@pytest.fixture(scope="session")
+def sshd() -> Path:
+    """OpenSSH's server, for a test to start on loopback."""
+    _check_declared("sshd")
+    server = Path("/usr/sbin/sshd")
+    if not (server.exists() and shutil.which("ssh")):
+        pytest.skip("needs OpenSSH's client and server")
+    return server
+
+
 def _model(name: str) -> Path:
     _check_declared(name)
     try:

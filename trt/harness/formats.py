@@ -34,7 +34,7 @@ class EngineGraph(FileGraph):
     own_runner = "tensorrt"
 
     def feed(self, images: Array) -> list[Array]:
-        return self.like.feed(images)
+        return replace(self.like, inputs=self.inputs).feed(images)
 
 
 def plugins() -> tuple[Path, ...]:

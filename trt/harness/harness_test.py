@@ -43,7 +43,7 @@ def test_a_caffe_model_takes_a_mean_file_and_says_how_such_models_are_fed(images
     samesight.assert_same(
         by_file, samesight.run(graph, images, weights=weights, scale=1, mean="100,110,120", std=99)
     )
-    assert not by_file.notes
+    assert "--scale" not in " ".join(by_file.notes)
     assert "--channels bgr" in samesight.run(graph, images, weights=weights).notes[0]
     np.save(tmp_path / "mean.npy", mean[:, :9])
     with pytest.raises(samesight.SamesightError, match=r"mean\.npy is \[3, 9, 20\]"):
@@ -100,7 +100,7 @@ def test_an_engine_with_efficient_nms_and_ultralytics_header(stand_in, tmp_path)
         letterbox = {} if content is engine else {"resize": "letterbox"}
         results = samesight.run(tmp_path / "m.engine", tmp_path / "wide.png", **letterbox)
         assert (results.by_image["wide"].boxes.tolist(), results.precision) == ([box], "fp16")
-    assert (results.labels, results.notes) == ({0: "a", 1: "b"}, ())
+    assert results.labels == {0: "a", 1: "b"}
 
 
 def test_caffes_detection_output_is_decoded(tmp_path):

@@ -12,12 +12,16 @@ import pytest
 
 pytestmark = pytest.mark.manual
 CHECKOUT = Path(__file__).parents[3]
+PHOTOS = 'images = glob(["my photos/*"]), '
 RULES = {
     "function": 'model = "net.py:build", weights = "net.pt", deps = [":layers"], config = "net.toml", '
     'data = ["names.txt"], runners = ["torch", "onnxruntime:fp16", "openvino", "torch@gpu"]',
     "folder": 'model = glob(["resnet/*"]), runners = ["torch"], settings = {"labels": "names.txt"}',
     "caffe": 'model = ":prototxt", weights = ":caffemodel", runners = ["openvino"]',
     "tflite": 'model = "float.tflite", against = "uint8.tflite", runners = ["litert", "edgetpu"]',
+    "predict": 'model = "grid.onnx", against = "predict:app.py:rows", images = glob(["squares/*"])',
+    "cmd": 'model = "grid.onnx", against = ["cmd:$(rootpath :app) {images} {out}", ":app"], '
+    'images = glob(["squares/*"])',
     "rcnn": 'model = "rcnn.yaml", weights = "rcnn.pth", runners = ["torch"], min_score = 0.3',
 }
 
@@ -49,6 +53,19 @@ def write_models(folder):
     return write_caffe(folder)
 
 
+def write_programs(folder):
+    from samesight.testing import grid_app
+    from testkit.toy_images import blotches
+    from testkit.toy_onnx import grid_detector
+
+    grid_detector(folder / "grid.onnx")
+    for suffix in (".py", ".cc"):
+        shutil.copy(Path(grid_app.__file__).with_suffix(suffix), folder / f"app{suffix}")
+    (folder / "squares").mkdir()
+    for seed in range(4):
+        blotches(64, 64, seed).save(folder / f"squares/{seed}.ppm")
+
+
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     from testkit.toy_images import write_images
@@ -58,13 +75,15 @@ def workspace(tmp_path_factory):
     (package / "my photos").mkdir(parents=True)
     write_images(package / "my photos")[0].rename(package / "my photos/it's [$1].png")
     prototxt, caffemodel = write_models(package)
+    write_programs(package)
     lines = [
         'load("@samesight//:defs.bzl", "samesight_test")',
         'py_library(name = "layers", srcs = ["layers.py"])',
+        'cc_binary(name = "app", srcs = ["app.cc"], copts = ["-std=c++17"])',
         f'alias(name = "prototxt", actual = "{prototxt.name}")',
         f'alias(name = "caffemodel", actual = "{caffemodel.name}")',
         *(
-            f'samesight_test("{name}", images = glob(["my photos/*"]), {rule})'
+            f'samesight_test("{name}", {"" if "images" in rule else PHOTOS}{rule})'
             for name, rule in RULES.items()
         ),
     ]

@@ -5,6 +5,9 @@ load(":packages.bzl", "main_file")
 def _model(ctx, attribute, function):
     files = getattr(ctx.files, attribute)
     paths = [file.short_path for file in files]
+    program = getattr(ctx.attr, attribute + "_program")
+    if program:
+        return ctx.expand_location(program, getattr(ctx.attr, attribute)), paths
     main = main_file(paths) or (paths[0] if len(paths) == 1 else None)
     if not main:
         fail("{} holds no model, and no config.json of a Hugging Face folder: {}".format(attribute, paths))
@@ -32,7 +35,7 @@ def _gate_inputs_impl(ctx):
     model, companions = _model(ctx, "model", ctx.attr.function)
     description = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(description, json.encode({
-        "against": _model(ctx, "against", ctx.attr.against_function)[0] if ctx.attr.against else None,
+        "against": _model(ctx, "against", ctx.attr.against_function)[0] if ctx.attr.against or ctx.attr.against_program else None,
         "against_set": _settings(ctx.attr.against_set, ctx.attr.against_set_files),
         "config": _path(ctx.file.config),
         "data": companions + [file.short_path for file in ctx.files.data],
@@ -46,7 +49,11 @@ def _gate_inputs_impl(ctx):
         "weights": _path(ctx.file.weights),
     }))
     files = [file for attribute in _FILES for file in getattr(ctx.files, attribute)]
-    return [DefaultInfo(files = depset([description]), runfiles = ctx.runfiles([description] + files))]
+
+    # A program's binary brings its libraries and its data.
+    needed = [target[DefaultInfo].default_runfiles for target in ctx.attr.model + ctx.attr.against]
+    runfiles = ctx.runfiles([description] + files).merge_all([each for each in needed if each])
+    return [DefaultInfo(files = depset([description]), runfiles = runfiles)]
 
 _FILES = {
     "against": attr.label_list(allow_files = True),
@@ -63,8 +70,10 @@ gate_inputs = rule(
     implementation = _gate_inputs_impl,
     attrs = _FILES | {
         "against_function": attr.string(),
+        "against_program": attr.string(),
         "against_set": attr.string(doc = "JSON."),
         "function": attr.string(),
+        "model_program": attr.string(),
         "recording": attr.string(),
         "settings": attr.string(doc = "JSON."),
         "update": attr.string(),

@@ -5,6 +5,9 @@ load(":macro.bzl", "samesight_test")
 
 _ONNX = ["onnx", "runtime"]
 _PACKAGES = {
+    "app_program": _ONNX + ["onnxruntime"],
+    "binary.update": ["runtime"],
+    "binary_program_gpu": ["runtime"],
     "file.update": _ONNX + ["onnxruntime"],
     "file_onnxruntime_fp16_gpu": _ONNX + ["onnxruntime", "onnxscript"],
     "file_openvino": _ONNX + ["openvino"],
@@ -14,6 +17,8 @@ _PACKAGES = {
     "port_edgetpu": ["edgetpu", "runtime"],
 }
 _DEVICES = {
+    "app_program": ["cpu"],
+    "binary_program_gpu": ["gpu"],
     "file_onnxruntime_fp16_gpu": ["gpu"],
     "file_openvino": ["cpu"],
     "file_tensorrt_fp16": ["gpu"],
@@ -27,6 +32,8 @@ def macro_test(name):
       name: The prefix of the tests.
     """
     common = dict(images = ["a b.png"], tags = ["manual"])
+    samesight_test("app", "a.onnx", against = "predict:app.py:detect", **common)
+    samesight_test("binary", ["cmd:$(rootpath a.sh) {image}", "a.sh"], runners = ["program@gpu"], **common)
     samesight_test("file", "a.onnx", runners = ["openvino", "tensorrt:fp16", "onnxruntime:fp16@gpu"], **common)
     samesight_test("function", "net.py:build", runners = ["openvino"], **common)
     samesight_test("port", ["hf/a.py", "hf/config.json"], against = "a.tflite", runners = ["edgetpu"], **common)

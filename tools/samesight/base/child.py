@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from samesight.base.crashes import ending
 from samesight.base.errors import SamesightError, brief
 
 T = TypeVar("T")
@@ -122,10 +123,6 @@ class Child:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def ending(status: int) -> str:
-    return f"crashed with {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
 
 
 def serve(descriptor: int, *files: int) -> None:

@@ -14,7 +14,7 @@ from typing import IO, Any
 from samesight.base.errors import SamesightError, brief, explained
 
 StrPath = str | os.PathLike[str]
-Content = str | bytes | Iterable[str]
+Content = str | bytes | Iterable[str] | Iterable[bytes]
 """A file's content: whole, or in pieces that are made as they are written."""
 MEGABYTE = 2**20
 _UNPACKED_TO_FORESEE = 64 * MEGABYTE
@@ -46,6 +46,12 @@ def _will_overrun(packed: IO[bytes], limit: int) -> bool:
     foreseen = _UNPACKED_TO_FORESEE * size / packed.tell()
     stated = int.from_bytes(os.pread(packed.fileno(), 4, size - 4), "little")
     return foreseen > 1.5 * limit or (foreseen > 0.8 * limit and stated > limit)
+
+
+def pieces_of(path: Path) -> Iterator[bytes]:
+    """Its bytes as they are, for a copy."""
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(MEGABYTE), b"")
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -55,3 +55,4 @@ def opens_too_deep(yaml_text: str) -> bool:
 
 MAX_PIXELS = 150_000_000
 MAX_RESULTS_BYTES = 1024 * MEGABYTE
+"""Of a file from another tool, which is read whole; and of one image's entry in our own, which is not."""

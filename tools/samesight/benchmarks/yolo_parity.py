@@ -1,12 +1,6 @@
-"""Compare what samesight reads from YOLO exports with Ultralytics' own predictions from the same files.
-
-Ultralytics is under the AGPL and is no dependency of samesight. This check installs it into a folder of its
-own in the user's cache, and runs it only in a child process.
-"""
+"""Compare what samesight reads from YOLO exports with Ultralytics' own predictions from the same files."""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,20 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from platformdirs import user_cache_path
+from scipy.ndimage import zoom
 from scipy.optimize import linear_sum_assignment
 
 import samesight
 from samesight.base.arrays import Array
+from samesight.benchmarks.apart import run_with_peers
+from samesight.core.task import task_of
 from samesight.core.words import table
 from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs
+from samesight.tasks.dense.result import DenseMap
 from samesight.tasks.detections import masks
 from samesight.tasks.detections.boxes import bounds
 from samesight.tasks.detections.result import Detections
 
-# Their other dependencies are in the lock, or are needed only for training and plots.
-_PACKAGES = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")
 _IMAGES = 8
 # Both sides run one file on the same pixels, so only float32's rounding of the boxes is left.
 _BOX_PIXELS, _SCORE = 0.01, 1e-4
@@ -36,6 +31,7 @@ _BOX_PIXELS, _SCORE = 0.01, 1e-4
 _MASK_IOU = 0.97
 _SPECK = 0.001
 _LEAST_DETECTIONS = 20
+_WHOLE, _WHOLE_ERROR = ("classify", "semantic", "depth"), 0.001
 
 
 class Parity(NamedTuple):
@@ -46,28 +42,18 @@ class Parity(NamedTuple):
     score: float
     mask_iou: float | None
     same_names: bool
+    point_pixels: float
 
     @property
     def holds(self) -> bool:
         return (
             self.theirs == self.ours >= _LEAST_DETECTIONS
             and not self.other_class
-            and self.box_pixels <= _BOX_PIXELS
+            and max(self.box_pixels, self.point_pixels) <= _BOX_PIXELS
             and self.score <= _SCORE
             and (self.mask_iou is None or self.mask_iou >= _MASK_IOU)
             and self.same_names
         )
-
-
-def _install() -> Path:
-    folder = user_cache_path("samesight-setup", ensure_exists=True) / "-".join(_PACKAGES).replace("==", "-")
-    if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = Path(scratch, "packages")
-            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(draft)]
-            subprocess.run([*pip, *_PACKAGES], check=True)
-            draft.rename(folder)
-    return folder
 
 
 def _write_images(folder: Path) -> None:
@@ -78,20 +64,9 @@ def _write_images(folder: Path) -> None:
         image = Image.fromarray(samesight.load_image(path))
         image = image.transpose(Image.Transpose.TRANSPOSE) if index % 2 else image
         (image if index else image.resize((151, 97))).save(folder / f"images/{index}.png")
-        # Where a letterbox rounds a side, Ultralytics stretches a rotated box as if it were upright.
+        # Where a letterbox rounds a side, Ultralytics stretches a rotated box as if it were upright. It enlarges
+        # a map of classes half a pixel off, but for by a whole factor.
         image.resize((256, 512) if index % 2 else (512, 256)).save(folder / f"even/{index}.png")
-
-
-def _export_and_predict(folder: Path) -> None:
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([*sys.path, str(_install())]),
-        "YOLO_AUTOINSTALL": "false",
-        "YOLO_CONFIG_DIR": str(folder),
-        "YOLO_OFFLINE": "true",
-        "YOLO_VERBOSE": "false",
-    }
-    program = Path(__file__).with_name("yolo_parity_child.py")
-    subprocess.run([sys.executable, "-P", program], cwd=folder, env=environment, check=True)
 
 
 def _with_corners(rows: Array) -> Array:
@@ -104,7 +79,7 @@ def measure(export: Path, images: Path) -> Parity:
     settings: dict[str, Any] = {"nms_iou": 1} if export.stem.endswith("unsuppressed") else {}
     results = samesight.run(export, images, on="onnxruntime", device="cpu", **settings)
     theirs: Any = np.load(export.with_suffix(".npz"))
-    counts, errors, overlaps = np.zeros(2, int), [], []
+    counts, errors, overlaps, moves = np.zeros(2, int), [], [], [0.0]
     for key, found in results.by_image.items():
         assert isinstance(found, Detections)
         ours, expected = np.column_stack([found.boxes, found.scores, found.classes]), theirs[f"{key}.boxes"]
@@ -116,6 +91,9 @@ def measure(export: Path, images: Path) -> Parity:
         dropped = sum(plane.mean() < _SPECK for row, plane in enumerate(planes) if row not in rows)
         counts += len(expected), len(ours) - dropped
         errors += list(differences[rows, columns])
+        if f"{key}.points" in theirs and len(expected):
+            assert found.keypoints is not None
+            moves.append(np.abs(found.keypoints[rows] - theirs[f"{key}.points"][columns]).max())
         if planes and len(expected):
             wanted = theirs[f"{key}.masks"]
             overlaps += [
@@ -132,24 +110,59 @@ def measure(export: Path, images: Path) -> Parity:
         score=worst[:, 4].max(initial=0),
         mask_iou=np.divide(*np.sum(overlaps, axis=0)) if overlaps else None,
         same_names={str(label): name for label, name in results.labels.items()} == names,
+        point_pixels=max(moves),
     )
+
+
+def whole_output_error(export: Path, images: Path) -> float:
+    """For classes, a map of classes or depth: the mean share by which an image's answer differs."""
+    theirs: Any = np.load(export.with_suffix(".npz"))
+    errors = []
+    for key, found in samesight.run(export, images, on="onnxruntime", device="cpu").by_image.items():
+        expected = theirs[f"{key}.whole"]
+        if isinstance(found, samesight.SegmentationMap):
+            errors.append(np.mean(found.classes != expected))
+            continue
+        ours = next(iter(task_of(found.kind).to_arrays(found)[0].values()))
+        if isinstance(found, DenseMap):
+            ours = zoom(found.values, np.divide(expected.shape, found.values.shape), order=1)
+        errors.append(np.abs(ours - expected).sum() / expected.sum())
+    return float(np.mean(errors))
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _write_images(folder)
-        _export_and_predict(folder)
+        run_with_peers("yolo_parity_child.py", folder)
         found = {
             export.stem: measure(export, folder / ("even" if "obb" in export.stem else "images"))
             for export in sorted(folder.glob("*.onnx"))
+            if export.stem not in _WHOLE
         }
-    head = ["export", "theirs", "ours", "other class", "worst box", "worst score", "mask IoU", "names", ""]
+        whole = {
+            name: whole_output_error(
+                folder / f"{name}.onnx", folder / "even" if name == "semantic" else folder / "images"
+            )
+            for name in _WHOLE
+        }
+    head = [
+        "export",
+        "theirs",
+        "ours",
+        "other class",
+        "worst box",
+        "worst point",
+        "worst score",
+        "mask IoU",
+        "names",
+        "",
+    ]
     rows = [
         [
             name,
             *map(str, parity[:3]),
-            f"{parity.box_pixels:.4f} px",
+            *(f"{pixels:.4f} px" for pixels in (parity.box_pixels, parity.point_pixels)),
             f"{parity.score:.1e}",
             "" if parity.mask_iou is None else f"{parity.mask_iou:.4f}",
             "same" if parity.same_names else "differ",
@@ -158,7 +171,9 @@ def main() -> int:
         for name, parity in found.items()
     ]
     print(table([head, *rows]))
-    return 0 if found and all(parity.holds for parity in found.values()) else 1
+    print(table([["export", "mean error"], *([name, f"{error:.3%}"] for name, error in whole.items())]))
+    holds = all(parity.holds for parity in found.values()) and max(whole.values()) <= _WHOLE_ERROR
+    return 0 if found and holds else 1
 
 
 if __name__ == "__main__":

@@ -28,6 +28,21 @@ _EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
     "11-obb-unsuppressed": ("yolo11n-obb", {"imgsz": _WIDE}),
     "11-obb-nms": ("yolo11n-obb", {"imgsz": 256, "nms": True}),
     "26-obb-end2end": ("yolo26n-obb", {"imgsz": 256, "nms": False}),
+    "11-pose-wide": ("yolo11n-pose", {"imgsz": _WIDE}),
+    "11-pose-nms": ("yolo11n-pose", {"imgsz": 256, "nms": True}),
+    "26-pose-end2end": ("yolo26n-pose", {"imgsz": 256, "nms": False}),
+    "rtdetr": ("yolov8n-rtdetr", {"imgsz": 256}),
+    "classify": ("yolo11n-cls", {"imgsz": 224}),
+    "semantic": ("yolo26n-sem", {"imgsz": 256}),
+    "depth": ("yolo26n-depth", {"imgsz": 256}),
+}
+_TASKS = {
+    "seg": "segment",
+    "obb": "obb",
+    "pose": "pose",
+    "classify": "classify",
+    "semantic": "semantic",
+    "depth": "depth",
 }
 _IMAGES = sorted(Path("images").glob("*.png"))
 _RECORDED_FROM = 0.05
@@ -42,12 +57,16 @@ class _Bounded(torch.nn.Module):
         return 6 * logits / (1 + logits.abs())
 
 
+def _opened(name: str, **options: Any) -> Any:
+    return ultralytics.RTDETR(name) if "rtdetr" in name else ultralytics.YOLO(name, **options)
+
+
 def _seeded(architecture: str) -> Any:
     """A new model's signal dies out in its norms and its scores start near 0, so both are fitted to the images."""
     torch.manual_seed(0)
-    yolo = ultralytics.YOLO(f"{architecture}.yaml")
+    yolo = _opened(f"{architecture}.yaml")
     network, head = yolo.model, yolo.model.model[-1]
-    network.names = {index: f"thing {index}" for index in range(head.nc)}
+    network.names = {index: f"thing {index}" for index in range(len(network.names))}
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
@@ -58,27 +77,35 @@ def _seeded(architecture: str) -> Any:
         layer.bias.fill_(-0.5 - (logits / logits.std())[:, :_CLASSES_FOUND].amax(1).quantile(0.99))
         layer.bias[_CLASSES_FOUND:] = -1000
 
-    branches = [*head.cv3, *(getattr(head, "one2one_cv3", None) or [])]
+    branches = [branch for name in ("cv3", "one2one_cv3") for branch in getattr(head, name, None) or []]
+    for layer in getattr(head, "dec_score_head", []):
+        layer.bias.data -= layer.bias.mean() + 4
     hooks = [branch[-1].register_forward_hook(spread_scores) for branch in branches]
     pixels = np.stack([np.asarray(Image.open(path).resize((256, 256))) for path in _IMAGES])
     with torch.no_grad():
         network.train()(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)
     for hook in hooks:
         hook.remove()
-    for branch in [*branches, *(head.cv2 or [])]:
+    for branch in [*branches, *(getattr(head, "cv2", None) or [])]:
         branch.append(_Bounded())
     network.eval()
     return yolo
 
 
 def _predict(export: str, name: str, **options: Any) -> None:
-    task = "segment" if "seg" in export else "obb" if "obb" in export else "detect"
-    yolo, arrays = ultralytics.YOLO(export, task=task), {}
-    for path in Path("even").glob("*.png") if task == "obb" else _IMAGES:
+    task = next((task for word, task in _TASKS.items() if word in export), "detect")
+    yolo, arrays = _opened(export, task=task), {}
+    for path in Path("even").glob("*.png") if task in ("obb", "semantic") else _IMAGES:
         # With `rect`, a dynamic file is padded only to a multiple of its stride. samesight pads it as a static one.
         [found] = yolo.predict(
             path, conf=_RECORDED_FROM, rect=False, retina_masks=True, device="cpu", **options
         )
+        whole = {"classify": found.probs, "semantic": found.semantic_mask, "depth": found.depth}.get(task)
+        if whole is not None:
+            arrays[f"{path.stem}.whole"] = whole.data.numpy()
+            continue
+        if found.keypoints is not None:
+            arrays[f"{path.stem}.points"] = found.keypoints.data.numpy()
         arrays[f"{path.stem}.boxes"] = (found.obb if task == "obb" else found.boxes).data.numpy()
         if found.masks is not None:
             arrays[f"{path.stem}.masks"] = found.masks.data.numpy().astype(bool)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchvision.ops import batched_nms, box_convert, clip_boxes_to_image
 
 import samesight
+from samesight.benchmarks import decoding_share, makers_parity
 from samesight.benchmarks.yolo_parity import measure
 from samesight.testing import toy_yolo
 from testkit.toy_images import write_images
@@ -72,3 +73,23 @@ def test_an_export_is_read_as_plain_torch_reads_it_and_a_shift_fails_the_check(t
     arrays["3.boxes"][0, 0] += 0.5
     np.savez(export.with_suffix(".npz"), **arrays)
     assert not measure(export, tmp_path).holds
+
+
+def test_the_makers_parity_counts_what_both_sides_have():
+    rows = np.array(
+        [[0, 0, 10, 10, 0.9, 1, 3, 4], [20, 0, 30, 10, 0.5, 0, 25, 4], [0, 0, 5, 5, 0.1, 0, 1, 1]]
+    )
+    found = samesight.Detections(rows[:2, :4], rows[:2, 4], rows[:2, 5], keypoints=rows[:2, None, 6:])
+    ours = samesight.Results(by_image={0: found})
+    assert makers_parity.measure({0: rows}, ours) == (2, 2, 2, 0)
+    for column in (0, 4, 5, 7):
+        assert not makers_parity.measure({0: rows + 2 * np.eye(8)[column]}, ours).holds
+
+
+def test_the_share_of_decoding_is_measured_on_checked_results(tmp_path):
+    torch.manual_seed(0)
+    torch.onnx.export(
+        toy_yolo.V8().eval(), (torch.zeros(1, 3, 64, 64),), tmp_path / "toy.onnx", verbose=False
+    )
+    write_images(tmp_path, SIZES)
+    assert min(decoding_share.measure(tmp_path / "toy.onnx", tmp_path, "onnxruntime", 1)) > 0

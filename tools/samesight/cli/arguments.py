@@ -50,7 +50,8 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, or a model's file",
+        help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, a model's file, "
+        'or a program: ultralytics:best.pt, predict:app.py:detect, "cmd:./app {images} {out}" or "cmd:./app {image}"',
     )
     parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
     group = parser.add_argument_group("what the model does not say about itself")
@@ -70,6 +71,15 @@ def _streams(parser: argparse.ArgumentParser) -> None:
         "--streams", type=int, metavar="N", help="how many images openvino or litert runs at once"
     )
     parser.add_argument("--batch", type=int, metavar="N", help="how many images are in one input")
+
+
+def _timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="the limit for one call of a cmd: side (120, and 10 for each image)",
+    )
 
 
 def _ray(parser: argparse.ArgumentParser) -> None:
@@ -111,9 +121,15 @@ def _verdict(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="accept the rounding of fp32, fp16, bf16 or int8; by default it is measured, or the results show it",
     )
-    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks or keypoints")
     parser.add_argument(
         "--annotations", metavar="FILE", help="COCO annotations, to measure both sides' AP and so the loss"
+    )
+    parser.add_argument(
+        "--accept",
+        action="append",
+        metavar="CAUSE",
+        help="take this known difference out, and judge what remains; may be repeated",
     )
 
 
@@ -149,7 +165,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against",
         metavar="CONVERTED",
-        help="check this port of MODEL, or results that it wrote, and not MODEL itself",
+        help="check this port of MODEL, a program that runs it, or results that it wrote, and not MODEL itself",
     )
     parser.add_argument(
         "--against-set",
@@ -198,13 +214,16 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
     _max_loss(parser, 2)
-    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks")
+    parser.add_argument("--boxes-only", action="store_true", help="do not compare masks or keypoints")
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:
     _model(parser, images="*")
     _streams(parser)
     _runner(parser, action="extend", nargs="+")
+    parser.add_argument(
+        "--against", metavar="PROGRAM", help="time this program beside MODEL, in place of runners"
+    )
     parser.add_argument("--runs", type=int, metavar="N", help="the least number of timed runs (20)")
     parser.add_argument("--save-baseline", metavar="FILE", help="save the times, to compare later ones with")
     parser.add_argument("--baseline", metavar="FILE", help="fail if a runner is slower than in this file")
@@ -227,13 +246,14 @@ def _convert(parser: argparse.ArgumentParser) -> None:
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
-    "run": ("run a model and record what it sees", _model, _streams, _runner, _ray, _run),
+    "run": ("run a model and record what it sees", _model, _streams, _runner, _ray, _timeout, _run),
     "check": (
         "run a model in fp32 and as it will ship, and compare",
         _model,
         _streams,
         _runner,
         _ray,
+        _timeout,
         _check,
         _verdict,
         _causes,
@@ -246,12 +266,13 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _streams,
         _runner,
         _ray,
+        _timeout,
         _check,
         _verdict,
         _reports,
     ),
     "repair": ("find the fastest mix of precisions that sees the same", _model, _repair, _min_score),
-    "bench": ("time runners, and check each one's results", _bench, _min_score, _reports),
+    "bench": ("time runners, and check each one's results", _bench, _timeout, _min_score, _reports),
     "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),
 }

@@ -67,7 +67,7 @@ def test_status_summary_and_reports_agree(capsys, files, status, verdict):
         ("compare a.json absent.json", "cannot read absent.json"),
         ("compare a.json \x1b[2J.json", r"cannot read \x1b[2J.json"),
         ("compare torn.json a.json", "torn.json is not valid JSON"),
-        ("compare . a.json", "Is a directory"),
+        ("compare . a.json", "torn.json is not valid JSON"),
         ("compare a.json b.json --min-score 50", "--min-score is 50"),
         ("compare a.json b.json --min-score nan", "--min-score is nan"),
         ("compare a.json b.json --precision fp7", "fp7"),

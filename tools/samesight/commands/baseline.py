@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from samesight.base.files import write_files
 from samesight.commands.slowdown import REPEATS
 from samesight.core.documents import as_text, read_document
 from samesight.runners.base import Target
+from samesight.sides.programs.base import RUNNER
 from samesight.sides.subject import Subject, changed_keys
 
 _ADVICE = "Save one for this case with --save-baseline."
@@ -51,6 +52,12 @@ def conditions_of(subject: Subject, targets: Sequence[Target], runs: int) -> Con
         | batch,
         images=fingerprint["images"],
     )
+
+
+def conditions_of_program(subject: Subject, device: str, runs: int) -> Conditions:
+    conditions = conditions_of(subject, [Target(RUNNER, "", "cpu", 0)], runs)
+    settings = {key: value for key, value in conditions.settings.items() if key not in ("threads", "streams")}
+    return replace(conditions, devices={RUNNER: device}, settings=settings)
 
 
 def _device_name(device: str) -> str:

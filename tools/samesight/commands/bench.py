@@ -3,8 +3,10 @@
 import logging
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,18 @@ import numpy as np
 from samesight.base.child import Child
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import MEGABYTE, StrPath, check_writable
+from samesight.base.programs import names_program
 from samesight.base.reading import planning
-from samesight.commands.baseline import Baseline, conditions_of, read_baseline, write_baseline
-from samesight.commands.bench_worker import Measured, TimedRun, measure_pickled
+from samesight.commands.baseline import (
+    Baseline,
+    Conditions,
+    conditions_of,
+    conditions_of_program,
+    read_baseline,
+    write_baseline,
+)
+from samesight.commands.bench_worker import Measured, TimedRun, measure_pickled, measure_program
+from samesight.commands.black_boxes import BlackBoxCheck, decoder_for, share_labels
 from samesight.commands.check import timed
 from samesight.commands.slowdown import (
     DEFAULT_MAX_SLOWDOWN,
@@ -25,9 +36,11 @@ from samesight.commands.slowdown import (
     seconds_per_image,
     weigh_speed,
 )
+from samesight.core.ids import ImageId
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
 from samesight.core.words import duration, table
+from samesight.datasets.parts import sized
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.photographs import photographs
 from samesight.judge import check_limits, judge
@@ -44,11 +57,18 @@ from samesight.runners.choice import (
     with_batch,
     with_streams,
 )
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.programs.base import RUNNER, Program
+from samesight.sides.side import Job, entered
 from samesight.sides.subject import Subject
 
 _log = logging.getLogger("samesight")
 DEFAULT_RUNS = 20
 _MOST_RUNS = 1_000_000
+_OF_PROGRAMS = (
+    "A command's time is that of a whole call, with its start, shared among the call's images. "
+    "A function's has the reading of the file only if it takes a path."
+)
 
 
 @dataclass(frozen=True)
@@ -64,15 +84,21 @@ class Row:
     median_s: float
     p99_s: float
     images_per_s: float
-    peak_memory_mb: float
+    peak_memory_mb: float | None
+    """None for a program."""
     verdict: Verdict | None
     """None for the reference."""
+
+
+_Times = tuple[list[Row], dict[str, list[float]]]
+"""The table's rows, and by runner the seconds per image of each of its processes."""
 
 
 @dataclass(frozen=True)
 class Benchmark:
     model: str
-    threads: int
+    threads: int | None
+    """None where programs alone were run, which choose their own."""
     runs: int
     rows: Sequence[Row]
     """The reference comes first."""
@@ -122,7 +148,7 @@ class Benchmark:
                 *map(duration, (row.compile_s, row.warmup_s, row.median_s, row.p99_s)),
                 f"{row.images_per_s:.2f}",
                 f"{row.images_per_s / self.rows[0].images_per_s:.2f}x",
-                f"{row.peak_memory_mb:,.0f} MB",
+                "-" if row.peak_memory_mb is None else f"{row.peak_memory_mb:,.0f} MB",
                 "reference" if row.verdict is None else row.verdict.status,
             ]
             for row in self.rows
@@ -130,7 +156,8 @@ class Benchmark:
         details = [
             f"\n{row.verdict}" for row in self.rows if row.verdict is not None and not row.verdict.same
         ]
-        title = f"{self.model}, file to result, {self.runs} runs on {self.threads} threads"
+        title = f"{self.model}, file to result, {self.runs} runs"
+        title += f" on {self.threads} threads" if self.threads else ""
         return "\n".join([title, "", table([head, *cells]), *map(str, self.speeds), *self.notes, *details])
 
 
@@ -139,12 +166,14 @@ def bench(
     images: Images | None = None,
     *,
     on: str | Sequence[str] | None = None,
+    against: Any = None,
     runs: int = DEFAULT_RUNS,
     min_score: float = DEFAULT_MIN_SCORE,
     device: str | None = None,
     threads: int | None = None,
     streams: int = 1,
     batch: int | None = None,
+    timeout: float | None = None,
     baseline: StrPath | None = None,
     save_baseline: StrPath | None = None,
     max_slowdown: float | None = None,
@@ -154,6 +183,7 @@ def bench(
 ) -> Benchmark:
     """Time the reference and each runner in `on`, one after another and each in a process of its own.
 
+    against: a program, which is timed in place of runners. A `model` that is one is checked against itself.
     images: by default, the demo's photographs.
     runs: the least number of timed runs. Every image is run equally often.
     streams: how many images run at once. More give more images a second, and each takes longer.
@@ -173,6 +203,27 @@ def bench(
         raise SamesightError(f"--runs is {runs}. Give a number from 1 to {_MOST_RUNS:,}.")
     paths = find_images(images or photographs())
     choices = [on] if isinstance(on, str) else on or []
+    if against is not None and not names_program(against):
+        raise SamesightError("bench takes a program as --against. Name a converted model as MODEL.")
+    sides = Job(
+        model=model,
+        weights=weights,
+        config=config,
+        settings=settings,
+        on=choices[0] if choices else None,
+        device=device,
+        threads=threads,
+        streams=None if streams == 1 else streams,
+        batch=batch,
+        against=against,
+        timeout=timeout,
+    )
+    sides.check_options()
+    rounds = math.ceil(runs / len(paths))
+    baselines = _Baselines(baseline, save_baseline, max_slowdown)
+    if sides.has_program:
+        with planning({"--save-baseline": save_baseline}):
+            return _bench_program(sides, paths, rounds, min_score, baselines)
     for choice in choices:
         check_choice(choice, device, threads)
     with planning({"--save-baseline": save_baseline}):
@@ -182,20 +233,72 @@ def bench(
         for each in _targets(loaded, choices, device, threads, streams, len(paths))
     ]
     first = reference_target(loaded.graph, targets[0])
-    job = TimedRun(model, weights, config, settings, paths, math.ceil(runs / len(paths)), first)
+    job = TimedRun(model, weights, config, settings, paths, rounds, first)
     benchmark = Benchmark(loaded.name, first.threads, job.rounds * len(paths), (), loaded.notes)
-    if baseline is None and save_baseline is None:
+    if not baselines.are_used:
         # The reference is not timed twice, unless it is all that there is to check.
         others = [target for target in targets if target != first] or [first]
         return replace(benchmark, rows=_time(job, others, 1, min_score)[0])
 
     now = conditions_of(Subject.of(model, paths.values(), weights, config, settings), targets, benchmark.runs)
-    before = None if baseline is None else read_baseline(Path(baseline), now)
-    rows, seconds = _time(job, targets, REPEATS, min_score)
-    benchmark, measured = replace(benchmark, rows=rows), Baseline(now, seconds)
-    if before:
-        benchmark = _beside(benchmark, before, measured, max_slowdown)
-    return benchmark if save_baseline is None else _saved(benchmark, measured, Path(save_baseline))
+    return baselines.around(benchmark, now, partial(_time, job, targets, REPEATS, min_score))
+
+
+@dataclass(frozen=True)
+class _Baselines:
+    given: StrPath | None
+    to_save: StrPath | None
+    max_slowdown: float
+
+    @property
+    def are_used(self) -> bool:
+        return self.given is not None or self.to_save is not None
+
+    def around(self, benchmark: Benchmark, now: Conditions, time: Callable[[], _Times]) -> Benchmark:
+        before = None if self.given is None else read_baseline(Path(self.given), now)
+        rows, seconds = time()
+        benchmark, measured = replace(benchmark, rows=rows), Baseline(now, seconds)
+        if before:
+            benchmark = _beside(benchmark, before, measured, self.max_slowdown)
+        return benchmark if self.to_save is None else _saved(benchmark, measured, Path(self.to_save))
+
+
+def _bench_program(
+    job: Job, paths: Mapping[ImageId, Path], rounds: int, min_score: float, baselines: _Baselines
+) -> Benchmark:
+    with ExitStack() as stack:
+        program = entered(stack, job.port(len(paths)))
+        first = program if job.against is None else entered(stack, job.reference(len(paths)))
+        assert isinstance(program, Program)
+        share_labels(first, program)
+        checking = BlackBoxCheck(paths, paths, partial(judge, min_score=min_score), None, False, causes=False)
+
+        def time(repeats: int) -> _Times:
+            every = [measure_program(program, paths, rounds) for _ in range(repeats)]
+            if isinstance(first, Pipeline):
+                first.preferred_decoder = decoder_for(every[0].results)
+                reference = Measured(first.record(paths, rounds=rounds, warm_up=True), None, None)
+                rows = [_row(str(first.target), first.target.device, reference, None)]
+            else:
+                reference = measure_program(first, paths, rounds)
+                rows = [_row(f"reference {RUNNER}", first.device, reference, None)]
+            verdicts = [
+                timed(checking.judged([sized(reference.results), sized(each.results)], [first, program]))
+                for each in every
+            ]
+            worst = next((index for index, verdict in enumerate(verdicts) if not verdict.same), 0)
+            rows.append(_row(RUNNER, program.device, every[worst], verdicts[worst]))
+            return rows, {RUNNER: list(map(_seconds, every))}
+
+        name = program.name if job.against is None else f"{first.origin().model} against {program.name}"
+        threads = first.target.threads if isinstance(first, Pipeline) else None
+        benchmark = Benchmark(name, threads, rounds * len(paths), (), [_OF_PROGRAMS])
+        if not baselines.are_used:
+            return replace(benchmark, rows=time(1)[0])
+        named = job.model if job.against is None else job.against
+        subject = Subject.of(named, paths.values(), None, job.config, job.settings)
+        now = conditions_of_program(subject, program.device, benchmark.runs)
+        return baselines.around(benchmark, now, partial(time, REPEATS))
 
 
 def _targets(
@@ -219,10 +322,7 @@ def _targets(
     return list(dict.fromkeys(targets))
 
 
-def _time(
-    job: TimedRun, targets: Sequence[Target], repeats: int, min_score: float
-) -> tuple[list[Row], dict[str, list[float]]]:
-    """The table's rows, and by runner the seconds per image of each of its processes."""
+def _time(job: TimedRun, targets: Sequence[Target], repeats: int, min_score: float) -> _Times:
     reference = _measure(job)
     rows: dict[Target, Row] = {}
     seconds: dict[str, list[float]] = {str(target): [] for target in targets}
@@ -231,11 +331,14 @@ def _time(
         measured = _measure(replace(job, target=target, decoder=reference.decoder))
         verdict = timed(judge(reference.results, measured.results, min_score=min_score))
         if target not in rows or not verdict.same:
-            rows[target] = _row(target, measured, verdict)
-        assert measured.results.timing is not None
-        images = len(measured.results.images)
-        seconds[str(target)].append(seconds_per_image(measured.results.timing.image_s, images))
-    return [_row(job.target, reference, None), *rows.values()], seconds
+            rows[target] = _row(str(target), target.device, measured, verdict)
+        seconds[str(target)].append(_seconds(measured))
+    return [_row(str(job.target), job.target.device, reference, None), *rows.values()], seconds
+
+
+def _seconds(measured: Measured) -> float:
+    assert measured.results.timing is not None
+    return seconds_per_image(measured.results.timing.image_s, len(measured.results.images))
 
 
 def _beside(benchmark: Benchmark, before: Baseline, now: Baseline, max_slowdown: float) -> Benchmark:
@@ -276,18 +379,18 @@ def _in_child(job: TimedRun) -> Measured | float:
         return child.call(measure_pickled, pickle.dumps(job))
 
 
-def _row(target: Target, measured: Measured, verdict: Verdict | None) -> Row:
+def _row(runner: str, device: str, measured: Measured, verdict: Verdict | None) -> Row:
     timing = measured.results.timing
     assert timing is not None
     return Row(
-        runner=str(target),
-        device=target.device,
+        runner=runner,
+        device=device,
         compile_s=measured.built_in_s or timing.compile_s,
         cached=measured.built_in_s is None,
         warmup_s=timing.warmup_s,
         median_s=timing.median_s,
         p99_s=float(np.quantile(timing.image_s, 0.99)),
         images_per_s=timing.images_per_s,
-        peak_memory_mb=measured.peak_bytes / MEGABYTE,
+        peak_memory_mb=None if measured.peak_bytes is None else measured.peak_bytes / MEGABYTE,
         verdict=verdict,
     )

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +14,14 @@ import psutil
 from samesight.base.errors import explained
 from samesight.base.files import StrPath
 from samesight.core.ids import ImageId
-from samesight.core.results import Results
+from samesight.core.results import Results, Timing
+from samesight.datasets.journal import Journal
+from samesight.datasets.parts import in_memory
+from samesight.datasets.running import record_side
 from samesight.models.loading import load_model
 from samesight.runners.base import Target
 from samesight.sides.pipeline import Pipeline
+from samesight.sides.programs.base import RUNNER, Program
 
 _SAMPLE_S = 0.02
 
@@ -38,7 +42,8 @@ class TimedRun:
 class Measured(NamedTuple):
     results: Results
     decoder: str | None
-    peak_bytes: int
+    peak_bytes: int | None
+    """None for a program."""
     built_in_s: float | None = None
 
 
@@ -59,6 +64,22 @@ class _PeakMemory(threading.Thread):
             while True:
                 self.peak = max(self.peak, self._resident())
                 time.sleep(_SAMPLE_S)
+
+
+def measure_program(program: Program, paths: Mapping[ImageId, Path], rounds: int) -> Measured:
+    """In this process, since a callable may not be able to leave it."""
+    started = time.perf_counter()
+    list(program.see(list(paths.values())[:1]))
+    warmup_s, image_s = time.perf_counter() - started, list[float]()
+    failures: dict[ImageId, str] = {}
+    for _ in range(rounds):
+        with Journal(None) as journal:
+            results = record_side(program, paths, journal, RUNNER).results
+        assert results.timing is not None
+        image_s += results.timing.image_s
+        failures |= results.failures
+    timing = Timing(program.load_s, warmup_s, image_s, sum(image_s))
+    return Measured(replace(in_memory(results), timing=timing, failures=failures), None, None)
 
 
 def measure_pickled(pickled: bytes) -> Measured | float:

@@ -1,16 +1,20 @@
 """`samesight check`: run a model as it was trained and as it will ship, and compare."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from samesight.base.crashes import working_on
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.limits import check_model_sizes
+from samesight.base.programs import names_program
+from samesight.commands.black_boxes import BlackBoxCheck, decoder_for
+from samesight.commands.large_sets import examined
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
 from samesight.core.noise import FLOOR, Noise
@@ -18,20 +22,22 @@ from samesight.core.results import Results
 from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
 from samesight.datasets.journal import Journal
-from samesight.datasets.parts import images_that_fit, in_memory
+from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import LocalWorker, RecordedSide, record
-from samesight.diagnosis.causes.ports import examined_port, examined_results
+from samesight.diagnosis.causes.acceptance import with_accepted
+from samesight.diagnosis.causes.instability import withheld
+from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.reruns import Reruns
-from samesight.diagnosis.causes.sampling import worst_and_others
 from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.layers.finding import check_saveable, with_trail
 from samesight.diagnosis.probing import Weigh, measured_noise
+from samesight.diagnosis.stability import with_sides_tried
 from samesight.inputs.images import ImageFile, Images
 from samesight.inputs.sources import LocalCopies, find_anywhere, sources_of
 from samesight.judge import check_limits, judge
 from samesight.runners.choice import check_choice
 from samesight.sides.pipeline import Pipeline
-from samesight.sides.side import Job
+from samesight.sides.side import Job, entered
 from samesight.tasks.detections.accuracy.annotations import read_annotations
 from samesight.tasks.detections.accuracy.measuring import with_accuracy
 from samesight.tasks.store import load_results, names_results
@@ -53,6 +59,7 @@ def check(
     precision: str | None = None,
     boxes_only: bool = False,
     causes: bool = True,
+    accept: Collection[str] = (),
     annotations: StrPath | None = None,
     layers: bool = False,
     save: StrPath | None = None,
@@ -61,6 +68,7 @@ def check(
     streams: int | None = None,
     batch: int | None = None,
     ray: str | None = None,
+    timeout: float | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -68,7 +76,7 @@ def check(
     """Compare a model in fp32 on its own framework with the same model, or a converted one, on `on`.
 
     against: a port of the model, in any form that `model` can take. It gets the model's settings, except where
-    its file or `against_set` says otherwise. Or it is a result file that the port wrote for these images.
+    its file or `against_set` says otherwise. Or it is a program, or a result file that one wrote for these images.
     causes: whether to look for the causes of "different", which with `against` runs a side again.
     layers: whether to look for the first layer that departs, as `explain` does. save: a folder for that subgraph.
     The other arguments are those of `run` and `compare`.
@@ -78,16 +86,21 @@ def check(
     noise = Noise.stated(precision) if precision else None
     if against_set and against is None:
         raise SamesightError("--against-set describes a converted model. Name that with --against.")
+    is_recorded = names_results(against) and not names_program(against)
+    has_black_box = is_recorded or names_program(model) or names_program(against)
+    if names_program(model) and against is None:
+        raise SamesightError(
+            "a program has no runner but its own to be compared with. Name the original model as MODEL, "
+            "and the program with --against."
+        )
     if save is not None:
-        check_saveable(Path(save), layers and not names_results(against))
+        check_saveable(Path(save), layers and not has_black_box)
         if ray:
             raise SamesightError(f"--save needs the search for a layer. {_ONLY_HERE}")
     truth = None if annotations is None else read_annotations(annotations)
     sources = sources_of(images)
     files = find_anywhere(sources)
-    if on and not ray:
-        check_choice(on, device, threads)
-    recorded = load_results(against) if names_results(against) else None
+    recorded = load_results(against) if is_recorded else None
     if recorded and (on or against_set):
         raise SamesightError(
             f"{against} holds results, which cannot be run. Leave out --on and --against-set."
@@ -105,11 +118,19 @@ def check(
         against=None if recorded else against,
         against_set=against_set or {},
         reference_only=recorded is not None,
+        timeout=timeout,
     )
+    job.check_options(ray)
+    if on and not ray:
+        check_choice(on, device, threads)
     weigh = partial(judge, min_score=min_score, max_loss=max_loss, boxes_only=boxes_only)
     with Journal(job.facts("check", sources)) as journal:
-        checking = _Check(job, files, journal, recorded, weigh, noise, causes, boxes_only)
-        verdict = checking.on_cluster(ray) if ray else checking.here(layers, save)
+        checking = _Check(job, files, journal, recorded, weigh, noise, causes or bool(accept), boxes_only)
+        if ray:
+            verdict = checking.on_cluster(ray)
+        else:
+            verdict = checking.with_black_box() if has_black_box else checking.here(layers, save)
+        verdict = with_accepted(verdict, accept, partial(weigh, noise=verdict.noise))
         return with_accuracy(verdict, truth, boxes_only)
 
 
@@ -126,28 +147,41 @@ class _Check:
     causes: bool
     boxes_only: bool
 
+    def with_black_box(self) -> Verdict:
+        job, files = self.job, self.files
+        with ExitStack() as stack:
+            paths = LocalCopies(files, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            reference = entered(stack, job.reference(len(files)))
+            candidate = self.recorded or entered(stack, job.port(len(files)))
+            checking = BlackBoxCheck(files, paths, self.weigh, self.noise, self.boxes_only, self.causes)
+            return checking.run(reference, candidate, self.journal)
+
     def here(self, layers: bool, save: StrPath | None) -> Verdict:
         job, files, samples = self.job, self.files, list(self.files.values())
         original, port = job.models()
         with ExitStack() as stack:
             paths = LocalCopies(files, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             first = stack.enter_context(Pipeline(original, job.reference_target(original, port, len(files))))
-            if self.recorded:
-                own = in_memory(record(LocalWorker(first, samples), files, self.journal, "reference").results)
-                again = Reruns(first, paths)
-                noise = self.noise or measured_noise(own, self.recorded, [again, None], self.weigh)
-                verdict = self.weigh(own, self.recorded, noise=noise)
-                return examined_results(verdict, again, self.boxes_only, self.causes)
             second = stack.enter_context(Pipeline(port, job.target(port, len(files))))
             # A port that cannot be built says so before the reference takes its time.
-            worker = LocalWorker(second, samples, warm_up=True)
-            reference = record(LocalWorker(first, samples, warm_up=True), files, self.journal, "reference")
+            with working_on(second.origin().name):
+                worker = LocalWorker(second, samples, warm_up=True)
+            with working_on(first.origin().name):
+                reference = record(
+                    LocalWorker(first, samples, warm_up=True), files, self.journal, "reference"
+                )
             second.preferred_decoder = first.decoder
-            candidate = record(worker, files, self.journal, "candidate")
+            with working_on(second.origin().name):
+                candidate = record(worker, files, self.journal, "candidate")
 
             reruns = [Reruns(side, paths) for side in (first, second)]
 
             def examine(verdict: Verdict) -> Verdict:
+                verdict = with_sides_tried(
+                    verdict, [(reference.results, first), (candidate.results, second)], files
+                )
+                if (unjudged := withheld(verdict)) is not None:
+                    return unjudged
                 if job.against is not None:
                     used = replace(original.settings, decoder=first.decoder or "auto")
                     verdict = examined_port(verdict, reruns[1], used, self.boxes_only, self.causes)
@@ -166,12 +200,11 @@ class _Check:
 
         samples = list(self.files.values())
         with connected(address, self.job):
-            first = ClusterWorker(self.job, samples, is_reference=True)
+            decoder = decoder_for(self.recorded) if self.recorded else None
+            first = ClusterWorker(self.job, samples, is_reference=True, preferred_decoder=decoder)
             reference = record(first, self.files, self.journal, "reference")
             if self.recorded:
-                return self._from_results(
-                    self.weigh(in_memory(reference.results), self.recorded, noise=self.noise)
-                )
+                return self._judged(reference, sized(self.recorded), self.noise, self._from_results)
             second = ClusterWorker(self.job, samples, preferred_decoder=first.heading().decoder)
             candidate = record(second, self.files, self.journal, "candidate")
         return self._judged(reference, candidate, self.noise, self._from_results)
@@ -183,25 +216,10 @@ class _Check:
         noise: Noise | None,
         examine: Callable[[Verdict], Verdict],
     ) -> Verdict:
-        """All the images are judged together. Only what looks further gets a part of a large set."""
-        fitting = images_that_fit(first, second)
-        if fitting is None:
-            return examine(self.weigh(in_memory(first.results), in_memory(second.results), noise=noise))
-        whole = self.weigh(first.results, second.results, noise=noise)
-        keys = worst_and_others(whole, list(whole.findings), fitting)
-        part = self.weigh(in_memory(first.results, keys), in_memory(second.results, keys), noise=noise)
-        # It is asked what the whole has shown.
-        seen = examine(
-            part.decided(faults=whole.faults, doubts=whole.doubts, loss=whole.loss, notes=whole.notes)
-        )
-        sample = [f"Causes were sought in {len(keys):,} of the images."] if seen.causes or seen.clues else []
-        return whole.decided(
-            faults=seen.faults,
-            causes=seen.causes,
-            clues=seen.clues,
-            trail=seen.trail,
-            notes=[*seen.notes, *sample],
-        )
+        sides, weigh = [first.results, second.results], partial(self.weigh, noise=noise)
+        if images_that_fit(first, second) is None:
+            sides = list(map(in_memory, sides))
+        return examined(weigh(*sides), weigh, examine)
 
     def _from_results(self, verdict: Verdict) -> Verdict:
         explained = with_causes(verdict, self.boxes_only) if self.causes else verdict

@@ -7,6 +7,7 @@ from typing import Any
 
 from samesight.base import registry
 from samesight.base.errors import SamesightError
+from samesight.base.programs import names_program
 from samesight.commands.compare import compare
 from samesight.core.ids import IMAGE_SUFFIXES
 from samesight.core.verdict import Verdict
@@ -38,6 +39,8 @@ def are_results(first: Any, second: Any) -> bool:
     """Whether these are two sides' results, and not a model and its images."""
     if not isinstance(first, str | os.PathLike):
         return not (callable(first) or hasattr(first, "samesight_format"))
+    if names_program(first):
+        return False
     return names_results(first) or names_results(second) or all(map(_is_other_file, (first, second)))
 
 

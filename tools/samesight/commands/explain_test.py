@@ -29,6 +29,19 @@ def files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["explain", "compare"])
+def test_only_the_accepted_cause_is_taken_out(files, capsys, command):
+    accept = ["--accept", "box_shift", "--accept", "top_k"]
+    assert main([command, "reference.json", "shifted.json", *accept]) == 0
+    shown = capsys.readouterr().out
+    assert "Accepted (box_shift): The candidate's boxes are 12 px" in shown
+    assert "--accept top_k changed nothing" in shown
+    assert main([command, "reference.json", "lost.json", *accept]) == 1
+    both = faults.IN_DETECTIONS["a lost class"](SHIFTED)
+    verdict = samesight.compare(REFERENCE, both, accept="box_shift")
+    assert (verdict.status, [cause.id for cause in verdict.causes]) == ("different", ["class_missing"])
+
+
+@pytest.mark.parametrize("command", ["explain", "compare"])
 def test_every_report_shows_the_cause(files, capsys, command):
     reports = ["--json", "r.json", "--junit", "r.xml", "--html", "r.html"]
     assert main([command, "reference.json", "shifted.json", *reports]) == 1
@@ -39,6 +52,7 @@ def test_every_report_shows_the_cause(files, capsys, command):
     assert json.loads((files / "r.json").read_text())["causes"] == [
         {
             "id": "box_shift",
+            "part": "output",
             "text": text,
             "agreement_before": 0,
             "agreement_after": 1,

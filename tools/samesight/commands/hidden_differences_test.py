@@ -92,7 +92,9 @@ def image_model(
 def test_a_denoiser_that_is_read_as_a_map_still_differs(tmp_path, photos):
     model = image_model(tmp_path / "a.onnx", "y = Identity(x)")
     port = image_model(tmp_path / "b.onnx", "t = Div(x, k4) y = Add(t, half)")
-    assert "raw output y" in samesight.check(model, photos, against=port).reasons[0]
+    assert "raw output y" in samesight.check(model, photos, against=port, decoder="segmentation").reasons[0]
+    verdict = samesight.check(model, photos, against=port)
+    assert (verdict.reference.kind, verdict.exit_status) == ("dense", 1)
 
 
 @pytest.mark.parametrize("size", [(40, 30), (333, 250), (1300, 900)])

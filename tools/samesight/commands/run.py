@@ -1,6 +1,5 @@
 """`samesight run`: record what a model sees."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,8 @@ from samesight.core.result_file import sidecar_path
 from samesight.core.results import Results
 from samesight.datasets.journal import Journal
 from samesight.datasets.parts import images_that_fit, in_memory
-from samesight.datasets.running import LocalWorker, Worker, record
+from samesight.datasets.running import record, record_side
+from samesight.diagnosis.stability import with_stability
 from samesight.inputs.images import Images
 from samesight.inputs.sources import find_anywhere, sources_of
 from samesight.runners.choice import check_choice
@@ -31,6 +31,7 @@ def run(
     streams: int | None = None,
     batch: int | None = None,
     ray: str | None = None,
+    timeout: float | None = None,
     weights: StrPath | None = None,
     config: StrPath | None = None,
     **settings: Any,
@@ -40,12 +41,13 @@ def run(
     Results go to the disk as they come, and the same call goes on from where one was interrupted.
 
     model: a Hugging Face id or folder, "module:function", an .onnx file, a Detectron2 config or zoo name, an
-    .rcnn package, or a torch module.
+    .rcnn package, or a torch module. Or a program: "predict:app.py:detect", "cmd:./app {images} {out}" or a callable.
     images: files, folders, globs and fsspec URLs. One that cannot be read or run is named in the results' `failures`.
     on: "RUNNER[:PRECISION]"; by default the fastest that this machine has.
     streams: how many images run at once; by default several where the runner can and there are many.
     batch: how many images are in one input. A model with a fixed batch has that many.
     ray: "local", "auto" or the address of a Ray cluster to spread the images over.
+    timeout: the seconds that one call of a "cmd:" side may take.
     config, settings: what the model does not say about itself, in a TOML file or as keywords.
     """
     check_model_sizes(model, weights)
@@ -53,8 +55,6 @@ def run(
         check_saveable(out)
     sources = sources_of(images)
     files = find_anywhere(sources)
-    if on and not ray:
-        check_choice(on, device, threads)
     job = Job(
         model=model,
         weights=weights,
@@ -65,21 +65,23 @@ def run(
         threads=threads,
         streams=streams,
         batch=batch,
+        timeout=timeout,
     )
+    job.check_options(ray)
+    if on and not ray:
+        check_choice(on, device, threads)
     planned = {"--out": out, "--out's sidecar": out and sidecar_path(Path(out))}
     with planning(planned), Journal(job.facts("run", sources)) as journal:
-        with ExitStack() as stack:
-            worker: Worker
-            if ray:
-                from samesight.datasets.cluster import ClusterWorker, connected
+        if ray:
+            from samesight.datasets.cluster import ClusterWorker, connected
 
-                stack.enter_context(connected(ray, job))
-                worker = ClusterWorker(job, list(files.values()))
-            else:
-                _, loaded = job.models()
-                pipeline = stack.enter_context(Pipeline(loaded, job.target(loaded, len(files))))
-                worker = LocalWorker(pipeline, list(files.values()))
-            recording = record(worker, files, journal, "run")
+            with connected(ray, job):
+                recording = record(ClusterWorker(job, list(files.values())), files, journal, "run")
+        else:
+            with job.port(len(files)) as side:
+                recording = record_side(side, files, journal, "run")
+                if isinstance(side, Pipeline):
+                    recording = recording._replace(results=with_stability(recording.results, side, files))
         results = recording.results if images_that_fit(recording) else in_memory(recording.results)
         if out:
             save_results(results, out)

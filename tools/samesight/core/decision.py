@@ -1,5 +1,6 @@
 """From the faults, the doubts and the loss to one of three verdicts."""
 
+import math
 from collections.abc import Sequence
 
 from samesight.core.findings import Status
@@ -8,6 +9,9 @@ from samesight.core.words import count_of
 
 # An estimate within the budget is no "same" while the loss may be this many points over it.
 _MOST_HIDDEN = 10.0
+# Nor while that much is within this many sampling errors. It is far more than the interval's, since a lucky draw
+# of images also understates its own error, and a false "same" is the worst mistake.
+_LUCKIEST = 3.5
 
 
 def decision(faults: Sequence[str], doubts: Sequence[str], loss: Loss | None) -> tuple[Status, list[str]]:
@@ -31,9 +35,19 @@ def _doubts_of(loss: Loss) -> list[str]:
         doubt = f"Too little evidence: on {count_of(loss.scenes, 'distinct image')} the loss may be {loss.high:.0f}%."
         margin = loss.budget + _MOST_HIDDEN - loss.estimate
     else:
-        return []
+        return _doubts_of_luck(loss)
     if wanted := loss.images_wanted(margin):
         return [f"{doubt} About {count_of(wanted, 'more image')} would tell."]
     return [
         f"{doubt} It is too near for more images to tell. Measure it with labels, or set another --max-loss."
     ]
+
+
+def _doubts_of_luck(loss: Loss) -> list[str]:
+    most = loss.budget + _MOST_HIDDEN
+    wanted = math.ceil(loss.scenes * ((_LUCKIEST * loss.sampling_error / (most - loss.estimate)) ** 2 - 1))
+    doubt = (
+        f"Too little evidence: a port that loses {most:g}% could do this well on "
+        f"{count_of(loss.scenes, 'distinct image')}. About {count_of(wanted, 'more image')} would tell."
+    )
+    return [doubt] if wanted > 0 else []

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samesight.core.ids import ImageId
 from samesight.core.loss import Credit
+
+if TYPE_CHECKING:
+    from samesight.core.results import Results
 
 
 class Outcome(StrEnum):
@@ -94,6 +97,23 @@ class Status(StrEnum):
     UNKNOWN = "could not tell"
 
 
+# Each part's causes, by their ids or by how those begin.
+_PARTS = {
+    "input": "channel_order colour_transform exif_rotation image_rotation input_ normalisation pad_ resize_ row_stride "
+    "uv_swap value_range yuv_",
+    "network": "batch_slots calibration_range fp16_overflow operator_attribute runtime shared_output_scale "
+    "training_mode unstable_runtime",
+    "output": "angle_ box_ class_ ctc_ dictionary_ dimension duplicates embedding_offset empty_boxes inverse_depth "
+    "keypoint_ letter_case map_inverted mask_ nms_ objectness_missing output_ score_ spaces_lost text_truncated "
+    "top_k wrong_image",
+}
+
+
+def part_of(cause_id: str) -> str | None:
+    """Where the fault is: "input", "network" or "output". None for one that only says which images have it."""
+    return next((part for part, ids in _PARTS.items() if cause_id.startswith(tuple(ids.split()))), None)
+
+
 @dataclass(frozen=True)
 class Cause:
     """A fault that was shown, by applying it and matching again."""
@@ -109,3 +129,9 @@ class Cause:
     flags: Sequence[str] = ()
     """Words to add to the command line, which fix it."""
     details: Mapping[str, Any] = field(default_factory=dict)
+    rest: "tuple[Results, Results] | None" = field(default=None, repr=False, compare=False)
+    """Both sides with all the causes allowed for, where that was done for every image."""
+
+    @property
+    def part(self) -> str | None:
+        return part_of(self.id)

@@ -1,9 +1,11 @@
 """A guess at a fault, as a change to the results that would undo it; and the comparison that it is tried on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from samesight.base.arrays import Array, Floats
 from samesight.core.findings import Finding, Outcome, Status
@@ -21,6 +23,7 @@ Change = Callable[[ImageId, Pair], Pair]
 # A fit that leaves less than this part of the error is no accident of noise, or of another fault.
 TIGHT = 0.2
 _LEAST_SOUND, _LEAST_PAIRED = 0.8, 0.6
+_MOST_FITTED = 2000
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,14 @@ class Case:
             sizes |= {key: (image.width, image.height) for key, image in side.images.items()}
         return sizes
 
+    def with_pairs(self, pairs: Pairs) -> "Case":
+        """For measuring changed results. The findings stay as they were."""
+        reference, candidate = (
+            replace(side, by_image={key: pair[index] for key, pair in pairs.items()})
+            for index, side in enumerate((self.verdict.reference, self.verdict.candidate))
+        )
+        return replace(self, verdict=replace(self.verdict, reference=reference, candidate=candidate))
+
     @property
     def causes(self) -> "Causes":
         return causes_of(self.verdict.reference.kind)
@@ -121,6 +132,30 @@ def badness_of(finding: Finding) -> float:
     return min(max(map(abs, finding.errors.values()), default=0) / _BAD_PIXELS, 1)
 
 
+class Gauge:
+    """How nearly the reference gives the candidate's results, far more finely than a verdict asks."""
+
+    def gap(self, pair: Pair) -> float:
+        """From 0 for equal results to 1 for unrelated ones."""
+        return task_of(pair[REFERENCE].kind).distance(*pair)
+
+    def content(self, result: Any) -> float:
+        """About how many things it shows. Many faults give nothing alike."""
+        return 1.0
+
+    def misfit(self, pair: Pair) -> Floats:
+        """The reference's error in some of the candidate's numbers, always the same ones. NaN where it has none."""
+        first, second = (
+            np.concatenate([np.empty(0), *map(_thinned, task_of(own.kind).to_arrays(own)[0].values())])
+            for own in pair
+        )
+        return first - second if first.shape == second.shape else np.full(len(second), np.nan)
+
+
+def _thinned(values: Array) -> Array:
+    return values.ravel()[:: values.size // _MOST_FITTED + 1]
+
+
 class Causes:
     """What the search for causes asks of a kind of result. With these defaults it proposes nothing."""
 
@@ -135,6 +170,13 @@ class Causes:
     def levelled(self, case: Case) -> Sequence[Fix]:
         """What takes harmless differences of recording out of the distance between the sides."""
         return ()
+
+    def certain(self, pairs: Pairs) -> Sequence[Fix]:
+        """Fixes that are exact, for faults that are slight enough to pass for noise."""
+        return ()
+
+    def gauge(self, case: Case) -> Gauge:
+        return Gauge()
 
     def image_size(self, result: Any) -> tuple[int, int] | None:
         """Width and height, where the result shows them."""

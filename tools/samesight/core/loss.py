@@ -15,6 +15,9 @@ _DEVIATIONS = 1.645
 # Labels of this many images are as near as anyone comes to the truth, and the interval is to hold what they show.
 _LABELLED_IMAGES = 150
 _FEWEST_IN_A_GROUP = 10
+# Johnson's correction moves both ends by this many standard errors for each unit of the mean's skewness.
+# Past the most skewness, a scene or two are all that is known of it.
+_OF_SKEWNESS, _MOST_SKEWNESS = (2 * _DEVIATIONS**2 + 1) / 6, 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Credit:
     """The estimate's own standard error on other models, as a part of it."""
     groups: Mapping[str, Grouping] = field(default_factory=dict)
     """By "class" and by "size"."""
+    overstatement: float = 0.0
+    """A further such error that goes only downward, for a port that may differ and be no worse."""
 
 
 class Interval(NamedTuple):
@@ -63,8 +68,9 @@ class Loss:
     by_size: Mapping[str, Interval] = field(default_factory=dict)
 
     def images_wanted(self, margin: float) -> int | None:
-        """How many more would bring the interval within this margin of the estimate. None if no number would."""
-        lasting = ((self.estimate - self.low) / _DEVIATIONS) ** 2 - self.sampling_error**2
+        """How many more would bring the end that faces the budget within this margin of the estimate, if any."""
+        reach = self.estimate - self.low if self.estimate > self.budget else self.high - self.estimate
+        lasting = (reach / _DEVIATIONS) ** 2 - self.sampling_error**2
         room = (margin / _DEVIATIONS) ** 2 - max(lasting, 0)
         return max(math.ceil(self.scenes * (self.sampling_error**2 / room - 1)), 1) if room > 0 else None
 
@@ -101,12 +107,17 @@ def _interval(credit: Credit, rows: Indices) -> tuple[Interval, int, float]:
     total, scenes = before.sum(), int(np.count_nonzero(before + after))
     lost, at_stake = 1 - after.sum() / total, credit.disagreement[rows].sum() / total
     # The variance of a ratio of sums. A few scenes can agree by chance, so it is no less than the stakes suggest.
-    observed = np.square(after - (1 - lost) * before).sum() / total**2 * scenes / max(scenes - 1, 1)
-    sampling = max(observed, min(at_stake, 1 - min(lost, 1)) ** 2 / scenes)
-    error = math.sqrt(
+    residuals = ((1 - lost) * before - after) / total
+    spread = np.square(residuals).sum()
+    sampling = max(spread * scenes / max(scenes - 1, 1), min(at_stake, 1 - min(lost, 1)) ** 2 / scenes)
+    # Most of a loss is in a few scenes, and a draw that lacks them also looks steadier than it is.
+    skewness = np.clip((residuals**3).sum() / (spread**1.5 + 1e-24), -_MOST_SKEWNESS, _MOST_SKEWNESS)
+    middle, scale = lost + _OF_SKEWNESS * skewness * math.sqrt(sampling), lost * (1 - max(lost, 0))
+    above = math.sqrt(
         sampling
         + credit.label_noise * min(at_stake, 1 - min(lost, 1)) / max(scenes, _LABELLED_IMAGES)
-        + (credit.model_error * lost * (1 - max(lost, 0))) ** 2
+        + (credit.model_error * scale) ** 2
     )
-    ends = lost, lost - _DEVIATIONS * error, min(lost + _DEVIATIONS * error, 1)
+    below = math.hypot(above, credit.overstatement * scale)
+    ends = lost, middle - _DEVIATIONS * below, min(middle + _DEVIATIONS * above, 1)
     return Interval(*(round(100 * float(end), 2) + 0.0 for end in ends)), scenes, 100 * math.sqrt(sampling)

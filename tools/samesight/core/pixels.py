@@ -1,4 +1,4 @@
-"""Moves of a mask's or a map's pixels, which may undo a fault."""
+"""A mask's or a map's pixels: samples of them, and the moves that may undo a fault."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,15 +11,28 @@ TURNS: dict[str, Callable[[Array], Array]] = {
     "flipped left to right": lambda x: x[:, ::-1],
     "flipped top to bottom": lambda x: x[::-1],
     "flipped both ways": lambda x: x[::-1, ::-1],
-    "transposed": lambda x: x.T,
+    "transposed": lambda x: x.swapaxes(0, 1),
 }
 
 
 def resized(pixels: Array, shape: Sequence[int]) -> Array:
-    for axis, (old, new) in enumerate(zip(pixels.shape, shape, strict=True)):
+    """To this height and width, by the nearest pixel."""
+    for axis, (old, new) in enumerate(zip(pixels.shape[:2], shape, strict=True)):
         if old != new:
             pixels = pixels.take(((np.arange(new) + 0.5) * old / new).astype(np.intp), axis)
     return pixels
+
+
+def grid_points(pixels: Array, most: int) -> Array:
+    """Evenly spread, with no more than so many along a side."""
+    return resized(pixels, [min(length, most) for length in pixels.shape[:2]])
+
+
+def roughness(pixels: Array) -> float:
+    """How much neighbours differ: near 0 for a picture of anything, and about 1 where they are unrelated."""
+    pixels = pixels.astype(np.float64)
+    steps = max(float(np.abs(np.diff(pixels, axis=axis)).sum()) for axis in (0, 1))
+    return steps / (float(np.abs(pixels - pixels.mean(axis=(0, 1))).sum()) * 2**0.5 or 1)
 
 
 def shifted(pixels: Array, shift: Sequence[int]) -> Array:

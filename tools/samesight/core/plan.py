@@ -101,6 +101,10 @@ def read_plan(path: StrPath) -> Plan:
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise SamesightError(f"{path} is not a plan. Name a .json file that `samesight repair` wrote.")
     check_version(document, path)
+    if not isinstance(document["version"], int):
+        raise SamesightError(
+            f"{path} is damaged: its version is {document['version']}. Write a whole number."
+        )
     with located(str(path)):
         return _checked(document, str(path))
 

@@ -42,6 +42,7 @@ def test_the_format_and_its_exact_numbers(tmp_path):
         ({"weight_bits": 4}, "weight_bits is 4"),
         ({"precision": "fp32"}, "Choose from fp16"),
         ({"version": "1"}, "its version is"),
+        ({"version": 1.0}, "its version is 1.0"),
         ({"runner": ""}, "a runner's name"),
         ({"layers": []}, "no layers"),
         ({"layers": {"a": "fp16"}}, "'a' is 'fp16'. Write fp32 or int8"),

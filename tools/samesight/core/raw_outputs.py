@@ -40,8 +40,8 @@ class RawOutputs(NamedTuple):
     """The largest of the outputs' median errors, in the unit of `Noise`."""
 
 
-def sampled(outputs: Mapping[str, Array]) -> Samples:
-    """Outputs of one size are sampled at the same places."""
+def sampled(outputs: Mapping[str, Array], head: str | None = None) -> Samples:
+    """Outputs of one size are sampled at the same places. head: their meaning, where a port's may have another."""
     samples = {}
     for name, values in outputs.items():
         if values.size and values.dtype.kind in "biuf":
@@ -53,7 +53,7 @@ def sampled(outputs: Mapping[str, Array]) -> Samples:
                 "finite": bool(np.isfinite(values).all()),
                 "softmax": _sums_to_one(values),
                 "sample": base64.b64encode(sample.tobytes()).decode(),
-            }
+            } | ({"head": head} if head else {})
     return samples
 
 
@@ -136,6 +136,8 @@ def _values(entry: Mapping[str, Any]) -> Floats:
 
 def _counterparts(first: Samples, second: Samples) -> Iterator[tuple[str, str]]:
     """By name, and the rest by shape and likeness. Converters rename outputs, and reorder them."""
+    if len({entry["head"] for entry in (*first.values(), *second.values()) if "head" in entry}) > 1:
+        return
     named = [name for name in first if name in second and first[name]["shape"] == second[name]["shape"]]
     yield from zip(named, named, strict=True)
     options = sorted(

@@ -1,30 +1,40 @@
 """The document that holds a run's results. docs/formats.md describes it."""
 
 import base64
+import gzip
 import json
 import math
 import os
+import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import (
+    MEGABYTE,
     is_gzipped,
     json_in_pieces,
     parse_json,
     read_bytes,
 )
 from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.base.long_json import LongJson, Span
 from samesight.core import raw_outputs
 from samesight.core.documents import check_version
 from samesight.core.ids import ImageId, image_ids
-from samesight.core.results import ImageInfo, Result, Results, Timing
+from samesight.core.on_demand import OnDemand
+from samesight.core.results import ImageInfo, Omissions, Result, Results, Timing
 
 FORMAT = "samesight-results"
 _VERSION = 1
+_OMITTED = Omissions._fields[1:]
 _ORIGIN = ("model", "runner", "device", "precision")
+_MARK = re.compile(rb'"format"\s*:\s*"%s"' % FORMAT.encode())
+_OPENS_AN_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 
 
 def sidecar_path(path: Path) -> Path:
@@ -54,6 +64,7 @@ def check_no_sidecar(output: Path) -> None:
 
 
 def _describe(results: Results) -> dict[str, Any]:
+    omitted = [name for name in _OMITTED if getattr(results.omissions, name, False)]
     return {
         "format": FORMAT,
         "version": _VERSION,
@@ -63,6 +74,7 @@ def _describe(results: Results) -> dict[str, Any]:
         "timing": asdict(results.timing) if results.timing else None,
         "labels": dict(results.labels),
         "failures": [{"id": key, "message": message} for key, message in results.failures.items()],
+        **({"omitted": omitted} if omitted else {}),
     }
 
 
@@ -116,31 +128,91 @@ def document(results: Results, to_json: Callable[[Any], Any] | None, **more: Any
         image = {"id": key} | {
             name: value for name, value in known.items() if value is not None or name == "path"
         }
-        return json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)
+        text = json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)
+        if len(text) > MAX_RESULTS_BYTES:
+            raise SamesightError(
+                f"the result of image {key} is over the limit of {MAX_RESULTS_BYTES // MEGABYTE:,} MB, "
+                "and could not be read again. Use a smaller --size, or another --decoder."
+            )
+        return text
 
     return json_in_pieces(_describe(results) | more, "images", map(entry, results.by_image))
 
 
+def starts_as_own(head: IO[bytes], path: Path) -> bool:
+    """Whether a file of this name, which starts so, is our document. A tool may have sorted its keys."""
+    with suppress(OSError, EOFError, zlib.error):
+        text = (gzip.GzipFile(fileobj=head) if is_gzipped(path) else head).read(MEGABYTE)
+        return bool(_OPENS_AN_OBJECT.match(text) and _MARK.search(text))
+    return False
+
+
+def is_own_document(path: Path) -> bool:
+    """False for a pipe, which can be read only once."""
+    if os.path.isfile(path):  # noqa: PTH113
+        with suppress(OSError), path.open("rb") as file:
+            return starts_as_own(file, path)
+    return False
+
+
+class _Entry(dict[str, Any]):
+    """An image's, whose result stays in the file."""
+
+    def __init__(self, entry: dict[str, Any], file: LongJson, span: Span) -> None:
+        super().__init__({key: value for key, value in entry.items() if key != "result"})
+        self._file, self._span = file, span
+
+    def __missing__(self, key: str) -> Any:
+        return self._file.read_again(self._span)[0][key]
+
+
 def read_document(path: Path) -> Any:
-    return parse_json(read_bytes(path, MAX_RESULTS_BYTES), path)
+    """Any JSON. Our own document may be of any length, since its results are read only when they are asked for."""
+    if not is_own_document(path):
+        return parse_json(read_bytes(path, MAX_RESULTS_BYTES), path)
+    file, members = LongJson(path, MAX_RESULTS_BYTES), {}
+    for key in file.keys():  # noqa: SIM118
+        if key == "images" and file.next_character() == "[":
+            members[key] = [
+                _Entry(entry, file, span) if isinstance(entry, dict) and "result" in entry else entry
+                for entry, span in file.items()
+            ]
+        else:
+            members[key] = file.value()[0]
+    file.finish()
+    return members
+
+
+@contextmanager
+def _unless_damaged(path: Path) -> Iterator[None]:
+    try:
+        with explained("an entry is missing or wrong"):
+            yield
+    except SamesightError as error:
+        raise SamesightError(f"{path} is damaged: {error} Record the results again.") from error
 
 
 def restore(
     stored: dict[str, Any], path: Path, result_of: Callable[[ImageId, Mapping[str, Any]], Result]
 ) -> Results:
-    """result_of: from an image's id and its entry."""
-    try:
-        with explained("an entry is missing or wrong"):
-            images, failures = _by_id(stored["images"]), _by_id(stored["failures"])
-            return Results(
-                by_image={key: result_of(key, image) for key, image in images.items()},
-                name=str(path),
-                lists_every_image=bool(stored["lists_every_image"]),
-                images={key: _image_info(image) for key, image in images.items() if "width" in image},
-                failures={key: str(failure["message"]) for key, failure in failures.items()},
-                labels={int(key): str(label) for key, label in stored["labels"].items()},
-                timing=_timing(stored["timing"]) if stored["timing"] else None,
-                **{key: _text(stored[key]) for key in _ORIGIN},
-            )
-    except SamesightError as error:
-        raise SamesightError(f"{path} is damaged: {error} Record the results again.") from error
+    """result_of: from an image's id and its entry. It is called whenever that result is asked for."""
+
+    def result(key: ImageId) -> Result:
+        with _unless_damaged(path):
+            return result_of(key, images[key])
+
+    with _unless_damaged(path):
+        images, failures = _by_id(stored["images"]), _by_id(stored["failures"])
+        return Results(
+            by_image=OnDemand(images, result),
+            name=str(path),
+            lists_every_image=bool(stored["lists_every_image"]),
+            images={key: _image_info(image) for key, image in images.items() if "width" in image},
+            failures={key: str(failure["message"]) for key, failure in failures.items()},
+            labels={int(key): str(label) for key, label in stored["labels"].items()},
+            timing=_timing(stored["timing"]) if stored["timing"] else None,
+            omissions=Omissions(None, *(name in stored["omitted"] for name in _OMITTED))
+            if "omitted" in stored
+            else None,
+            **{key: _text(stored[key]) for key in _ORIGIN},
+        )

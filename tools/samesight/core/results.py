@@ -1,10 +1,10 @@
 """One image's result, of any kind, and a run's results over many images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from samesight.core.ids import ImageId
 
@@ -15,6 +15,17 @@ class Result:
     kind: ClassVar[str]
     """The name of its task, in the registry, in files and in reports."""
     __slots__ = ()
+
+
+class Answer(NamedTuple):
+    """One image's result as other code gave it, with what came with it."""
+
+    result: Result
+    notes: Sequence[str] = ()
+    """What was guessed in reading it, for the summary."""
+    labels: Mapping[int, str] = {}
+    size: tuple[int, int] | None = None
+    """The image's width and height."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,19 @@ class Timing:
         return len(self.image_s) / self.total_s
 
 
+class Omissions(NamedTuple):
+    """What another tool's format leaves out, and the other side of a comparison may make up for."""
+
+    sizes: Callable[[ImageId, tuple[int, int]], Result] | None = None
+    """For fractions of images whose size is unknown: reads one again at a width and height."""
+    scores: bool = False
+    boxes: bool = False
+    holes: bool = False
+    """Whether its masks are outer outlines alone."""
+    class_base: bool = False
+    """Whether it is unknown how its class ids stand to the model's."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results:
     """One side of a comparison: a result for each image, and what is known about how it was made."""
@@ -74,6 +98,11 @@ class Results:
     """The paths that ids were made from, where another tool named images by them."""
     files: frozenset[Path] = frozenset()
     """What the side read to give them, other than images. It is not stored."""
+    omissions: Omissions | None = None
+    doubts: Sequence[str] = ()
+    """Why these results cannot show that two sides are the same."""
+    rough: str = ""
+    """Why they cannot tell a fault from rounding unless most findings differ, if that is so."""
 
     @property
     def kind(self) -> str:

@@ -202,5 +202,10 @@ def logit(scores: Array | float) -> Floats:
     return np.where(np.abs(held - scores) < 1e-3, np.log(held / (1 - held)), np.nan)
 
 
+def stored_logit(scores: Array) -> Floats:
+    """A score of 0 or 1 is no surer than a file's last digit."""
+    return logit(scores.clip(1e-4, 1 - 1e-4))
+
+
 def expit(logits: Array) -> Floats:
     return np.asarray(np.exp(-np.logaddexp(0, -logits)))

@@ -21,6 +21,7 @@ _MOST_LINES = 5
 _MOST_PROBLEMS = 4
 _MOST_GROUPS = 2
 _LEFT_OUT = ("image_subset", "object_size")
+_PLACES = {"input": "input code", "network": "network", "output": "output code"}
 _COLUMNS = {
     "ap": "AP",
     "ap50": "AP50",
@@ -170,6 +171,12 @@ def _accuracy_rows(accuracy: Accuracy) -> Iterator[list[str]]:
 
 
 def cause_evidence(cause: Cause) -> str:
+    return (f"The fault is in the {_PLACES[cause.part]}. " if cause.part else "") + _evidence(cause)
+
+
+def _evidence(cause: Cause) -> str:
+    if "evidence" in cause.details:
+        return str(cause.details["evidence"])
     way = "Without them" if cause.id in _LEFT_OUT else "With that allowed for"
     ending = ", and no fault is left" if cause.complete else ""
     if "difference_left" in cause.details:

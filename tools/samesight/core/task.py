@@ -83,6 +83,14 @@ class Task(ABC, Generic[R]):
         """The result of an image that a bare list leaves out, if the kind has such lists."""
         return None
 
+    def implausible(self, result: R, image: ImageInfo | None) -> str:
+        """Words that follow "it gives", for a result that no sound model gives and a wrong decoder does."""
+        return ""
+
+    def confidence(self, result: R) -> float | None:
+        """How surely the model saw something, from 0 to 1. None for a kind that does not show it."""
+        return None
+
     def distance(self, first: R, second: R) -> float:
         """From 0 for equal results to 1 for unrelated ones. Unlike a verdict, it shows progress."""
         ours, theirs = self._numbers(first), self._numbers(second)
@@ -195,5 +203,6 @@ def apart(first: Array, second: Array) -> float:
     if first.size != second.size:
         return 1.0
     first, second = (side.astype(np.float64).ravel() for side in (first, second))
-    apart = np.linalg.norm(first - second) / (np.linalg.norm(first) + np.linalg.norm(second) + 1e-30)
+    with np.errstate(all="ignore"):
+        apart = np.linalg.norm(first - second) / (np.linalg.norm(first) + np.linalg.norm(second) + 1e-30)
     return float(np.nan_to_num(apart, nan=1.0))

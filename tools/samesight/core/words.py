@@ -9,6 +9,8 @@ import numpy as np
 _DIFFERENCES = {
     "other_class": "of another class",
     "other_score": "with another score",
+    "other_keypoints": "with other keypoints",
+    "peak_tie": "with a few points that jumped",
     "other_mask": "with another mask",
     "not_finite": "not finite",
     "threshold": "at the score threshold",

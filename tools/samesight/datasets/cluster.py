@@ -131,7 +131,7 @@ class ClusterWorker:
         )
         self._heading: Heading | None = None
 
-    def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
+    def see(self, files: Sequence[ImageFile]) -> Outcomes:
         if not files:
             return
         with explained(
@@ -233,7 +233,7 @@ class _Actor:
 def _answers(worker: LocalWorker, start: int, files: bytes) -> Iterator[tuple[Heading, list[Any]]]:
     outcomes: list[tuple[int, Entry | Failure]] = []
     size = 0
-    for index, outcome in worker.see(pickle.loads(files), midway=True):
+    for index, outcome in worker.see(pickle.loads(files)):
         if size > _MOST_ANSWER_BYTES:
             yield worker.heading(), outcomes
             outcomes, size = [], 0

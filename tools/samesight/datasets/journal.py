@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, Self
 from samesight.base.cache import cache_root
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
+from samesight.core.on_demand import OnDemand
 from samesight.core.results import ImageInfo, Result
-from samesight.datasets.disk_store import Database, DiskStore
+from samesight.datasets.database import Database
 from samesight.datasets.packing import unpack
 
 _log = logging.getLogger("samesight")
@@ -109,10 +110,10 @@ class Journal:
     def columns(self, names: str, row: int) -> tuple[Any, ...]:
         return tuple(self._database.ask(f"SELECT {names} FROM seen WHERE rowid = ?", [row])[0])
 
-    def stores(self, rows: Mapping[ImageId, int]) -> tuple[DiskStore[Result], DiskStore[ImageInfo]]:
+    def stores(self, rows: Mapping[ImageId, int]) -> tuple[OnDemand[Result], OnDemand[ImageInfo]]:
         return (
-            DiskStore(self._database, rows, "SELECT result FROM seen WHERE rowid = ?", unpack),
-            DiskStore(self._database, rows, "SELECT info FROM seen WHERE rowid = ?", _image_info),
+            OnDemand(rows, lambda key: unpack(*self.columns("result", rows[key]))),
+            OnDemand(rows, lambda key: _image_info(*self.columns("info", rows[key]))),
         )
 
     def _open(self) -> Database:

@@ -7,11 +7,13 @@ from dataclasses import replace
 from samesight.base.files import MEGABYTE
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
+from samesight.datasets.packing import pack
 from samesight.datasets.running import RecordedSide
 
 _MOST_IMAGES = 500
 _MOST_BYTES = 32 * MEGABYTE
 _FEWEST_IMAGES = 20
+_WEIGHED = 16
 
 
 def images_that_fit(*sides: RecordedSide) -> int | None:
@@ -25,11 +27,19 @@ def images_that_fit(*sides: RecordedSide) -> int | None:
     )
 
 
+def sized(results: Results) -> RecordedSide:
+    """With their bytes, going by a few from all over the set."""
+    keys = list(results.by_image)
+    some = keys[:: math.ceil(len(keys) / _WEIGHED) or 1]
+    size = sum(len(pack(results.by_image[key])) for key in some)
+    return RecordedSide(results, size * len(keys) // max(len(some), 1))
+
+
 def in_memory(results: Results, keys: Iterable[ImageId] | None = None) -> Results:
-    kept = list(results.by_image if keys is None else keys)
+    kept = [key for key in (results.by_image if keys is None else keys) if key in results.by_image]
     return replace(
         results,
         by_image={key: results.by_image[key] for key in kept},
-        images={key: results.images[key] for key in kept},
+        images={key: results.images[key] for key in kept if key in results.images},
         failures=results.failures if keys is None else {},
     )

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from xml.etree import ElementTree
 
 import pytest
+from PIL import Image
 
 import samesight
 from samesight.datasets import parts
@@ -43,15 +44,11 @@ def test_results_on_the_disk_get_the_verdict_of_those_in_memory(tmp_path, model,
     assert pickle.loads(pickle.dumps(verdict)).counts == whole.counts
 
 
-def test_a_fault_in_one_image_of_many_is_found(tmp_path, model, photos, monkeypatch):
-    real, sides = samesight.sides.pipeline.open_image, []
-
-    def open_image(path, bit_depth):
-        sides.append(path.stem)
-        return real(path).rotate(180) if path.stem == "10" and sides.count("10") == 2 else real(path)
-
-    monkeypatch.setattr(samesight.sides.pipeline, "open_image", open_image)
-    verdict = samesight.check(model, photos, on="onnxruntime")
+def test_a_fault_in_one_image_of_many_is_found(tmp_path, model, photos):
+    samesight.run(model, photos, on="onnxruntime", out=tmp_path / "port.json")
+    with Image.open(photos / "10.png") as image:
+        image.rotate(180).save(photos / "10.png")
+    verdict = samesight.check(model, photos, against=tmp_path / "port.json")
     assert verdict.status == "different"
     assert verdict.worst_first()[0] == 10
 
@@ -71,9 +68,10 @@ def test_images_in_which_nothing_was_found_have_no_say(model, photos):
     assert samesight.check(model, photos, on="onnxruntime", min_score=1).status == "could not tell"
 
 
-@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize("command", ["run", "check", "check --against"])
 def test_memory_does_not_grow_with_the_results(tmp_path, monkeypatch, command):
     monkeypatch.setattr(parts, "_MOST_BYTES", 1)
+    monkeypatch.setattr("samesight.tasks.store._MOST_HELD", 1)
     model = write_onnx(
         tmp_path / "echo.onnx", "(float[1, 3, 64, 64] x) => (float[1, 3, 64, 64] y) { y = Neg(x) }"
     )
@@ -83,11 +81,13 @@ def test_memory_does_not_grow_with_the_results(tmp_path, monkeypatch, command):
         photos = write_many(tmp_path / str(count), count)
         tracemalloc.start()
         try:
-            if command == "run":
+            if command != "check":
                 samesight.run(model, photos, on="onnxruntime", decoder="tensors", out=tmp_path / "out.json")
-            else:
-                verdict = samesight.check(model, photos, on="onnxruntime", decoder="tensors")
-                samesight.write_reports(verdict, json=tmp_path / "out.json", junit=tmp_path / "out.xml")
+            if command != "run":
+                port = {"on": "onnxruntime"} if command == "check" else {"against": tmp_path / "out.json"}
+                verdict = samesight.check(model, photos, decoder="tensors", **port)
+                assert verdict.same
+                samesight.write_reports(verdict, json=tmp_path / "report.json", junit=tmp_path / "out.xml")
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

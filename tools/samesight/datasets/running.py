@@ -2,17 +2,22 @@
 
 import hashlib
 import logging
+import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from samesight.base.crashes import working_on
 from samesight.base.files import digest
 from samesight.base.reading import protect
 from samesight.core.ids import ImageId
 from samesight.core.noise import Noise
 from samesight.core.results import Results, Timing
+from samesight.core.task import task_of
+from samesight.core.words import count_of
 from samesight.datasets.journal import Entry, Journal
 from samesight.datasets.packing import pack, unpack
 from samesight.inputs.images import ImageFile
@@ -20,6 +25,8 @@ from samesight.inputs.sources import stamp_of
 from samesight.judge import judge
 from samesight.sides.failures import Failure, Failures
 from samesight.sides.pipeline import Pipeline, progress_bar
+from samesight.sides.programs.base import Program
+from samesight.sides.side import Side
 from samesight.tasks.detections.result import RECORDED_FROM
 
 _log = logging.getLogger("samesight")
@@ -46,10 +53,10 @@ class Heading(NamedTuple):
 
 
 class Worker(Protocol):
-    """A model on a runner, here or on a cluster."""
+    """A model on a runner, here or on a cluster, or a program."""
 
-    def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
-        """Each file's index and outcome, in any order. midway: whether they are not the whole set."""
+    def see(self, files: Sequence[ImageFile]) -> Outcomes:
+        """Each file's index and outcome, in any order."""
 
     def heading(self) -> Heading:
         """It is known from the first outcome on."""
@@ -66,12 +73,9 @@ class LocalWorker:
         self._digest = cache(digest)
         pipeline.build(samples)
 
-    def see(self, files: Sequence[ImageFile], midway: bool) -> Outcomes:
-        pipeline = self.pipeline
-        # The set's first image chooses the decoder, wherever this worker starts.
-        needed = self._wants_warm_up or pipeline.must_warm_up or (midway and pipeline.decoder is None)
-        if needed and self._warmup_s is None:
-            self._warmup_s = pipeline.warm_up(self._samples)
+    def see(self, files: Sequence[ImageFile]) -> Outcomes:
+        if self._wants_warm_up and self._warmup_s is None:
+            self._warmup_s = self.pipeline.warm_up(self._samples)
         return self._outcomes(files)
 
     def _outcomes(self, files: Sequence[ImageFile]) -> Outcomes:
@@ -89,11 +93,50 @@ class LocalWorker:
         return self.pipeline.clock()
 
 
+class ProgramWorker:
+    def __init__(self, program: Program) -> None:
+        self._program, self._digest = program, cache(digest)
+
+    def see(self, files: Sequence[ImageFile]) -> Outcomes:
+        with closing(self._program.see(files)) as outcomes:
+            for index, seen in outcomes:
+                yield index, seen if isinstance(seen, Failure) else Entry(pack(seen.result), *seen[1:])
+
+    def heading(self) -> Heading:
+        origin = self._program.origin()
+        # It may have read a temporary file of its own.
+        origin = replace(origin, files=frozenset(filter(Path.is_file, origin.files)))
+        digests = (*map(self._digest, sorted(origin.files)), *self._program.remote_digests())
+        return Heading(origin, None, self._program.load_s, 0.0, digests)
+
+    def clock(self) -> float:
+        return time.perf_counter()
+
+
 class RecordedSide(NamedTuple):
     results: Results
     """Its images are on the disk."""
     size: int
     """Their bytes."""
+
+
+def record_side(side: Side, files: Mapping[ImageId, ImageFile], journal: Journal, name: str) -> RecordedSide:
+    """On this machine."""
+    if isinstance(side, Pipeline):
+        return record(LocalWorker(side, list(files.values())), files, journal, name)
+    with working_on(side.name):
+        results, size = record(ProgramWorker(side), files, journal, name)
+    nothing = task_of(results.kind).nothing()
+    if side.omits_empty and nothing is not None:
+        # Counted here, so that an interrupted run's are too.
+        empty = pack(nothing)
+        if absent := sum(pack(result) == empty for result in results.by_image.values()):
+            note = (
+                f"{side.name} has no results for {absent:,} of {count_of(len(results.by_image), 'image')}, "
+                "which in its format means no objects."
+            )
+            results = replace(results, notes=[*results.notes, note])
+    return RecordedSide(results, size)
 
 
 def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal, side: str) -> RecordedSide:
@@ -111,7 +154,7 @@ def record(worker: Worker, files: Mapping[ImageId, ImageFile], journal: Journal,
     keys = [key for key in files if key not in rows]
     failures = Failures(len(files))
     with (
-        closing(worker.see([files[key] for key in keys], midway=bool(rows))) as outcomes,
+        closing(worker.see([files[key] for key in keys])) as outcomes,
         progress_bar(side, len(files), len(rows)) as progress,
     ):
         identity, before = None, worker.clock()
@@ -161,7 +204,7 @@ def _still_true(
     """Runs the image with the most results again, since native code can read files unnoticed."""
     key = max(rows, key=lambda key: journal.columns("size", rows[key]))
     identity, packed = journal.columns("target, result", rows[key])
-    [(_, again)] = worker.see([files[key]], midway=True)
+    [(_, again)] = worker.see([files[key]])
     heading = worker.heading()
     if isinstance(again, Failure) or heading.identity != identity:
         return False

@@ -1,111 +1,138 @@
-"""Class scores for a whole image, (1, C), or for each pixel, (1, C, height, width)."""
+"""Depth, a matte or a map of text, or an image, as (1, C, H, W), (1, H, W, C), (1, H, W) or (H, W)."""
 
-from collections.abc import Mapping
+import re
+from functools import partial
 
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.decoders.base import Decoder, shown_whole
-from samesight.decoders.scores import check_label_count, sigmoid, softmax
-from samesight.inputs.geometry import Placement, sample
+from samesight.core.pixels import grid_points, roughness
+from samesight.decoders.base import Decoder, Outputs
+from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
-from samesight.tasks.classes.result import Classes, is_quantised
-from samesight.tasks.segmentation.result import SegmentationMap
-from samesight.tasks.tensors.result import Tensors
+from samesight.tasks.dense.result import DenseMap
 
-_MAIN_OUTPUTS = ("logits", "out")
-# More channels than this are features, unless the user says otherwise.
-_MOST_MAP_CLASSES = 200
-_NEAR_TIE = 0.05
-
-
-def _main(outputs: Mapping[str, Array]) -> Array:
-    """The only output, or the one that transformers or torchvision names as the answer. Empty if there is none."""
-    named = [outputs[name] for name in _MAIN_OUTPUTS if name in outputs] or list(outputs.values())
-    return named[0] if len(named) == 1 else np.empty(0)
-
-
-def fits_classes(outputs: Mapping[str, Array]) -> bool:
-    values = _main(outputs)
-    return values.dtype.kind == "f" and values.size > 0 and values.size in values.shape
-
-
-def decode_classes(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> Classes:
-    values = _main(outputs).ravel().astype(np.float64)
-    check_label_count(len(values), settings.labels)
-    if len(values) == 1:
-        return Classes(sigmoid(values))
-    # A quantised softmax loses its many small terms, and so sums to less.
-    whole = abs(values.sum() - 1) < 0.02 or (values.any() and is_quantised(values))
-    ends_in_softmax = values.min() >= 0 and values.max() <= 1 and whole
-    return Classes(values if ends_in_softmax else softmax(values))
+_NAMES = {
+    "depth": re.compile(r"depth(?!.?(wise|to))|(?<![a-z])disp(arity)?(?![a-z])", re.IGNORECASE),
+    "matte": re.compile(r"matte|saliency|(?<![a-z])(alphas?|pha)(?![a-z])", re.IGNORECASE),
+    "image": re.compile(r"reconstruction|upscaled|denoised|restored|enhanced", re.IGNORECASE),
+}
+_OF_CLASSES = re.compile(r"(?<![a-z])(logits?|masks?|seg(mentation)?|probs?)(?![a-z])", re.IGNORECASE)
+# Of the input's side. Heatmaps and features have a stride of 4 or more, and so has depth before it is enlarged.
+_LEAST_SCALE = {"depth": 1 / 4, "matte": 1 / 2, "image": 1}
+_LEAST_SIDE, _POINTS = 16, 96
+# A network that does not pad its convolutions gives a few pixels less.
+_SLACK = 0.06
+# On any image, a matte is this near to 0 or 1 in this share of its pixels. A disparity that ends in a sigmoid is not.
+_SURE, _SHARE_OF_SURE = 0.004, 0.2
+_LOGIT_OF_BACKGROUND = -2
+_SMOOTH = 0.35
+# An edge in an image moves its channels the same way, while classes compete.
+_TOGETHER = 0.5
+_MOST_NORMALISED = 4
 
 
-def fits_map(outputs: Mapping[str, Array]) -> bool:
-    values = _main(outputs)
-    if values.dtype.kind == "f":
-        return values.ndim == 4 and len(values) == 1 and values.size > 0
-    return values.ndim in (2, 3, 4) and values.squeeze().ndim == 2 and values.size > 0
+def _as_map(values: Array) -> Array | None:
+    """(height, width) or (height, width, 3)."""
+    if values.ndim in (3, 4) and len(values) == 1:
+        values = values[0]
+    if values.ndim == 3 and len(values) in (1, 3):
+        values = np.moveaxis(values, 0, 2)
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    fits = values.ndim >= 2 and values.shape[2:] in ((), (3,)) and min(values.shape[:2]) > 1
+    return values if fits and values.dtype.kind in "biuf" else None
 
 
-def looks_like_map(outputs: Mapping[str, Array], layout: str) -> bool:
-    values = _main(outputs)
-    if not fits_map(outputs):
+def _contenders(quantity: str, outputs: Outputs) -> dict[str, Array]:
+    """The largest of the outputs that may be the map, which is the first. The others are its earlier stages."""
+    maps = {
+        name: found
+        for name, values in outputs.items()
+        if (found := _as_map(values)) is not None and (found.ndim == 2 or quantity == "image")
+    }
+    maps = {name: found for name, found in maps.items() if _NAMES[quantity].search(name)} or maps
+    largest = max((found.size for found in maps.values()), default=0)
+    return {name: found for name, found in maps.items() if found.size == largest}
+
+
+def _fits(quantity: str, outputs: Outputs) -> bool:
+    return bool(_contenders(quantity, outputs))
+
+
+def _others(quantity: str, outputs: Outputs) -> Outputs:
+    main = next(iter(_contenders(quantity, outputs)))
+    return {name: values for name, values in outputs.items() if name != main}
+
+
+def _decode(quantity: str, outputs: Outputs, placement: Placement, settings: Settings) -> DenseMap:
+    values = next(iter(_contenders(quantity, outputs).values()))
+    cells = np.array(values.shape[1::-1])
+    start, extent = np.array([placement.corner, placement.resized]) * cells / placement.input
+    low = np.rint(start).clip(0, cells - 1).astype(int)
+    high = np.rint(start + extent).clip(low + 1, cells).astype(int)
+    values = values[low[1] : high[1], low[0] : high[0]]
+    if values.ndim == 3 and settings.channels == "bgr":
+        values = values[..., ::-1]
+    window = ((np.array([low, high]) - start) / extent).clip(-1, 2)
+    return DenseMap(values, quantity, window.ravel().tolist())
+
+
+def _recognises(quantity: str, outputs: Outputs, placement: Placement, settings: Settings) -> bool:
+    contenders = _contenders(quantity, outputs)
+    if not contenders:
         return False
-    return values.dtype.kind != "f" or 2 <= values.shape[layout.index("c")] <= _MOST_MAP_CLASSES
+    name, values = next(iter(contenders.items()))
+    scales = np.divide(values.shape[1::-1], placement.input)
+    if (
+        values.dtype.kind != "f"
+        or min(values.shape[:2]) < _LEAST_SIDE
+        or np.ptp(scales) > _SLACK * scales.max()
+        or scales.min() < (1 - _SLACK) * _LEAST_SCALE[quantity]
+    ):
+        return False
+    if named := [each for each, pattern in _NAMES.items() if pattern.search(name)]:
+        return quantity == named[0]
+    if quantity != "matte" and _OF_CLASSES.search(name):
+        return False
+    if any((found := _as_map(other)) is None or found.ndim != values.ndim for other in outputs.values()):
+        return False
+    finite = (np.nan_to_num(each, posinf=0, neginf=0) for each in contenders.values())
+    return all(_guess(each, float(scales.min()), settings) == quantity for each in finite)
 
 
-def decode_map(outputs: Mapping[str, Array], placement: Placement, settings: Settings) -> SegmentationMap:
-    values = _main(outputs)
-    if values.dtype.kind != "f":
-        plane = values.squeeze()
-        xs, ys = placement.pixel_centres(plane)
-        steps = np.divide(placement.image, placement.resized) * placement.input / plane.shape[::-1]
-        starts = 0.5 + (0.5 - np.array([xs[0], ys[0]])) * steps
-        classes = plane.take(ys.astype(int), 0, mode="clip").take(xs.astype(int), 1, mode="clip")
-        return SegmentationMap(classes, grid=(starts[0], steps[0], starts[1], steps[1]))
-    logits = values[0].astype(np.float32, copy=False)
-    if settings.layout == "nhwc":
-        logits = np.moveaxis(logits, 2, 0)
-    if len(logits) == 1:
-        probabilities = logits.min() >= 0 and logits.max() <= 1
-        logits = np.concatenate([np.full_like(logits, 0.5 if probabilities else 0), logits])
-    xs, ys = placement.pixel_centres(logits[0])
-    best = np.full((len(ys), len(xs)), -np.inf, np.float32)
-    classes = np.zeros(best.shape, np.int32)
-    for label in _contenders(logits):
-        plane = sample(logits[label], xs, ys)
-        classes[plane > best] = label
-        best = np.maximum(best, plane)
-    classes[~np.isfinite(best)] = SegmentationMap.NOT_FINITE
-    return SegmentationMap(classes, _near_ties(logits))
+def _guess(values: Array, scale: float, settings: Settings) -> str | None:
+    points = grid_points(values, _POINTS)
+    low, high = np.quantile(points, [0.001, 0.999])
+    in_unit = low > -0.2 and high < 1.2
+    is_sure = in_unit and np.mean(np.minimum(np.abs(points), np.abs(1 - points)) < _SURE) > _SHARE_OF_SURE
+    is_enlarged = scale > 1 + _SLACK
+    are_pixels = in_unit or (low > -64 and 32 < high < 320)
+    if values.ndim == 3:
+        if np.ptp(points.sum(axis=2)) < 0.02 and np.ptp(points) > 0.02:
+            return None
+        in_range = are_pixels or max(-low, high) < _MOST_NORMALISED
+        plainly = (in_unit and not is_sure) or (are_pixels and low >= 0 and not in_unit)
+        return "image" if is_enlarged or plainly or (in_range and _move_together(values)) else None
+    if settings.channels == "gray" and (is_enlarged or (are_pixels and not is_sure)):
+        return "image"
+    if is_sure:
+        return "matte"
+    if roughness(values) > _SMOOTH:
+        return None
+    if low < _LOGIT_OF_BACKGROUND and high < 16 * -low:
+        return "matte"
+    return "depth" if low >= -high / 8 else None
 
 
-def _near_ties(logits: Array) -> float:
-    """The share of places where the best class leads by little, against the usual range of a place's scores."""
-    second, first = np.partition(logits, -2, axis=0)[-2:]
-    return float(np.mean(first - second < _NEAR_TIE * np.median(first - logits.min(axis=0))))
+def _move_together(values: Array) -> bool:
+    steps = grid_points(values[1:, 1:] - values[:-1, :-1], _POINTS).reshape(-1, 3).astype(np.float64)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return bool(np.corrcoef(steps.T).min() > _TOGETHER)
 
 
-def _contenders(logits: Array) -> list[int]:
-    """The classes that can win somewhere. Enlarging only those saves most of the work.
-
-    Between four samples a class scores no more than its highest, and the winner no less than any class's lowest.
-    """
-    padded = np.pad(logits, ((0, 0), (0, 1), (0, 1)), mode="edge")
-    corners = (padded[:, :-1, :-1], padded[:, :-1, 1:], padded[:, 1:, :-1], padded[:, 1:, 1:])
-    bar = np.minimum(np.minimum(*corners[:2]), np.minimum(*corners[2:])).max(axis=0)
-    hopeless = np.all([(corner < bar).all(axis=(1, 2)) for corner in corners], axis=0)
-    return [int(label) for label in np.flatnonzero(~hopeless)]
+def _decoder(quantity: str) -> Decoder:
+    fits, decode, recognises = (partial(each, quantity) for each in (_fits, _decode, _recognises))
+    return Decoder(fits, decode, recognises, raw=partial(_others, quantity))  # type: ignore[arg-type]
 
 
-CLASSES = Decoder(fits_classes, decode_classes, lambda outputs, *_: fits_classes(outputs), raw=dict)
-SEGMENTATION = Decoder(
-    fits_map, decode_map, lambda outputs, _, settings: looks_like_map(outputs, settings.layout), raw=dict
-)
-TENSORS = Decoder(
-    bool,
-    lambda outputs, *_: Tensors({name: x.copy() for name, x in outputs.items()}),
-    lambda *_: True,
-    raw=shown_whole,
-)
+DEPTH, MATTE, IMAGE = map(_decoder, ("depth", "matte", "image"))

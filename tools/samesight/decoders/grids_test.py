@@ -32,3 +32,26 @@ def test_nanodet_s_edges_are_the_means_of_distributions():
     assert choose(outputs, PLACEMENT, SETTINGS) == "nanodet"
     found = decode("nanodet", outputs, PLACEMENT, SETTINGS)
     assert [*found.boxes[0], *found.scores, *found.classes] == pytest.approx([16, 32, 112, 80, 0.7, 2])
+
+
+def test_nanodet_plus_measures_from_the_cell_s_corner_and_keeps_every_class():
+    table = np.zeros((1, 85, 3 + 32), np.float32)
+    table[0, ROW, :3], table[0, ROW, [4, 11, 20, 28]] = [0.3, 0, 0.7], 30
+    assert choose({"output": table}, PLACEMENT, SETTINGS) == "nanodet"
+    found = decode("nanodet", {"output": table}, PLACEMENT, SETTINGS)
+    assert found.classes.tolist() == [2, 0]
+    assert found.boxes.ravel() == pytest.approx([0, 32, 64, 64] * 2, abs=1e-6)
+
+
+def test_yunet_is_read_whatever_the_names_and_the_order_of_its_outputs():
+    outputs = {
+        f"{index}/{stride}": np.zeros((1, (64 // stride) ** 2, width), np.float32)
+        for index, width in enumerate((10, 1, 4, 1))
+        for stride in (32, 8, 16)
+    }
+    for index, values in enumerate(([0, 0, 1, 0.5] * 2 + [0.25, 0], 0.9, [0.5, 0.25, np.log(2), 0], 0.4)):
+        outputs[f"{index}/16"][0, 5] = values
+    assert choose(outputs, PLACEMENT, SETTINGS) == "yunet"
+    found = decode("yunet", outputs, PLACEMENT, SETTINGS)
+    assert [*found.boxes[0], *found.scores] == pytest.approx([16, 24, 80, 56, 0.6])
+    assert found.keypoints[0, :, :2].tolist() == [[32, 32], [64, 48], [32, 32], [64, 48], [40, 32]]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.decoders.base import Decoder, shown_whole
+from samesight.decoders.base import DETECTORS, Decoder, shown_whole
 from samesight.decoders.scores import best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
@@ -66,7 +66,17 @@ def _detections(boxes: Array, scores: Array, classes: Array, placement: Placemen
     )
 
 
+def _is_caffe(outputs: Mapping[str, Array], *_: object) -> bool:
+    return fits_caffe(outputs) and all(
+        not (x[..., :2] % 1 > 0).any() and x[..., 0].max(initial=0) <= 0 for x in outputs.values()
+    )
+
+
 EFFICIENT_NMS = Decoder(
-    fits_efficient_nms, decode_efficient_nms, lambda outputs, *_: fits_efficient_nms(outputs), raw=shown_whole
+    fits_efficient_nms,
+    decode_efficient_nms,
+    lambda outputs, *_: fits_efficient_nms(outputs),
+    DETECTORS,
+    shown_whole,
 )
-CAFFE = Decoder(fits_caffe, decode_caffe, raw=shown_whole)
+CAFFE = Decoder(fits_caffe, decode_caffe, _is_caffe, DETECTORS, shown_whole)

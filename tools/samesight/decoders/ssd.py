@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.decoders.base import Decoder, shown_whole
-from samesight.decoders.scores import best_first, class_ids
+from samesight.decoders.base import DETECTORS, Decoder, shown_whole
+from samesight.decoders.scores import are_fractions, are_scores, best_first, class_ids
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
 from samesight.tasks.detections.result import Detections
@@ -44,4 +44,12 @@ def decode(outputs: Mapping[str, Array], placement: Placement, settings: Setting
     return Detections(placement.boxes_to_image(in_pixels, clip=True), scores[best], classes[best])
 
 
-DECODER = Decoder(fits, decode, raw=shown_whole)
+def _recognises(outputs: Mapping[str, Array], *_: object) -> bool:
+    """TensorRT's NMS has the same sizes, but gives its count and classes as integers."""
+    if not fits(outputs) or any(values.dtype.kind != "f" for values in outputs.values()):
+        return False
+    boxes, scores, _classes = rows(list(outputs.values()))
+    return bool(are_scores(scores).all()) and are_fractions(boxes)
+
+
+DECODER = Decoder(fits, decode, _recognises, DETECTORS, shown_whole)

@@ -1,3 +1,4 @@
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +6,7 @@ from hypothesis import strategies as st
 
 from samesight.base.errors import SamesightError
 from samesight.decoders.choice import decode
-from samesight.decoders.yolo import nms
+from samesight.decoders.suppression import nms
 from samesight.inputs.geometry import place
 from samesight.inputs.settings import Settings, Size
 from samesight.tasks.detections import masks
@@ -98,3 +99,49 @@ def test_nms_agrees_with_counting_pixels(rows, most):
             kept.append(index)
     boxes = np.array([[x, y, x + w + 1, y + h + 1] for x, y, w, h, _ in rows], float).reshape(-1, 4)
     assert nms(boxes, np.array([row[4] for row in rows]), 0.5, most).tolist() == kept[:most]
+
+
+@pytest.mark.parametrize("unit", [1, 64], ids=["pixels", "fractions"])
+@pytest.mark.parametrize("layout", ["anchors last", "anchors first", "final"])
+@pytest.mark.parametrize("width", [2, 3])
+def test_keypoints_lose_the_letterbox_in_every_layout(layout, unit, width):
+    points = np.array([[10, 20, 0.9], [30, 60, 0.2], [32, 32, 1]]) / [unit, unit, 1]
+    head = [*np.divide([12, 28, 28, 36] if layout == "final" else [20, 32, 16, 8], unit), 0.9, 0]
+    table = np.zeros((10 if layout == "final" else CELLS, 6 + 3 * width), np.float32)
+    table[0] = [*head, *points[:, :width].ravel()]
+    found = read(
+        "yolo-pose", table.T if layout == "anchors last" else table, labels={0: "a", 1: "b"}, keypoints=3
+    )
+    assert found.boxes.tolist() == IN_IMAGE[:1]
+    np.testing.assert_allclose(
+        found.keypoints[0, :, :width], np.array([[20, 8, 0.9], [60, 64, 0.2], [64, 32, 1]])[:, :width]
+    )
+
+
+def test_keypoints_that_do_not_fill_the_rows_are_refused():
+    with pytest.raises(SamesightError, match="do not end in whole keypoints"):
+        read("yolo-pose", np.zeros((13, CELLS), np.float32), labels={0: "a"}, keypoints=5)
+
+
+def test_a_quantised_class_number_is_rounded():
+    assert read("yolo-end2end", np.array([[12, 28, 28, 36, 0.5, 6.9]], np.float32)).classes.tolist() == [7]
+
+
+@pytest.mark.parametrize("tail", [[0.8, 2], [0.1, 0.2, 0.8]], ids=["chosen class", "every class"])
+def test_rtdetr_gives_centres_and_sizes_in_fractions(tail):
+    found = read("rtdetr", np.array([[20 / 64, 0.5, 0.25, 0.125, *tail]] * 2))
+    assert (found.boxes.tolist(), found.classes.tolist()) == (IN_IMAGE[:1] * 2, [2, 2])
+    assert found.scores == pytest.approx(0.8)
+
+
+@hypothesis.settings(max_examples=15)
+@given(st.integers(0, 2**16), st.integers(1, 500))
+def test_nms_over_several_blocks_is_greedy(seed, most):
+    random = np.random.default_rng(seed)
+    corners, classes = random.uniform(0, 60, (300, 2)), random.integers(0, 2, 300)
+    boxes, kept = np.hstack([corners, corners + 20]), []
+    for row, (corner, label) in enumerate(zip(corners, classes, strict=True)):
+        shared = (20 - np.abs(corners[kept] - corner)).clip(0).prod(axis=1)
+        if not ((shared / (800 - shared) > 0.5) & (classes[kept] == label)).any():
+            kept.append(row)
+    assert nms(boxes, classes, 0.5, most).tolist() == kept[:most]

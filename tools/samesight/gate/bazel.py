@@ -14,6 +14,7 @@ from samesight.core.words import printable
 from samesight.gate.devices import has_device
 from samesight.gate.recording import Recording
 from samesight.reports.writing import write_reports
+from samesight.sides.programs.base import RUNNER
 from samesight.sides.subject import Subject
 
 _COULD_NOT_TELL = 2
@@ -69,7 +70,7 @@ def _test(rule: dict[str, Any], package: Path, on: str, device: str) -> int:
         os.environ.update({name: str(Path(home, part)) for name, part in folders.items()})
     recording = _recording(rule, package)
     verdict = recording.check(
-        on=on,
+        on=None if on == RUNNER else on,
         device=_DEVICES.get(device),
         against=rule["against"],
         against_set=rule["against_set"],

@@ -44,6 +44,7 @@ class Checker:
         boxes_only: bool = False,
         device: str | None = None,
         threads: int | None = None,
+        timeout: float | None = None,
         weights: StrPath | None = None,
         config: StrPath | None = None,
         data: StrPath | Iterable[StrPath] = (),
@@ -54,7 +55,7 @@ class Checker:
         try:
             stored = self._recording(Subject.of(model, images, weights, config, settings, data), recording)
             if self._item.config.getoption("samesight_update"):
-                self._update(stored, against, against_set)
+                self._update(stored, against, against_set, timeout)
             if self._lacks_device:
                 # The test goes on to its other recordings, and is reported as skipped.
                 return compare(stored.reference(), stored.reference())
@@ -64,6 +65,7 @@ class Checker:
                 against_set=against_set,
                 device=device or self._device(on),
                 threads=threads,
+                timeout=timeout,
                 min_score=min_score,
                 max_loss=max_loss,
                 precision=precision,
@@ -88,10 +90,12 @@ class Checker:
         command = shlex.join(["pytest", test, "--samesight-update"])
         return Recording(item.path.parent / (folder or default), subject, command)
 
-    def _update(self, stored: Recording, against: Any, against_set: Mapping[str, Any] | None) -> None:
+    def _update(
+        self, stored: Recording, against: Any, against_set: Mapping[str, Any] | None, timeout: float | None
+    ) -> None:
         now = stored.subject.fingerprint
         if stored.folder not in self._updated:
-            stored.update(against, against_set)
+            stored.update(against, against_set, timeout)
         if self._updated.setdefault(stored.folder, now) != now:
             raise SamesightError(
                 f"two checks with other models, settings or images would share {stored.folder}. "

@@ -6,11 +6,13 @@ from dataclasses import fields
 from typing import Any, cast
 
 from samesight.inputs.settings import Settings, parse_settings
+from samesight.inputs.user_function import names_code
+from samesight.models import embedded
 from samesight.models.loading import load_pair
 from samesight.models.types import Graph, Model
 from samesight.sides.subject import FOR_THE_CANDIDATE, Subject, plain
 
-_NAMING_FILES = FOR_THE_CANDIDATE | {"mean_file"}
+_NAMING_FILES = FOR_THE_CANDIDATE | {"mean_file", "preprocess", "priors"}
 # The results hold the labels.
 _NOT_STORED = _NAMING_FILES | {"labels"}
 _SCALING = ("scale", "mean", "std")
@@ -19,6 +21,7 @@ _SCALING = ("scale", "mean", "std")
 def described(model: Model) -> dict[str, Any]:
     """All that a port inherits, as JSON."""
     settings = {entry.name: getattr(model.settings, entry.name) for entry in fields(Settings)}
+    settings["decoder"] = "auto" if names_code(settings["decoder"]) else settings["decoder"]
     return {
         "settings": plain({key: value for key, value in settings.items() if key not in _NOT_STORED}),
         "stated": plain({key: value for key, value in model.stated.items() if key not in _NOT_STORED}),
@@ -29,12 +32,16 @@ def described(model: Model) -> dict[str, Any]:
 
 def restored(description: Mapping[str, Any], subject: Subject) -> Model:
     """The model that was described, without its graph."""
-    files = {key: value for key, value in subject.settings.items() if key in _NAMING_FILES}
+    files = {
+        key: value
+        for key, value in subject.settings.items()
+        if key in _NAMING_FILES or (key == "decoder" and names_code(value))
+    }
     low, high = description["input_range"] or (None, None)
     return Model(
         subject.name,
         cast(Graph, None),
-        Settings(**parse_settings(description["settings"], "settings"), **files),
+        Settings(**parse_settings(embedded.without_paths(description["settings"]), "settings") | files),
         stated=parse_settings(description["stated"], "stated"),
         input_range=None if low is None or high is None else (float(low), float(high)),
         scaling_known=bool(description["scaling_known"]),

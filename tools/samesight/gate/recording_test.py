@@ -9,7 +9,7 @@ from samesight.base.errors import SamesightError
 from samesight.gate.recording import Recording
 from samesight.sides.subject import Subject
 from testkit.toy_images import blotches, write_many
-from testkit.toy_onnx import channel_classifier, channel_means, grid_detector
+from testkit.toy_onnx import channel_classifier, channel_means, grid_detector, write_onnx
 
 FOLDER = Path("recorded")
 
@@ -54,6 +54,21 @@ def test_a_port_is_judged_without_loading_its_original(monkeypatch):
     faulty = recording(**settings).check(against="port.onnx", against_set={"channels": "rgb"})
     assert faulty.exit_status == 1
     assert "channels=bgr" in str(faulty)
+
+
+@pytest.mark.parametrize("count", [6, 40])
+def test_dense_maps_are_gated_in_memory_or_from_the_disk(monkeypatch, count):
+    monkeypatch.setattr("samesight.tasks.store._MOST_HELD", 100_000)
+    monkeypatch.setattr("samesight.datasets.parts._MOST_BYTES", 100_000)
+    shutil.rmtree("photos")
+    write_many(Path("photos"), count)
+    for name, body in (("model", "y = Identity(x)"), ("port", "y = Add(x, x)")):
+        write_onnx(Path(f"{name}.onnx"), f"(float[1, 3, 24, 24] x) => (float[1, 3, 24, 24] y) {{ {body} }}")
+    assert recording(decoder="image").update()
+    assert not recording(decoder="image").update()
+    assert recording(decoder="image").check(on="onnxruntime").same
+    verdict = recording(decoder="image").check(against="port.onnx", on="onnxruntime")
+    assert (verdict.exit_status, len(verdict.findings), verdict.causes[0].complete) == (1, count, True)
 
 
 def test_a_device_s_results_are_compared_from_a_file():

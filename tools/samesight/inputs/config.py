@@ -17,7 +17,6 @@ MAX_CONFIG_BYTES = MEGABYTE
 # tomllib takes quadratic time and memory over the parts of a dotted key.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{100}}")
-YOLO = {"size": 640, "resize": "letterbox", "filter": "opencv-linear"}
 
 
 def read_config(path: StrPath) -> dict[str, Any]:
@@ -46,17 +45,18 @@ def _beside(config: Path, key: str, value: Any) -> Any:
     """A path is found from the file that names it, wherever the command is run."""
     if key == "calibration" and isinstance(value, list):
         return [config.parent / item if isinstance(item, str) else item for item in value]
+    if key in ("decoder", "preprocess") and isinstance(value, str) and ".py:" in value:
+        return str(config.parent / value)
     return (
         config.parent / value
-        if key in ("labels", "calibration", "mean_file", "plan") and isinstance(value, str)
+        if key in ("labels", "dictionary", "priors", "calibration", "mean_file", "plan")
+        and isinstance(value, str)
         else value
     )
 
 
 def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """The settings with these keys changed, and with what follows from them where they leave it open."""
-    if changes.get("decoder", "").startswith("yolo") and settings.resize == "none":
-        settings = replace(settings, **parse_settings(YOLO))
     if "mean_file" in changes:
         settings = replace(settings, scale=1.0)
     if settings.resize == "crop" and changes.get("resize") == "stretch":

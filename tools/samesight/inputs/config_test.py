@@ -34,7 +34,7 @@ def test_a_file_of_labels_is_found_beside_the_toml_file(tmp_path):
     [
         ("", " holds no settings"),
         ("resize = crop", r" is not valid TOML: .*line 1"),
-        ("[preprocess]\nsize = 3", ": unknown key 'preprocess'"),
+        ("[input]\nsize = 3", ": unknown key 'input'"),
         ("size = [480, 640]", r": size is \[480, 640\]: give one number, or WIDTHxHEIGHT"),
     ],
 )
@@ -56,14 +56,6 @@ def test_asking_for_a_stretch_undoes_the_models_crop():
     cropped = settings(size=224, resize="crop", crop_fraction=0.875)
     assert settings(cropped, resize="stretch").crop_fraction == 1
     assert settings(cropped, resize="stretch", crop_fraction=0.5).crop_fraction == 0.5
-
-
-def test_a_yolo_decoder_brings_its_letterbox():
-    assert settings(decoder="yolov8") == settings(
-        decoder="yolov8", size=640, resize="letterbox", filter="opencv-linear"
-    )
-    small = settings(decoder="yolov5", size=320)
-    assert (small.size, small.resize) == ((320, 320), "letterbox")
 
 
 @pytest.mark.parametrize(

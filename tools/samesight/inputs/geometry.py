@@ -1,5 +1,6 @@
 """Where an image lies in a model's input, and the way back from the input to the image."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,19 +16,36 @@ class Placement:
     image: Size
     resized: Size
     input: Size
-    corner: tuple[int, int] = (0, 0)
+    corner: tuple[float, float] = (0, 0)
+    gain: float | None = None
+    """The one factor by which results are mapped back, where its makers ignore the rounding of the sides."""
+
+    @property
+    def _scale(self) -> Array:
+        return np.divide(self.image, self.resized) if self.gain is None else np.full(2, 1 / self.gain)
 
     def boxes_to_image(self, boxes: Array, clip: bool = False) -> Array:
         """boxes: (N, 4) corners in the input's pixels."""
-        mapped: Array = (boxes - np.tile(self.corner, 2)) * np.tile(np.divide(self.image, self.resized), 2)
-        # An infinite edge is an overflow, which clipping would hide.
-        return (
-            np.where(np.isfinite(mapped), mapped.clip(0, np.tile(self.image, 2)), mapped) if clip else mapped
+        mapped: Array = (boxes - np.tile(self.corner, 2)) * np.tile(self._scale, 2)
+        return clipped(mapped, np.tile(self.image, 2)) if clip else mapped
+
+    def points_to_image(self, points: Array, clip: bool = False) -> Array:
+        """points: (..., 2) x and y in the input's pixels. Further columns stay as they are."""
+        mapped = (points[..., :2] - np.array(self.corner, float)) * self._scale
+        mapped = clipped(mapped, np.array(self.image)) if clip else mapped
+        return np.concatenate([mapped, points[..., 2:]], axis=-1)
+
+    def at_image_scale(self) -> "Placement":
+        """The same, with the input measured in the image's pixels."""
+        scale = self._scale
+        left, top = (scale * self.corner).tolist()
+        return Placement(
+            self.image, self.image, Size(*map(round, (scale * self.input).tolist())), (left, top)
         )
 
     def rotated_to_image(self, boxes: Array) -> Array:
         """boxes: (N, 5) in the input's pixels. A stretch shears a box, and the result follows its width."""
-        scale, cos, sin = np.divide(self.image, self.resized), np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
+        scale, cos, sin = self._scale, np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
         along = np.hypot(cos * scale[0], sin * scale[1])
         turn = np.arctan2(cos * sin * (scale[1] - scale[0]), cos**2 * scale[0] + sin**2 * scale[1])
         sides = boxes[:, 2] * along, boxes[:, 3] * scale.prod() / along
@@ -44,6 +62,11 @@ class Placement:
         return xs, ys
 
 
+def clipped(positions: Array, limits: Array) -> Array:
+    """An infinite one is an overflow, which clipping would hide."""
+    return np.where(np.isfinite(positions), positions.clip(0, limits), positions)
+
+
 def place(image: Size, settings: Settings) -> Placement:
     """Each mode rounds as the library that made it known does, since a pixel more moves every box."""
     size = settings.size
@@ -51,12 +74,18 @@ def place(image: Size, settings: Settings) -> Placement:
         scale = with_nearest_sides if settings.rounding == "nearest" else _with_short_side
         scaled = scale(image, min(size), settings.max_size) if size and settings.resize != "none" else image
         resized = Size(*(max(side // settings.multiple, 1) * settings.multiple for side in scaled))
-        return Placement(image, resized, resized)
+        return Placement(image, resized, Size(*(side + -side % settings.pad_multiple for side in resized)))
+    if settings.resize == "height":
+        exact = size.height * image.width / image.height
+        width = min(math.ceil(exact), max(size.width, int(exact)), settings.max_size)
+        return Placement(image, Size(width, size.height), Size(max(width, size.width), size.height))
     if settings.resize == "letterbox":
         gain = min(size.width / image.width, size.height / image.height)
-        resized = Size(*(max(round(side * gain), 1) for side in image))
+        truncates = settings.rounding == "truncate"
+        resized = Size(*(max(int(side * gain) if truncates else round(side * gain), 1) for side in image))
         centred = (size.width - resized.width) // 2, (size.height - resized.height) // 2
-        return Placement(image, resized, size, centred if settings.pad_position == "centre" else (0, 0))
+        corner = centred if settings.pad_position == "centre" else (0, 0)
+        return Placement(image, resized, size, corner, gain if truncates else None)
     cover = Size(*(int(side / settings.crop_fraction) for side in size))
     if settings.resize == "stretch":
         resized = cover
@@ -64,9 +93,9 @@ def place(image: Size, settings: Settings) -> Placement:
         resized = Size(cover.width, cover.width * image.height // image.width)
     else:
         resized = Size(cover.height * image.width // image.height, cover.height)
-    return Placement(
-        image, resized, size, (-((resized.width - size.width) // 2), -((resized.height - size.height) // 2))
-    )
+    whole = round if settings.rounding == "nearest" else math.floor
+    left, top = (-whole((long - short) / 2) for long, short in zip(resized, size, strict=True))
+    return Placement(image, resized, size, (left, top))
 
 
 def _with_short_side(image: Size, wanted: int, longest: int) -> Size:

@@ -22,6 +22,7 @@ from samesight.core.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
 from samesight.core.results import ImageInfo
 from samesight.inputs.bit_depth import at_depth
 from samesight.inputs.settings import Size
+from samesight.inputs.video import frames_of, is_video
 
 MAX_IMAGE_BYTES = 1024 * MEGABYTE
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
@@ -34,7 +35,14 @@ ImageFile = Path | RemoteFile
 
 
 def find_images(sources: Images) -> dict[ImageId, Path]:
-    """Expand files, folders (with their subfolders) and globs, and give each image an id."""
+    """Expand files, folders (with their subfolders), globs and videos, and give each image an id."""
+    paths = images_by_name(sources)
+    ids = ids_of_files(paths)
+    return {ids[name]: path for name, path in paths.items()}
+
+
+def images_by_name(sources: Images) -> dict[str, Path]:
+    """By absolute path. A video counts as the folder of its frames, so that no id depends on the cache."""
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
     paths: dict[str, Path] = {}
     for source in listed:
@@ -45,37 +53,41 @@ def find_images(sources: Images) -> dict[ImageId, Path]:
                 f"{without_secrets(str(source))} is a URL, which only run and check take. Copy the images here."
             )
         with explained(f"cannot look for images in {source!s:.300}", "Name files, folders or globs."):
+            found = _expand(Path(source))
+        for path in found:
             # A file reached twice counts once. Links are kept apart: data sets name their images by them.
-            paths |= {os.path.abspath(path): path for path in _expand(Path(source))}  # noqa: PTH100
+            name = os.path.abspath(path)  # noqa: PTH100
+            paths |= {f"{name}/{x.name}": x for x in frames_of(path)} if is_video(path) else {name: path}
     if not paths:
         raise SamesightError("no images were given. Name files, folders or globs.")
-    ids = ids_of_files(paths)
-    return {ids[absolute]: path for absolute, path in paths.items()}
+    return paths
 
 
 def _expand(source: Path) -> list[Path]:
     source = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises for an unknown user)
     if source.is_dir():
-        found = _images_under(source)
+        matches = [source]
     elif source.exists():
         return [source]
     else:
         matches = [Path(match) for match in sorted(glob.glob(str(source), recursive=True))]  # noqa: PTH207
         if not matches:
             raise SamesightError(f"{source} matches no file or folder. Check the path.")
-        found = [path for match in matches for path in _images_under(match)]
+    files = [path for match in matches for path in _files_under(match)]
+    # A clip that lies among photographs is seldom meant.
+    found = [path for path in files if not is_video(path)] or files
     if not found:
-        raise SamesightError(f"{source} holds no {_FORMAT_NAMES} image. Check the path.")
+        raise SamesightError(f"{source} holds no {_FORMAT_NAMES} image, and no video. Check the path.")
     return found
 
 
-def _images_under(root: Path) -> list[Path]:
+def _files_under(root: Path) -> list[Path]:
     # Hidden names are macOS's "._" companions, thumbnails and notebook checkpoints.
     paths = sorted(root.rglob("*")) if root.is_dir() else [root]
     return [
         path
         for path in paths
-        if path.suffix.lower() in IMAGE_SUFFIXES
+        if (path.suffix.lower() in IMAGE_SUFFIXES or is_video(path))
         and not path.is_dir()
         and not any(part.startswith(".") for part in path.relative_to(root).parts)
     ]

@@ -9,16 +9,21 @@ from samesight.base.limits import MAX_PIXELS
 from samesight.inputs.geometry import Placement, place
 from samesight.inputs.mean_image import mean_image
 from samesight.inputs.settings import Settings, Size
+from samesight.inputs.user_function import UserFunction
+from samesight.inputs.user_preprocessing import prepared
 
 _FIXED_ONE = 2048
 
 
 def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -> tuple[Array, Placement]:
     """A float32 batch of one, in the settings' layout. With `integers`, pixels that need no arithmetic stay uint8."""
+    if isinstance(settings.preprocess, UserFunction):
+        return prepared(image, settings.preprocess, settings)
     placement = place(Size(*image.size), settings)
     if placement.resized.width * placement.resized.height > MAX_PIXELS:
         raise SamesightError(
-            f"resized to {placement.resized}, it is over the limit of {MAX_PIXELS:,} pixels."
+            f"resized to {placement.resized}, it is over the limit of {MAX_PIXELS:,} pixels. "
+            "Leave it out, or use a smaller --size."
         )
     resized = _resized(
         image.convert("L") if settings.channels == "gray" else image, placement.resized, settings.filter
@@ -27,7 +32,7 @@ def preprocess(image: Image.Image, settings: Settings, integers: bool = False) -
         colour = tuple(map(int, np.broadcast_to(settings.pad_value, 3)))
         canvas = Image.new("RGB", placement.input, colour)
         canvas = canvas if resized.mode == "RGB" else canvas.convert(resized.mode)
-        canvas.paste(resized, placement.corner)
+        canvas.paste(resized, (int(placement.corner[0]), int(placement.corner[1])))
         resized = canvas
     bands = resized.split()[:: -1 if settings.channels == "bgr" else 1]
     width, height = placement.input

@@ -6,12 +6,14 @@ The command's help is made from this module, so it imports nothing heavy.
 import math
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from samesight.base import registry
 from samesight.base.errors import SamesightError
+from samesight.inputs.user_function import UserFunction, names_code
 
 MAX_SIDE = 16_384
 
@@ -92,6 +94,43 @@ def _labels(value: Any) -> Mapping[int, str]:
     return {int(key): str(name) for key, name in value.items()}
 
 
+def _characters(value: Any) -> tuple[str, ...]:
+    from samesight.inputs.dictionary import load_dictionary
+
+    if isinstance(value, str | os.PathLike):
+        return load_dictionary(value)
+    if not isinstance(value, list | tuple) or not all(isinstance(each, str) for each in value):
+        raise ValueError("give a file, or a list of characters")
+    return tuple(value)
+
+
+def _priors(value: Any) -> tuple[tuple[float, ...], ...]:
+    from samesight.inputs.priors import load_priors
+
+    return load_priors(value)
+
+
+def _function(value: Any) -> str:
+    if callable(value):
+        return UserFunction.of(value)
+    if not names_code(value):
+        raise ValueError("give FILE.py:FUNCTION")
+    return value if isinstance(value, UserFunction) else str(value).strip()
+
+
+def _by_name(value: Any) -> Mapping[str, str]:
+    if not isinstance(value, Mapping):
+        items = value if isinstance(value, list | tuple) else str(value).split(",")
+        pairs = (str(item).partition("=") for item in items if str(item).strip())
+        value = {name: meaning or name for name, _, meaning in pairs}
+    return {
+        str(name).strip(): " ".join(
+            map(str, meaning if isinstance(meaning, list | tuple) else [meaning])
+        ).strip()
+        for name, meaning in value.items()
+    }
+
+
 def _path(value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError("give a file")
@@ -112,9 +151,11 @@ def _key(default: Any, parse: Callable[[Any], Any], metavar: str, about: str) ->
 
 
 def _choice(about: str, *choices: str, group: registry.Group | None = None) -> Any:
-    """group: where plug-ins add more."""
+    """group: where plug-ins add more. A function of the user's own will then do too."""
 
     def parse(value: Any) -> str:
+        if group and (callable(value) or names_code(value)):
+            return _function(value)
         choice = str(value).strip().lower().replace("_", "-")
         known = choices if choice in choices or not group else (*choices, *registry.entries(group))
         for name in known:
@@ -122,16 +163,23 @@ def _choice(about: str, *choices: str, group: registry.Group | None = None) -> A
                 return name
         raise ValueError(f"choose from {', '.join(dict.fromkeys(known))}")
 
-    return _key(choices[0], parse, "NAME", f"{about}: {', '.join(choices)}")
+    return _key(
+        choices[0], parse, "NAME", f"{about}: {', '.join(choices)}" + ", or FILE.py:FUNCTION" * bool(group)
+    )
 
 
 @dataclass(frozen=True)
 class Settings:
     size: Size | None = _key(None, _size, "N|WxH", "the input's size, or with short-side its shorter side")  # noqa: RUF009
-    resize: str = _choice("how an image gets that size", "none", "stretch", "letterbox", "short-side", "crop")
+    resize: str = _choice(
+        "how an image gets that size", "none", "stretch", "letterbox", "short-side", "crop", "height"
+    )
     max_size: int = _key(MAX_SIDE, _whole, "N", "with short-side, the most that the longer side may be")
-    rounding: str = _choice("with short-side, how the longer side is rounded", "down", "nearest")
+    rounding: str = _choice("how a resize rounds to whole pixels", "down", "nearest", "truncate")
     multiple: int = _key(1, _whole, "N", "with none or short-side, shrink each side to a multiple of this")
+    pad_multiple: int = _key(
+        1, _whole, "N", "with none or short-side, pad right and below to a multiple of this"
+    )
     crop_fraction: float = _key(
         1.0, _number(0.01, 1), "X", "with crop or stretch, the middle part that is kept"
     )
@@ -139,7 +187,7 @@ class Settings:
         (114.0,),
         _colour,
         "N[,N,N]",
-        "with letterbox, the padding's gray, or its red, green and blue; default 114",
+        "the padding's gray, or its red, green and blue; default 114",
     )
     pad_position: str = _choice("with letterbox, where the image lies", "centre", "top-left")
     filter: str = _choice(
@@ -154,24 +202,41 @@ class Settings:
     mean_file: str | None = _key(
         None, _path, "FILE", "a .binaryproto or .npy image to subtract from the pixels first"
     )
+    preprocess: str | None = _key(
+        None,
+        lambda value: None if value == "none" else _function(value),
+        "FILE.py:FUNCTION",
+        "your own way from pixels to the input",
+    )
+    inputs: Mapping[str, str] = _key({}, _by_name, "NAME=VALUE,...", "what inputs other than the image get")
+    outputs: Mapping[str, str] = _key(
+        {}, _by_name, "NAME[=AS],...", "the outputs to decode, and under what names"
+    )
     decoder: str = _choice(
         "how to read the outputs", "auto", *registry.own_names("decoders"), group="decoders"
     )
     nms_iou: float | None = _key(
-        None,
-        _number(0, 1),
-        "X",
-        "YOLO's NMS threshold; default 0.7, 0.45 for yolov5 and yolox, and 0.6 for nanodet",
+        None, _number(0, 1), "X", "the threshold of a raw head's NMS; default its makers'"
     )
-    max_detections: int = _key(300, _whole, "N", "the most that YOLO and detr-sigmoid keep; default 300")
+    max_detections: int = _key(300, _whole, "N", "the most that are kept of a raw head; default 300")
+    keypoints: int | None = _key(None, _whole, "N", "with yolo-pose, how many points an object has")
+    priors: tuple[tuple[float, ...], ...] = _key(
+        (), _priors, "FILE", "with prior-boxes, their centres and sizes"
+    )
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
+    dictionary: tuple[str, ...] = _key((), _characters, "FILE", "with ctc, the characters, one in each line")
     calibration: tuple[str, ...] = _key((), _paths, "IMAGES", "what int8 is calibrated on; default IMAGES")
     plan: str | None = _key(None, _path, "FILE", "a mix of precisions that `samesight repair` wrote")
 
     @property
     def free_axes(self) -> tuple[int, ...]:
         """The input's axes whose length varies, which are its height and width or none."""
-        return tuple(map(self.layout.index, "hw")) if self.resize in ("none", "short-side") else ()
+        return tuple(map(self.layout.index, "hw")) if self.varies else ()
+
+    @property
+    def varies(self) -> bool:
+        """Whether the input's size depends on the image's."""
+        return self.resize in ("none", "short-side", "height")
 
 
 def parse_settings(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
@@ -193,3 +258,18 @@ def parse_settings(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]
             name = f"{origin}: {spelled}" if origin else "--" + key.replace("_", "-")
             raise SamesightError(f"{name} is {value!r:.60}: {error}.") from error
     return parsed
+
+
+def spelled(value: Any) -> str:
+    """A setting as it is typed."""
+    if type(value) is tuple:
+        return ",".join(map(spelled, value))
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={meaning}" for name, meaning in value.items())
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
+def as_flags(settings: Mapping[str, Any]) -> str:
+    return " ".join(
+        f"--{key.replace('_', '-')} {shlex.quote(spelled(value))}" for key, value in settings.items()
+    )

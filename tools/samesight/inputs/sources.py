@@ -12,7 +12,8 @@ from samesight.base.files import StrPath
 from samesight.base.reading import stamp
 from samesight.base.urls import RemoteFile, explained_safely, is_url
 from samesight.core.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
-from samesight.inputs.images import MAX_IMAGE_BYTES, ImageFile, Images, find_images
+from samesight.inputs.images import MAX_IMAGE_BYTES, ImageFile, Images, find_images, images_by_name
+from samesight.inputs.video import is_video
 
 
 def sources_of(images: Images) -> list[StrPath]:
@@ -29,13 +30,15 @@ def find_anywhere(images: Images) -> Mapping[ImageId, ImageFile]:
         if is_url(source):
             files |= {file.plain_path: file for file in _listed(RemoteFile.at(str(source)))}
         else:
-            files |= {str(path.absolute()): path for path in find_images(source).values()}
+            files |= images_by_name(source)
     ids = ids_of_files(files)
     return {ids[name]: file for name, file in files.items()}
 
 
 def _listed(source: RemoteFile) -> list[RemoteFile]:
     filesystem, root = source.filesystem, source.path
+    if is_video(Path(source.plain_path)):
+        raise SamesightError(f"{source} is a video, which is read only from a file. Copy it here.")
     with explained_safely(f"cannot look for images in {source}", "Check the URL and your access to it."):
         if filesystem.isdir(root):
             found = filesystem.find(root, detail=True)

@@ -10,18 +10,24 @@ from samesight.base import registry
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.limits import check_model_sizes
+from samesight.base.programs import names_program
 from samesight.models.types import Source
 
 FUNCTION = re.compile(r"(.+):([A-Za-z_][\w.]*)")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _ZOO_NAME = re.compile(r"(.*/)?\w+_[RX]_(50|101|152)_\w+")
-_WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
+WEIGHT_SUFFIXES = (".pt", ".pth", ".pkl", ".bin", ".ckpt", ".safetensors")
 # In an exporter's folder these describe the model.
 _DESCRIBING = (".yaml", ".yml")
 
 
 def open_source(model: Any, weights: StrPath | None) -> tuple[str, Source]:
     """The model's name, and what its format's loader finds."""
+    if names_program(model):
+        raise SamesightError(
+            f"{model if isinstance(model, str) else 'a function'} is a program, and this command needs a model's "
+            "graph. Name the model that the program runs. `run`, `check`, `explain` and `bench` take programs."
+        )
     if not isinstance(model, str | os.PathLike):
         check_model_sizes(weights)
         kind = getattr(model, "samesight_format", "function")
@@ -84,9 +90,14 @@ def _refuse_non_models(name: str, suffix: str) -> None:
     if suffix == ".bin":
         for graph in filter(os.path.isfile, (Path(name).with_suffix(own) for own in (".param", ".xml"))):
             raise SamesightError(f"{name} holds weights. Name their graph, {graph}.")
-    if suffix in _WEIGHT_SUFFIXES:
+    if suffix in WEIGHT_SUFFIXES:
         raise SamesightError(
             f"{name} holds weights, and loading a model from it would run its code. "
-            f"Name its Detectron2 config, or a module:function that builds it, with --weights {name}. "
+            + (
+                f"If it is Ultralytics' and you trust it, name it as ultralytics:{name}. "
+                if suffix == ".pt"
+                else ""
+            )
+            + f"Name its Detectron2 config, or a module:function that builds it, with --weights {name}. "
             f"Or export it to ONNX. If it is TorchScript that you trust, name it as torchscript:{name}."
         )

@@ -21,6 +21,8 @@ _SOFTMAX_DETECTORS = ("detr", "table-transformer", "yolos")
 # From this size on, ConvNeXt's processor stretches the image in place of cropping it.
 _CONVNEXT_STRETCHES_FROM = 384
 _YOLOS_PATCH = 16
+_ENCODERS = ("Model", "ForMaskedImageModeling")
+_CLIP_TOWER = "CLIPVisionModelWithProjection"
 
 
 def load(name: str, weights: StrPath | None) -> Source:
@@ -39,6 +41,7 @@ def load(name: str, weights: StrPath | None) -> Source:
         if config.model_type == "timm_wrapper" and config.model_args:
             # timm saves it there too, and transformers would then pass it twice.
             config.model_args.pop("num_classes", None)
+        config = _image_tower(config)
         auto_class, decoder, outputs = _task(config)
         module, loading = getattr(transformers, auto_class).from_pretrained(
             name,
@@ -48,13 +51,16 @@ def load(name: str, weights: StrPath | None) -> Source:
             weights_only=True,
             output_loading_info=True,
         )
-        if outputs and loading["missing_keys"]:
-            missing = sorted(loading["missing_keys"])
+        missing = sorted(loading["missing_keys"])
+        if decoder == "embedding" and missing and all(key.startswith("pooler.") for key in missing):
+            # Many checkpoints have no pooler, and transformers gives them a random one.
+            outputs, missing = ("last_hidden_state",), []
+        if missing and decoder != "tensors":
             raise SamesightError(
                 f"{name} lacks {len(missing)} weights, such as {missing[0]}. Save the whole model."
             )
         settings, notes = _preprocessing(name, config, transformers)
-    settings |= {"decoder": decoder, "labels": dict(config.id2label or {}) if outputs else {}}
+    settings |= {"decoder": decoder, "labels": dict(config.id2label or {}) if "logits" in outputs else {}}
     versions = [
         found.version for library in ("transformers", "timm") for found in distributions(name=library)
     ]
@@ -91,17 +97,36 @@ def _refuse_own_code(name: str, transformers: Any) -> None:
         )
 
 
+def _image_tower(config: Any) -> Any:
+    """A model of images and text is run on images alone."""
+    if config.model_type not in ("clip", "siglip"):
+        return config
+    tower = config.vision_config
+    if config.model_type == "clip":
+        tower.architectures, tower.projection_dim = [_CLIP_TOWER], config.projection_dim
+    return tower
+
+
 def _task(config: Any) -> tuple[str, str, tuple[str, ...]]:
     """The auto class, the decoder and the outputs that it reads."""
     architecture = (config.architectures or [""])[0]
     if architecture.endswith("ForObjectDetection"):
         decoder = "detr" if config.model_type in _SOFTMAX_DETECTORS else "detr-sigmoid"
         return "AutoModelForObjectDetection", decoder, ("logits", "pred_boxes")
-    if "ForImageClassification" in architecture or config.model_type == "timm_wrapper":
+    if "ForImageClassification" in architecture or (
+        config.model_type == "timm_wrapper" and config.num_labels
+    ):
         return "AutoModelForImageClassification", "classes", ("logits",)
     if architecture.endswith("ForSemanticSegmentation"):
         return "AutoModelForSemanticSegmentation", "segmentation", ("logits",)
-    return "AutoModel", "tensors", ()
+    if architecture.endswith("ForDepthEstimation"):
+        return "AutoModelForDepthEstimation", "depth", ("predicted_depth",)
+    if architecture.endswith("ForImageSuperResolution"):
+        return architecture, "image", ("reconstruction",)
+    if architecture == _CLIP_TOWER:
+        return architecture, "embedding", ("image_embeds",)
+    is_encoder = not config.is_encoder_decoder and (not architecture or architecture.endswith(_ENCODERS))
+    return "AutoModel", "embedding" if is_encoder or config.model_type == "timm_wrapper" else "tensors", ()
 
 
 def _preprocessing(name: str, config: Any, transformers: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -128,6 +153,7 @@ def _of_timm(data: dict[str, Any]) -> dict[str, Any]:
         "resize": "crop",
         "crop_fraction": min(data["crop_pct"], 1),
         "filter": data["interpolation"],
+        "channels": "rgb",
         "mean": data["mean"],
         "std": data["std"],
     }
@@ -140,8 +166,7 @@ def _of_processor(processor: Any) -> dict[str, Any]:
     settings: dict[str, Any] = {"scale": 1 / processor.rescale_factor if says("do_rescale") else 1}
     if says("do_normalize"):
         settings |= {"mean": processor.image_mean, "std": processor.image_std}
-    if says("do_flip_channel_order"):
-        settings["channels"] = "bgr"
+    settings["channels"] = "bgr" if says("do_flip_channel_order") else "rgb"
     if not says("do_resize"):
         return settings
     if says("resample") is not None:

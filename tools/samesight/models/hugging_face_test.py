@@ -17,6 +17,7 @@ from testkit.toy_images import blotches, write_images
 
 LABELS = {"id2label": {0: "cat", 1: "dog", 2: "cup"}}
 ENCODER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+TOWERS = {"vision_config": ENCODER | {"image_size": 64}, "text_config": ENCODER}
 SHORT_SIDE = {"size": {"shortest_edge": 64, "longest_edge": 100}}
 SQUARE = {"size": {"height": 64, "width": 64}}
 
@@ -159,6 +160,76 @@ def test_a_timm_folder_gives_timms_own_answer(tmp_path, images):
         with Image.open(path) as image, torch.no_grad():
             expected = model(transform(image)[None])[0].softmax(0)
         np.testing.assert_allclose(results.by_image[key].probabilities, expected, atol=2e-3)
+
+
+ENCODERS = {
+    "dinov2": (
+        lambda: hf.Dinov2Model(hf.Dinov2Config(**ENCODER, image_size=64, patch_size=16)),
+        lambda model, pixels: model(pixels).pooler_output,
+    ),
+    "resnet": (lambda: hf.ResNetModel(backbone()), lambda model, pixels: model(pixels).pooler_output),
+    "vit without a pooler": (
+        lambda: hf.ViTModel(hf.ViTConfig(**ENCODER, image_size=64), add_pooling_layer=False),
+        lambda model, pixels: model(pixels).last_hidden_state[:, 0],
+    ),
+    "clip": (
+        lambda: hf.CLIPModel(hf.CLIPConfig(**TOWERS, projection_dim=12)),
+        lambda model, pixels: model.visual_projection(model.vision_model(pixels).pooler_output),
+    ),
+    "siglip": (
+        lambda: hf.SiglipModel(hf.SiglipConfig(**TOWERS)),
+        lambda model, pixels: model.vision_model(pixels).pooler_output,
+    ),
+}
+
+
+@pytest.mark.parametrize("family", ENCODERS)
+def test_a_model_without_a_head_gives_its_embedding(tmp_path, images, family):
+    torch.manual_seed(0)
+    build, embed = ENCODERS[family]
+    model, processor = build().eval(), hf.ViTImageProcessor(**SQUARE)
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    found = samesight.run(tmp_path, images[0], on="torch", device="cpu").by_image[0]
+    with Image.open(images[0]) as image, torch.no_grad():
+        expected = embed(model, processor(image, return_tensors="pt")["pixel_values"]).flatten()
+    np.testing.assert_allclose(found.vector, expected, atol=0.02 * float(expected.abs().max()))
+
+
+DENSE = {
+    "predicted_depth": lambda: hf.GLPNForDepthEstimation(
+        hf.GLPNConfig(
+            depths=[1] * 4, hidden_sizes=[8] * 4, num_attention_heads=[1] * 4, decoder_hidden_size=8
+        )
+    ),
+    "reconstruction": lambda: hf.Swin2SRForImageSuperResolution(
+        hf.Swin2SRConfig(embed_dim=8, depths=[1], num_heads=[1])
+    ),
+}
+
+
+@pytest.mark.parametrize("output", DENSE)
+def test_depth_and_enlarged_images_are_dense_maps(tmp_path, images, output):
+    torch.manual_seed(0)
+    model, processor = DENSE[output]().eval(), hf.ViTImageProcessor(**SQUARE)
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    found = samesight.run(tmp_path, images[0], on="torch", device="cpu").by_image[0]
+    with Image.open(images[0]) as image, torch.no_grad():
+        expected = model(**processor(image, return_tensors="pt"))[output][0]
+    np.testing.assert_allclose(
+        found.values, expected.movedim(0, 2) if expected.ndim == 3 else expected, atol=0.02
+    )
+
+
+def test_a_timm_folder_without_a_head_gives_its_embedding(tmp_path, images):
+    torch.manual_seed(0)
+    model = timm.create_model("test_resnet", num_classes=0).eval()
+    timm.models.save_for_hf(model, tmp_path, safe_serialization=True)
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
+    found = samesight.run(tmp_path, images[0], on="torch", device="cpu").by_image[0]
+    with Image.open(images[0]) as image, torch.no_grad():
+        np.testing.assert_allclose(found.vector, model(transform(image)[None])[0], atol=2e-3)
 
 
 def test_a_processor_that_the_settings_cannot_follow_is_noted(tmp_path):

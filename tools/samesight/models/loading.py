@@ -5,19 +5,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.limits import MAX_MEAN_BYTES, check_size
 from samesight.base.reading import absolute, files_opened, protect
 from samesight.core.plan import read_plan
-from samesight.inputs.config import check_settings, input_range, overridden, read_config, spanning
-from samesight.inputs.mean_image import mean_image
-from samesight.inputs.settings import Settings, parse_settings
+from samesight.inputs.config import input_range, read_config, spanning
+from samesight.inputs.conventions import SCALING
+from samesight.inputs.settings import parse_settings
 from samesight.models.formats import open_source
-from samesight.models.types import Model, Source
+from samesight.models.settling import settled
+from samesight.models.types import Model
 
-_FEWEST_LEVELS = 32
-_SCALING = {"scale", "mean", "std", "mean_file"}
 # A range that was calibrated on photographs falls a little short of black and white, or beyond them by a step.
 _RANGE_SLACK, _LEAST_SHARED = 0.02, 0.8
 
@@ -31,7 +29,7 @@ def load_model(
         check_size(changes.get("mean_file"), MAX_MEAN_BYTES)
         if changes.get("plan"):
             read_plan(changes["plan"])
-        loaded = _settled(*open_source(model, weights), Settings(), {}, changes)
+        loaded = settled(*open_source(model, weights), None, changes)
     loaded = _having_read(loaded, [*opened, model, weights])
     if loaded.input_range and not loaded.scaling_known:
         return replace(loaded, settings=spanning(loaded.settings, *loaded.input_range))
@@ -50,6 +48,12 @@ def load_pair(original: Model, converted: Any, settings: Mapping[str, Any]) -> t
         sized = replace(original.settings, size=port.settings.size, resize=port.settings.resize)
         note = f"{original.name} does not say what size it takes, and got that of {port.name}, {sized.size}."
         original = replace(original, settings=sized, lacks_size=False, notes=(*original.notes, note))
+    if "resize" in original.assumed and original.settings.size == port.settings.size:
+        # What the port's file states is better than a guess.
+        keys = {"resize", "filter", "rounding"} & port.stated.keys() - port.named - original.named
+        original = replace(
+            original, settings=replace(original.settings, **{key: port.stated[key] for key in keys})
+        )
     told = original.scaling_known or original.input_range
     if told or port.input_range is None:
         return original, _fitting_its_range(port)
@@ -58,7 +62,7 @@ def load_pair(original: Model, converted: Any, settings: Mapping[str, Any]) -> t
         return original, _fitting_its_range(port)
     note = f"Nothing says how {original.name} scales pixels, so it got them from {_span(wanted)}, as {port.name} does."
     if port.scaling_known:
-        scaled = replace(original.settings, **{key: getattr(port.settings, key) for key in _SCALING})
+        scaled = replace(original.settings, **{key: getattr(port.settings, key) for key in SCALING})
     else:
         scaled = spanning(original.settings, *wanted)
         port = replace(port, settings=spanning(port.settings, *wanted))
@@ -88,14 +92,11 @@ def load_converted(converted: Any, original: Model, settings: Mapping[str, Any])
     with files_opened() as opened:
         changes = parse_settings(settings, "--against-set")
         name, source = open_source(converted, None)
-        # The pipeline tries the original's decoder first, but a converter may have added or removed a head.
-        base = replace(original.settings, decoder="auto")
-        if "layout" in original.stated and "layout" not in source.settings:
-            base = replace(base, layout="nchw")
-        model = _settled(name, source, base, original.stated, changes)
+        model = settled(name, source, original, changes)
     model = _having_read(model, [*opened, converted])
-    sizes = [(side.settings.size, side.settings.resize) for side in (original, model)]
-    if source.fixed_size and sizes[0] != sizes[1] and not original.lacks_size:
+    resizes_alike = original.settings.resize == model.settings.resize or "resize" in original.assumed
+    saw_the_same = resizes_alike and original.settings.size == model.settings.size
+    if source.fixed_size and not saw_the_same and not original.lacks_size:
         note = (
             f"{name} takes {source.fixed_size} only, so the two sides saw other pixels. "
             f"Add --size {source.fixed_size} --resize {model.settings.resize} to give both the same."
@@ -109,53 +110,3 @@ def _having_read(model: Model, names: Iterable[Any]) -> Model:
     model = replace(model, read=(*model.read, [absolute(name) for name in named if os.path.isfile(name)]))  # noqa: PTH113
     protect(model.files, model.name)
     return model
-
-
-def _settled(
-    name: str, source: Source, base: Settings, known: Mapping[str, Any], changes: Mapping[str, Any]
-) -> Model:
-    """known: what `base` has taken in already. A port that only repeats it must not undo the flags that followed."""
-    if source.at_size and changes.get("size", source.fixed_size) != source.fixed_size:
-        source = source.at_size(changes["size"])
-    stated = parse_settings(source.settings, name)
-    guesses = parse_settings(source.guesses) if base.resize == "none" else {}
-    settings = overridden(
-        base, guesses | {key: value for key, value in stated.items() if known.get(key) != value}
-    )
-    if source.gray is not None and source.gray != (settings.channels == "gray"):
-        settings = replace(settings, channels="gray" if source.gray else "rgb")
-    settings = overridden(settings, changes)
-    if source.gray is not None and source.gray != (settings.channels == "gray"):
-        raise SamesightError(
-            f"{name} takes {'one channel' if source.gray else 'three channels'}. Leave out --channels."
-        )
-    if source.fixed_size:
-        if changes.get("size", source.fixed_size) != source.fixed_size:
-            raise SamesightError(
-                f"{name} takes {source.fixed_size} images, not {changes['size']}. Leave out --size, or export it again."
-            )
-        varies = settings.resize in ("none", "short-side")
-        if varies and "resize" in changes:
-            raise SamesightError(
-                f"{name} takes {source.fixed_size} images, which --resize {settings.resize} does not give. "
-                "Choose stretch, letterbox or crop."
-            )
-        settings = replace(settings, size=source.fixed_size, resize="stretch" if varies else settings.resize)
-    check_settings(settings)
-    levels = 255 / settings.scale / max(map(abs, settings.std)) + 1
-    if source.integer_pixels and levels < _FEWEST_LEVELS:
-        raise SamesightError(
-            f"{name} takes whole numbers, and these settings would leave only {levels:.0f} gray levels. "
-            "Leave out --scale, --mean and --std."
-        )
-    scaling_known = bool((stated.keys() | changes.keys()) & _SCALING)
-    if settings.mean_file and source.fixed_size:
-        mean_image(settings.mean_file, source.fixed_size, 1 if settings.channels == "gray" else 3)
-    advice = (
-        (source.scaling_advice,) if source.scaling_advice and not scaling_known and base == Settings() else ()
-    )
-    lacks_size = source.needs_size and settings.resize == "none" and "resize" not in changes
-    traits = (source.integer_pixels, source.adapter, source.input_range, scaling_known)
-    return Model(
-        name, source.graph, settings, source.notes + advice, stated, *traits, (source.files,), lacks_size
-    )

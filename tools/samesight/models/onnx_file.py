@@ -6,8 +6,9 @@ from typing import Any
 
 from samesight.base.errors import SamesightError, explained, require
 from samesight.base.files import StrPath
+from samesight.models.graph_inputs import Input
 from samesight.models.signature import refuse_weights, source_of
-from samesight.models.types import Input, OnnxGraph, Source
+from samesight.models.types import OnnxGraph, Source
 
 _MAX_METADATA = 4_000_000
 
@@ -38,7 +39,8 @@ def describe(name: str, path: Path, model: Any) -> Source:
     _check_outputs(name, model)
     metadata = {entry.key: entry.value for entry in model.metadata_props if len(entry.value) < _MAX_METADATA}
     graph = OnnxGraph(path, tuple(inputs), stored_precision(model))
-    source = source_of(name, graph, metadata, [shape_of(value) for value in model.graph.output])
+    outputs = model.graph.output
+    source = source_of(name, graph, metadata, [*map(shape_of, outputs)], [value.name for value in outputs])
     return replace(source, files=tuple(external_files(path, model)))
 
 

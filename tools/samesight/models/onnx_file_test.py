@@ -153,7 +153,7 @@ def test_a_broken_file_is_named(path, damage):
     ("inputs", "settings", "complaint"),
     [
         ("float[1, 784] x", {}, r"takes x \[1, 784\]. Export it with one image input"),
-        ("float[1, 3, 8, 8] x, float[1, 2] scale", {}, r"scale \[1, 2\]. Export it with one image"),
+        ("float[1, 3, 8, 8] x, float[1, 2] scale", {}, r"scale \[1, 2\]. Say what scale gets with --inputs"),
         ("float[1, 4, 8, 8] x", {}, "an image has 1 or 3 channels"),
         ("float[1, 3, 8, 16] x", {"size": 8}, "takes 16x8 images, not 8x8"),
         ("float[1, 3, 8, 16] x", {"resize": "none"}, "takes 16x8 images, which --resize none does not give"),
@@ -183,7 +183,7 @@ def yolo(path, table, image="1, 3, H, W", **metadata):
         ("1, 300, 6", {"task": "detect"}, "yolo-end2end"),
         ("1, 300, 38", {"task": "segment", "args": {"nms": True}}, "yolo-end2end"),
         ("1, 300, 38", {"task": "segment", "end2end": True}, "yolo-end2end"),
-        ("1, 56, 1260", {"task": "pose"}, "tensors"),
+        ("1, 56, 1260", {"task": "pose"}, "yolo-pose"),
         ("1, 3780, 7", {}, "yolov5"),
     ],
 )

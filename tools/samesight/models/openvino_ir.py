@@ -8,8 +8,9 @@ from samesight.base.child import Child
 from samesight.base.errors import explained, require_installed
 from samesight.base.files import StrPath
 from samesight.core.noise import coarsest
+from samesight.models.graph_inputs import Input
 from samesight.models.signature import metadata_beside, source_of, weights_beside
-from samesight.models.types import FileGraph, Input, Source
+from samesight.models.types import FileGraph, Source
 
 _Shape = tuple[int | None, ...]
 _DECOMPRESSING = {"Convert", "Subtract", "Multiply", "Reshape", "Transpose"}

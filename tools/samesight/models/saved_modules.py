@@ -15,8 +15,9 @@ from samesight.base.errors import explained, require
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
 from samesight.core.noise import coarsest
+from samesight.models.graph_inputs import Input
 from samesight.models.signature import model_file, source_of
-from samesight.models.types import FileGraph, Input, Source, TorchGraph
+from samesight.models.types import FileGraph, Source, TorchGraph
 
 _OF_ULTRALYTICS = "config.txt"
 _HALVES = {"torch.float16": "fp16", "torch.bfloat16": "bf16"}

@@ -13,12 +13,14 @@ from samesight.base import registry
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import StrPath, read_text
 from samesight.base.limits import opens_too_deep
-from samesight.decoders import yolo
-from samesight.inputs.config import YOLO
+from samesight.inputs.conventions import MAKERS
 from samesight.inputs.labels import MAX_YAML_BYTES
 from samesight.inputs.settings import Size
 from samesight.models import embedded
-from samesight.models.types import FileGraph, Input, Source
+from samesight.models.families import Shape, convention_of
+from samesight.models.graph_inputs import has_channels_first, image_first
+from samesight.models.mmdeploy import pipeline_beside
+from samesight.models.types import FileGraph, Source
 
 DETECTOR_CONFIG = "samesight.detectors.config"
 """In the metadata of a file from `detectors.export_onnx`: its config as JSON."""
@@ -65,45 +67,35 @@ def metadata_beside(path: Path) -> dict[str, Any]:
 
 
 def source_of(
-    name: str, graph: FileGraph, metadata: Mapping[str, Any], shapes: Sequence[tuple[int | None, ...]]
+    name: str,
+    graph: FileGraph,
+    metadata: Mapping[str, Any],
+    shapes: Sequence[Shape],
+    names: Sequence[str] = (),
 ) -> Source:
-    """shapes: those of the outputs, where the file has them."""
-    inputs = sorted(graph.inputs, key=lambda value: value.name == "pixel_mask")
-    graph = replace(graph, inputs=tuple(inputs))
+    """shapes, names: those of the outputs, where the file has them."""
     if DETECTOR_CONFIG in metadata:
         source: Source = registry.load("formats", "rcnn-onnx")(graph, metadata[DETECTOR_CONFIG])
         return source
-    _check_inputs(name, inputs)
-    image = inputs[0]
-    axes = image.shape[-3:]
-    channels_first = axes[0] in (1, 3) or axes[2] not in (1, 3)
+    graph = replace(graph, inputs=image_first(name, graph.inputs))
+    image = graph.inputs[0]
+    axes, channels_first = image.shape[-3:], has_channels_first(image.shape)
     channels, height, width = axes if channels_first else (axes[2], *axes[:2])
     if channels not in (1, 3, None):
-        raise SamesightError(
-            f"{name} takes {_describe(image)}, and an image has 1 or 3 channels. Check the export."
-        )
+        raise SamesightError(f"{name} takes {image}, and an image has 1 or 3 channels. Check the export.")
     fixed = Size(width, height) if width and height else None
-    settings: dict[str, Any] = {"layout": "nchw" if channels_first else "nhwc"}
+    settings = pipeline_beside(graph.path) if "dets" in names else {}
+    settings["layout"] = "nchw" if channels_first else "nhwc"
     if image.dtype.kind in "iu":
         settings |= {"scale": 1, "mean": 128 if image.dtype == np.int8 else 0, "std": 1}
+    guesses = convention_of(graph.inputs, shapes, names, fixed)
     with explained(f"{name} has damaged metadata", "Export the model again."):
         own = metadata.get(OWN_SETTINGS)
         settings |= embedded.from_own(own) if own else embedded.from_ultralytics(metadata, shapes or [()])
-    guesses: dict[str, Any] = YOLO if fixed and yolo.grid_family(shapes, fixed) else {}
+        # As RapidOCR's exports of PP-OCR have it.
+        if "character" in metadata:
+            settings["dictionary"], guesses = str(metadata["character"]).splitlines(), MAKERS["ctc"]
     if not fixed and (width or height):
-        guesses = {"size": width or height}
+        guesses = {"size": width or height} | dict(guesses if guesses.get("resize") == "height" else {})
     gray = None if channels is None else channels == 1
     return Source(graph, settings, fixed, gray, guesses=guesses, integer_pixels=image.dtype.kind in "iu")
-
-
-def _describe(value: Input) -> str:
-    return f"{value.name} [{', '.join(str(length or '?') for length in value.shape)}]"
-
-
-def _check_inputs(name: str, inputs: list[Input]) -> None:
-    extras_are_masks = all(value.name == "pixel_mask" and len(value.shape) == 3 for value in inputs[1:])
-    if not inputs or len(inputs[0].shape) not in (3, 4) or not extras_are_masks:
-        raise SamesightError(
-            f"{name} takes {', '.join(map(_describe, inputs)) or 'no input'}. "
-            "Export it with one image input, such as [1, 3, height, width]."
-        )

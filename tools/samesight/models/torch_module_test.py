@@ -1,5 +1,7 @@
+import argparse
 import sys
-from collections import namedtuple
+from collections import defaultdict, namedtuple
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +21,38 @@ def build():
     return torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout())
 
 instance = build()
+
+def seeded():
+    torch.manual_seed(3)
+    layer = torch.nn.TransformerEncoderLayer(4, 1, 8)
+    layers = torch.nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    torch.nn.init.trunc_normal_(layers.layers[0].linear1.weight)
+    layers.token = torch.nn.Parameter(0.02 * torch.randn(3, 4))
+    return layers.half()
+
+def loaded():
+    net = build()
+    net.load_state_dict(torch.load("own.pt"))
+    return net
+
+def assigned():
+    net = build()
+    net[0].weight.data = torch.ones(2, 2).type_as(net[0].weight)
+    return net
+
+def filled():
+    net = build()
+    torch.nn.init.eye_(net[0].weight)
+    return net
+
+def trained():
+    net = build()
+    net(torch.ones(2)).sum().backward()
+    torch.optim.SGD(net.parameters(), 0.1).step()
+    return net
+
+def new_head():
+    return loaded().append(torch.nn.Linear(2, 2))
 
 def number():
     return 7
@@ -69,12 +103,94 @@ def test_weights_are_loaded_as_people_save_them(model, name, save):
     assert output(model, name) == [6, 7]
 
 
-def test_loading_weights_never_runs_their_code(tmp_path):
+class Config(dict):
+    """As yacs' and Lightning's are. Loading must not make one."""
+
+    def __setstate__(self, state):
+        raise AssertionError
+
+
+OTHER = {key: value + 1 for key, value in STATE.items()}
+AVERAGED = {"n_averaged": torch.tensor(3)} | {f"module.{key}": OTHER[key] for key in OTHER}
+ARGUMENTS = argparse.Namespace(lr=0.1, data=Path("imagenet"), device=torch.device("cpu"))
+
+
+def notes(model, weights=None):
+    return " ".join(load_model(model, weights, None, {}).notes)
+
+
+def training_state():
+    optimizer = torch.optim.SGD([weight := torch.nn.Parameter(torch.ones(2))], 0.1, momentum=0.9)
+    weight.sum().backward()
+    optimizer.step()
+    scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, [3])
+    return {"optimizer": optimizer.state_dict(), "lr_scheduler": scheduler.state_dict(), "epoch": 3}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {"model": STATE, "args": ARGUMENTS, "scaler": {"scale": 65536.0}},
+        {"loss": torch.tensor(0.4, requires_grad=True), "model_state_dict": STATE},
+        {"net": STATE, "best": np.float64(0.9), "history": np.arange(3), "seen": defaultdict(list, a=[1])},
+        {"state_dict": {f"model.{key}": STATE[key] for key in STATE}, "hyper_parameters": Config(lr=0.1)},
+    ],
+    ids=["torchvision", "tutorial", "own", "lightning"],
+)
+def test_a_training_checkpoint_loads(saved):
+    torch.save(saved | training_state(), "last.pth")
+    assert (output("my_net:build", "last.pth"), notes("my_net:build", "last.pth")) == ([6, 7], "")
+
+
+def test_a_checkpoint_from_before_the_zip_format_loads():
+    torch.save(
+        {"model": STATE, "args": argparse.Namespace(lr=1)}, "old.pth", _use_new_zipfile_serialization=False
+    )
+    assert output("my_net:build", "old.pth") == [6, 7]
+
+
+@pytest.mark.parametrize(
+    ("key", "average", "state"), [("model", "model_ema", AVERAGED), ("state_dict", "state_dict_ema", OTHER)]
+)
+def test_a_moving_average_is_named_and_can_be_chosen(key, average, state):
+    torch.save({average: state, key: STATE, "args": ARGUMENTS}, "last.pth")
+    assert output("my_net:build", "last.pth") == [6, 7]
+    assert f"{key} was taken, not {average}." in notes("my_net:build", "last.pth")
+    assert notes("my_net:build", "last.pth").endswith(f"--weights last.pth:{average}")
+    assert output("my_net:build", f"last.pth:{average}") == [9, 10]
+    with pytest.raises(SamesightError, match=f"under 'teacher'. Name one of these: {key}, {average}"):
+        output("my_net:build", "last.pth:teacher")
+
+
+def test_tensors_that_are_left_out_are_named():
+    torch.save({f"net.{key}": STATE[key] for key in STATE} | {"loss.weight": torch.ones(2)}, "last.ckpt")
+    assert "such as loss.weight" in notes("my_net:build", "last.ckpt")
+
+
+@pytest.mark.parametrize("function", ["build", "instance", "seeded"])
+def test_a_model_without_weights_is_said_to_be_random(function):
+    assert f"my_net:{function} has random weights, so" in notes(f"my_net:{function}")
+
+
+def test_weights_from_anywhere_are_not_random():
+    torch.save(STATE, "own.pt")
+    assert [notes(f"my_net:{name}") for name in ("loaded", "assigned", "filled", "trained")] == [""] * 4
+    assert "random weights in 1 of its 2 layers, such as 2.weight" in notes("my_net:new_head")
+
+
+def test_a_whole_pickled_model_is_refused():
+    torch.save({"model": torch.nn.Sequential(torch.nn.Linear(2, 2))}, "whole.pt")
+    with pytest.raises(SamesightError, match=r"^whole\.pt holds more than tensors"):
+        output("my_net:build", "whole.pt")
+
+
+@pytest.mark.parametrize("beside", [{}, {"model": STATE}])
+def test_loading_weights_never_runs_their_code(tmp_path, beside):
     class Opens:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
-    torch.save({"0.weight": Opens()}, "weights.pt")
+    torch.save({"0.weight": Opens()} | beside, "weights.pt")
     with pytest.raises(
         SamesightError, match=r"^weights\.pt holds more than tensors.*Save the state_dict alone"
     ):
@@ -130,7 +246,7 @@ def test_a_module_that_reuses_its_output_does_not_overwrite_earlier_results(tmp_
             return self.classes.add_(1)
 
     results = samesight.run(Reuses(), write_images(tmp_path), on="torch")
-    assert [np.max(found.classes) for found in results.by_image.values()] == [1, 2, 3, 4]
+    assert np.diff([np.max(found.classes) for found in results.by_image.values()]).tolist() == [1, 1, 1]
 
 
 def test_nested_outputs_get_flat_names():

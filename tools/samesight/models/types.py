@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from samesight.base.arrays import Array
 from samesight.base.reading import absolute
+from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings, Size
-
-Adapter = Callable[[Mapping[str, Array], str, Size, Settings], Mapping[str, Array]]
-"""Undoes a format's habits: from the outputs, the decoder's name and the input's size to what that decoder reads."""
-
+from samesight.models.graph_inputs import OF_THE_IMAGE, Input, has_channels_first, value_of
 
 # docs/speed.md has the order on a CPU. On a GPU it follows from the kernels that each runner fuses.
 _FASTEST_FIRST = {
@@ -68,6 +66,12 @@ class Graph:
         """All of its inputs, for a batch of preprocessed images: float32, or perhaps uint8 with `integer_pixels`."""
         return [images]
 
+    def with_sizes(
+        self, inputs: list[Array], placements: Sequence[Placement]
+    ) -> tuple[list[Array], Sequence[Placement]]:
+        """What `feed` gave, with the images' own sizes if it takes them. Then where the images lie in its outputs."""
+        return inputs, placements
+
 
 def filled(images: Array, batch: int | None) -> Array:
     """A batch of that length, in which copies of the last image take the spare slots."""
@@ -102,20 +106,13 @@ class TorchGraph(Graph):
 INPUT = "_image"
 
 
-class Input(NamedTuple):
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | None, ...]
-    """None for an axis of any length."""
-
-
 @dataclass(frozen=True)
 class FileGraph(Graph):
     """A format's subclass names its `own_runner`."""
 
     path: Path
     inputs: tuple[Input, ...]
-    """The image, and after it any masks of its valid pixels."""
+    """The image, and after it the others, each with its role."""
     precision: str = "fp32"
 
     @property
@@ -123,16 +120,22 @@ class FileGraph(Graph):
         return self.inputs[0].shape[0] if len(self.inputs[0].shape) == 4 else 1
 
     def feed(self, images: Array) -> list[Array]:
-        own, *masks = self.inputs
+        own, *others = self.inputs
         images = filled(whole_pixels(images, own.dtype) if own.dtype.kind in "iu" else images, self.batch)
-        whole = (len(images), *images.shape[2:])
+        size = Size(*(images.shape[:1:-1] if has_channels_first(own.shape) else images.shape[2:0:-1]))
         return [
             (images if len(own.shape) == 4 else images[0]).astype(own.dtype, copy=False),
-            *(
-                np.ones([fixed or free for fixed, free in zip(m.shape, whole, strict=True)], m.dtype)
-                for m in masks
-            ),
+            *(value_of(other, images, [Placement(size, size, size)]) for other in others),
         ]
+
+    def with_sizes(
+        self, inputs: list[Array], placements: Sequence[Placement]
+    ) -> tuple[list[Array], Sequence[Placement]]:
+        if not any(other.role in OF_THE_IMAGE for other in self.inputs):
+            return inputs, placements
+        images = inputs[0].reshape(-1, *inputs[0].shape[-3:])
+        others = (value_of(other, images, placements) for other in self.inputs[1:])
+        return [inputs[0], *others], [placement.at_image_scale() for placement in placements]
 
 
 class OnnxGraph(FileGraph):
@@ -162,12 +165,11 @@ class Source:
     """Whether the input has one channel, where the graph says."""
     notes: tuple[str, ...] = ()
     guesses: Mapping[str, Any] = field(default_factory=dict)
-    """How models of its kind are resized, for when nothing else says."""
+    """How models of its kind are fed, for when nothing else says."""
     integer_pixels: bool = False
     """Whether the input is rounded to whole numbers."""
     input_range: tuple[float, float] | None = None
     """The real values that the lowest and the highest code of an 8-bit input stand for."""
-    adapter: Adapter | None = None
     scaling_advice: str = ""
     """A note for when nothing says how pixels are scaled, and models of its kind seldom take the default."""
     at_size: Callable[[Size], "Source"] | None = None
@@ -187,13 +189,16 @@ class Model:
     stated: Mapping[str, Any] = field(default_factory=dict)
     """The settings that came from its own files, before any flag."""
     integer_pixels: bool = False
-    adapter: Adapter | None = None
     input_range: tuple[float, float] | None = None
     scaling_known: bool = True
     """Whether a file or a flag says how pixels are scaled."""
     read: tuple[Iterable[Path], ...] = ()
     lacks_size: bool = False
     """Whether it needs a size, and nothing has named one."""
+    named: frozenset[str] = frozenset()
+    """The settings that the user gave for this side."""
+    assumed: tuple[str, ...] = ()
+    """Those that nothing gave, and that can change what it sees."""
 
     @property
     def files(self) -> frozenset[Path]:

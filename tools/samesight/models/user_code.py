@@ -7,17 +7,19 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, reduce
 from importlib.machinery import PathFinder
 from importlib.util import cache_from_source, resolve_name
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import psutil
 
+from samesight.base.errors import SamesightError, explained, located
 from samesight.base.reading import absolute, files_opened, is_installed, stamp
+from samesight.inputs.user_function import UserFunction
 
 T = TypeVar("T")
 _stamps: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
@@ -155,6 +157,38 @@ class UserCode:
                 found[module] = file
                 waiting += [name.rpartition(".")[0], *_imported_by(module)]
         return found
+
+
+def use_named(spec: str, use: Callable[[Any], T]) -> tuple[T, UserCode]:
+    """What `use` makes of the object that file.py:name or module:name stands for."""
+    location, _, attributes = spec.rpartition(":")
+    file = Path(location)
+    # As `python -m` and `python file.py` would: an installed command has neither folder on its path.
+    code = UserCode(*((file.parent, file.stem) if file.suffix == ".py" else (Path(), location)))
+
+    def find(module: ModuleType) -> T:
+        if file.suffix == ".py" and not file.samefile(module.__file__ or ""):
+            raise SamesightError(f"{file} has the name of a module that is already loaded. Rename the file.")
+        return use(reduce(getattr, attributes.split("."), module))
+
+    with explained(
+        f"cannot import {spec}", "Run from the folder that holds it, or give path/to/file.py:function."
+    ):
+        try:
+            return code.use(find), code
+        except SystemExit as error:
+            # Its status would pass for a verdict.
+            raise SamesightError(
+                f'{spec} ended the program. Put its command line under `if __name__ == "__main__":`.'
+            ) from error
+
+
+def load_function(spec: str, flag: str) -> tuple[UserFunction, UserCode]:
+    with located(flag):
+        function, code = use_named(spec, lambda found: found)
+        if not callable(function):
+            raise SamesightError(f"{spec} is a {type(function).__name__}. Name a function.")
+    return UserFunction.of(function, Path(spec).name), code
 
 
 def _file_of(module: ModuleType) -> Path | None:

@@ -61,8 +61,9 @@ if TYPE_CHECKING:
     from samesight.decoders.base import Decoder
     from samesight.inputs.geometry import Placement
     from samesight.inputs.settings import Settings, Size
+    from samesight.models.graph_inputs import Input
     from samesight.models.signature import refuse_weights, source_of
-    from samesight.models.types import ExportableGraph, FileGraph, Graph, Input, OnnxGraph, Source, TorchGraph
+    from samesight.models.types import ExportableGraph, FileGraph, Graph, OnnxGraph, Source, TorchGraph
     from samesight.runners.base import Runner, Target
     from samesight.runners.isolated import Isolated
     from samesight.runners.onnx_based import OnnxBased

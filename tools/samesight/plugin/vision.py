@@ -6,10 +6,10 @@ from samesight.base.lazy import on_first_use
 
 __all__ = [
     "MAX_SIDE",
-    "YOLO",
     "best_first",
     "choice",
     "class_ids",
+    "convention_of",
     "embedded",
     "filled",
     "find_images",
@@ -32,9 +32,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from samesight.decoders import choice, ssd, yolo
+    from samesight.decoders import choice, ssd
+    from samesight.decoders import yolo_tables as yolo
     from samesight.decoders.scores import best_first, class_ids, softmax
-    from samesight.inputs.config import YOLO, input_range
+    from samesight.inputs.config import input_range
     from samesight.inputs.geometry import place, with_nearest_sides
     from samesight.inputs.images import find_images, open_image, open_reduced, upright_rgb
     from samesight.inputs.labels import parse_labels
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from samesight.inputs.preprocess import preprocess, resized_across_first
     from samesight.inputs.settings import MAX_SIDE, parse_settings
     from samesight.models import embedded
+    from samesight.models.families import convention_of
     from samesight.models.types import filled, whole_pixels
     from samesight.tasks.detections.masks import from_runs
 else:

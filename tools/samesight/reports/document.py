@@ -77,6 +77,7 @@ def _loss(loss: Loss) -> dict[str, Any]:
 def _cause(cause: Cause) -> dict[str, Any]:
     return {
         "id": cause.id,
+        "part": cause.part,
         "text": cause.text,
         "agreement_before": cause.before,
         "agreement_after": cause.after,

@@ -31,6 +31,7 @@ const number = (value) => value.toLocaleString("en");
 const duration = (seconds) => (seconds < 1 ? `${short(seconds * 1000)} ms` : `${short(seconds)} s`);
 const tone = (report) => report.verdict.replaceAll(" ", "-");
 const bar = (share, text, kind = "") => make("span", { class: `bar ${kind}`, style: `--share: ${share ?? 0}` }, text);
+const isPlaced = (point) => Boolean(point) && !point.includes(null);
 const row = (cell, texts) => make("tr", {}, texts.map((text) => make(cell, {}, text)));
 
 function heading(report) {
@@ -194,8 +195,9 @@ function canvasSize(image) {
   const masked = detections.find((detection) => detection.mask?.size);
   if (masked) return [masked.mask.size[1], masked.mask.size[0]];
   // One wild box must not shrink all the others to dots.
-  const edges = (edge) => detections.map(({ box }) => box[edge]).filter((value) => value < LARGEST_BLANK);
-  return detections.length ? [2, 3].map((edge) => 1.05 * Math.max(1, ...edges(edge))) : null;
+  const corners = detections.flatMap(({ box, points = [] }) => (box ? [box.slice(2)] : points.filter(isPlaced)));
+  const edges = (axis) => corners.map((corner) => corner[axis]).filter((value) => value < LARGEST_BLANK);
+  return corners.length ? [0, 1].map((axis) => 1.05 * edges(axis).reduce((a, b) => Math.max(a, b), 1)) : null;
 }
 
 function canvas(image, [width, height], ...layers) {
@@ -220,8 +222,19 @@ function drawMask(own, other) {
   ];
 }
 
-function drawDetection(side, { box, corners }, mask, caption, [width, height]) {
-  if (box.includes(null)) return null;
+// A point is a line of no length with round ends, so that its size does not depend on the photograph's.
+function drawSkeleton({ points = [], limbs = [] }) {
+  const bones = limbs.map((ends) => ends.map((end) => points[end])).filter((ends) => ends.every(isPlaced));
+  const joints = points.filter(isPlaced);
+  return joints.length > 0 && [
+    make("path", { class: "limbs", d: bones.map((ends) => `M${ends.join(" ")}`).join("") }),
+    make("path", { class: "joints", d: joints.map((point) => `M${point}h0`).join("") }),
+  ];
+}
+
+function drawDetection(side, shapes, mask, caption, [width, height]) {
+  const { box, corners } = shapes, skeleton = drawSkeleton(shapes);
+  if (!box || box.includes(null)) return skeleton && make("g", { class: side }, skeleton);
   const [left, right] = [box[0], box[2]].sort((a, b) => a - b);
   const [top, bottom] = [box[1], box[3]].sort((a, b) => a - b);
   const letter = Math.max(width, height) / 44;
@@ -234,6 +247,7 @@ function drawDetection(side, { box, corners }, mask, caption, [width, height]) {
     corners
       ? make("polygon", { class: "box", points: corners.join(" ") })
       : make("rect", { class: "box", x: left, y: top, width: right - left, height: bottom - top }),
+    skeleton,
     make("text", { x, y, "font-size": letter }, caption));
 }
 
@@ -253,15 +267,26 @@ function words(finding, names) {
   if (finding.outcome === "agrees" && "relative" in finding) return `${finding.text}: the error is ${short(100 * finding.relative)}% of its size`;
   if (finding.text) return finding.text;
   const { reference, candidate } = finding;
-  if (reference && candidate) return `${reference.name} (${fixed(reference.score)} and ${fixed(candidate.score)})`;
-  return names.get(finding.label) ?? "every pixel has the same class";
+  if (reference?.name && candidate?.name) return `${reference.name} (${fixed(reference.score)} and ${fixed(candidate.score)})`;
+  return names.get(finding.label) ?? "both sides give the same";
 }
 
+// Classes tint the photograph, and their legend names the colours. A map with none is a picture in itself.
 function maps(image, size) {
   const layers = { ...image.maps, "changed pixels": image.changed };
+  const opacity = (name) => (image.legend && name in image.maps ? 0.6 : 1);
   return make("div", { class: "maps" }, Object.entries(layers).map(([name, href]) => href && make("figure", {},
-    canvas(image, size, make("image", { href, width: size[0], height: size[1], opacity: name in image.maps ? 0.6 : 1 })),
+    canvas(image, size, make("image", { href, width: size[0], height: size[1], preserveAspectRatio: "none", opacity: opacity(name) })),
     make("figcaption", {}, name))));
+}
+
+function readings(text) {
+  const spaced = (string) => string.split(/(\s)/).map((part, index) => (index % 2 ? make("span", { class: "space" }, part) : part));
+  return make("div", { class: "readings" }, SIDES.filter((side) => text[side]).map((side) => [
+    make("span", { class: "faint" }, side),
+    make("p", { class: side, dir: "auto" },
+      text[side].map(([string, changed]) => string && make(changed ? "mark" : "span", {}, spaced(string)))),
+  ]));
 }
 
 function legend(entries) {
@@ -294,7 +319,8 @@ function card(image, wanted, names) {
   const differing = findings.filter(({ outcome }) => outcome !== "agrees").length;
   picture?.classList.toggle("crowded", differing > MOST_CAPTIONS);
   picture?.classList.toggle("calm", !differing && findings.length <= MOST_CAPTIONS);
-  picture?.classList.toggle("small", !image.maps && !drawn.some((group) => group.hasChildNodes()));
+  picture?.classList.toggle("strip", Boolean(image.text));
+  picture?.classList.toggle("small", !image.maps && !image.text && !drawn.some((group) => group.hasChildNodes()));
   const [agree, borderline, differ] = image.counts;
   const total = agree + borderline + differ;
   const note = (text) => make("p", { class: "faint" }, text);
@@ -304,6 +330,7 @@ function card(image, wanted, names) {
     image.shortened && note("Shortened to keep the page small. The JSON report has every difference."),
     size && !image.photo && note("The photograph was not found. Name its folder with --images."),
     folded(lines, MOST_FINDINGS),
+    image.text && readings(image.text),
     image.top && topClasses(image.top),
     image.legend && legend(image.legend)));
 }
@@ -341,8 +368,8 @@ function gallery(report) {
   refresh();
   label.hidden = !report.classes.length;
   const has = (shape) => report.images.some(({ findings }) => findings?.some((finding) => SIDES.some((side) => finding[side]?.[shape])));
-  const [boxed, masked] = [has("box"), has("mask")];
-  const toggles = boxed ? [...SIDES, ...(masked ? ["masks"] : [])] : [];
+  const layers = [has("mask") && "masks", has("points") && "keypoints"].filter(Boolean);
+  const toggles = has("box") || has("points") ? [...SIDES, ...layers] : [];
   return [make("div", { class: "filters" }, outcome, label, toggles.map(toggle), count), list, more];
 }
 

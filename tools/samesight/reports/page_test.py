@@ -10,6 +10,8 @@ from playwright.sync_api import sync_playwright
 
 from samesight.core.accuracy import Accuracy, SideAccuracy
 from samesight.core.findings import Cause, Finding, Outcome, Status
+from samesight.core.pictures import data_url
+from samesight.core.task import task_of
 from samesight.reports.html import page
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.detections.result import Detections
@@ -217,3 +219,42 @@ def test_coco_ap_is_a_table_whose_words_stay_text(show):
         "candidate boxes 39.1 62.5 50.0 - 30.0 100.0 0.25",
     ]
     assert [MARKUP in text for text in texts(tab, ".accuracy p")] == [True, True]
+
+
+@pytest.fixture
+def show_shapes(show, monkeypatch):
+    """Opens the page of one agreeing image, for which a task draws these shapes."""
+
+    def show_shapes(entry=(), **drawing):
+        def draw(scene):
+            scene.entries[0].update(entry)
+            return drawing
+
+        monkeypatch.setattr(task_of("tensors"), "draw", draw)
+        return show(one_image_verdict(*[Tensors({"x": [1.0]})] * 2, Finding(Outcome.AGREES)))
+
+    return show_shapes
+
+
+@pytest.mark.parametrize("box", [{}, {"name": "cat", "score": 0.5, "box": [0, 0, 50, 50]}])
+def test_a_skeleton_leaves_out_points_that_have_no_place(show_shapes, box):
+    shapes = {"points": [[10, 20], [30, 45], None, [np.nan, 0]], "limbs": [[0, 1], [1, 2], [0, 3]], **box}
+    tab = show_shapes({"reference": shapes})
+    assert tab.get_attribute(".reference .limbs", "d") == "M10,20 30,45"
+    assert tab.get_attribute(".reference .joints", "d") == "M10,20h0M30,45h0"
+    assert (tab.locator(".box").count(), tab.is_visible(".joints")) == (bool(box), True)
+    tab.uncheck("#keypoints")
+    assert not tab.is_visible(".joints")
+
+
+def test_two_readings_keep_their_spaces_and_markup_as_text(show_shapes):
+    tab = show_shapes(text={"reference": [["a  b", False], [MARKUP, True]], "candidate": [["", False]]})
+    assert tab.locator(".readings p").all_inner_texts() == [f"a  b{MARKUP}", ""]
+    assert (tab.locator("mark").all_inner_texts(), tab.locator("img").count()) == ([MARKUP], 0)
+
+
+def test_maps_with_no_legend_are_opaque(show_shapes):
+    picture = data_url(Image.new("L", (4, 4)), "png")
+    tab = show_shapes(maps={"reference": picture, "candidate": picture}, changed=picture, size=(8, 4))
+    assert tab.locator(".maps image[opacity='1']").count() == 3
+    assert texts(tab, "article li") == ["agrees both sides give the same"]

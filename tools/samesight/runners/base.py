@@ -96,6 +96,11 @@ class Runner(ABC):
         """How many bits of an int8 weight it can multiply correctly on this machine."""
         return 8
 
+    @property
+    def opens_quickly(self) -> bool:
+        """Whether a second one, on other CPU threads, would compute the same with nothing to build or calibrate."""
+        return False
+
     def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
         """A runner that has int8 is shown the inputs of some images, before anything is prepared."""
         raise NotImplementedError

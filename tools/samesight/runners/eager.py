@@ -31,6 +31,10 @@ class Eager(Runner):
     def check(cls, device: str, precision: str) -> bool:
         return check_torch(device, precision, "torch")
 
+    @property
+    def opens_quickly(self) -> bool:
+        return self.target.device == "cpu" and self.plan is None
+
     def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
         return module_sensitivity(self.graph.module, self.target, batches)
 

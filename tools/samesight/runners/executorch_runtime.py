@@ -15,8 +15,9 @@ from samesight.base.errors import explained, require, require_installed
 from samesight.base.files import StrPath
 from samesight.base.quiet import quiet
 from samesight.core.noise import coarsest
+from samesight.models.graph_inputs import Input
 from samesight.models.signature import metadata_beside, model_file, source_of
-from samesight.models.types import FileGraph, Graph, Input, Source, TorchGraph
+from samesight.models.types import FileGraph, Graph, Source, TorchGraph
 from samesight.runners.base import Target
 from samesight.runners.isolated import Isolated, Session
 

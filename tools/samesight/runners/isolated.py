@@ -35,6 +35,10 @@ class Isolated(Runner):
     def default_precision(cls, graph: Graph) -> str:
         return graph.precision if isinstance(graph, cls.graphs[0]) else cls.precisions[0]
 
+    @property
+    def opens_quickly(self) -> bool:
+        return isinstance(self.graph, self.graphs[0])
+
     @staticmethod
     @abstractmethod
     def open(graph: FileGraph, target: Target) -> Session:

@@ -17,8 +17,9 @@ from samesight.base.child import Child
 from samesight.base.errors import explained, require, require_installed
 from samesight.base.files import StrPath
 from samesight.base.limits import MAX_MESSAGE_BYTES, check_size
+from samesight.models.graph_inputs import Input
 from samesight.models.signature import model_file, source_of
-from samesight.models.types import FileGraph, Input, OnnxGraph, Source, TorchGraph
+from samesight.models.types import FileGraph, OnnxGraph, Source, TorchGraph
 from samesight.runners.base import Target
 from samesight.runners.isolated import Isolated, Session, computes_in_fp16
 

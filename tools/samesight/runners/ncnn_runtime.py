@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.base.child import ending
+from samesight.base.crashes import ending
 from samesight.base.errors import explained, require_installed
 from samesight.base.files import StrPath, read_text
 from samesight.base.limits import MAX_PROTOTXT_BYTES
 from samesight.inputs.settings import parse_settings
+from samesight.models.graph_inputs import Input
 from samesight.models.signature import metadata_beside, source_of, weights_beside
-from samesight.models.types import FileGraph, Input, OnnxGraph, Source, TorchGraph
+from samesight.models.types import FileGraph, OnnxGraph, Source, TorchGraph
 from samesight.runners.base import Target
 from samesight.runners.isolated import Isolated, Session, computes_in_fp16
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from samesight.base.arrays import Array
 from samesight.base.errors import require
 from samesight.core.plan import Sensitivity
-from samesight.models.types import Graph
+from samesight.models.types import FileGraph, Graph
 from samesight.runners.base import PRECISIONS, Runner, Target
 from samesight.runners.onnx_files import AS_ONNX, OnnxFiles, can_export
 
@@ -36,6 +36,11 @@ class OnnxBased(Runner):
 
     @abstractmethod
     def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]: ...
+
+    @property
+    def opens_quickly(self) -> bool:
+        as_stored = self.plan is None and self.target.precision in ("fp32", "bf16", self.graph.precision)
+        return isinstance(self.graph, FileGraph) and self.target.device == "cpu" and as_stored
 
     def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
         self._calibration = list(batches)

@@ -46,7 +46,8 @@ def test_results_are_what_torchvision_returns(images, device):
 @pytest.mark.parametrize("on", ["onnxruntime", "openvino"])
 @pytest.mark.parametrize("name", DETECTORS)
 def test_an_export_sees_the_same_at_every_size(images, name, on):
-    verdict = samesight.check(seeded(name), images, on=on, device="cpu", min_score=0.1)
+    # A seeded model has no accuracy to lose, and a speck of a mask would count as a whole object.
+    verdict = samesight.check(seeded(name), images, on=on, device="cpu", min_score=0.1, max_loss=100)
     assert verdict.same, str(verdict)
     assert verdict.counts["agrees"] >= 15
 

@@ -34,6 +34,17 @@ def code_of(module: Any) -> list[str]:
             (name, each)
             for each in (*own, *layer._forward_hooks.values(), *layer._forward_pre_hooks.values())
         ]
+    return code_in(waiting)
+
+
+def code_in(named: Iterable[tuple[str, Any]]) -> list[str]:
+    """Of these values, and of all that they name."""
+    # Without torch there is nothing of its kinds.
+    torch, waiting = sys.modules.get("torch"), deque(named)
+    arrays, modules = (
+        (np.ndarray, np.number, *([torch.Tensor] if torch else ())),
+        torch.nn.Module if torch else (),
+    )
     texts: set[str] = set()
     seen: dict[int, Any] = {}
     while waiting:
@@ -41,9 +52,9 @@ def code_of(module: Any) -> list[str]:
         if isinstance(value, _PLAIN):
             # A path is another in each checkout.
             texts.add(name if isinstance(value, str) and os.path.isabs(value) else f"{name} {value!r}")  # noqa: PTH117
-        elif isinstance(value, torch.Tensor | np.ndarray | np.number):
+        elif isinstance(value, arrays):
             texts.add(f"{name} {_summary(value)}")
-        elif id(value) not in seen and not isinstance(value, torch.nn.Module):
+        elif id(value) not in seen and not isinstance(value, modules):
             seen[id(value)] = value
             if isinstance(value, FunctionType) and not _is_in_library(value.__code__.co_filename):
                 texts.add(_text(value))

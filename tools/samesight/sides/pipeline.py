@@ -5,9 +5,9 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
 from samesight.base.arrays import Array
@@ -26,19 +27,23 @@ from samesight.core.noise import Noise, coarsest
 from samesight.core.plan import Plan, read_plan
 from samesight.core.results import ImageInfo, Result, Results, Timing
 from samesight.decoders import choice as decoders
+from samesight.decoders.base import Outputs
 from samesight.inputs.geometry import Placement
 from samesight.inputs.images import ImageFile, find_images, open_image, thumbnail
 from samesight.inputs.preprocess import preprocess
+from samesight.inputs.settings import Settings
 from samesight.judge import judge
 from samesight.models.types import Model, filled
 from samesight.runners.base import Target
 from samesight.runners.choice import check_fit, check_mixes, runner_class
+from samesight.sides.decoding import Decoding
 from samesight.sides.failures import Failure, Failures
 from samesight.sides.slots import Slots
 
 _log = logging.getLogger("samesight")
 # A range is the extreme of millions of values in each image, so more images change it little.
 _MOST_CALIBRATED = 32
+_MOST_TRIED = 8
 _File = TypeVar("_File", bound=ImageFile)
 
 
@@ -87,7 +92,7 @@ class Pipeline:
         """plan: by default the one that the settings name, which does not apply to a reference in fp32."""
         check_fit(model, target)
         self.model, self.target = model, target
-        self.decoder = None if model.settings.decoder == "auto" else model.settings.decoder
+        self._decoding, self._samples, self._is_settled = Decoding(model), list[ImageFile](), False
         self.preferred_decoder: str | None = None
         self.runner = runner_class(target.runner, model.graph)(model.graph, target, model.settings.free_axes)
         self.compile_s = 0.0
@@ -112,9 +117,19 @@ class Pipeline:
     def __exit__(self, *exception: object) -> None:
         self.runner.close()
 
+    @property
+    def decoder(self) -> str | None:
+        """None until it is chosen."""
+        return self._decoding.decoder
+
+    @decoder.setter
+    def decoder(self, name: str | None) -> None:
+        self._decoding.decoder, self._is_settled = name, name is not None
+
     def build(self, paths: Iterable[ImageFile]) -> ImageFile | None:
         """Compile for the first image that can be read, which is returned. A model that cannot be built says so."""
         paths = list(paths)
+        self._samples = self._samples or paths
         if self.target.precision == "int8" != self.model.graph.precision and not self._calibrated:
             self._calibrate(paths)
         for path in paths:
@@ -127,7 +142,7 @@ class Pipeline:
         self, paths: Mapping[ImageId, ImageFile], *, rounds: int = 1, warm_up: bool = False
     ) -> Results:
         """Run every image, `rounds` times over. One that fails is named in the results, and the rest go on."""
-        warmup_s = self.warm_up(paths.values()) if warm_up or self.must_warm_up else 0.0
+        warmup_s = self.warm_up(paths.values()) if warm_up else 0.0
         seen: dict[ImageId, Seen] = {}
         failures = Failures(len(paths))
         image_s: list[float] = []
@@ -154,6 +169,9 @@ class Pipeline:
 
     def see(self, paths: Iterable[ImageFile]) -> Generator[Seen | Failure, None, None]:
         """What came of each image, in their order."""
+        paths = list(paths)
+        if paths and not self._is_settled:
+            self._settle(self._samples or paths)
         with closing(self._in_order(paths)) as outcomes:
             for outcome in outcomes:
                 yield from outcome()
@@ -168,14 +186,31 @@ class Pipeline:
             runner=self.target.runner,
             device=self.target.device,
             precision=self._precision,
-            notes=self._notes,
+            notes=(*self._notes, *self._decoding.notes()),
             files=self.model.files,
         )
 
-    @property
-    def must_warm_up(self) -> bool:
-        """Streams must not race to choose the decoder."""
-        return self.target.streams > 1 and self.decoder is None
+    def _settle(self, paths: Sequence[ImageFile]) -> None:
+        def images() -> Iterator[Image.Image]:
+            some = spread(paths)
+            for path in some[:: math.ceil(len(some) / _MOST_TRIED)]:
+                with suppress(SamesightError):
+                    yield open_image(path, self.model.settings.bit_depth)
+
+        started, compiled = time.perf_counter(), self.compile_s
+        self._decoding.preferred, self._is_settled = self.preferred_decoder, True
+        self._decoding.settle(images(), self.probe)
+        self.compile_s = compiled + time.perf_counter() - started
+
+    def probe(self, image: Image.Image, settings: Settings) -> tuple[Outputs, Placement]:
+        """One image's raw outputs, under settings that keep the input's free axes."""
+        batch = self._batch([(*preprocess(image, settings, self.model.integer_pixels), Path(), "")])
+        self._prepare_runner(batch)
+        with explained(f"{self.model.name} failed"):
+            outputs = self._run(batch.inputs)
+            return self._slots_of(batch).split(outputs)[0] if self._slots > 1 else outputs, batch.placements[
+                0
+            ]
 
     def _follow(self, plan: Plan) -> None:
         if plan.precision != self.target.precision:
@@ -220,7 +255,7 @@ class Pipeline:
         return time.perf_counter() - self.compile_s
 
     def warm_up(self, paths: Iterable[ImageFile]) -> float:
-        """Runs the first image that can be read, which also chooses the decoder. Gives the seconds."""
+        """Runs the first image that can be read. Gives the seconds."""
         first = self.build(paths)
         started = self.clock()
         # The run proper meets the same errors, and reports them.
@@ -254,35 +289,28 @@ class Pipeline:
             pool.shutdown(cancel_futures=True)
 
     def _read(self, paths: Sequence[ImageFile]) -> _Read:
-        by_shape: dict[tuple[int, ...], list[tuple[Array, ImageFile, Placement, str]]] = {}
+        by_shape: dict[tuple[int, ...], list[tuple[Array, Placement, ImageFile, str]]] = {}
         failures = {}
         for path in paths:
             try:
                 image, placement, small = self._preprocessed(path)
-                by_shape.setdefault(image.shape, []).append((image, path, placement, small))
+                by_shape.setdefault(image.shape, []).append((image, placement, path, small))
             except SamesightError as error:
                 failures[path] = Failure(str(error), of_the_model=False)
-        batches = []
-        for alike in by_shape.values():
-            images, own, placements, thumbnails = zip(*alike, strict=True)
-            stacked = np.concatenate(images) if len(images) > 1 else images[0]
-            batches.append(
-                _Batch(
-                    self.model.graph.feed(filled(stacked, self._slots)),
-                    own,
-                    placements,
-                    thumbnails,
-                    images[0],
-                )
-            )
-        return _Read(batches, failures)
+        return _Read([*map(self._batch, by_shape.values())], failures)
+
+    def _batch(self, alike: Sequence[tuple[Array, Placement, ImageFile, str]]) -> _Batch:
+        images, placements, paths, thumbnails = zip(*alike, strict=True)
+        graph, stacked = self.model.graph, np.concatenate(images) if len(images) > 1 else images[0]
+        inputs, in_outputs = graph.with_sizes(graph.feed(filled(stacked, self._slots)), placements)
+        return _Batch(inputs, paths, in_outputs, thumbnails, images[0])
 
     def _preprocessed(self, path: ImageFile) -> tuple[Array, Placement, str]:
         image = open_image(path, self.model.settings.bit_depth)
         try:
             return *preprocess(image, self.model.settings, self.model.integer_pixels), thumbnail(image)
         except SamesightError as error:
-            raise SamesightError(f"{path}: {error} Leave it out, or use a smaller --size.") from error
+            raise SamesightError(f"{path}: {error}") from error
 
     def _prepare_runner(self, batch: _Batch) -> None:
         what = (
@@ -327,7 +355,8 @@ class Pipeline:
         self._prepare_runner(batch)
         with explained(
             f"{self.model.name} failed on {batch.paths[0]}, given as {list(batch.inputs[0].shape)}",
-            "Check --size, --resize, --channels and --layout.",
+            "Many networks of a free size need --multiple 32. " * self.model.settings.varies
+            + "Check --size, --resize, --channels and --layout.",
         ):
             outputs = self._run(batch.inputs)
             splitting = self._slots_of(batch) if self._slots > 1 else None
@@ -341,7 +370,7 @@ class Pipeline:
         for slot, (path, placement) in enumerate(zip(batch.paths, batch.placements, strict=True)):
             result, raw = self._decoded(slots[slot], placement)
             where = str(path.absolute() if isinstance(path, Path) else path)
-            known = batch.thumbnails[slot], raw_outputs.sampled(raw) or None
+            known = batch.thumbnails[slot], raw or None
             found.append((result, ImageInfo(*placement.image, where, slot if apart else None, *known)))
         # The spare slots hold the last image, and so must give its result.
         for spare, own in list(enumerate(slots))[slot + 1 :]:
@@ -379,17 +408,5 @@ class Pipeline:
             is Status.DIFFERENT
         )
 
-    def _decoded(
-        self, outputs: Mapping[str, Array], placement: Placement
-    ) -> tuple[Result, Mapping[str, Array]]:
-        """The result, and the outputs that are compared beside it."""
-        settings = self.model.settings
-        with explained(f"cannot decode the outputs of {self.model.name}", "Try another --decoder."):
-            if self.decoder is None:
-                self.decoder = decoders.choose(outputs, placement, settings, self.preferred_decoder)
-                _log.info("Reading the outputs of %s with --decoder %s", self.model.name, self.decoder)
-            if self.model.adapter:
-                outputs = self.model.adapter(outputs, self.decoder, placement.input, settings)
-            return decoders.decode(self.decoder, outputs, placement, settings), decoders.raw(
-                self.decoder, outputs
-            )
+    def _decoded(self, outputs: Outputs, placement: Placement) -> tuple[Result, raw_outputs.Samples]:
+        return self._decoding.decoded(outputs, placement, self.model.settings)

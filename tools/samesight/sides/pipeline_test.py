@@ -41,7 +41,7 @@ def tell_key(image):
 
 
 def around(function, streams=1):
-    model = Model("toy", FunctionGraph(function), Settings())
+    model = Model("toy", FunctionGraph(function), Settings(decoder="tensors"), stated={"scale": 255})
     return Pipeline(model, Target("function", "fp32", "cpu", threads=2, streams=streams))
 
 
@@ -74,7 +74,7 @@ def test_streams_run_side_by_side_and_each_result_stays_with_its_image(paths):
             both.wait()
         return tell_key(image)
 
-    assert keys_seen(around(in_pairs, streams=2).record(paths)) == {key: key for key in paths}
+    assert keys_seen(around(in_pairs, streams=2).record(paths, warm_up=True)) == {key: key for key in paths}
 
 
 def test_a_runtimes_first_call_is_made_alone(paths):

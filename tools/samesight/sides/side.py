@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,10 @@ from typing import Any
 from samesight import __version__
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
+from samesight.base.programs import names_program
+from samesight.base.reading import files_opened, protect
+from samesight.inputs.config import read_config
+from samesight.inputs.settings import parse_settings
 from samesight.models.formats import open_source
 from samesight.models.loading import load_model, load_pair
 from samesight.models.types import Model
@@ -23,6 +27,17 @@ from samesight.runners.choice import (
     with_batch,
     with_streams,
 )
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.programs.base import Program
+from samesight.sides.programs.naming import program_of
+
+Side = Pipeline | Program
+"""What can be run. Either is a context manager."""
+
+
+def entered(stack: ExitStack, side: Side) -> Side:
+    stack.enter_context(side)
+    return side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +54,65 @@ class Job:
     against: Any = None
     against_set: Mapping[str, Any] = field(default_factory=dict)
     reference_only: bool = False
+    timeout: float | None = None
+
+    @property
+    def has_program(self) -> bool:
+        return names_program(self.model) or names_program(self.against)
+
+    def check_options(self, ray: str | None = None) -> None:
+        """Refuses those that would have no effect, since the side that they are for is a program."""
+        named = [self.model] if self.against is None else [self.model, self.against]
+        programs = [program_of(each) if names_program(each) else None for each in named]
+        taken = {key for program in programs if program for key in program.takes}
+        if self.timeout is not None and "timeout" not in taken:
+            raise SamesightError(
+                '--timeout is the time limit of a "cmd:" side, and there is none. Leave it out.'
+            )
+        reference, port = programs[0], programs[-1]
+        if reference:
+            _refuse(reference, {"--ray": ray, "--weights": self.weights})
+        if port:
+            unknown = parse_settings(self.against_set, "--against-set").keys() - port.takes
+            _refuse(port, {"--ray": ray, "--on": self.on} | {f"--against-set {key}": key for key in unknown})
+        if reference and port:
+            given = self._settings() | {
+                key: getattr(self, key) for key in ("device", "threads", "streams", "batch")
+            }
+            _refuse(port, {f"--{key.replace('_', '-')}": given[key] for key in given if key not in taken})
+
+    def reference(self, images: int) -> Side:
+        """For a port that is a program or recorded results, or for a reference that is a program."""
+        if names_program(self.model):
+            return self._program(self.model, {})
+        original = load_model(self.model, self.weights, self.config, self.settings)
+        return Pipeline(original, self.reference_target(original, original, images))
+
+    def port(self, images: int) -> Side:
+        """The side that `on` is for."""
+        named = self.model if self.against is None else self.against
+        if names_program(named):
+            return self._program(named, self.against_set)
+        _, port = self.models()
+        return Pipeline(port, self.target(port, images))
+
+    def _settings(self) -> dict[str, Any]:
+        with files_opened() as opened:
+            settings = (read_config(self.config) if self.config else {}) | parse_settings(self.settings)
+        protect(opened, "the program")
+        return settings
+
+    def _program(self, named: Any, changes: Mapping[str, Any]) -> Program:
+        options = {"device": self.device, "threads": self.threads, "timeout": self.timeout}
+        return program_of(named, self._settings() | parse_settings(changes, "--against-set") | options)
 
     def models(self) -> tuple[Model, Model]:
         """The original and the port, which are one unless a converted model was named."""
+        if names_program(self.model):
+            # A program has no settings to hand down, so its port is a model in its own right.
+            changes = parse_settings(self.settings) | parse_settings(self.against_set, "--against-set")
+            port = load_model(self.against, None, self.config, changes)
+            return port, port
         original = load_model(self.model, self.weights, self.config, self.settings)
         return (
             (original, original)
@@ -54,7 +125,7 @@ class Job:
         return with_batch(with_streams(target, self.streams, images, port.graph), self.batch, port)
 
     def reference_target(self, original: Model, port: Model, images: int) -> Target:
-        if self.reference_only:
+        if self.reference_only or self.has_program:
             beside = chosen_target(None, original.graph, self.device, self.threads, is_port=True)
         else:
             beside = self.target(port, images)
@@ -93,3 +164,11 @@ class Job:
                 if not graph.fastest_first("cuda"):
                     return runner_class(graph.own_runner, graph).devices
         return "cpu", "cuda"
+
+
+def _refuse(program: Program, options: Mapping[str, Any]) -> None:
+    for flag in (flag for flag, value in options.items() if value is not None):
+        raise SamesightError(
+            f"{flag} is for a model that samesight runs, and {program.name} is a program that runs its own. "
+            "Leave it out."
+        )

@@ -14,14 +14,16 @@ from typing import Any, Self
 
 from samesight.base.errors import explained
 from samesight.base.files import StrPath, digest
+from samesight.base.programs import names_program
 from samesight.base.reading import absolute
 from samesight.core.ids import ImageId
 from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.settings import Size, parse_settings
+from samesight.inputs.user_function import UserFunction, names_code
 from samesight.models.formats import FUNCTION, without_prefix
-from samesight.models.types import Model
-from samesight.sides.module_code import code_of
+from samesight.sides.module_code import code_in, code_of
+from samesight.sides.programs.naming import program_of
 
 FOR_THE_CANDIDATE = frozenset({"calibration", "plan"})
 """Settings that say how to lower the precision, and so leave the reference as it is."""
@@ -69,7 +71,13 @@ class Subject:
             settings["mean_file"] = _of_path(Path(settings["mean_file"]))
         if "labels" in settings:
             settings["labels"] = _of_value(sorted(settings["labels"].items()))
-        in_memory = not isinstance(self.model, str | os.PathLike)
+        settings |= {key: _of_value(settings[key]) for key in ("dictionary", "priors") if key in settings}
+        settings |= {
+            key: _of_function(settings[key])
+            for key in ("decoder", "preprocess")
+            if names_code(settings.get(key))
+        }
+        in_memory = not (isinstance(self.model, str | os.PathLike) or names_program(self.model))
         return {
             "model": _of_model(self.model),
             **({"code": _of_value(code_of(self.model))} if in_memory else {}),
@@ -79,10 +87,10 @@ class Subject:
             "images": dict(sorted((str(key), _of_path(path)) for key, path in self.images.items())),
         }
 
-    def files_of(self, model: Model) -> dict[str, str]:
-        """The digest of each file that the model has read and the fingerprint lacks, but for those in caches."""
+    def files_of(self, read: frozenset[Path]) -> dict[str, str]:
+        """The digest of each file that the side has read and the fingerprint lacks, but for those in caches."""
         named = (self.weights, self.settings.get("mean_file"), self._file)
-        others = model.files.difference(absolute(name) for name in named if name)
+        others = read.difference(absolute(name) for name in named if name)
         paths = {Path(os.path.relpath(path, self._home)).as_posix(): path for path in sorted(others)}
         return {name: digest(path) for name, path in paths.items() if not _IN_A_HIDDEN_FOLDER.search(name)}
 
@@ -100,6 +108,9 @@ class Subject:
 
     @property
     def _file(self) -> str | None:
+        if names_program(self.model):
+            main = program_of(self.model).main_file
+            return str(main) if main else None
         return _located(os.fspath(self.model))[0] if isinstance(self.model, str | os.PathLike) else None
 
     @property
@@ -112,6 +123,8 @@ class Subject:
 
 def short_name(model: Any) -> str:
     """A model's name without the folder that it lies in."""
+    if names_program(model):
+        return re.sub(r"[^\s:=]*/", "", program_of(model).name)
     if isinstance(model, str | os.PathLike):
         return absolute(model).name
     return type(model).__name__
@@ -142,6 +155,9 @@ def changed_keys(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
 
 
 def _of_model(model: Any) -> str:
+    if names_program(model):
+        program = program_of(model)
+        return _of_value([program.fingerprint(), program.main_file and _of_path(program.main_file)])
     if not isinstance(model, str | os.PathLike):
         with explained("cannot read the model's weights", "Give a torch module, or a model's file."):
             return _of_value([repr(model), *_of_tensors(model.state_dict())])
@@ -151,6 +167,10 @@ def _of_model(model: Any) -> str:
     # Stored fingerprints have these in the model's own digest.
     beside = [Path(name + end) for end in (".data", "_data") if os.path.isfile(name + end)]  # noqa: PTH113
     return _of_value([_of_named(name), *map(_of_path, beside)]) if beside else _of_named(name)
+
+
+def _of_function(own: str) -> str:
+    return _of_value(code_in([("", own.function)])) if isinstance(own, UserFunction) else _of_model(own)
 
 
 def _located(name: str) -> tuple[str, str | None]:

@@ -1,33 +1,45 @@
 """Saving and loading results of any kind, here or at a URL."""
 
+import io
 import os
+import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from samesight.base.errors import SamesightError, located
 from samesight.base.files import (
+    MEGABYTE,
     Content,
     StrPath,
     check_writable,
     write_files,
 )
-from samesight.base.limits import MAX_RESULTS_BYTES
+from samesight.base.limits import MAX_RESULTS_BYTES, check_size
 from samesight.base.reading import files_opened, protect
 from samesight.base.urls import RemoteFile, explained_safely, is_url, standing_for, without_secrets
+from samesight.core.ids import ImageId
+from samesight.core.on_demand import OnDemand
 from samesight.core.result_file import (
     check_format,
     check_no_sidecar,
+    is_own_document,
     packed_or_unpacked,
     read_document,
     restore,
     sidecar_names,
+    starts_as_own,
 )
-from samesight.core.results import Results
+from samesight.core.results import ImageInfo, Result, Results
 from samesight.core.task import task_of
 from samesight.tasks.detections.files import read_list
+from samesight.tasks.detections.folders import is_one_image, is_result_folder, read_folder, read_one_image
+from samesight.tasks.long_lists import has_sidecar, read_long_list
+
+_MOST_HELD = 32 * MEGABYTE
 
 
 def check_saveable(path: StrPath) -> None:
@@ -65,29 +77,66 @@ def _exists(remote: RemoteFile) -> bool:
 
 def _fetch_sidecars(remote: RemoteFile, copy: Path) -> None:
     for sidecar in filter(_exists, (remote.renamed(each.name) for each in sidecar_names(copy))):
-        sidecar.download(copy.parent, MAX_RESULTS_BYTES)
+        _download(sidecar, copy.parent)
+
+
+def _download(remote: RemoteFile, folder: Path) -> Path:
+    """What `run` wrote has no limit."""
+    try:
+        return remote.download(folder, MAX_RESULTS_BYTES)
+    except SamesightError:
+        copy = folder / Path(remote.plain_path).name
+        with closing(remote.chunks(sys.maxsize)) as chunks:  # type: ignore[type-var]
+            if not (has_sidecar(copy) or starts_as_own(io.BytesIO(next(chunks, b"")), copy)):
+                raise
+    return remote.download(folder, sys.maxsize)
+
+
+def check_loadable(value: Any) -> None:
+    """Refuses a file from another tool that is too large, without reading it. value: a side, in any form."""
+    if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113, SIM102
+        if not (is_own_document(Path(value)) or has_sidecar(Path(value))):
+            check_size(value, MAX_RESULTS_BYTES)
 
 
 def names_results(value: Any) -> bool:
-    """Whether this is the name of a result file, where a model's could stand as well."""
+    """Whether this is the name of a file or a folder of results, where a model's could stand as well."""
     if not isinstance(value, str | os.PathLike):
         return False
-    return without_secrets(os.fspath(value)).lower().endswith((".json", ".gz")) and not os.path.isdir(value)  # noqa: PTH112
+    if os.path.isdir(value):  # noqa: PTH112
+        return is_result_folder(Path(value))
+    return without_secrets(os.fspath(value)).lower().endswith((".json", ".gz"))
 
 
-def load_results(path: StrPath) -> Results:
-    """Read what `run` wrote, or COCO results or annotations from any tool. It may be gzipped, or a URL."""
+def load_results(path: StrPath, images: Mapping[ImageId, ImageInfo] | None = None) -> Results:
+    """Read what `run` wrote, or COCO results or annotations from any tool. It may be gzipped, or a URL.
+
+    Or it is a folder here with a file for each image, of YOLO's text or of Ultralytics' JSON.
+    images: by id, the sizes for a folder that is in fractions of them.
+
+    The results of a long file from `run` stay on the disk, and each is read when it is asked for.
+    """
     if not is_url(path):
         with files_opened() as opened:
-            results = _load(Path(path))
+            results = read_folder(Path(path), images) if os.path.isdir(path) else _load(Path(path))  # noqa: PTH112
         protect(opened, results.name)
         return replace(results, files=frozenset(opened))
     remote = RemoteFile.at(str(path))
     with tempfile.TemporaryDirectory() as folder:
-        copy = remote.download(Path(folder), MAX_RESULTS_BYTES)
+        copy = Path(folder, Path(remote.plain_path).name)
         _fetch_sidecars(remote, copy)
+        _download(remote, copy.parent)
         with standing_for(copy, remote):
-            return replace(_load(copy), name=remote.url)
+            results = _load(copy)
+
+    def result(key: ImageId) -> Result:
+        with standing_for(copy, remote):
+            return results.by_image[key]
+
+    held = isinstance(results.by_image, dict)
+    return replace(
+        results, name=remote.url, by_image=results.by_image if held else OnDemand(results.by_image, result)
+    )
 
 
 def _contents(results: Results, path: Path) -> dict[Path, Content]:
@@ -96,7 +145,11 @@ def _contents(results: Results, path: Path) -> dict[Path, Content]:
 
 
 def _load(path: Path) -> Results:
+    if (listed := read_long_list(path)) is not None:
+        return listed
     stored = read_document(path)
+    if is_one_image(stored):
+        return read_one_image(stored, path)
     if not isinstance(stored, dict) or "format" not in stored or "annotations" in stored:
         return read_list(stored, path)
     check_format(stored, path)
@@ -104,4 +157,11 @@ def _load(path: Path) -> Results:
         raise SamesightError(f"{path} only describes a list of results. Name the list beside it.")
     with located(str(path)):
         task = task_of(str(stored.get("kind")))
-    return restore(stored, path, lambda _, image: task.from_json(image["result"]))
+    results = restore(stored, path, lambda _, image: task.from_json(image["result"]))
+    held, size = {}, 0
+    for key, result in results.by_image.items():
+        held[key] = result
+        size += sum(values.nbytes for values in task.to_arrays(result)[0].values())
+        if size > _MOST_HELD:
+            return results
+    return replace(results, by_image=held)

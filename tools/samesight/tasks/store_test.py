@@ -11,8 +11,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
+from samesight import compare
 from samesight.base.errors import SamesightError
-from samesight.core.results import Results
+from samesight.core.results import Omissions, Results
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.detections.result import Detections
 from samesight.tasks.segmentation.result import SegmentationMap
@@ -171,3 +172,10 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
         file.truncate(2**30 + 1)
     with pytest.raises(SamesightError, match="over the limit of 1,024 MB"):
         load_results(tmp_path / "a.json")
+
+
+def test_results_remember_that_their_program_gave_no_scores(tmp_path):
+    found = {key: Detections([[key, 0, 90, 50 + 40 * key]], [1], [key]) for key in range(8)}
+    save_results(Results(by_image=found, omissions=Omissions(scores=True)), tmp_path / "a.json")
+    assert load_results(tmp_path / "a.json").omissions == Omissions(scores=True)
+    assert compare(tmp_path / "a.json", found).status == "could not tell"

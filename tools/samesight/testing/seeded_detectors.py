@@ -83,9 +83,12 @@ def small_retinanet() -> nn.Module:
 
 def small_fcos() -> nn.Module:
     anchors = anchor_utils.AnchorGenerator(((8,),), ((1.0,),))
-    return _fitted(
+    detector = _fitted(
         detection.FCOS(_backbone(), _CLASSES, anchor_generator=anchors, detections_per_img=5, **_SMALL)
     )
+    # Its edges end in a ReLU, which would leave most boxes flat.
+    nn.init.ones_(detector.head.regression_head.bbox_reg.bias)
+    return detector
 
 
 def fasterrcnn_mobilenet() -> nn.Module:

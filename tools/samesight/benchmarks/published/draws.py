@@ -54,8 +54,7 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
     resamplings = random.multinomial(len(keys), ones / len(keys), _RESAMPLINGS)
     resampled = np.array(list(map(own_metric, resamplings)))
     with ExitStack() as outer:
-        original = Reruns(study.pipeline(None, outer), study.images.paths)
-        settings = replace(original.model.settings, decoder=original.pipeline.decoder or "auto")
+        original = Reruns(study.pipeline(None, outer), study.images.paths) if checks else None
         for port in study.ports:
             print(f"judging {study.model.name}: {port.name}", file=sys.stderr)
             candidate = study.results(port)
@@ -81,7 +80,10 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
                     answers = {"compare": verdict.status} | {
                         peer: Status.SAME if passed else Status.DIFFERENT for peer, passed in passes.items()
                     }
-                    if reruns and number < checks:
+                    if original and reruns and number < checks:
+                        settings = replace(
+                            original.model.settings, decoder=original.pipeline.decoder or "auto"
+                        )
                         noise = measured_noise(sides[0], sides[1], [original, reruns], judge)
                         checked = judge(sides[0], sides[1], noise=noise)
                         answers["check"] = examined_port(

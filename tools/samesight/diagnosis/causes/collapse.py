@@ -1,6 +1,7 @@
 """Faults that noise hides: where undoing one makes the difference collapse, it is there at any precision."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,7 @@ _log = logging.getLogger("samesight")
 _ROUNDS = ((None, 1), (8, 3), (3, 6))
 _CONFIRMING = (30, 100)
 # A fault may leave most images as they were. It then needs this distance in two.
-_NOTICEABLE = 0.01
+NOTICEABLE = 0.01
 # A trial draws a quantiser's noise anew, and so may win by a little. It must leave no more of the distance than this.
 _MOST_LEFT, _WORTH_CONFIRMING = 0.8, 0.9
 _DEVIATIONS = 2.7
@@ -33,11 +34,15 @@ _MOST_LOST = 20.0
 
 
 def with_undone_fault(
-    verdict: Verdict, reruns: Reruns, reference: Settings | None, boxes_only: bool
+    verdict: Verdict,
+    reruns: Reruns,
+    reference: Settings | None,
+    boxes_only: bool,
+    only: Sequence[Trial] | None = None,
 ) -> Verdict:
     """With a fault and its cause, if one of the usual changes to preprocessing takes much of the difference away.
 
-    reference: as for `with_causes_by_running`.
+    reference: as for `with_causes_by_running`. only: what to try in place of those changes.
     """
     case, keys = Case(verdict, boxes_only), _distinct_images(verdict)
     if not keys:
@@ -45,7 +50,7 @@ def with_undone_fault(
     undoing = Undoing(case, reruns, reference is not None, case.causes.levelled(case))
     apart = dict(zip(keys, undoing.distances([], keys).tolist(), strict=True))
     if not (
-        verdict.measures.get("noise", 0) > FLOOR or sum(each > _NOTICEABLE for each in apart.values()) > 1
+        verdict.measures.get("noise", 0) > FLOOR or sum(each > NOTICEABLE for each in apart.values()) > 1
     ):
         return verdict
     _log.info("Trying other preprocessing, in case noise hides a fault")
@@ -54,7 +59,11 @@ def with_undone_fault(
     screened.sort(key=lambda key: verdict.tallies[key].total < 2)
     trials = [
         *(catalogue.restoring(reruns.model.settings, reference) if reference else ()),
-        *catalogue.usual(reruns.model, reruns.has_exif(screened[: _ROUNDS[0][1]])),
+        *(
+            catalogue.usual(reruns.model, reruns.has_exif(screened[: _ROUNDS[0][1]]))
+            if only is None
+            else only
+        ),
     ]
     if verdict.status is not Status.DIFFERENT:
         # Such a fault leaves nothing that could pass for noise.

@@ -15,6 +15,7 @@ _CONTRAST = 3
 _BATCHES = (2, 3, 4, 5, 6, 8, 10, 16, 32)
 _MOST_TRIED = 2
 _MOST_NAMED = 5
+_FEWEST_UNANSWERED = 4
 _MOST_THRESHOLDS = 50
 
 
@@ -78,20 +79,42 @@ def _accident(badness: Floats, inside: Array) -> float:
     return ways / comb(total, drawn)
 
 
+def description(case: Case, keys: Sequence[ImageId], inside: Array) -> str:
+    """Words that pick out exactly these images, if there are any."""
+    ways = (way for family in _families(case, keys) for way in family.items())
+    return next((words for words, own in ways if np.array_equal(own, inside)), "")
+
+
+def _unanswered(case: Case, pairs: Pairs, verdict: Verdict) -> Iterator[Part]:
+    """Images for which the candidate has nothing at all. A threshold or a lost class is tried before this."""
+    gauge = case.causes.gauge(case)
+    keys = [key for key, pair in pairs.items() if verdict.tallies[key].differ or gauge.content(pair[1])]
+    inside = np.array([not gauge.content(pairs[key][1]) for key in keys])
+    if _FEWEST_UNANSWERED <= inside.sum() < len(keys) - 1:
+        chosen = {key: pairs[key] for key, within in zip(keys, inside, strict=True) if within}
+        which = description(case, keys, inside) or _listed(chosen)
+        words = f"{which} ({len(chosen)} of {len(keys)}), for which the candidate has no results"
+        rest = {key: pair for key, pair in pairs.items() if key not in chosen}
+        yield Part("image_subset", words, chosen, rest, {"images": list(chosen)})
+
+
+def _listed(chosen: Pairs) -> str:
+    more = f" and {len(chosen) - _MOST_NAMED} more" if len(chosen) > _MOST_NAMED else ""
+    return f"images {', '.join(map(str, list(chosen)[:_MOST_NAMED]))}{more}"
+
+
 def of_images(case: Case, pairs: Pairs, verdict: Verdict) -> Iterator[Part]:
     """The likeliest first."""
     keys = [key for key in pairs if verdict.findings.get(key)]
     if len(keys) < 4:
         return
+    yield from _unanswered(case, pairs, verdict)
     rankings = list(_rankings(case, verdict, pairs, keys))
 
     def part(words: str, inside: Array, odds: float) -> Part:
         chosen = {key: pairs[key] for key, within in zip(keys, inside, strict=True) if within}
         rest = {key: pair for key, pair in pairs.items() if key not in chosen}
-        if not words:
-            more = f" and {len(chosen) - _MOST_NAMED} more" if len(chosen) > _MOST_NAMED else ""
-            words = f"images {', '.join(map(str, list(chosen)[:_MOST_NAMED]))}{more}"
-        words += f" ({len(chosen)} of {len(keys)})"
+        words = f"{words or _listed(chosen)} ({len(chosen)} of {len(keys)})"
         return Part(
             "image_subset",
             words,

@@ -13,6 +13,7 @@ from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import with_undone_fault
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
+from samesight.diagnosis.causes.programs import with_imitation
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
 from samesight.diagnosis.causes.slots import with_slots
@@ -46,11 +47,10 @@ def examined_port(
 
 def examined_results(verdict: Verdict, reference: Reruns, boxes_only: bool, causes: bool = True) -> Verdict:
     """The same for a port's recorded results, by running the reference."""
-    explain, undo = (
-        partial(step, reruns=reference, reference=None, boxes_only=boxes_only)
-        for step in (with_causes_by_running, with_undone_fault)
-    )
-    return _examined(verdict, explain if causes else None, undo)
+    if verdict.faults and not causes:
+        return verdict
+    explained = with_imitation(verdict, reference, boxes_only)
+    return explained if causes else replace(explained, causes=(), clues=())
 
 
 def _examined(verdict: Verdict, explain: _Step | None, undo: _Step) -> Verdict:

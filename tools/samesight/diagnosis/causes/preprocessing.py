@@ -20,7 +20,7 @@ from samesight.inputs.settings import Settings
 
 _log = logging.getLogger("samesight")
 # What wrong preprocessing can look like in the results: a network passes a scale of its input on to its logits.
-_SYMPTOMS = PARTS | {"score_transform"}
+SYMPTOMS = PARTS | {"score_transform"}
 _SCREENED = 3
 _MOST_STEPS = 3
 # Any change of input draws the noise anew, and may happen to pass. A cause also takes this part of the distance.
@@ -51,7 +51,7 @@ def _explained(verdict: Verdict, reruns: Reruns, reference: Settings | None, box
     if case.verdict.status is not Status.DIFFERENT:
         return verdict
     in_results = search(case)
-    settled = in_results.complete and in_results.causes[-1].id not in _SYMPTOMS
+    settled = in_results.complete and in_results.causes[-1].id not in SYMPTOMS
     with np.errstate(all="ignore"):
         # A close fit may be a second fault, which hides the right trial, or a symptom, which that trial removes.
         fits = [] if in_results.complete else close_fits(case)

@@ -1,23 +1,31 @@
 """Running one side again with other preprocessing, and measuring how near that brings it to the other."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from samesight.base.arrays import Array
-from samesight.base.errors import SamesightError
+from samesight.base.errors import SamesightError, explained
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.core.task import task_of
-from samesight.diagnosis.causes.trials import Trial, changed
-from samesight.inputs.images import upright_rgb
+from samesight.decoders.base import Outputs
+from samesight.diagnosis.causes.trials import Decode, Trial, changed
+from samesight.inputs.geometry import Placement, place
+from samesight.inputs.images import open_image, upright_rgb
+from samesight.inputs.settings import Settings, Size
 from samesight.models.types import Graph
+from samesight.sides.decoding import Decoding
 from samesight.sides.pipeline import Pipeline
+
+_MOST_KEPT_BYTES = 2**28
 
 
 class _Rearranged(Graph):
@@ -33,6 +41,27 @@ class _Rearranged(Graph):
     def feed(self, images: Array) -> list[Array]:
         return self._graph.feed(np.concatenate([self._rearrange(image[None]) for image in images]))
 
+    def with_sizes(
+        self, inputs: list[Array], placements: Sequence[Placement]
+    ) -> tuple[list[Array], Sequence[Placement]]:
+        return self._graph.with_sizes(inputs, placements)
+
+
+class _Moved(_Rearranged):
+    """A graph whose letterboxed image is moved within its padding."""
+
+    def __init__(self, graph: Graph, shares: tuple[float, float], layout: str) -> None:
+        super().__init__(graph, np.asarray)
+        self._shares, self._axes = shares, [layout.index(axis) - len(layout) for axis in "wh"]
+
+    def with_sizes(
+        self, inputs: list[Array], placements: Sequence[Placement]
+    ) -> tuple[list[Array], Sequence[Placement]]:
+        [own] = placements
+        left, top = (np.subtract(own.input, own.resized) * self._shares).astype(int).tolist()
+        moved = np.roll(inputs[0], (left - int(own.corner[0]), top - int(own.corner[1])), self._axes)
+        return super().with_sizes([moved, *inputs[1:]], [replace(own, corner=(left, top))])
+
 
 class Reruns:
     """A built pipeline's results under trials. No image is run twice in the same way."""
@@ -40,6 +69,10 @@ class Reruns:
     def __init__(self, pipeline: Pipeline, paths: Mapping[ImageId, Path]) -> None:
         self.model, self.pipeline, self.paths = pipeline.model, pipeline, paths
         self._seen: dict[str, tuple[dict[ImageId, Result], dict[ImageId, ImageInfo]]] = {}
+        self._outputs: OrderedDict[tuple[str, ImageId], tuple[Outputs, Placement]] = OrderedDict()
+        self._decoding = Decoding(self.model)
+        self.runs = 0
+        """Of the model, on one image each."""
 
     def has_exif(self, keys: Iterable[ImageId]) -> bool:
         return any(_is_turned(self.paths[key]) for key in keys)
@@ -47,8 +80,13 @@ class Reruns:
     def results(self, trials: list[Trial], keys: Iterable[ImageId]) -> Results | None:
         """None if the model does not take such an input."""
         keys = list(keys)
-        seen, infos = self._seen.setdefault(repr(sorted(trials, key=lambda trial: trial.aspect)), ({}, {}))
-        if wanted := {key: self.paths[key] for key in keys if key not in seen}:
+        seen, infos = self._seen.setdefault(_name(trials), ({}, {}))
+        wanted = {key: self.paths[key] for key in keys if key not in seen}
+        if any(trial.picture or trial.shares or trial.stride or trial.reading for trial in trials):
+            with suppress(SamesightError), explained("a trial failed"):
+                seen.update((key, self._read(trials, key)) for key in wanted)
+        elif wanted:
+            self.runs += len(wanted)
             with suppress(SamesightError), self._changed(trials), tempfile.TemporaryDirectory() as folder:
                 if any(trial.ignores_exif for trial in trials):
                     wanted = {
@@ -64,18 +102,60 @@ class Reruns:
             else None
         )
 
+    def outputs(self, trials: list[Trial], key: ImageId) -> tuple[Outputs, Placement]:
+        """The latest are kept, since there are many ways to read them."""
+        trials = [trial for trial in trials if not trial.reading]
+        name = _name(trials), key
+        if name not in self._outputs:
+            self._outputs[name] = self._run(trials, key)
+        self._outputs.move_to_end(name)
+        found = self._outputs[name]
+        while sum(x.nbytes for own, _ in self._outputs.values() for x in own.values()) > _MOST_KEPT_BYTES:
+            self._outputs.popitem(last=False)
+        return found
+
+    def _run(self, trials: list[Trial], key: ImageId) -> tuple[Outputs, Placement]:
+        with self._changed(trials), tempfile.TemporaryDirectory() as folder:
+            settings, path = self.pipeline.model.settings, self.paths[key]
+            if any(trial.ignores_exif for trial in trials):
+                path = _as_stored(path, Path(folder, "stored.bmp"))
+            image = open_image(path, settings.bit_depth)
+            for trial in trials:
+                image = trial.picture(image) if trial.picture else image
+            if stride := max((trial.stride for trial in trials), default=0):
+                sides = place(Size(*image.size), settings).resized
+                settings = replace(settings, size=Size(*(side + -side % stride for side in sides)))
+            self.runs += 1
+            return self.pipeline.probe(image, settings)
+
+    def _read(self, trials: list[Trial], key: ImageId) -> Result:
+        self._decoding.decoder = self.pipeline.decoder
+
+        def decoded(outputs: Outputs, placement: Placement, settings: Settings) -> Result:
+            return self._decoding.decoded(outputs, placement, settings)[0]
+
+        decode: Decode = decoded
+        for trial in sorted(trials, key=lambda trial: trial.aspect):
+            decode = partial(trial.reading, decode) if trial.reading else decode
+        return decode(*self.outputs(trials, key), changed(self.model.settings, trials))
+
     @contextmanager
     def _changed(self, trials: list[Trial]) -> Iterator[None]:
         pipeline, graph = self.pipeline, self.model.graph
         settings, decoder = changed(self.model.settings, trials), pipeline.decoder
         for trial in trials:
             graph = _Rearranged(graph, trial.rearrange) if trial.rearrange else graph
+            graph = _Moved(graph, trial.shares, settings.layout) if trial.shares else graph
             pipeline.decoder = trial.changes.get("decoder", pipeline.decoder)
         pipeline.model = replace(self.model, graph=graph, settings=settings)
         try:
             yield
         finally:
             pipeline.model, pipeline.decoder = self.model, decoder
+
+
+def _name(trials: list[Trial]) -> str:
+    return repr(sorted(trials, key=lambda trial: trial.aspect))
 
 
 def _is_turned(path: Path) -> bool:

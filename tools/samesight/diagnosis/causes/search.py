@@ -13,8 +13,9 @@ from samesight.base.errors import SamesightError
 from samesight.core.findings import Cause, Outcome, Status
 from samesight.core.fixes import Case, Fix, Pairs, Part, agreement, applied, is_fixed
 from samesight.core.verdict import Verdict
-from samesight.diagnosis.causes import parts
+from samesight.diagnosis.causes import mixups, parts
 from samesight.diagnosis.causes.clues import clues
+from samesight.diagnosis.causes.instability import withheld
 from samesight.diagnosis.causes.proof import Proof, Prover, judged
 from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.slots import with_slots
@@ -26,7 +27,9 @@ PARTS = frozenset({"image_subset", "object_size"})
 
 
 def with_causes(verdict: Verdict, boxes_only: bool = False) -> Verdict:
-    """The verdict with what its results show of its causes. Only "different" has any."""
+    """The verdict with what its results show of its causes. Only "different" has any, or an unstable side."""
+    if (unjudged := withheld(verdict)) is not None:
+        return unjudged
     if verdict.status is not Status.DIFFERENT:
         return verdict
     verdict = with_slots(verdict, boxes_only)
@@ -36,14 +39,23 @@ def with_causes(verdict: Verdict, boxes_only: bool = False) -> Verdict:
     if case.verdict.status is not Status.DIFFERENT:
         slight = ("No known cause. The difference is too slight to show in a sample.",)
         return replace(verdict, clues=slight if notes and verdict.faults else ())
-    found = concluded(case, search(case))
+    return as_shown(verdict, case, search(case), notes)
+
+
+def as_shown(verdict: Verdict, case: Case, proof: Proof, notes: Sequence[str]) -> Verdict:
+    """With the causes and clues of a proof on `case`, which may be a sample of it."""
+    found = concluded(case, proof)
     return replace(verdict, causes=found.causes, clues=found.clues, notes=[*notes, *verdict.notes])
 
 
 def concluded(case: Case, proof: Proof) -> Verdict:
     with np.errstate(all="ignore"):
         seen = [] if proof.complete else clues(case, proof)
-    return replace(case.verdict, causes=tuple(proof.causes), clues=tuple(seen))
+    is_whole = case.whole is None and not PARTS & {cause.id for cause in proof.causes}
+    rest = (proof.verdict.reference, proof.verdict.candidate) if is_whole and proof.complete else None
+    return replace(
+        case.verdict, causes=tuple(replace(cause, rest=rest) for cause in proof.causes), clues=tuple(seen)
+    )
 
 
 def search(case: Case) -> Proof:
@@ -73,6 +85,10 @@ def guessing() -> Iterator[None]:
 def _search(case: Case) -> Proof:
     """From the simplest account to the freest, since a free one can imitate a simple one."""
     prover = Prover(case, case.pairs, case.verdict)
+    if mixed := list(mixups.propose(case)):
+        proof = prover.prove([*mixed, *next(_guesses(case, applied(mixed, case.pairs)))])
+        if any(fix is mixed[0] for fix in proof.fixes):
+            return proof
     guesses = _guesses(case, case.pairs)
     common = next(guesses)
     proofs = [prover.prove(common)]

@@ -5,9 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from samesight.base.arrays import Array
+from samesight.core.results import Result
+from samesight.decoders.base import Outputs
 from samesight.inputs.config import input_range, spanning
+from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
 from samesight.models.types import Model
 
@@ -17,7 +21,7 @@ _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.2757771
 _CAFFE_MEAN = (123.68, 116.78, 103.94)
 _FILTERS = ("bilinear", "opencv-linear", "bicubic", "nearest", "lanczos", "box")
 # The last two are what OpenCV makes of one number: a first channel of 114, and the others of 0.
-_PADDINGS = ((114.0,), (0.0,), (128.0,), (255.0,), (0.0, 0.0, 114.0), (114.0, 0.0, 0.0))
+PADDINGS = ((114.0,), (0.0,), (128.0,), (255.0,), (0.0, 0.0, 114.0), (114.0, 0.0, 0.0))
 # A range this many times as wide is another unit, whatever the mean.
 _OTHER_UNIT = 20
 _KEYS = {
@@ -33,6 +37,9 @@ _KEYS = {
 }
 
 
+Decode = Callable[[Outputs, Placement, Settings], Result]
+
+
 class Trial(NamedTuple):
     id: str
     changes: Mapping[str, Any] = {}
@@ -44,10 +51,22 @@ class Trial(NamedTuple):
     ignores_exif: bool = False
     words: str = ""
     """For one that no setting describes."""
+    deed: str = ""
+    """What a program with this fault does, beside what the model expects."""
+    picture: Callable[[Image.Image], Image.Image] | None = None
+    """What is done to the decoded image."""
+    shares: tuple[float, float] | None = None
+    """How much of a letterbox's padding lies left and above."""
+    stride: int = 0
+    """With this, a letterbox is padded only to its next multiple."""
+    reading: Callable[[Decode, Outputs, Placement, Settings], Result] | None = None
+    """Another use of the decoder, on the same outputs."""
 
     @property
     def aspect(self) -> str:
         """Trials of one aspect exclude each other."""
+        if self.id.startswith(("yuv_", "uv_")):
+            return "colour_transform"
         return "scaling" if self.changes.keys() & set(_SCALING) else self.id
 
     @property
@@ -63,13 +82,6 @@ def changed(settings: Settings, trials: list[Trial]) -> Settings:
     return settings
 
 
-def spelled(value: Any) -> str:
-    """A setting as it is typed."""
-    if type(value) is tuple:
-        return ",".join(map(spelled, value))
-    return f"{value:.8g}" if isinstance(value, float) else str(value)
-
-
 def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
     """Each way in which the two sides' settings differ, set to the other side's."""
     for name, keys in _KEYS.items():
@@ -77,7 +89,7 @@ def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
         if changes and None not in changes.values():
             yield Trial(name, changes)
     if not _scale_alike(own, other):
-        yield _scaling(own, other)
+        yield scaling(own, other)
     if {own.decoder, other.decoder} == {"detr", "detr-sigmoid"}:
         yield Trial("score_transform", {"decoder": other.decoder})
 
@@ -95,7 +107,7 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
         fits = own.channels != "gray" or len(other.mean) + len(other.std) == 2
         if fits and not any(_scale_alike(other, known) for known in tried):
             tried.append(other)
-            yield _scaling(own, other, name)
+            yield scaling(own, other, name)
     if own.size:
         yield from (Trial("resize_filter", {"filter": name}) for name in _FILTERS if name != own.filter)
         modes = [("stretch", 1.0), ("letterbox", 1.0), ("crop", 1.0), ("crop", 0.875)]
@@ -103,7 +115,7 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
             if (resize, fraction) != (own.resize, own.crop_fraction):
                 yield Trial("resize_mode", {"resize": resize, "crop_fraction": fraction})
     if own.resize == "letterbox":
-        yield from (Trial("pad_value", {"pad_value": pad}) for pad in _PADDINGS if pad != own.pad_value)
+        yield from (Trial("pad_value", {"pad_value": pad}) for pad in PADDINGS if pad != own.pad_value)
         yield Trial(
             "pad_position", {"pad_position": "top-left" if own.pad_position == "centre" else "centre"}
         )
@@ -148,7 +160,7 @@ def _scale_alike(one: Settings, other: Settings) -> bool:
     return bool(np.abs(_ends(one) - _ends(other)).max() < 1e-3 * np.ptp(_ends(one)))
 
 
-def _scaling(own: Settings, other: Settings, name: str = "") -> Trial:
+def scaling(own: Settings, other: Settings, name: str = "") -> Trial:
     widths = [np.ptp(input_range(side)) for side in (own, other)]
     by_channel = any(np.ptp(_ends(side), axis=1).any() for side in (own, other))
     name = name or (

@@ -9,8 +9,10 @@ from samesight.core.findings import Cause
 from samesight.core.fixes import CANDIDATE, Case, Fix, Pairs, applied
 from samesight.core.ids import ImageId
 from samesight.diagnosis.causes import trials as catalogue
+from samesight.diagnosis.causes.deeds import deed_of
 from samesight.diagnosis.causes.reruns import Reruns, distance
-from samesight.diagnosis.causes.trials import Trial, spelled
+from samesight.diagnosis.causes.trials import Trial
+from samesight.inputs.settings import spelled
 
 
 class Undoing:
@@ -54,6 +56,6 @@ class Undoing:
             text = f"The port agrees when it gets {words}."
             flags = [word for key, value in values.items() for word in ("--against-set", f"{key}={value}")]
         else:
-            text = f"The reference gives the candidate's results when it gets {words}."
+            text = f"The program {deed_of(trial, given, needed)}."
             flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
         return Cause(trial.id, text, before, after, complete=True, flags=tuple(flags), details=values)

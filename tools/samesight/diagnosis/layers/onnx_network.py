@@ -12,7 +12,8 @@ import onnx_ir as ir
 from samesight.base.arrays import Array
 from samesight.base.child import Child
 from samesight.diagnosis.layers.networks import Step, Subgraph
-from samesight.models.types import Input, OnnxGraph
+from samesight.models.graph_inputs import Input
+from samesight.models.types import OnnxGraph
 from samesight.onnx_tools.cutting import COMPUTED, Cutter, read_by
 from samesight.onnx_tools.editing import layer_name
 from samesight.onnx_tools.files import inputs_of, read_onnx, stored_precision, strip_traces

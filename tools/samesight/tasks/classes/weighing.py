@@ -27,7 +27,7 @@ _MARGIN = 2
 _SURE, _REVERSAL_RATE = 0.75, 4e-5
 # With fewer classes, different images often get the very same answer.
 _CLASSES_THAT_SHOW_COPIES, _FEATURES, _ALIKE = 20, 16, 0.08
-_LABEL_NOISE, _MODEL_ERROR = 0.6, 0.15
+_LABEL_NOISE, _MODEL_ERROR = 0.25, 0.1
 
 
 class _Change(NamedTuple):
@@ -168,6 +168,9 @@ def _measured(first: Floats, second: Floats) -> _Change | Finding:
     top, *rivals = watched[np.argsort(-middle[watched], kind="stable")][: limits.TOP_CLASSES]
     # A class under the least probability on both sides shows no change, and would hide the noise.
     rivals = [rival for rival in rivals if middle[rival] > np.log(least)] or rivals[:1]
+    if sides.sum(axis=1).min() > 2:
+        # Of many labels that hold at once, the best are saturated and show no noise.
+        rivals = [np.abs(sides.mean(axis=0) - 0.25).argmin()]
     change, step = logs[1] - logs[0], np.abs(sides[1] - sides[0])
     open_question = (sides.min(axis=0) > 2 * limits.UNLIKELY_FLOOR) & (
         sides.max(axis=0) < 1 - 2 * limits.UNLIKELY_FLOOR

@@ -4,6 +4,7 @@ import pytest
 from samesight import Classes, Results, compare
 from samesight.benchmarks import faults
 from samesight.core.results import ImageInfo
+from samesight.core.statistics import expit
 
 
 def from_logits(logits):
@@ -96,3 +97,12 @@ def test_large_noise_excuses_no_class_that_is_always_answered_wrongly():
     assert compare([*map(from_logits, logits)], [*map(from_logits, noisy)]).same
     noisy[9::20] = np.roll(noisy[9::20], -1, axis=1)
     assert compare([*map(from_logits, logits)], [*map(from_logits, noisy)], causes=False).faults
+
+
+def test_many_labels_that_hold_at_once_show_their_noise():
+    logits, noise = np.random.default_rng(0).normal(0, [[[4]], [[0.2]]], (2, 40, 80))
+    reference, sound, lowered = (
+        [*map(Classes, expit(x))] for x in (logits, logits + noise, logits + noise - 3)
+    )
+    assert not compare(reference, sound, precision="int8").faults
+    assert compare(reference, lowered, precision="int8").faults

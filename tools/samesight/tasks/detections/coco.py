@@ -14,7 +14,8 @@ from samesight.core.ids import ImageId, image_ids, spellings
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes
 from samesight.tasks.detections.masks import as_masks, bounding_box
-from samesight.tasks.detections.result import Detections
+from samesight.tasks.detections.pose.points import boxes_around, padded, with_scores
+from samesight.tasks.detections.result import Detections, without_boxes
 
 _ROWS_THAT_SHOW_KEYS = 100
 _Row = tuple[list[float], float, int]
@@ -47,16 +48,16 @@ def from_coco(document: Any, name: str) -> Results:
             columns.boxes[:, 2:] += columns.boxes[:, :2]
     masked = any(map(contains, rows, repeat("segmentation")))
     masks = [row.get("segmentation") for row in rows] if masked else []
+    pointed = rows if any(map(contains, rows, repeat("keypoints"))) else []
     return Results(
         by_image={
-            key: _detections(columns, masks, own, f"{name}, image {key}")
+            key: _detections(columns, masks, pointed, own, f"{name}, image {key}")
             for key, own in rows_by_image(keys, len(images)).items()
         },
         name=name,
         lists_every_image=bool(images),
         images={key: info for key, image in listed.items() if (info := _image_info(image))},
         labels=_labels(categories, name),
-        notes=[f"The keypoints in {name} were not compared."] * any(map(contains, rows, repeat("keypoints"))),
         spelled=spellings(names, keys),
     )
 
@@ -90,6 +91,10 @@ def to_coco(by_image: Mapping[ImageId, Result]) -> list[dict[str, Any]]:
             row["score"] = round(float(found.scores[index]), 8)
             if found.masks and found.masks[index] is not None:
                 row["segmentation"] = found.masks[index]
+            if found.keypoints is not None and found.keypoints.size:
+                row["keypoints"] = found.keypoints[index].round(6).ravel().tolist()
+            if found.boxless:
+                del row["bbox"]
             rows.append(row)
     return rows
 
@@ -173,13 +178,19 @@ def _row(row: Any, scored: bool) -> _Row:
     return _box(row), score, category
 
 
-def _box(row: Mapping[str, Any]) -> list[float]:
+def _lacks_box(row: Mapping[str, Any]) -> bool:
     box = row.get("bbox")
-    # COCO's format for instance segmentation has no boxes.
-    if box is None or (isinstance(box, list) and not box):
+    return box is None or (isinstance(box, list) and not box)
+
+
+def _box(row: Mapping[str, Any]) -> list[float]:
+    # COCO's formats for instance segmentation and for keypoints have no boxes.
+    if _lacks_box(row):
         [mask] = as_masks([row.get("segmentation")])
         if mask is not None:
             return bounding_box(mask)
+        if (points := keypoints_of(row)).size:
+            return list(as_bboxes(boxes_around(points))[0])
     box = row["bbox"]
     if isinstance(box, str | dict) or not hasattr(box, "__len__") or len(box) not in (4, 5):
         raise ValueError(
@@ -204,14 +215,33 @@ def _whole(value: Any, what: str) -> int:
     return int(number)
 
 
-def _detections(columns: _Columns, all_masks: list[Any], rows: Indices, where: str) -> Detections:
+def keypoints_of(row: Mapping[str, Any]) -> Floats:
+    """(1, K, 3), from COCO's flat triples, or from pairs or nested lists as other tools write them."""
+    given = row.get("keypoints")
+    with suppress(TypeError, ValueError, OverflowError):
+        values = np.array([] if given is None else given, np.float64)
+        columns = values.shape[1] if values.ndim == 2 else 2 if values.size % 3 else 3
+        if values.ndim in (1, 2) and columns in (2, 3):
+            return with_scores(values.reshape(1, -1, columns))
+    raise SamesightError("keypoints must be a list of numbers: x, y and a score for each.")
+
+
+def _detections(
+    columns: _Columns, all_masks: list[Any], pointed: list[Any], rows: Indices, where: str
+) -> Detections:
+    """pointed: every row, if any has keypoints."""
     masks = [all_masks[row] for row in rows.tolist()] if all_masks else []
+    own = [pointed[row] for row in rows.tolist()] if pointed else []
     try:
-        return Detections(
+        points = list(map(keypoints_of, own))
+        count = max((each.shape[1] for each in points), default=0)
+        found = Detections(
             columns.boxes.take(rows, axis=0),
             columns.scores[rows],
             columns.classes[rows],
             masks if any(mask is not None for mask in masks) else None,
+            np.concatenate([padded(each, count) for each in points]) if count else None,
         )
     except SamesightError as error:
         raise SamesightError(f"{where}: {error} Write the file again.") from error
+    return without_boxes(found) if count and not found.masks and all(map(_lacks_box, own)) else found

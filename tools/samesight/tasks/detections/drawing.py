@@ -1,4 +1,4 @@
-"""Boxes and masks, as the page's shapes."""
+"""Boxes, masks and keypoints, as the page's shapes."""
 
 import json
 from typing import Any
@@ -8,13 +8,14 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.core.task import Scene
 from samesight.tasks.detections.boxes import are_rotated, bounds, points
+from samesight.tasks.detections.pose.points import shapes
 from samesight.tasks.detections.result import Detections
 
 _MOST_MASK_BYTES = 600_000
 
 
 def draw_detections(scene: Scene[Detections]) -> dict[str, Any]:
-    """Puts each finding's boxes and masks in its entry, and says so if not all the masks fitted."""
+    """Puts each finding's shapes in its entry, and says so if not all the masks fitted."""
     room, sides = _MOST_MASK_BYTES, scene.results
     for entry, finding in zip(scene.entries, scene.findings, strict=True):
         rows = {side: row for side in sides if (row := getattr(finding, side)) is not None}
@@ -24,10 +25,15 @@ def draw_detections(scene: Scene[Detections]) -> dict[str, Any]:
         for side, row in rows.items():
             entry[side] = {
                 "name": scene.name(int(sides[side].classes[row])),
-                **_outline(sides[side].boxes[row : row + 1]),
+                **({} if sides[side].boxless else _outline(sides[side].boxes[row : row + 1])),
                 "score": round(float(sides[side].scores[row]), 3),
                 "mask": masks.get(side) if room >= 0 else None,
             }
+        skeletons = {
+            side: points[row] for side, row in rows.items() if (points := sides[side].keypoints) is not None
+        }
+        for side, skeleton in zip(skeletons, shapes(list(skeletons.values())), strict=True):
+            entry[side] |= skeleton
     return {} if room >= 0 else {"shortened": True}
 
 

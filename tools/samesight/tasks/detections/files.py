@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,11 @@ from samesight.core.result_file import (
     sidecar_names,
     sidecar_path,
 )
-from samesight.core.results import Result, Results
+from samesight.core.results import Omissions, Result, Results
 from samesight.tasks.detections.coco import from_coco, to_coco
 from samesight.tasks.detections.result import Detections
+
+_ULTRALYTICS_KEYS = [("image_id", "file_name", "category_id", last) for last in ("bbox", "score")]
 
 
 def list_files(results: Results, path: Path) -> dict[Path, Content]:
@@ -52,6 +55,9 @@ def list_files(results: Results, path: Path) -> dict[Path, Content]:
 
 def read_list(stored: Any, path: Path) -> Results:
     """COCO results or annotations from any tool, with our sidecar if it is theirs."""
+    if _is_from_ultralytics(stored):
+        rows = [row | {"bbox": row["rbox"]} if "rbox" in row else row for row in stored]
+        return replace(from_coco(rows, str(path)), omissions=Omissions(class_base=True))
     listed = from_coco(stored, str(path))
     sidecar = next(filter(os.path.isfile, sidecar_names(path)), None)
     if sidecar is None:
@@ -65,6 +71,18 @@ def read_list(stored: Any, path: Path) -> Results:
     nothing = Detections([], [], [])
     described = restore(description, sidecar, lambda *_: nothing)
     return replace(described, by_image={**described.by_image, **listed.by_image}, name=str(path))
+
+
+def _is_from_ultralytics(stored: Any) -> bool:
+    """Whether it is the predictions.json of `val`, which has these keys in this order and no class 0."""
+    return (
+        isinstance(stored, list)
+        and bool(stored)
+        and all(
+            isinstance(row, dict) and tuple(islice(row, 4)) in _ULTRALYTICS_KEYS and row["category_id"] != 0
+            for row in stored
+        )
+    )
 
 
 def _listing(results: Results, digest: Any) -> Iterator[str]:

@@ -10,7 +10,7 @@ from samesight.base.arrays import Array
 from samesight.base.files import Content
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
-from samesight.core.results import Results
+from samesight.core.results import ImageInfo, Results
 from samesight.core.task import Comparison, Histogram, Scene, Task
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.words import scored_classes
@@ -21,7 +21,9 @@ from samesight.tasks.detections.drawing import draw_detections
 from samesight.tasks.detections.files import list_files
 from samesight.tasks.detections.judging.units import in_common_units
 from samesight.tasks.detections.judging.weighing import weigh_detections
-from samesight.tasks.detections.result import Detections
+from samesight.tasks.detections.omissions import completed
+from samesight.tasks.detections.plausibility import best_score, implausibility
+from samesight.tasks.detections.result import Detections, without_boxes
 
 
 class DetectionTask(Task[Detections]):
@@ -31,6 +33,7 @@ class DetectionTask(Task[Detections]):
         "box": Histogram("Box error", "worst edge, px"),
         "score": Histogram("Score error", "candidate \N{MINUS SIGN} reference", signed=True),
         "mask": Histogram("Mask error", "1 \N{MINUS SIGN} IoU"),
+        "keypoints": Histogram("Keypoint error", "1 \N{MINUS SIGN} OKS"),
     }
     draws_on_photograph = True
     causes = DetectionCauses()
@@ -41,10 +44,16 @@ class DetectionTask(Task[Detections]):
         return weigh_detections(pairs, comparison)
 
     def aligned(self, reference: Results, candidate: Results) -> tuple[Results, Results]:
-        return in_common_units(reference, candidate)
+        return in_common_units(*completed(reference, candidate))
 
     def nothing(self) -> Detections:
         return Detections([], [], [])
+
+    def implausible(self, result: Detections, image: ImageInfo | None) -> str:
+        return implausibility(result, image)
+
+    def confidence(self, result: Detections) -> float:
+        return best_score(result)
 
     def distance(self, first: Detections, second: Detections) -> float:
         rows = pair_rows(first, second, same_class=True)
@@ -55,10 +64,14 @@ class DetectionTask(Task[Detections]):
         return float(1 - 2 * shared / total) if total else 0.0
 
     def to_arrays(self, result: Detections) -> tuple[Mapping[str, Array], Any]:
-        return {"boxes": result.boxes, "scores": result.scores, "classes": result.classes}, result.masks
+        arrays = {"scores": result.scores, "classes": result.classes}
+        arrays = arrays if result.boxless else {"boxes": result.boxes} | arrays
+        return arrays | ({} if result.keypoints is None else {"keypoints": result.keypoints}), result.masks
 
     def from_arrays(self, arrays: Mapping[str, Array], rest: Any) -> Detections:
-        found = Detections(arrays["boxes"], arrays["scores"], arrays["classes"])
+        boxes = arrays["boxes"] if "boxes" in arrays else np.zeros((len(arrays["scores"]), 4))
+        found = Detections(boxes, arrays["scores"], arrays["classes"], None, arrays.get("keypoints"))
+        found = found if "boxes" in arrays else without_boxes(found)
         # They were checked when they were made, which takes longer than all the rest.
         found.masks = rest
         return found

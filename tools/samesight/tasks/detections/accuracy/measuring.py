@@ -21,6 +21,7 @@ from samesight.tasks.detections.accuracy.images import ImageMatch, match_images
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes, sizes
 from samesight.tasks.detections.judging.loss import common_cut
 from samesight.tasks.detections.masks import extent
+from samesight.tasks.detections.pose.changes import KEYPOINT_AP
 from samesight.tasks.detections.result import Detections
 
 _log = logging.getLogger("samesight")
@@ -39,6 +40,9 @@ def with_accuracy(verdict: Verdict, annotations: Annotations | None, boxes_only:
         accuracy, lost = _measure(verdict, annotations, boxes_only)
     except SamesightError as error:
         return replace(verdict, notes=[*verdict.notes, f"No COCO AP: {error}"])
+    if verdict.loss and verdict.loss.metric == KEYPOINT_AP:
+        note = "The labelled AP is that of boxes, so the loss of keypoint AP remains an estimate."
+        return replace(verdict, accuracy=replace(accuracy, notes=[*accuracy.notes, note]))
     return verdict.decided(accuracy=accuracy, loss=verdict.loss and replace(verdict.loss, measured=lost))
 
 
@@ -117,6 +121,8 @@ def _detections(results: Results, keys: Iterable[ImageId]) -> Iterator[Detection
         assert isinstance(found, Detections)
         if are_rotated(found.boxes):
             raise SamesightError("it is for upright boxes, and these are rotated.")
+        if found.boxless:
+            raise SamesightError("it is for boxes, and these results have only keypoints.")
         rows = np.flatnonzero(np.isfinite(found.boxes).all(axis=1) & np.isfinite(found.scores))
         if len(rows) < len(found):
             masks = found.masks and [found.masks[row] for row in rows]

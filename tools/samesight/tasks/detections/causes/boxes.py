@@ -25,6 +25,7 @@ _STEP_COST = 1.08
 _LATER_COST = 1.02
 _VOTING_IMAGES = 16
 _MOST_PAIRED = 0.7
+_NEARLY_ALL = 0.9
 
 
 class _Fit(NamedTuple):
@@ -191,7 +192,8 @@ def rounding(pairs: Pairs) -> Iterator[Fix]:
     words, rounded = min(_ROUNDINGS, key=lambda way: np.abs(way[1](boxes[0]) - boxes[1]).mean())
     if not np.median(rounded(boxes[0]) - boxes[1], axis=0).any():
         change = on_side(REFERENCE, lambda _, found: edited(found, boxes=rounded(found.boxes)))
-        yield Fix("box_rounding", f"The candidate's boxes are {words} to whole pixels.", change)
+        details = {"way": words, "exact": bool(np.mean(rounded(boxes[0]) == boxes[1]) >= _NEARLY_ALL)}
+        yield Fix("box_rounding", f"The candidate's boxes are {words} to whole pixels.", change, details)
 
 
 def clipping(case: Case, matches: Matches) -> Iterator[Fix]:

@@ -1,4 +1,4 @@
-"""Faults in instance masks: flipped, transposed, shifted or left at another size."""
+"""Faults in instance masks: flipped, transposed, shifted, uncropped or left at another size."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -23,6 +23,7 @@ _WINDOWS: tuple[Callable[[Floats], Floats], ...] = (
     lambda box: np.floor(box) + np.array([0, 0, 1, 1]),
     lambda box: np.concatenate([np.floor(box[:2]), np.floor(box[:2]) + np.floor(box[2:] - box[:2])]),
 )
+_CROPS: tuple[Callable[[Floats], Floats], ...] = (*_WINDOWS, np.ceil)
 _SAMPLE = 12
 # A sample of larger masks would fill the memory.
 _MOST_PIXELS = 50_000_000
@@ -79,6 +80,13 @@ def _with_its_box(pixels: Array, match: _Match) -> Array:
     return pixels
 
 
+def _cropped(window: Callable[[Floats], Floats], pixels: Array, match: _Match) -> Array:
+    left, top, right, bottom = window(match.box).clip(0).astype(np.intp)
+    inside = np.zeros_like(pixels)
+    inside[top:bottom, left:right] = pixels[top:bottom, left:right]
+    return inside
+
+
 def _cropped_transpose(pixels: Array, _: _Match) -> Array:
     side = min(pixels.shape)
     return np.pad(pixels[:side, :side].T, [(0, length - side) for length in pixels.shape])
@@ -92,6 +100,8 @@ def _options(sample: Sequence[_Match], earlier: Sequence[Fix]) -> Iterator[_Opti
     if any(match.reference["size"] != match.candidate["size"] for match in sample):
         name = "box_scale" if "box_scale" in found else "mask_scale"
         yield _Option(name, "are not at the image's size", lambda pixels, _: pixels)
+    for crop in _CROPS:
+        yield _Option("mask_crop", "are not cropped to their boxes", partial(_cropped, crop))
     for words, turn in TURNS.items():
         yield _Option("mask_flip", f"are {words} in the image", partial(lambda f, pixels, _: f(pixels), turn))
         for window in (*_WINDOWS, None):

@@ -7,20 +7,23 @@ import numpy as np
 
 from samesight.base.arrays import Array, Floats
 from samesight.core.findings import Finding
-from samesight.core.fixes import Case, Causes, Fix, Pair, Pairs, Part, applied
+from samesight.core.fixes import Case, Causes, Fix, Gauge, Pair, Pairs, Part, applied
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
 from samesight.tasks.detections.boxes import bounds
 from samesight.tasks.detections.causes import (
     angles,
     boxes,
+    clipped_shifts,
     crowds,
+    keypoints,
     labels,
     masks,
     object_sizes,
     scores,
     thresholds,
 )
+from samesight.tasks.detections.causes.gauge import DetectionGauge
 from samesight.tasks.detections.causes.matches import MOST_ROWS, Matches, ranked, upright
 from samesight.tasks.detections.judging.loss import common_cut
 from samesight.tasks.detections.result import Detections, edited, taken
@@ -33,7 +36,9 @@ class DetectionCauses(Causes):
     def propose(self, case: Case, pairs: Pairs) -> Iterator[list[Fix]]:
         """In each chain boxes come first, since all else is fitted to detections paired by them."""
         fits = boxes.BoxFits(case, pairs)
-        yield _after_boxes(case, pairs, list(boxes.rounding(pairs)) or fits.common())
+        yield _after_boxes(
+            case, pairs, [*boxes.rounding(pairs)] or [*clipped_shifts.propose(pairs)] or fits.common()
+        )
         if own := fits.image_by_image():
             yield _after_boxes(case, pairs, own)
 
@@ -57,6 +62,14 @@ class DetectionCauses(Causes):
             return taken(edited(found, scores=(found.scores - cut) / (1 - cut)), ~(found.scores < cut))
 
         return [Fix("score_threshold", "", lambda _, pair: (above(pair[0]), above(pair[1])))]
+
+    def certain(self, pairs: Pairs) -> list[Fix]:
+        return [
+            fix for fix in boxes.rounding(pairs) if fix.details["way"] == "cut down" and fix.details["exact"]
+        ]
+
+    def gauge(self, case: Case) -> Gauge:
+        return DetectionGauge(case)
 
     def image_size(self, result: Detections) -> tuple[int, int] | None:
         sizes = (mask["size"] for mask in result.masks or () if isinstance(mask, dict))
@@ -99,9 +112,13 @@ def _after_boxes(case: Case, pairs: Pairs, fixes: list[Fix]) -> list[Fix]:
         partial(labels.propose, min_score=case.verdict.min_score),
         scores.propose,
         partial(masks.propose, case, earlier=fixes),
+        partial(keypoints.propose, case, of_boxes=fixes),
     )
     for propose in stages:
         if found := list(propose(matches)):
             fixes = fixes + found
             matches = Matches(applied(found, matches.pairs))
-    return fixes + thresholds.propose(case, matches.pairs)
+    fixes = fixes + thresholds.propose(case, matches.pairs)
+    # Such boxes follow from the keypoints, whose fixes stand for theirs.
+    boxless = any(found.boxless for pair in pairs.values() for found in pair)
+    return [fix for fix in fixes if not (boxless and fix.id.startswith("box_"))]

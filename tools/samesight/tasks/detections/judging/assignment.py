@@ -15,14 +15,43 @@ from samesight.tasks.detections.judging.overlaps import Links, runs
 _STEPS, _STEPS_FOR_A_PAIR = 200_000, 8
 _DENSE_CELLS = 1_000_000
 _NOBODY = -1
+# Taking out the certain pairs makes others certain, until a round leaves this share of the allowed ones.
+_MOST_LEFT = 0.9
 
 
 def assign(rows: Indices, columns: Indices, weights: Floats) -> Links:
     """The chosen pairs, by row. Each allowed pair is given once, with a positive weight of up to about 1."""
-    if not len(rows):
-        return rows, columns
     order = np.lexsort((-weights, rows))
     rows, columns, weights = rows[order], columns[order], weights[order]
+    chosen = [np.empty((2, 0), np.int64)]
+    while len(rows):
+        certain = _certain(rows, columns - columns.min(), weights)
+        chosen.append(np.array([rows[certain], columns[certain]]))
+        left = ~(
+            np.isin(rows, rows[certain], kind="table") | np.isin(columns, columns[certain], kind="table")
+        )
+        rows, columns, weights = rows[left], columns[left], weights[left]
+        if left.mean() > _MOST_LEFT:
+            chosen.append(np.array(_contested(rows, columns, weights)))
+            break
+    rows, columns = np.hstack(chosen)
+    order = np.argsort(rows)
+    return rows[order], columns[order]
+
+
+def _certain(rows: Indices, columns: Indices, weights: Floats) -> Indices:
+    """The pairs that outweigh their row's and their column's next best together. Every best assignment has them."""
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    of_rows = np.append(weights[1:] * (np.diff(rows) == 0), 0)[starts]
+    best, of_columns = np.zeros((2, columns.max() + 1))
+    np.maximum.at(best, columns, weights)
+    is_best = weights == best[columns]
+    is_best &= np.bincount(columns, is_best)[columns] == 1
+    np.maximum.at(of_columns, columns, weights * ~is_best)
+    return np.asarray(starts[weights[starts] > of_rows + of_columns[columns[starts]]])
+
+
+def _contested(rows: Indices, columns: Indices, weights: Floats) -> Links:
     starts = np.flatnonzero(np.diff(rows, prepend=-1))
     favourites = columns[starts]
     if np.bincount(favourites - favourites.min()).max() == 1:

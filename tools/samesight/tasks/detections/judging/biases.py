@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samesight.base.arrays import Floats
+from samesight.base.arrays import Floats, Indices
 from samesight.core import statistics
 from samesight.core import tolerances as limits
 from samesight.tasks.detections.boxes import are_rotated, centres
@@ -35,7 +35,10 @@ class _Offset(NamedTuple):
 
 
 class Biases:
-    def __init__(self, pairs: Pairs, rules: Rules, scatter: Scatter, samples: Samples) -> None:
+    def __init__(
+        self, pairs: Pairs, rules: Rules, scatter: Scatter, samples: Samples, patches: Indices
+    ) -> None:
+        self._patches = patches
         self._pairs, self._rules, self._scatter, self._samples = pairs, rules, scatter, samples
 
     def faults(self) -> Iterator[str]:
@@ -49,7 +52,7 @@ class Biases:
                 continue
             deviation, bar = self._bar(offset)
             evident = max(_EVIDENT * deviation, 2 * bar) if self._scatter.is_known else np.inf
-            overall = statistics.bias(values, self._samples.patch[known], offset.floor, bar, evident)
+            overall = statistics.bias(values, self._patches[known], offset.floor, bar, evident)
             if overall is not None:
                 said.add(subject)
                 yield f"On the whole, {offset.say(overall)}."
@@ -63,9 +66,7 @@ class Biases:
     def detectable_shift(self) -> float:
         rows = np.flatnonzero(self._scatter.rows if self._scatter.rows.any() else self._pairs.comparable)
         return self._rules.pixel * max(
-            statistics.detectable_bias(
-                own.values[rows], self._samples.patch[rows], own.floor, self._bar(own)[1]
-            )
+            statistics.detectable_bias(own.values[rows], self._patches[rows], own.floor, self._bar(own)[1])
             for own in map(self._shift, (0, 1))
         )
 

@@ -1,52 +1,38 @@
-"""From single detections to the whole set: are there more outliers, ties or large errors than the noise explains?"""
+"""From single detections to the whole set: are there more outliers or ties than the noise explains?"""
 
 from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 
-from samesight.base.arrays import Array, Floats
+from samesight.base.arrays import Array
 from samesight.core import statistics
 from samesight.core import tolerances as limits
 from samesight.core.statistics import allowance, chance, samples, too_many
 from samesight.core.tolerances import FALSE_ALARM
 from samesight.core.words import count_of, tally
-from samesight.tasks.detections.judging.outcomes import HARMLESS, Outcomes
-from samesight.tasks.detections.judging.pairing import Pairs, Rules
+from samesight.tasks.detections.judging.census import Census
+from samesight.tasks.detections.judging.outcomes import DIFFERENCES, HARMLESS
+from samesight.tasks.detections.judging.pairing import Rules
 from samesight.tasks.detections.judging.samples import NAMED_GROUPS, Samples
 from samesight.tasks.detections.judging.scatter import Scatter
+from samesight.tasks.detections.judging.survey import Survey
 
-# Rounding makes some images this many times as noisy as others, at most.
-_MOST_UNEVEN = 40
-_FEWEST_UNEVEN, _STILL_SHARE, _NOISY_SHARE = 3, 0.15, 0.3
-# A quantised network's scores repeat, and two runs of one can be equal in some images and apart in others.
-_DISTINCT_SHARE = 0.9
 _WEAK_CLASS_RATE = 0.3
 
 
 class Evidence:
-    def __init__(
-        self, pairs: Pairs, outcomes: Outcomes, rules: Rules, scatter: Scatter, own: Samples
-    ) -> None:
-        self._pairs, self._outcomes, self._rules, self._scatter, self._samples = (
-            pairs,
-            outcomes,
-            rules,
-            scatter,
-            own,
-        )
-        self._weights = own.weights
-        self.total = len(outcomes.difference)
-        self.differs = ~outcomes.among("", *HARMLESS)
-        self._lost = outcomes.among("missing", "extra", "other_class") & (
-            outcomes.score >= limits.CONFIDENT_SCORE
-        )
+    """Of every detection that counts, in whatever block."""
+
+    def __init__(self, census: Census, survey: Survey, rules: Rules, scatter: Scatter, own: Samples) -> None:
+        self._census, self._survey, self._rules, self._scatter = census, survey, rules, scatter
+        self._samples, self._weights = own, own.weights
+        self.total = len(census.difference)
+        self.differs = ~census.among("", *HARMLESS)
+        self._lost = census.among("missing", "extra", "other_class") & census.is_confident
         noise = scatter.noise
         self.outlier_rate = min(limits.OUTLIER_RATE * min(noise, noise**0.6), limits.MOST_OUTLIERS)
         self._loss_rate = min(limits.LOSS_RATE * max(min(noise, 1), scatter.score), limits.MOST_LOSSES)
-
-    def faults(self) -> list[str]:
-        return [*self._outliers(), *self._noise(), *self._ties(), *self._raised_threshold()]
 
     def measures(self) -> dict[str, float]:
         return {
@@ -59,7 +45,10 @@ class Evidence:
         count = samples(self._weights)
         return allowance(count, rate) * self.total // max(count, 1)
 
-    def _outliers(self) -> Iterator[str]:
+    def _tally(self, events: Array) -> str:
+        return tally(map(DIFFERENCES.__getitem__, self._census.difference[events].tobytes()))
+
+    def outliers(self) -> Iterator[str]:
         tests = (
             (self.differs, self.outlier_rate, "differ"),
             (self._lost, self._loss_rate, "are confident, and missing or new"),
@@ -74,7 +63,7 @@ class Evidence:
                 )
                 yield (
                     f"{events.sum():,} of {count_of(self.total, 'detection')} {verb} "
-                    f"({tally(self._outcomes.difference[events])}); {excuse}."
+                    f"({self._tally(events)}); {excuse}."
                 )
                 return
         yield from self._emptied_images()
@@ -90,9 +79,9 @@ class Evidence:
 
     def _vanished(self) -> Iterator[str]:
         """However much a port may lose, it loses that all over, and not one size, class or image whole."""
-        for rows, side in zip(self._outcomes.rows, ("reference", "candidate"), strict=True):
-            for grouping in self._samples.groupings if self._scatter.is_noisy and (rows < 0).any() else ():
-                found = statistics.stricken_groups(rows < 0, self._weights, grouping)
+        for lacks, side in zip(self._census.lacks, ("reference", "candidate"), strict=True):
+            for grouping in self._samples.groupings if self._scatter.is_noisy and lacks.any() else ():
+                found = statistics.stricken_groups(lacks, self._weights, grouping)
                 for name, count, size in islice(
                     (each for each in found if 2 * each[1] > each[2]), NAMED_GROUPS
                 ):
@@ -100,43 +89,37 @@ class Evidence:
 
     def _weak_classes(self) -> Iterator[str]:
         """Detections under the minimum score have no outcome, but a lower threshold would bring them in."""
-        (reference, candidate), (first, second) = (
-            self._pairs.sides,
-            self._pairs.paired[:, ~self._pairs.counted],
-        )
-        changed = reference.classes[first] != candidate.classes[second]
-        scenes = self._samples.scenes[reference.image[first]]
-        counts, sizes = np.bincount(scenes, changed), np.bincount(scenes)
+        scenes, (every, changed) = self._survey.scenes[self._census.places], self._census.weak_pairs
+        counts, sizes = np.bincount(scenes, changed), np.bincount(scenes, every)
         if np.sum(2 * counts > sizes) > allowance(int(np.count_nonzero(sizes)), _WEAK_CLASS_RATE):
-            yield f"Under --min-score, {changed.sum():,} of {count_of(len(changed), 'detection')} have another class."
+            yield f"Under --min-score, {changed.sum():,} of {count_of(every.sum(), 'detection')} have another class."
 
     def _emptied_images(self) -> Iterator[str]:
-        scenes = self._samples.scenes
-        shared = scenes[self._pairs.sides[0].image[self._pairs.paired[0]]]
+        census = self._census
+        scenes = self._survey.scenes[census.places]
+        seen = len(np.unique(scenes[census.tallies.any(axis=0)]))
         for difference, side in (("missing", "candidate"), ("extra", "reference")):
-            emptied = np.setdiff1d(self._samples.scene[self._outcomes.among(difference)], shared)
-            seen = len(np.unique(self._samples.scene))
+            emptied = np.setdiff1d(self._samples.scene[census.among(difference)], scenes[census.has_pairs])
             if len(emptied) > allowance(seen, self.outlier_rate / 4):
                 yield f"The {side} has none of the other's detections in {len(emptied)} of {count_of(seen, 'image')}."
 
     def _lost_classes(self) -> Iterator[str]:
-        outcomes, pairs = self._outcomes, self._pairs
         for own, (difference, side) in enumerate((("missing", "candidate"), ("extra", "reference"))):
-            rows = np.flatnonzero(outcomes.among(difference, "other_class"))
-            classes = pairs.sides[own].classes[outcomes.rows[own, rows]]
-            for label in np.setdiff1d(classes[self._lost[rows]], pairs.sides[1 - own].classes).tolist():
+            rows = np.flatnonzero(self._census.among(difference, "other_class"))
+            classes = self._census.classes[own, rows]
+            for label in np.setdiff1d(classes[self._lost[rows]], self._survey.classes[1 - own]).tolist():
                 lost = rows[classes == label]
                 # Objects, of which near-copies show the same ones again.
-                count = round(self._samples.share[lost].sum())
+                count = round(np.sum(1 / self._samples.copies[lost]))
                 unlikely = self.outlier_rate ** samples(self._weights[lost]) < FALSE_ALARM
                 if count > 1 and (unlikely or not self._scatter.is_noisy):
                     name = self._samples.groupings[0].name(label)
                     yield f"The {side} never finds {name}, which the other side finds {len(lost)} times."
 
-    def _ties(self) -> Iterator[str]:
-        outcomes, weights, noisy = self._outcomes, self._weights, self._scatter.is_noisy
-        ties, exact = outcomes.among("nms_tie", "nms_overlap", "class_tie"), outcomes.among("nms_tie")
-        exact[: len(self._pairs.image)] &= np.equal(*self._pairs.scores)
+    def ties(self) -> Iterator[str]:
+        census, weights, noisy = self._census, self._weights, self._scatter.is_noisy
+        ties = census.among("nms_tie", "nms_overlap", "class_tie")
+        exact = census.among("nms_tie") & census.has_one_score
         if (
             too_many(exact, weights, max(limits.EXACT_TIE_RATE, self.outlier_rate))
             or exact.sum() > self.total / 2
@@ -147,11 +130,9 @@ class Evidence:
         ):
             yield (
                 f"{ties.sum():,} of {count_of(self.total, 'detection')} differ as if by a near-tie "
-                f"({tally(outcomes.difference[ties])}), which is too many for chance."
+                f"({self._tally(ties)}), which is too many for chance."
             )
-        near_threshold = outcomes.among("threshold", "top_k")
-        near_threshold &= np.abs(outcomes.score - self._rules.min_score) > self._rules.tolerances.bias_score
-        lacks = [near_threshold & (rows < 0) for rows in outcomes.rows]
+        lacks = census.lacks & census.among("threshold", "top_k") & ~census.is_at_min_score
         counts = [samples(weights[own]) for own in lacks]
         # A quantiser that clips lowers every score a little, and so takes more across the threshold than it brings.
         if not noisy and chance(max(counts), sum(counts), 0.75) < FALSE_ALARM:
@@ -160,15 +141,15 @@ class Evidence:
                 f"and {lacks[0].sum() or 'none'} rose above it."
             )
 
-    def _raised_threshold(self) -> Iterator[str]:
+    def raised_threshold(self) -> Iterator[str]:
         """Few detections lie between two thresholds, so they would pass for outliers."""
+        census = self._census
         for index, names in enumerate((("reference", "candidate"), ("candidate", "reference"))):
-            side, other = self._pairs.sides[index], self._pairs.sides[1 - index]
-            if not other.finite.any():
+            if (lowest := self._survey.lowest[1 - index]) == np.inf:
                 continue
-            lowest = other.scores[other.finite].min()
-            alone = self._pairs.alone[index]
-            scores, shares = side.scores[alone], self._samples.image_shares[side.image[alone]]
+            own = census.lacks[1 - index, census.low_rows]
+            scores = census.low_scores[own]
+            shares = 1 / self._samples.image_copies[census.image[census.low_rows][own]]
             # However noisy a port is, each of the lowest scores is as likely to be on its side as on the other.
             for part, rate in (
                 (limits.USUAL / 2, limits.WEAK_LOSS_RATE),
@@ -176,59 +157,10 @@ class Evidence:
             ):
                 at_the_cut = self._rules.scores_close(scores, self._rules.min_score, part)
                 at_the_cut |= self._rules.scores_close(scores, lowest, part)
-                below = (scores < lowest) & ~at_the_cut
+                below = ~at_the_cut
                 if rate ** samples(shares[below]) < FALSE_ALARM:
                     yield (
                         f"The {names[1]} has no score under {lowest:.3g}, "
                         f"and lacks {count_of(below.sum(), 'detection')} that the {names[0]} has there."
                     )
                     break
-
-    def _noise(self) -> Iterator[str]:
-        pairs, scatter = self._pairs, self._scatter
-        matters = np.abs(np.subtract(*pairs.scores)) > limits.SCORE_FLOOR
-        errors = {
-            "boxes": pairs.box_error(self._rules._replace(tolerances=scatter.usual)),
-            "scores": np.minimum(
-                np.abs(scatter.logit_change) / scatter.usual.logit, np.where(matters, np.inf, 1)
-            ),
-            "masks": np.minimum(pairs.mask_error, 1e6) / (1 if scatter.is_noisy else limits.USUAL),
-        }
-        for what, error in errors.items():
-            known = np.flatnonzero(pairs.comparable & ~np.isnan(error))
-            unusual = error[known] > 1
-            if too_many(unusual, self._weights[known], limits.UNUSUAL_RATE):
-                yield f"{unusual.sum():,} of {len(known):,} {what} changed by more than rounding usually does."
-                continue
-            for name, _ in self._samples.outlying(error[known], 1.0, 1.0, known):
-                yield f"In {name}, the {what} changed far more than elsewhere."
-        yield from self._uneven(
-            matters | (pairs.box_move > self._rules.tolerances.bias_pixels * self._rules.pixel)
-        )
-
-    def _uneven(self, matters: Array) -> Iterator[str]:
-        """Rounding leaves no image untouched, as a resize does those that have the right size."""
-        pairs, scatter = self._pairs, self._scatter
-        scenes = self._samples.scene[: len(pairs.image)]
-        rows = pairs.comparable
-        moves = pairs.box_move / scatter.extent.mean(axis=1) / limits.MEDIAN_BOX_NOISE
-        changes = np.fmax(moves, np.abs(scatter.logit_change) / limits.MEDIAN_LOGIT_NOISE)
-        by_scene = statistics.medians_by(changes[rows], scenes[rows])
-        still, noisy = (
-            max(_FEWEST_UNEVEN, round(share * len(by_scene))) for share in (_STILL_SHARE, _NOISY_SHARE)
-        )
-        if len(by_scene) < still + noisy or all(lie_on_a_grid(side.scores) for side in pairs.sides):
-            return
-        # NMS's jump in an image's only detection is no sign of its noise.
-        is_shared = np.unique(scenes[rows], return_counts=True)[1] > 1
-        least, most = np.sort(by_scene)[still - 1], np.sort(by_scene * is_shared)[-noisy]
-        if most > max(_MOST_UNEVEN * least, 1) and matters.mean() > _NOISY_SHARE / 2:
-            yield (
-                f"{np.sum(by_scene >= most)} images differ over {_MOST_UNEVEN} times as much as "
-                f"{np.sum(by_scene * _MOST_UNEVEN < most)} others, where rounding would be spread evenly."
-            )
-
-
-def lie_on_a_grid(scores: Floats) -> bool:
-    unsaturated = scores[scores < 0.99]
-    return len(np.unique(unsaturated)) < _DISTINCT_SHARE * len(unsaturated)

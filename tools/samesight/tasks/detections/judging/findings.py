@@ -1,6 +1,6 @@
 """Each detection's outcome as a `Finding`, with its sentence."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from string import Formatter
@@ -10,11 +10,13 @@ import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.base.collector import collector_paused
-from samesight.core.findings import NO_ERROR, Finding, Outcome, TalliedFindings, Tally
+from samesight.core.findings import Finding, Outcome, TalliedFindings, Tally
 from samesight.core.ids import ImageId
 from samesight.core.words import class_name
-from samesight.tasks.detections.judging.outcomes import HARMLESS, NONE, Outcomes
-from samesight.tasks.detections.judging.pairing import Pairs
+from samesight.tasks.detections.judging.blocks import Blocks
+from samesight.tasks.detections.judging.census import Census
+from samesight.tasks.detections.judging.outcomes import CODES, HARMLESS, Outcomes, outcomes_of
+from samesight.tasks.detections.judging.pairing import NONE, Pairs
 
 _OF_PAIRS = {
     "other_class": "{name} ({before:.3f}) became {other} ({after:.3f})",
@@ -26,6 +28,7 @@ _OF_PAIRS = {
     "missing": "{name} is lost: its score fell from {before:.3f} to {after:.3f}",
     "extra": "{name} is new: its score rose from {before:.3f} to {after:.3f}",
     "other_mask": "{name} ({before:.3f}) has another mask, with an IoU of {mask_iou:.2f}",
+    "other_keypoints": "{name} ({before:.3f}) has other keypoints, with an OKS of {oks:.2f}",
     "threshold": "{name} crossed the score threshold, from {before:.3f} to {after:.3f}",
 }
 _OF_SINGLES = {
@@ -43,45 +46,62 @@ _BLOCK = 10_000
 class DetectionFindings(TalliedFindings):
     """By image, and within it by falling score.
 
-    There may be a million, of which a summary shows three. So they are made when asked for, some images at a time.
+    There may be millions, of which a summary shows three. So they are made when asked for, some images at a time.
+    A large set's are made from its results, which are read again, and only the last ones are kept.
     """
 
     def __init__(
-        self, keys: Sequence[ImageId], pairs: Pairs, outcomes: Outcomes, labels: Mapping[int, str]
+        self,
+        keys: Sequence[ImageId],
+        census: Census,
+        blocks: Blocks,
+        measured: Callable[[Pairs], Pairs],
+        labels: Mapping[int, str],
     ) -> None:
-        super().__init__(dict(zip(keys, _tallies(len(keys), pairs, outcomes), strict=True)))
-        self._pairs, self._outcomes, self._labels = pairs, outcomes, labels
+        order = np.argsort(census.places)
+        columns = *census.tallies[:, order].tolist(), census.largest_error[order].tolist()
+        super().__init__(dict(zip(keys, map(Tally._make, zip(*columns, strict=True)), strict=True)))
+        self._blocks, self._measured, self._labels = blocks, measured, labels
         self._keys, self._places = keys, {key: place for place, key in enumerate(keys)}
-        self._starts = np.append(0, np.bincount(outcomes.image, minlength=len(keys)).cumsum())
-        self._blocks = self._starts[:-1] // _BLOCK
+        self._starts = np.append(0, census.tallies.sum(axis=0)[order].cumsum())
+        self._differences = census.difference[np.argsort(census.image, kind="stable")]
         self._made: dict[ImageId, list[Finding]] = {}
 
     def __getitem__(self, key: ImageId) -> list[Finding]:
         if key not in self._made:
-            block = self._blocks[self._places[key]]
-            first, last = np.searchsorted(self._blocks, [block, block + 1])
-            starts = self._starts[first : last + 1]
-            rows = self._by_image[starts[0] : starts[-1]]
-            order = rows[np.lexsort((-self._outcomes.score[rows], self._outcomes.image[rows]))]
-            every = _findings(order, self._pairs, self._outcomes, self._labels)
-            lists = (every[start:end] for start, end in pairwise((starts - starts[0]).tolist()))
-            self._made.update(zip(self._keys[first:last], lists, strict=True))
+            place = self._places[key]
+            block = self._starts[place] // _BLOCK
+            first, last = np.searchsorted(self._starts[:-1], [block * _BLOCK, (block + 1) * _BLOCK]).tolist()
+            if self._blocks.others:
+                # Reports go through the images in their order, or from the worst on.
+                in_order = self._keys[place - 1] in self._made
+                first, last, self._made = place, last if in_order else place + 1, {}
+                pairs = self._measured(self._blocks.pairs(np.arange(first, last)))
+                self._make(pairs, self._outcomes(pairs), first, last)
+            else:
+                self._make(self._blocks.sample, self._of_the_sample, first, last)
         return self._made[key]
 
     @cached_property
-    def _by_image(self) -> Indices:
-        return np.argsort(self._outcomes.image, kind="stable")
+    def _of_the_sample(self) -> Outcomes:
+        return self._outcomes(self._blocks.sample)
 
+    def _outcomes(self, pairs: Pairs) -> Outcomes:
+        """For images that follow one another."""
+        kept = self._differences[self._starts[pairs.places[0]] : self._starts[pairs.places[-1] + 1]]
+        outcomes = outcomes_of(pairs, np.empty_like(kept))
+        outcomes.difference[np.argsort(outcomes.image, kind="stable")] = kept
+        return outcomes
 
-def _tallies(images: int, pairs: Pairs, outcomes: Outcomes) -> Iterator[Tally]:
-    agrees, borderline = outcomes.among(""), outcomes.among(*HARMLESS)
-    counts = [
-        np.bincount(outcomes.image[rows], minlength=images).tolist()
-        for rows in (agrees, borderline, ~(agrees | borderline))
-    ]
-    largest = np.full(images, NO_ERROR)
-    np.maximum.at(largest, pairs.image, np.fmax.reduce(np.abs(_measures(pairs, slice(None)))))
-    return map(Tally._make, zip(*counts, largest.tolist(), strict=True))
+    def _make(self, pairs: Pairs, outcomes: Outcomes, first: int, last: int) -> None:
+        images = pairs.places[outcomes.image]
+        rows = np.flatnonzero((first <= images) & (images < last))
+        every = _findings(
+            rows[np.lexsort((-outcomes.score[rows], images[rows]))], pairs, outcomes, self._labels
+        )
+        ends = self._starts[first : last + 1] - self._starts[first]
+        lists = (every[start:end] for start, end in pairwise(ends.tolist()))
+        self._made.update(zip(self._keys[first:last], lists, strict=True))
 
 
 @collector_paused()
@@ -96,6 +116,7 @@ def _findings(order: Indices, pairs: Pairs, outcomes: Outcomes, labels: Mapping[
         "after": pairs.scores[1][paired],
         "box": pairs.box_move[paired],
         "mask_iou": pairs.mask_iou[paired],
+        "oks": pairs.oks[paired],
     }
     of_singles = {
         "name": _names(outcomes.label[single], labels),
@@ -109,7 +130,8 @@ def _findings(order: Indices, pairs: Pairs, outcomes: Outcomes, labels: Mapping[
         places = np.flatnonzero(kind)
         differences = outcomes.difference[order[places]]
         for name, sentence in sentences.items():
-            own = np.flatnonzero(differences == name)
+            if not len(own := np.flatnonzero(differences == CODES[name])):
+                continue
             rows = places[own]
             outcome[rows] = np.array([Outcome.BORDERLINE if name in HARMLESS else Outcome.DIFFERS], object)
             difference[rows] = np.array([name], object)
@@ -118,8 +140,8 @@ def _findings(order: Indices, pairs: Pairs, outcomes: Outcomes, labels: Mapping[
         np.where(rows == NONE, np.array(None), rows - side.starts[outcomes.image[order]])
         for rows, side in zip(outcomes.rows[:, order], pairs.sides, strict=True)
     ]
-    measures = np.full((3, len(order)), np.nan)
-    measures[:, is_pair] = _measures(pairs, paired)
+    measures = np.full((4, len(order)), np.nan)
+    measures[:, is_pair] = pairs.errors(paired)
     columns = [column.tolist() for column in (outcome, difference, text, outcomes.label[order], *own_rows)]
     return list(map(Finding._make, zip(*columns, _errors(measures), strict=True)))
 
@@ -137,18 +159,15 @@ def _filled(sentence: str, values: Mapping[str, Array], rows: Indices) -> Iterat
     return map(template.__mod__, zip(*columns, strict=True))
 
 
-def _measures(pairs: Pairs, rows: Indices | slice) -> Floats:
-    """(3, N): the errors of box, score and mask. The last is NaN without masks."""
-    changes = pairs.scores[1][rows] - pairs.scores[0][rows]
-    return np.array([pairs.box_move[rows], changes, 1 - pairs.mask_iou[rows]])
-
-
 def _errors(measures: Floats) -> list[dict[str, Any]]:
-    return [
+    errors = [
         {"box": box, "score": score, "mask": mask}
         if mask >= 0
         else {"box": box, "score": score}
         if box >= 0
         else {}
-        for box, score, mask in zip(*measures.tolist(), strict=True)
+        for box, score, mask in zip(*measures[:3].tolist(), strict=True)
     ]
+    for row in np.flatnonzero(~np.isnan(measures[3])).tolist():
+        errors[row]["keypoints"] = float(measures[3, row])
+    return errors

@@ -3,6 +3,7 @@ import pytest
 
 from samesight import Detections, compare
 from samesight.benchmarks import faults
+from samesight.core.statistics import expit, logit
 from samesight.tasks.detections.boxes import sizes
 from samesight.testing.scenes import detect
 
@@ -84,3 +85,22 @@ def test_the_junk_that_fills_a_list_of_fixed_length_is_worth_little():
         return faults.each_image(fill)(results)
 
     assert abs(loss(filled(REFERENCE, 1), filled(REFERENCE, 2)).estimate) < 1
+
+
+def test_boxes_that_move_cost_less_and_less_surely_where_scores_swing_both_ways():
+    random = np.random.default_rng(0)
+    swung = faults.scores(lambda x: expit(logit(x) + random.normal(0, 0.5, len(x))))(REFERENCE)
+    moved = faults.boxes(lambda x: x + 3)
+    steady, redrawn = loss(moved(REFERENCE)), loss(moved(swung))
+    assert 0 < redrawn.estimate - loss(swung).estimate < 0.8 * steady.estimate
+    assert redrawn.low / redrawn.estimate < steady.low / steady.estimate - 0.1
+
+
+def test_a_move_too_small_to_matter_costs_a_flat_box_nothing():
+    def flat(shift):
+        return [
+            Detections([[x + shift, 9, x + 40, 9], [x, 20, x + 50, 90]], [0.9, 0.8], [0, 1])
+            for x in range(0, 600, 60)
+        ]
+
+    assert compare(flat(0), flat(1e-5), causes=False).loss.estimate == 0

@@ -1,4 +1,4 @@
-"""Both sides' detections over a whole set of images: paired, and with each pair's differences measured."""
+"""Both sides' detections in a block of images: paired, and with each pair's differences measured."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -16,22 +16,26 @@ from samesight.tasks.detections.judging.overlaps import Candidates, runs
 from samesight.tasks.detections.masks import Mask
 from samesight.tasks.detections.result import Detections
 
+NONE = -1
 # Beyond this, a value is an overflow in all but name, and its square would be one.
 _LARGEST = 1e30
 
 
-class Side:
-    """One side's detections in all images, as flat arrays. Their masks stay where they are."""
+def are_finite(boxes: Floats, scores: Floats) -> Array:
+    return np.asarray((np.abs(boxes) < _LARGEST).all(axis=1) & (np.abs(scores) < _LARGEST))
 
-    def __init__(self, images: Sequence[Detections], box_width: int, has_masks: bool) -> None:
+
+class Side:
+    """One side's detections in some images, as flat arrays. Their masks stay where they are."""
+
+    def __init__(self, images: Sequence[Detections], box_width: int) -> None:
         self.boxes: Floats = np.concatenate([found.boxes.reshape(-1, box_width) for found in images])
         self.scores: Floats = np.concatenate([found.scores for found in images])
         self.classes: Indices = np.concatenate([found.classes for found in images])
         self.counts: Indices = np.array([len(found) for found in images])
         self.starts: Indices = np.cumsum(self.counts) - self.counts
         self.image: Indices = np.repeat(np.arange(len(images)), self.counts)
-        self.finite: Array = (np.abs(self.boxes) < _LARGEST).all(axis=1) & (np.abs(self.scores) < _LARGEST)
-        self.has_masks = has_masks
+        self.finite = are_finite(self.boxes, self.scores)
 
     def take(self, rows: Array) -> Candidates:
         return Candidates(self.boxes[rows], self.scores[rows], self.classes[rows], self.image[rows])
@@ -76,12 +80,13 @@ class Rules(NamedTuple):
 class Pairs:
     """The pairs in which at least one side reaches the minimum score, and the detections left alone."""
 
-    def __init__(self, reference: Side, candidate: Side, min_score: float, pixel: float) -> None:
-        self.sides = (reference, candidate)
-        self.paired = paired = self._match(Rules(Tolerances(), min_score, pixel))
+    def __init__(self, sides: tuple[Side, Side], paired: Indices, places: Indices, min_score: float) -> None:
+        """paired: (2, N) rows, in the reference's order. places: of the images, in the whole set."""
+        reference, candidate = self.sides = sides
+        self.paired, self.places = paired, places
         self.alone = [
-            np.setdiff1d(np.flatnonzero(side.finite & (side.scores >= min_score)), rows, True)
-            for side, rows in zip(self.sides, paired, strict=True)
+            np.flatnonzero(self._lacks_partner(index) & side.finite & (side.scores >= min_score))
+            for index, side in enumerate(sides)
         ]
         self.counted = np.maximum(reference.scores[paired[0]], candidate.scores[paired[1]]) >= min_score
         first, second = self.rows = paired[:, self.counted]
@@ -89,10 +94,23 @@ class Pairs:
         self.boxes = (reference.boxes[first], written_like(candidate.boxes[second], reference.boxes[first]))
         self.scores = (reference.scores[first], candidate.scores[second])
         self.classes = (reference.classes[first], candidate.classes[second])
-        self._keep_mask_changes(np.full((len(first), len(MaskChange._fields)), np.nan))
+        self._keep_mask_changes(np.broadcast_to(np.nan, (len(first), len(MaskChange._fields))))
+        self.oks: Floats = np.broadcast_to(np.nan, len(first))
+        self.keypoints_differ: Array = np.broadcast_to(False, len(first))
+        self.boxless = False
+        self.metric = "AP"
+        """The name of the AP that `similarity` is for."""
+        self.similarity: Floats = self.mask_iou
+        """What takes the place of the boxes' IoU in the loss. NaN where nothing does."""
+
+    def ignore_boxes(self) -> None:
+        """For those that only stand for keypoints."""
+        self.boxes, self.boxless = (self.middle, self.middle), True
 
     def measure_masks(self, images: Iterable[tuple[Detections, Detections]], tolerances: Tolerances) -> None:
         self._keep_mask_changes(mask_changes(self._masks(images), tolerances))
+        # A pixel or two may be all of a tiny mask, and still do not matter.
+        self.metric, self.similarity = "mask AP", np.where(self.mask_error == 0, 1, self.mask_iou)
 
     @cached_property
     def middle(self) -> Floats:
@@ -124,6 +142,20 @@ class Pairs:
         """In tolerances."""
         return np.asarray((self.moves / rules.box_slack(self.middle)).max(axis=1))
 
+    def errors(self, rows: Indices | slice) -> Floats:
+        """(4, N): of box, score, mask and keypoints. The last two are NaN where there are none."""
+        changes = self.scores[1][rows] - self.scores[0][rows]
+        return np.array([self.box_move[rows], changes, 1 - self.mask_iou[rows], 1 - self.oks[rows]])
+
+    def unpaired(self, index: int, lowest: Floats) -> Array:
+        """Whether each of that side's rows lacks a partner, though the other side's scores reach under it."""
+        return np.asarray(self._lacks_partner(index) & (self.sides[index].scores > lowest[1 - index]))
+
+    def _lacks_partner(self, index: int) -> Array:
+        lacks = np.ones(len(self.sides[index].scores), bool)
+        lacks[self.paired[index]] = False
+        return lacks
+
     def _keep_mask_changes(self, changes: Floats) -> None:
         self.mask_error, self.mask_iou, self.mask_growth = changes.T[:3]
         self.mask_shift = changes[:, 3:]
@@ -137,9 +169,10 @@ class Pairs:
                     found.masks[row] if found.masks else None for found, row in zip(pair, own, strict=True)
                 )
 
-    def _match(self, rules: Rules) -> Indices:
-        rows = [np.flatnonzero(side.finite) for side in self.sides]
-        finite = (side.take(own) for side, own in zip(self.sides, rows, strict=True))
-        first, second = match(*(side._replace(boxes=rules.widened(side.boxes)) for side in finite))
-        order = np.argsort(rows[0][first], kind="stable")
-        return np.stack([rows[0][first[order]], rows[1][second[order]]])
+
+def matched(sides: Sequence[Side], pixel: float) -> Indices:
+    """(2, N): the rows that are paired."""
+    rules, rows = Rules(Tolerances(), 0, pixel), [np.flatnonzero(side.finite) for side in sides]
+    finite = (side.take(own) for side, own in zip(sides, rows, strict=True))
+    first, second = match(*(side._replace(boxes=rules.widened(side.boxes)) for side in finite))
+    return np.stack([rows[0][first], rows[1][second]])

@@ -1,83 +1,62 @@
 """Which detections are independent samples, and the groups to which a fault may be confined."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import islice
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.core import statistics
-from samesight.core.ids import ImageId
-from samesight.core.results import ImageInfo
-from samesight.core.scenes import scenes_of, weights_of
 from samesight.core.statistics import Grouping
-from samesight.tasks.detections.boxes import bounds, centres, sizes
+from samesight.tasks.detections.boxes import centres
+from samesight.tasks.detections.judging.census import SIZE_GROUPS, Census, narrowed
 from samesight.tasks.detections.judging.outcomes import Outcomes
-from samesight.tasks.detections.judging.pairing import Side
+from samesight.tasks.detections.judging.survey import SHAPE_GROUPS, Survey
 
 NAMED_GROUPS = 3
-SIZE_GROUPS = ("small objects", "medium objects", "large objects")
 # Objects in one image come from the same rounded features, and so count as no more than this many. Large noise is
 # shared more. A crowd spreads over many features: it counts as another image for each so many of its objects.
 _MOST_IN_AN_IMAGE, _MOST_IN_A_NOISY_IMAGE, _CROWD = 10, 5, 100
-# Boxes that lie within about this many pixels, in images that have the same ones, are of one scene.
-_SAME_PLACE, _ALIKE = 25, 0.3
-_FEATURES, _LEAST_SCORE = 24, 0.2
-
-
-def scenes_of_detections(
-    keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo], sides: Sequence[Side], pixel: float
-) -> Indices:
-    """An image's signature is a sum of random Fourier features of its boxes, which no order or flicker changes much."""
-    waves = np.random.default_rng(0).normal(size=(5, _FEATURES)).astype(np.float32)
-    signatures = []
-    for side in sides:
-        rows = np.flatnonzero(side.finite & (side.scores > _LEAST_SCORE))
-        places = np.column_stack([bounds(side.boxes[rows]) / pixel / _SAME_PLACE, side.classes[rows] + 1])
-        features = np.cos(places.clip(-1e6, 1e6).astype(np.float32) @ waves)
-        features *= side.scores[rows, None].clip(0, 1).astype(np.float32) ** 2
-        images, starts = np.unique(side.image[rows], return_index=True)
-        signatures.append(np.zeros((len(keys), _FEATURES), np.float32))
-        signatures[-1][images] = np.add.reduceat(features, starts)
-    return scenes_of(keys, infos, np.hstack(signatures), _ALIKE)
-
-
-def size_groups(boxes: Floats, pixel: float) -> Indices:
-    """COCO's."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray(np.digitize(np.sqrt(np.abs(sizes(boxes).prod(axis=1))) / pixel, (32, 96)))
 
 
 class Samples:
-    """Its arrays have a row for each of the outcomes, but for those named after images."""
+    """Its arrays have a row for each of the census's detections, but for those named after images."""
 
-    def __init__(
-        self, outcomes: Outcomes, scenes: Indices, groupings: Sequence[Grouping], pixel: float, noisy: bool
-    ) -> None:
-        self.scenes, self.groupings = scenes, groupings
-        self.image_shares = weights_of(scenes)
-        self.scene, self.share = scenes[outcomes.image], self.image_shares[outcomes.image]
-        if len(copied := np.flatnonzero(self.share < 1)):
+    def __init__(self, census: Census, survey: Survey, labels: Mapping[int, str], noisy: bool) -> None:
+        scenes = survey.scenes
+        self.image_copies: Indices = np.bincount(scenes[census.places], minlength=len(scenes))[scenes]
+        self.scene: Array = narrowed(scenes)[census.image]
+        self.copies: Array = narrowed(self.image_copies)[census.image]
+        if len(census.objects):
             # What moves through a fixed scene is another object in each frame.
-            cells = np.nan_to_num(centres(outcomes.boxes[copied])) // (2 * _SAME_PLACE * pixel)
-            objects = np.column_stack([self.scene[copied], groupings[0].keys[copied], cells])
-            _, which, copies = np.unique(objects, axis=0, return_inverse=True, return_counts=True)
-            self.share[copied] = np.maximum(self.share[copied], 1 / copies[which.ravel()])
+            copied = survey.is_copied[census.image]
+            objects, copies = np.unique(census.objects, return_counts=True)
+            copies = narrowed(copies)[np.searchsorted(objects, census.objects)]
+            self.copies[copied] = np.minimum(self.copies[copied], copies)
+        self.weights: Floats = np.divide(1, self.copies, dtype=np.float64)
         most = _MOST_IN_A_NOISY_IMAGE if noisy else _MOST_IN_AN_IMAGE
-        counts, distinct = (
-            np.bincount(outcomes.image)[outcomes.image],
-            np.bincount(self.scene, self.share)[self.scene],
-        )
-        self.weights: Floats = self.share * np.minimum(most * np.maximum(distinct / _CROWD, 1) / distinct, 1)
-        self.patch = self.scene.copy()
-        """The scene, or in a crowd a band of it."""
-        if len(crowded := np.flatnonzero(counts >= 2 * _CROWD)):
-            order = crowded[np.lexsort((centres(outcomes.boxes[crowded])[:, 1], outcomes.image[crowded]))]
-            bands = (
-                np.arange(len(order)) - np.searchsorted(outcomes.image[order], outcomes.image[order])
-            ) // _CROWD
-            self.patch[order] += len(scenes) * bands
-            self.patch = np.unique(self.patch, return_inverse=True)[1]
+        distinct = np.maximum(np.bincount(self.scene, self.weights), 1)
+        self.weights *= np.minimum(most * np.maximum(distinct / _CROWD, 1) / distinct, 1)[self.scene]
+        self.groupings = [
+            Grouping(
+                census.classes.min(axis=0),
+                lambda label: f"the class {labels[label]}" if label in labels else f"class {label}",
+            ),
+            Grouping(survey.shape_groups[census.image], SHAPE_GROUPS.__getitem__),
+            Grouping(census.size, SIZE_GROUPS.__getitem__),
+            Grouping(self.scene, lambda image: f"image {survey.keys[image]}"),
+        ]
+
+    def patches(self, outcomes: Outcomes) -> Indices:
+        """Each row's scene, or in a crowd a band of it. outcomes: those of which the census was taken."""
+        patch = self.scene.astype(np.int64)
+        crowded = np.flatnonzero(np.bincount(outcomes.image)[outcomes.image] >= 2 * _CROWD)
+        if not len(crowded):
+            return patch
+        order = crowded[np.lexsort((centres(outcomes.boxes[crowded])[:, 1], outcomes.image[crowded]))]
+        ranks = np.arange(len(order)) - np.searchsorted(outcomes.image[order], outcomes.image[order])
+        patch[order] += len(self.image_copies) * (ranks // _CROWD)
+        return np.unique(patch, return_inverse=True)[1]
 
     def outlying(
         self, values: Floats, units: Floats | float, floor: float, rows: Array

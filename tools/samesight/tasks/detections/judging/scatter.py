@@ -43,12 +43,11 @@ class Scatter:
         self.extent: Floats = np.maximum(np.abs(sizes(pairs.middle)), pixel)
         self.is_known = rows.sum() >= limits.FEWEST_FOR_NOISE
         whole_box = self._median(pairs.box_move / self.extent.mean(axis=1)) / limits.MEDIAN_BOX_NOISE
-        self.clipped = _clipped(pairs) & noise.may_be_quantised & (whole_box > limits.QUIET)
-        """The pairs in which a score has met the top of a quantiser's range, and so says nothing."""
-        self.score_change: Floats = np.where(self.clipped, np.nan, pairs.scores[1] - pairs.scores[0])
-        self.logit_change = np.where(
-            self.clipped, np.nan, _logit_change(*pairs.scores, Tolerances.bias_score)
-        )
+        self.tops = _tops(pairs) if noise.may_be_quantised and whole_box > limits.QUIET else np.empty(0)
+        """The scores at which a quantiser's ranges end."""
+        clipped = self.clipped(pairs)
+        self.score_change: Floats = np.where(clipped, np.nan, pairs.scores[1] - pairs.scores[0])
+        self.logit_change = np.where(clipped, np.nan, _logit_change(*pairs.scores, Tolerances.bias_score))
         whole_score = self._median(np.abs(self.logit_change)) / limits.MEDIAN_LOGIT_NOISE
         self.size = max(whole_box, whole_score)
         """Of all the differences, in the unit of `Noise`."""
@@ -62,6 +61,7 @@ class Scatter:
                 score, self.residual(self.logit_change, np.add(*pairs.scores)) / limits.MEDIAN_LOGIT_NOISE
             )
             most = np.inf if noise.open_ended else most
+        box = score if pairs.boxless else box
         self.box = float(min(box, _MOST_LOPSIDED * score + 1, most))
         most = most if noise.precision == "int8" else min(most, max(_MOST_UNSTATED, _MARGIN * noise.scale))
         self.score = float(min(score, _MOST_LOPSIDED * box + 1, most))
@@ -73,6 +73,10 @@ class Scatter:
             self.box if self.is_known else min(self.box, _MOST_LOPSIDED * self.score), self.score
         )
         self.is_noisy = self.noise > limits.QUIET
+
+    def clipped(self, pairs: Pairs) -> Array:
+        """The pairs in which a score has met the top of a quantiser's range, and so says nothing."""
+        return np.isin(np.minimum(*pairs.scores), self.tops)
 
     def residual(self, errors: Floats, along: Floats) -> float:
         rows = self.rows & np.isfinite(errors)
@@ -119,16 +123,16 @@ class Scatter:
         return float(np.median(known)) if len(known) else 0.0
 
 
-def _clipped(pairs: Pairs) -> Array:
+def _tops(pairs: Pairs) -> Floats:
     lower, higher = np.minimum(*pairs.scores), np.maximum(*pairs.scores)
-    _, value, counts = np.unique(lower, return_inverse=True, return_counts=True)
+    values, value, counts = np.unique(lower, return_inverse=True, return_counts=True)
     # Steps of a coarse grid repeat too, but the other side then stays near.
     far = np.bincount(value, higher - lower > _CLIPPED_BY)
     many = (counts >= 3 * _CLIPPED_SHARE * len(lower)) | (counts >= _CLIPPED_SHARE * len(lower)) & (
         2 * far >= counts
     )
-    clipped = (many & (far >= _FEWEST_CLIPPED))[value]
-    return np.asarray(clipped & (clipped.sum() <= _MOST_CLIPPED * len(lower)))
+    tops = many & (far >= _FEWEST_CLIPPED)
+    return np.asarray(values[tops & (counts[tops].sum() <= _MOST_CLIPPED * len(lower))])
 
 
 def _logit_change(reference: Floats, candidate: Floats, coarsest_step: float) -> Floats:

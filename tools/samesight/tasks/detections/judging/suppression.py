@@ -1,7 +1,8 @@
 """What two sides' kept boxes show about their NMS, from how far those boxes overlap one another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.tolerances import NMS_THRESHOLDS, NMS_WITNESSES
 from samesight.tasks.detections.judging.overlaps import overlaps_by_image, sampled
 from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
+from samesight.tasks.detections.judging.survey import Survey
 
 _THRESHOLDS = (*NMS_THRESHOLDS, np.inf)
 
@@ -30,42 +32,56 @@ class _Neighbours(NamedTuple):
 
 
 class Suppression:
-    def __init__(self, pairs: Pairs, rules: Rules) -> None:
-        self._pairs, self._rules = pairs, rules
+    def __init__(self, sample: Pairs, rules: Rules) -> None:
+        self._sample, self._rules = sample, rules
 
     @cached_property
     def threshold(self) -> float:
         """The lowest usual threshold that both sides' kept boxes respect; infinite where there was no NMS."""
         return max(own.threshold for own in self._neighbours)
 
-    def faults(self, scenes: Indices, noisy: bool) -> Iterator[str]:
-        """One side keeps neighbours that overlap more than any that the other keeps. scenes: each image's."""
+    def faults(
+        self, others: Iterable[Pairs], survey: Survey, unpaired: list[Indices], noisy: bool
+    ) -> Iterator[str]:
+        """One side keeps neighbours that overlap more than any that the other keeps.
+
+        others: the blocks after the sample. unpaired: for each side, the images that could show it.
+        """
         # Large noise makes duplicates by itself, in a model that needs no NMS.
         witnesses = NMS_WITNESSES * (3 if noisy else 1)
+        if all(len(np.unique(survey.scenes[images])) < witnesses for images in unpaired):
+            return
+        ceilings, alone, by_image = self._largest_overlaps(others, survey)
         for index, names in enumerate((("reference", "candidate"), ("candidate", "reference"))):
-            side, other = self._pairs.sides[index], self._pairs.sides[1 - index]
-            if not (len(self._pairs.alone[index]) and other.finite.any()):
-                continue
-            # The other file may simply stop at a higher score.
-            unpaired = side.scores > other.scores[other.finite].min()
-            unpaired[self._pairs.paired[index]] = False
-            if len(np.unique(scenes[side.image[unpaired]])) < witnesses:
-                continue
-            own, theirs = self._neighbours[index], self._neighbours[1 - index]
             for same_class, kind in ((1, "one class"), (0, "different classes")):
-                ceiling = theirs.most[same_class].max(initial=NMS_THRESHOLDS[0])
-                beyond = own.most[same_class] > ceiling + self._rules.tolerances.overlap
-                rows = np.flatnonzero(beyond & unpaired)
-                images = len(np.unique(scenes[side.image[rows]]))
-                if images >= witnesses and np.isin(rows, self._pairs.alone[index]).any():
+                ceiling = ceilings[1 - index, same_class]
+                beyond = ceiling + self._rules.tolerances.overlap
+                images = len(np.unique(survey.scenes[by_image[index, same_class] > beyond]))
+                if images >= witnesses and alone[index, same_class] > beyond:
                     yield (
                         f"In {images:,} images the {names[0]} keeps boxes of {kind} with an IoU above "
                         f"{ceiling:.2f}, and the {names[1]} never does, as with another NMS."
                     )
 
+    def _largest_overlaps(self, others: Iterable[Pairs], survey: Survey) -> tuple[Floats, Floats, Floats]:
+        """By side, then as `_Neighbours.most`: of all boxes, of those that are alone, and of each image's unpaired."""
+        ceilings, alone = np.full((2, 2), NMS_THRESHOLDS[0]), np.zeros((2, 2))
+        by_image = np.zeros((2, 2, len(survey.keys)))
+        measured = ((pairs, list(map(_neighbours_of, pairs.sides))) for pairs in others)
+        for pairs, neighbours in chain([(self._sample, self._neighbours)], measured):
+            for index, side in enumerate(pairs.sides):
+                # The other file may simply stop at a higher score.
+                unpaired = pairs.unpaired(index, survey.lowest)
+                counted = pairs.alone[index][unpaired[pairs.alone[index]]]
+                for kind, most in enumerate(neighbours[index].most):
+                    ceilings[index, kind] = most.max(initial=ceilings[index, kind])
+                    alone[index, kind] = most[counted].max(initial=alone[index, kind])
+                    np.maximum.at(by_image[index, kind], pairs.places[side.image[unpaired]], most[unpaired])
+        return ceilings, alone, by_image
+
     @cached_property
     def _neighbours(self) -> list[_Neighbours]:
-        return [_neighbours_of(side) for side in self._pairs.sides]
+        return [_neighbours_of(side) for side in self._sample.sides]
 
 
 def _neighbours_of(side: Side) -> _Neighbours:

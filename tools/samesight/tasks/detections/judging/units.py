@@ -7,13 +7,16 @@ import numpy as np
 
 from samesight.core.results import Results
 from samesight.tasks.detections.boxes import are_rotated
-from samesight.tasks.detections.result import Detections, edited
+from samesight.tasks.detections.result import Detections, edited, without_boxes
 
 # No convention in radians goes past a full turn, though a stray box may.
 _LEAST_SHARE_PAST_A_TURN = 0.1
 # Logits and margins seldom pass this, and a detector's best percentage does.
 _LEAST_PERCENT = 10
 _DEGREES = "The angles on both sides are too large for radians, so they were read as degrees, anticlockwise."
+_BOXLESS = (
+    "Some results have keypoints and no boxes, so objects were paired by those, and no box was compared."
+)
 _PERCENT = "The scores on both sides run up to 100, so they were read as percent."
 
 
@@ -27,6 +30,9 @@ def in_common_units(reference: Results, candidate: Results) -> tuple[Results, Re
         ):
             if all(test([x for x in side.by_image.values() if isinstance(x, Detections)]) for side in sides):
                 sides = _changed(sides[0], change, [note]), _changed(sides[1], change, [])
+    held = (x for side in sides if isinstance(side.by_image, dict) for x in side.by_image.values())
+    if any(isinstance(found, Detections) and found.boxless for found in held):
+        sides = _changed(sides[0], without_boxes, [_BOXLESS]), _changed(sides[1], without_boxes, [])
     return sides
 
 

@@ -1,113 +1,91 @@
 """The verdict on detections."""
 
-from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from samesight.base.arrays import Floats, Indices
-from samesight.base.errors import SamesightError
 from samesight.core.findings import Weighing
-from samesight.core.ids import ImageId
-from samesight.core.statistics import Grouping
 from samesight.core.task import Comparison
-from samesight.core.tolerances import MOST_EXCUSED, NOMINAL_SIDE
+from samesight.core.tolerances import MOST_EXCUSED
 from samesight.core.words import count_of
-from samesight.tasks.detections.boxes import bounds
 from samesight.tasks.detections.judging.biases import Biases
-from samesight.tasks.detections.judging.evidence import Evidence, lie_on_a_grid
+from samesight.tasks.detections.judging.blocks import Blocks
+from samesight.tasks.detections.judging.census import Census, census_of, joined
+from samesight.tasks.detections.judging.evidence import Evidence
 from samesight.tasks.detections.judging.findings import DetectionFindings
-from samesight.tasks.detections.judging.letterbox_gain import with_one_convention
+from samesight.tasks.detections.judging.keypoint_changes import KeypointChanges
+from samesight.tasks.detections.judging.large_errors import lie_on_a_grid, noise_faults
 from samesight.tasks.detections.judging.loss import expected_precision
-from samesight.tasks.detections.judging.outcomes import Outcomes, decide
-from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
-from samesight.tasks.detections.judging.samples import SIZE_GROUPS, Samples, scenes_of_detections, size_groups
+from samesight.tasks.detections.judging.outcomes import Outcomes, Thresholds, decide, outcomes_of
+from samesight.tasks.detections.judging.pairing import Pairs, Rules
+from samesight.tasks.detections.judging.samples import Samples
 from samesight.tasks.detections.judging.scatter import Scatter
 from samesight.tasks.detections.judging.suppression import Suppression
-from samesight.tasks.detections.result import Detections, edited
-
-Images = Mapping[ImageId, tuple[Detections, Detections]]
-_SHAPE_GROUPS = (
-    "images of unknown shape",
-    "portrait images",
-    "landscape images",
-    "square images",
-    "images that their boxes show to be portraits",
-)
+from samesight.tasks.detections.judging.survey import Images, Survey
 
 
 def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
-    keys, labels = list(images), comparison.labels
-    sides, shapes = _gathered(images, comparison)
-    largest = max(np.abs(side.boxes[side.finite, :4]).max(initial=0) for side in sides)
-    # Boxes given as fractions of the image are judged as if it had the nominal size.
-    pixel = 1 / NOMINAL_SIDE if 0 < largest <= 1.5 else 1.0
-    pairs = Pairs(*sides, comparison.min_score, pixel)
-    pairs.boxes = with_one_convention(pairs, shapes)
-    scenes = scenes_of_detections(keys, comparison.images, sides, pixel)
-    scatter = Scatter(pairs, scenes[pairs.image] == pairs.image, comparison.noise, pixel)
-    rules = Rules(scatter.tolerances, comparison.min_score, pixel)
-    if all(side.has_masks for side in sides):
-        pairs.measure_masks(images.values(), rules.tolerances)
-    suppression = Suppression(pairs, rules)
-    outcomes = decide(pairs, rules, suppression, scatter.clipped)
-    groupings = [
-        Grouping(
-            np.append(np.minimum(*pairs.classes), outcomes.label[len(pairs.image) :]),
-            lambda label: f"the class {labels[label]}" if label in labels else f"class {label}",
-        ),
-        Grouping(_shape_groups(shapes, sides)[outcomes.image], _SHAPE_GROUPS.__getitem__),
-        Grouping(size_groups(outcomes.boxes, pixel), SIZE_GROUPS.__getitem__),
-        Grouping(scenes[outcomes.image], lambda image: f"image {keys[image]}"),
+    """The sample gives the tolerances, the biases and the loss. Every block is held to those tolerances."""
+    survey, labels = Survey(images, comparison), comparison.labels
+    blocks = Blocks(images, survey, comparison.min_score)
+    sample, scenes = blocks.sample, survey.scenes[blocks.sample.places]
+    scatter = Scatter(sample, (scenes == sample.places)[sample.image], comparison.noise, survey.pixel)
+    rules = Rules(scatter.tolerances, comparison.min_score, survey.pixel)
+    suppression = Suppression(sample, rules)
+    thresholds = Thresholds(survey, sample, rules, suppression)
+    keypoints = KeypointChanges(survey, rules, comparison.noise, scatter.noise)
+    measured = partial(blocks.measured, tolerances=rules.tolerances, keypoints=keypoints)
+
+    def judged(pairs: Pairs) -> tuple[Outcomes, Census]:
+        measured(pairs)
+        clipped = scatter.clipped(pairs)
+        outcomes = outcomes_of(pairs, decide(pairs, rules, thresholds, clipped))
+        return outcomes, census_of(pairs, outcomes, survey, rules, clipped)
+
+    outcomes, census = judged(sample)
+    samples = Samples(census, survey, labels, scatter.is_noisy)
+    biases = Biases(sample, rules, scatter, samples, samples.patches(outcomes))
+    noisy, biased = list(noise_faults(sample, rules, scatter, samples)), list(biases.faults())
+    if blocks.others:
+        census = joined([census, *(judged(blocks.pairs(places))[1] for places in blocks.others)])
+        samples = Samples(census, survey, labels, scatter.is_noisy)
+    evidence = Evidence(census, survey, rules, scatter, samples)
+    faults = [*evidence.outliers(), *noisy, *evidence.ties(), *evidence.raised_threshold(), *biased]
+    # Only a detection that counts and is alone can show another NMS.
+    unpaired = [
+        census.places[own & lacks.any()]
+        for own, lacks in zip(census.has_unpaired, census.lacks[::-1], strict=True)
     ]
-    samples = Samples(outcomes, scenes, groupings, pixel, scatter.is_noisy)
-    evidence, biases = (
-        Evidence(pairs, outcomes, rules, scatter, samples),
-        Biases(pairs, rules, scatter, samples),
-    )
-    weighing = Weighing("detection", DetectionFindings(keys, pairs, outcomes, labels))
-    weighing.measures = {"noise": scatter.size, **evidence.measures(), **_medians(pairs, biases)}
-    faults = [*evidence.faults(), *biases.faults(), *suppression.faults(scenes, scatter.is_noisy)]
-    _conclude(weighing, faults, evidence, pairs, outcomes, comparison.min_score)
-    if scatter.needs_a_quantiser and not any(lie_on_a_grid(side.scores) for side in sides):
+    faults += suppression.faults(map(blocks.pairs, blocks.others), survey, unpaired, scatter.is_noisy)
+    weighing = Weighing("detection", DetectionFindings(survey.keys, census, blocks, measured, labels))
+    weighing.measures = {"noise": scatter.size, **evidence.measures(), **_medians(sample, biases)}
+    _conclude(weighing, faults, evidence, survey, census, comparison.min_score)
+    keypoints.conclude(weighing)
+    if scatter.needs_a_quantiser and not any(lie_on_a_grid(side.scores) for side in sample.sides):
         weighing.doubts.append(
             "The boxes differ as much as only int8 or a fault makes them, and no side shows int8's steps. "
             "Give --precision."
         )
-    if scatter.clipped.any():
-        top = np.median(np.minimum(*pairs.scores)[scatter.clipped])
+    if len(scatter.tops):
+        top = np.median(np.minimum(*sample.scores)[scatter.clipped(sample)])
         weighing.notes.append(
-            f"{scatter.clipped.sum():,} scores stop at about {top:.2f}, as when a calibrated range is too narrow."
+            f"{census.clipped_pairs.sum():,} scores stop at about {top:.2f}, as when a calibrated range is too narrow."
             " Calibrate on images with confident detections."
         )
     if comparison.wants_loss and evidence.total:
-        weighing.credit, notes = expected_precision(pairs, scenes, rules, labels)
+        weighing.credit, notes = expected_precision(sample, scenes, rules, labels)
         weighing.notes += notes
-    if len(distinct := np.unique(samples.scene)) < (shown := len(np.unique(outcomes.image))):
+    shown = census.places[census.tallies.any(axis=0)]
+    if (distinct := len(np.unique(survey.scenes[shown]))) < len(shown):
         weighing.notes.append(
-            f"Near-copies count as one, which leaves {len(distinct):,} of {shown:,} images."
+            f"Near-copies count as one, which leaves {distinct:,} of {len(shown):,} images."
+        )
+    if blocks.others:
+        weighing.notes.append(
+            f"Every detection was compared. The noise, the biases and the loss are from {len(scenes):,} "
+            "of the images, taken at random."
         )
     return weighing
-
-
-def _gathered(images: Images, comparison: Comparison) -> tuple[tuple[Side, Side], Floats]:
-    """Both sides, and each image's width and height from its record or a mask; else NaN."""
-    bare: tuple[list[Detections], ...] = ([], [])
-    has_masks, shapes = [False, False], np.full((len(images), 2), np.nan)
-    for image, (key, pair) in enumerate(images.items()):
-        for index, found in enumerate(pair):
-            masks = [] if comparison.boxes_only else [mask for mask in found.masks or () if mask is not None]
-            has_masks[index] |= bool(masks)
-            shapes[image] = masks[0]["size"][::-1] if masks and isinstance(masks[0], dict) else shapes[image]
-            bare[index].append(edited(found, masks=None) if found.masks else found)
-        if info := comparison.images.get(key):
-            shapes[image] = info.width, info.height
-    widths = {found.boxes.shape[1] for side in bare for found in side if len(found)} or {4}
-    if len(widths) > 1:
-        raise SamesightError(
-            "some boxes are upright and some are rotated. Give five numbers for all, or four."
-        )
-    first, second = (Side(own, min(widths), masked) for own, masked in zip(bare, has_masks, strict=True))
-    return (first, second), shapes
 
 
 def _medians(pairs: Pairs, biases: Biases) -> dict[str, float]:
@@ -124,12 +102,11 @@ def _conclude(
     weighing: Weighing,
     faults: list[str],
     evidence: Evidence,
-    pairs: Pairs,
-    outcomes: Outcomes,
+    survey: Survey,
+    census: Census,
     min_score: float,
 ) -> None:
-    reference, candidate = pairs.sides
-    broken = [int(np.sum(~side.finite)) for side in pairs.sides]
+    broken, has_masks, has_found = survey.broken.tolist(), survey.has_masks, survey.counts.sum(axis=1) > 0
     if all(broken):
         weighing.doubts.append(
             "Both sides have boxes or scores that are not finite. Fix the reference first."
@@ -140,10 +117,8 @@ def _conclude(
         weighing.faults.append(
             f"The {side} has {count_of(sum(broken), 'detection')} with NaN or infinite values."
         )
-    if evidence.differs.any() and not (reference.counts.any() and candidate.counts.any()):
-        weighing.faults.append(
-            f"The {'candidate' if reference.counts.any() else 'reference'} found nothing at all."
-        )
+    if evidence.differs.any() and not has_found.all():
+        weighing.faults.append(f"The {'candidate' if has_found[0] else 'reference'} found nothing at all.")
     weighing.faults += faults
     excused = int(evidence.differs.sum())
     if not evidence.total:
@@ -151,7 +126,7 @@ def _conclude(
             f"Neither side has a detection that scores {min_score:g}. Use other images, or lower --min-score."
         )
     elif (
-        not outcomes.among("", "threshold")[: len(pairs.image)].any()
+        not (census.among("", "threshold") & ~census.lacks.any(axis=0)).any()
         or excused > max(MOST_EXCUSED, evidence.outlier_rate) * evidence.total
     ):
         weighing.doubts.append(
@@ -159,19 +134,9 @@ def _conclude(
         )
     elif excused and not weighing.faults:
         weighing.notes.append(f"Excused {count_of(excused, 'outlier')}, which this much noise explains.")
-    if reference.has_masks and candidate.counts.any() and not candidate.has_masks:
+    if has_masks[0] and has_found[1] and not has_masks[1]:
         weighing.doubts.append(
             "The reference has masks and the candidate none. Pass --boxes-only if that is meant."
         )
-    elif candidate.has_masks and reference.counts.any() and not reference.has_masks:
+    elif has_masks[1] and has_found[0] and not has_masks[0]:
         weighing.notes.append("The reference has no masks, so the candidate's were not compared.")
-
-
-def _shape_groups(shapes: Floats, sides: Sequence[Side]) -> Indices:
-    """Each image's index in `_SHAPE_GROUPS`, from its size or else from how far its boxes reach."""
-    reach = np.zeros((2, len(shapes)))
-    for side in sides:
-        for own, edges in zip(reach, bounds(side.boxes[side.finite]).T[2:], strict=True):
-            np.maximum.at(own, side.image[side.finite], edges)
-    width, height = shapes.T
-    return np.select([height > width, height < width, height == width, reach[1] > reach[0]], [1, 2, 3, 4], 0)

@@ -1,0 +1,101 @@
+"""A verdict in which a side shows only its results: a program, or a file that one wrote."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from samesight.commands.large_sets import examined
+from samesight.commands.variants import with_variants
+from samesight.core.ids import ImageId
+from samesight.core.noise import Noise
+from samesight.core.results import Results
+from samesight.core.verdict import Verdict
+from samesight.datasets.journal import Journal
+from samesight.datasets.parts import images_that_fit, in_memory, sized
+from samesight.datasets.running import RecordedSide, record_side
+from samesight.decoders.choice import TENSORS
+from samesight.diagnosis.causes.instability import withheld
+from samesight.diagnosis.causes.ports import examined_port, examined_results
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.search import with_causes
+from samesight.diagnosis.probing import Weigh, measured_noise
+from samesight.diagnosis.stability import with_sides_tried
+from samesight.inputs.images import ImageFile
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.programs.base import Program
+from samesight.sides.side import Side
+from samesight.tasks.tensors.result import Tensors
+
+
+def decoder_for(results: Results) -> str | None:
+    """Outputs that were saved as they are must meet a model's as they are."""
+    return TENSORS if results.kind == Tensors.kind else None
+
+
+def share_labels(*sides: Side | Results) -> None:
+    """A program may give its classes by name, and the other side says which they are."""
+    known = [side.labels if isinstance(side, Results) else side.origin().labels for side in sides]
+    for side in sides:
+        if isinstance(side, Program):
+            side.known_labels = side.known_labels or next(filter(None, known), {})
+
+
+@dataclass(frozen=True)
+class BlackBoxCheck:
+    """The side that is a model, if either is, runs again to measure the noise and to find the cause."""
+
+    files: Mapping[ImageId, ImageFile]
+    paths: Mapping[ImageId, Path]
+    weigh: Weigh
+    noise: Noise | None
+    """If the user has stated it."""
+    boxes_only: bool
+    causes: bool = True
+
+    def run(self, reference: Side | Results, candidate: Side | Results, journal: Journal) -> Verdict:
+        sides = {"reference": reference, "candidate": candidate}
+        recorded: dict[str, RecordedSide] = {}
+        share_labels(reference, candidate)
+        # The model goes last, since the other's results say how to read its outputs.
+        for name, side in sorted(sides.items(), key=lambda each: isinstance(each[1], Pipeline)):
+            if isinstance(side, Pipeline):
+                side.preferred_decoder = decoder_for(next(iter(recorded.values())).results)
+            recorded[name] = (
+                sized(side) if isinstance(side, Results) else record_side(side, self.files, journal, name)
+            )
+        runnable = [None if isinstance(side, Results) else side for side in sides.values()]
+        return self.judged([recorded[name] for name in sides], runnable)
+
+    def judged(self, recorded: Sequence[RecordedSide], sides: Sequence[Side | None]) -> Verdict:
+        """Each has the reference's and then the candidate's. A side that is given can be run again."""
+        results = [side.results for side in recorded]
+        reruns = [Reruns(side, self.paths) if isinstance(side, Pipeline) else None for side in sides]
+        noise = self.noise or measured_noise(results[0], results[1], reruns, self.weigh)
+        weigh = partial(self.weigh, noise=noise)
+        held = results if images_that_fit(*recorded) else map(in_memory, results)
+        return examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns))
+
+    def _examined(
+        self,
+        results: Sequence[Results],
+        sides: Sequence[Side | None],
+        reruns: Sequence[Reruns | None],
+        verdict: Verdict,
+    ) -> Verdict:
+        tried = [(own, again.pipeline) if again else None for own, again in zip(results, reruns, strict=True)]
+        verdict = with_sides_tried(verdict, tried, self.files)
+        if (unjudged := withheld(verdict)) is not None:
+            return unjudged
+        for index, side in enumerate(sides):
+            if isinstance(side, Program):
+                verdict = with_variants(verdict, index, side, self.files, self.boxes_only)
+                if verdict.causes:
+                    return verdict if self.causes else replace(verdict, causes=())
+        reference, port = reruns
+        if port:
+            own = replace(port.model.settings, decoder=port.pipeline.decoder or "auto")
+            return examined_port(verdict, port, own, self.boxes_only, self.causes)
+        if reference:
+            return examined_results(verdict, reference, self.boxes_only, self.causes)
+        return with_causes(verdict, self.boxes_only) if self.causes else verdict

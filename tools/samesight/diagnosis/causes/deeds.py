@@ -1,0 +1,47 @@
+"""A trial in words: what the program does, beside what the model expects."""
+
+import numpy as np
+
+from samesight.diagnosis.causes.trials import Trial
+from samesight.inputs.settings import Settings, spelled
+
+PLACES = {"centre": "on both sides", "top-left": "right and below"}
+_MODES = {"stretch": "a stretch", "letterbox": "a letterbox", "crop": "a centre crop"}
+
+
+def deed_of(trial: Trial, expected: Settings, done: Settings) -> str:
+    """Words that follow "The program"."""
+    if trial.deed:
+        return trial.deed
+    if trial.words:
+        return f"gives the model {trial.words}"
+    verb, states = (
+        "has",
+        [", ".join(f"{key} {spelled(getattr(own, key))}" for key in trial.keys) for own in (done, expected)],
+    )
+    if trial.id == "pad_value":
+        verb, states = "pads with", [spelled(own.pad_value) for own in (done, expected)]
+    elif trial.id == "pad_position":
+        verb, states = "pads", [PLACES[own.pad_position] for own in (done, expected)]
+        states[1] = f"padding {states[1]}"
+    elif trial.id == "channel_order":
+        verb, states = "gives", [own.channels.upper() for own in (done, expected)]
+    elif trial.id == "resize_filter":
+        verb, states = "resizes with", [f"the {own.filter} filter" for own in (done, expected)]
+    elif trial.id == "resize_mode":
+        verb, states = "resizes by", [_mode(own) for own in (done, expected)]
+    elif trial.aspect == "scaling":
+        verb, states = "gives", [_scaled(own) for own in (done, expected)]
+    return f"{verb} {states[0]}; the model expects {states[1]}"
+
+
+def _mode(settings: Settings) -> str:
+    kept = f" of the middle {settings.crop_fraction:.1%}" * (settings.crop_fraction < 1)
+    return _MODES.get(settings.resize, settings.resize) + kept
+
+
+def _scaled(settings: Settings) -> str:
+    if len(settings.mean) + len(settings.std) > 2:
+        return f"(pixel / {spelled(settings.scale)} - ({spelled(settings.mean)})) / ({spelled(settings.std)})"
+    low, high = (np.array([0, 255]) / settings.scale - settings.mean) / settings.std
+    return f"values from {low + 0:.3g} to {high:.3g}"

@@ -1,0 +1,262 @@
+"""Causes in a small program around a toy YOLO, from its results alone."""
+
+import json
+from functools import partial
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image, ImageEnhance, ImageFilter
+
+import samesight
+from samesight.diagnosis.causes.acceptance import with_accepted
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.judge import judge
+from testkit.toy_images import blotches
+from testkit.toy_onnx import write_onnx
+
+SIDE, STEP = 64, 1 / 200
+SIZES = [(128, 80), (90, 128), (128, 60), (100, 70), (64, 100), (120, 84)] * 2
+SETTINGS = {"size": SIDE, "resize": "letterbox", "filter": "bilinear", "decoder": "yolov5", "threads": 1}
+
+
+def yolo(path, quantised=False):
+    """One anchor in each cell of 8 pixels, which sees the cells around it. Boxes are fractions of the input."""
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.04, (8, 3, 6, 6)).repeat(4, 2).repeat(4, 3) + random.normal(
+        0, 0.1, (8, 3, 24, 24)
+    )
+    weights -= weights.mean(axis=(2, 3), keepdims=True) * 0.9
+    base = [
+        [(8 * x + 2) / SIDE, (8 * y + 2) / SIDE, 0.16, 0.16, 0, 0, 0, 0] for y in range(8) for x in range(8)
+    ]
+    numbers = [", ".join(map(str, np.round(values, 4).ravel())) for values in (weights, base)]
+    last = (
+        "q = QuantizeLinear(t, step, zero) y = DequantizeLinear(q, step, zero)"
+        if quantised
+        else "y = Identity(t)"
+    )
+    graph = f"""(float[1, 3, {SIDE}, {SIDE}] x) => (float[1, 64, 8] y)
+    <float[8, 3, 24, 24] w = {{{numbers[0]}}}, float[64, 8] base = {{{numbers[1]}}}, float half = {{0.5}},
+     float[8] bias = {{0, 0, 0, 0, -1.5, 1, 1, 1}}, float[8] reach = {{0.06, 0.06, 0.1, 0.1, 1, 1, 1, 1}},
+     int64[3] flat = {{1, 8, 64}}, float step = {{{STEP}}}, uint8 zero = {{0}}> {{
+        centred = Sub(x, half)
+        cells = Conv<strides = [8, 8], pads = [8, 8, 8, 8]>(centred, w, bias)
+        columns = Reshape(cells, flat)
+        rows = Transpose<perm = [0, 2, 1]>(columns)
+        squeezed = Sigmoid(rows)
+        scaled = Mul(squeezed, reach)
+        t = Add(scaled, base)
+        {last}
+    }}"""
+    return write_onnx(path, graph)
+
+
+def detect(session, image, picture=None, pad=(114,) * 3, share=0.5, tensor=None, table=None, slips=()):
+    image = picture(image) if picture else image
+    size = np.rint(np.multiply(image.size, SIDE / max(image.size))).astype(int)
+    corner = ((SIDE - size) * share).astype(int)
+    canvas = Image.new("RGB", (SIDE, SIDE), pad)
+    canvas.paste(image.resize(size.tolist(), Image.BILINEAR), corner.tolist())
+    pixels = np.asarray(canvas, np.float32).transpose(2, 0, 1)[None] / 255
+    rows = session.run(None, {"x": tensor(pixels) if tensor else pixels})[0][0]
+    rows = table(rows) if table else rows
+    scores, classes = rows[:, 4] * rows[:, 5:].max(axis=1), rows[:, 5:].argmax(axis=1)
+    low, high = (SIDE * (rows[:, :2] + way * rows[:, 2:4] / 2) for way in (-1, 1))
+    far = low + high if "corners" in slips else high
+    kept = []
+    for row in np.argsort(-scores, kind="stable")[: np.sum(scores >= 0.25)]:
+        shared = (np.minimum(far[row], far[kept]) - np.maximum(low[row], low[kept])).clip(0).prod(axis=1)
+        either = (far - low)[row].prod() + (far - low)[kept].prod(axis=1) - shared
+        if not any((shared > 0.45 * either) & (classes[kept] == classes[row])):
+            kept.append(row)
+    for row in kept:
+        box = (np.array([low[row], high[row]]) - corner * ("padding" not in slips)) * image.size / size
+        box = box.clip(0, image.size) // 1 if "whole" in slips else box.clip(0, image.size)
+        score = rows[row, 5:].max() if "objectness" in slips else scores[row]
+        label = int(classes[row]) + ("from 1" in slips)
+        yield {
+            "category_id": label,
+            "bbox": [*box[0].tolist(), *(box[1] - box[0]).tolist()],
+            "score": float(score),
+        }
+
+
+@pytest.fixture(scope="module")
+def explain(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program")
+    (folder / "photos").mkdir()
+    images = [blotches(*size, key) for key, size in enumerate(SIZES)]
+    for key, image in enumerate(images):
+        image.save(folder / f"photos/{key}.png")
+    models = [yolo(folder / f"{quantised}.onnx", quantised) for quantised in (False, True)]
+
+    def run(quantised=False, reads=lambda key: key, options=None, **faults):
+        session = onnxruntime.InferenceSession(models[quantised])
+        rows = [
+            {"image_id": key, **row}
+            for key in range(len(images))
+            if reads(key) is not None
+            for row in detect(session, images[reads(key)], **faults)
+        ]
+        (folder / "port.json").write_text(json.dumps(rows))
+        return samesight.check(
+            models[quantised], folder / "photos", against=folder / "port.json", **SETTINGS, **options or {}
+        )
+
+    return run
+
+
+def exchanged_chroma(image):
+    luma, u, v = image.convert("YCbCr").split()
+    return Image.merge("YCbCr", (luma, v, u)).convert("RGB")
+
+
+def video_range(image):
+    luma, *chroma = image.convert("YCbCr").split()
+    chroma = [each.point(lambda level: round(128 + (level - 128) * 224 / 255)) for each in chroma]
+    return Image.merge("YCbCr", (luma.point(lambda level: round(16 + level * 219 / 255)), *chroma)).convert(
+        "RGB"
+    )
+
+
+def aligned_rows(image):
+    pixels = np.asarray(image)
+    buffer = np.pad(pixels, ((0, 0), (0, -image.width % 32), (0, 0))).ravel()
+    return Image.fromarray(buffer[: pixels.size].reshape(pixels.shape))
+
+
+def ids(verdict):
+    return [cause.id for cause in verdict.causes]
+
+
+@pytest.mark.parametrize("quantised", [False, True])
+def test_a_sound_program_is_the_same(explain, quantised):
+    verdict = explain(quantised)
+    assert (verdict.status, verdict.causes, verdict.clues) == ("same", (), ())
+
+
+@pytest.mark.parametrize(
+    ("faults", "cause", "part", "words"),
+    [
+        ({"pad": (0, 0, 0)}, "pad_value", "input", "pads with 0; the model expects 114"),
+        ({"pad": (200, 30, 60)}, "pad_value", "input", "pads with 200,30,60;"),
+        ({"share": 0}, "pad_position", "input", "pads right and below"),
+        ({"share": 1}, "pad_position", "input", "pads left and above"),
+        (
+            {"tensor": lambda x: x[:, ::-1].copy()},
+            "channel_order",
+            "input",
+            "gives BGR; the model expects RGB",
+        ),
+        ({"tensor": lambda x: x * np.float32(0.7)}, "value_range", "input", "to 0.7;"),
+        ({"picture": exchanged_chroma}, "uv_swap", "input", "exchanges U and V"),
+        (
+            {"picture": video_range},
+            "yuv_range",
+            "input",
+            "black is 16",
+        ),
+        (
+            {"picture": lambda x: ImageEnhance.Color(x).enhance(0.5)},
+            "colour_transform",
+            "input",
+            "saturation by 0.5",
+        ),
+        ({"picture": aligned_rows}, "row_stride", "input", "aligned to 32 pixels"),
+        (
+            {"picture": lambda x: x.rotate(90, expand=True)},
+            "image_rotation",
+            "input",
+            "a quarter to the left",
+        ),
+        ({"slips": ["padding"]}, "box_shift", "output", "padding"),
+        ({"slips": ["corners"]}, "nms_box_format", "output", "gives corners"),
+        ({"slips": ["objectness"]}, "objectness_missing", "output", "class score alone"),
+        ({"slips": ["whole"]}, "box_rounding", "output", "cut down"),
+        ({"table": lambda x: x.reshape(8, 64).T}, "output_layout", "output", "reshapes"),
+        ({"quantised": True, "table": lambda x: x / STEP / 255}, "output_quantisation", "output", "0.784 x"),
+        ({"quantised": True, "table": lambda x: x * 0.9 + 0.02}, "output_quantisation", "output", "0.9 x"),
+        ({"reads": lambda key: key + (key % 4 < 3)}, "wrong_image", "output", "the image 1 place later"),
+        ({"reads": lambda key: None if key % 4 else key}, "image_subset", None, "each batch of 4"),
+    ],
+)
+def test_a_fault_gets_its_cause_and_its_part(explain, faults, cause, part, words):
+    verdict = explain(**faults)
+    assert (verdict.status, [(each.id, each.part) for each in verdict.causes]) == (
+        "different",
+        [(cause, part)],
+    )
+    assert words in verdict.causes[0].text
+    assert part is None or f"The fault is in the {part} code." in str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("faults", "expected"),
+    [
+        ({"pad": (0, 0, 0), "share": 0}, {"pad_value", "pad_position"}),
+        ({"picture": video_range, "slips": ["padding"]}, {"yuv_range", "box_shift"}),
+        ({"pad": (90, 90, 90), "slips": ["from 1"]}, {"pad_value", "class_offset"}),
+    ],
+)
+def test_two_faults_are_both_named(explain, faults, expected):
+    assert set(ids(explain(**faults))) == expected
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        lambda x: Image.fromarray(np.asarray(x)[..., [1, 2, 0]]),
+        lambda x: x.filter(ImageFilter.GaussianBlur(6)),
+        lambda x: x.rotate(5),
+    ],
+)
+def test_a_fault_of_another_kind_gets_no_cause_and_a_bounded_search(explain, monkeypatch, picture):
+    made, init = [], Reruns.__init__
+    monkeypatch.setattr(Reruns, "__init__", lambda self, *given: made.append(self) or init(self, *given))
+    verdict = explain(picture=picture, options={"precision": "fp32"})
+    assert (verdict.status, ids(verdict)) == ("different", [])
+    assert 40 < sum(each.runs for each in made) < 450
+
+
+def test_without_causes_a_slight_fault_is_still_one(explain):
+    verdict = explain(pad=(100, 100, 100), options={"causes": False})
+    assert (verdict.status, verdict.causes) == ("different", ())
+
+
+accepting = partial(with_accepted, weigh=judge)
+
+
+@pytest.mark.parametrize(
+    ("faults", "cause"), [({"slips": ["whole"]}, "box_rounding"), ({"pad": (0, 0, 0)}, "pad_value")]
+)
+def test_an_accepted_cause_is_taken_out_and_named(explain, faults, cause):
+    verdict = explain(**faults)
+    assert explain(**faults, options={"accept": [cause], "causes": False}).same
+    assert f"Accepted ({cause})" in str(accepting(verdict, [cause]))
+    other = accepting(verdict, ["box_scale"])
+    assert (other.status, ids(other)) == ("different", [cause])
+
+
+@pytest.mark.parametrize(
+    ("faults", "left"), [({"pad": (100, 100, 100)}, ["pad_value"]), ({"picture": lambda x: x.rotate(20)}, [])]
+)
+def test_accepting_hides_no_other_fault(explain, faults, left):
+    verdict = accepting(explain(slips=["whole"], **faults), ["box_rounding"])
+    assert (verdict.status, ids(verdict)) == ("different", left)
+
+
+def test_accepting_hides_no_fault_that_a_trial_only_comes_near(explain):
+    def mottled(image):
+        return Image.fromarray(
+            (np.asarray(image) * np.linspace(0.8, 0.96, image.width)[:, None]).astype(np.uint8)
+        )
+
+    verdict = accepting(explain(slips=["whole"], picture=mottled), ["box_rounding"])
+    assert (verdict.status, ids(verdict)) == ("different", [])
+    assert "likely in the input code" in verdict.clues[-1]
+
+
+def test_images_without_results_cannot_be_accepted(explain):
+    verdict = accepting(explain(reads=lambda key: None if key % 4 else key), ["image_subset"])
+    assert (verdict.status, ids(verdict)) == ("different", ["image_subset"])

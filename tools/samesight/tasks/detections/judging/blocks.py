@@ -1,0 +1,80 @@
+"""A set in blocks of images, of which one at a time is in memory beside the first.
+
+The first is the sample, which shows the noise and the loss. Unless the set is large, it is all of it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from samesight.base.arrays import Indices
+from samesight.core.tolerances import Tolerances
+from samesight.tasks.detections.judging.keypoint_changes import KeypointChanges
+from samesight.tasks.detections.judging.letterbox_gain import gain_difference, with_one_convention
+from samesight.tasks.detections.judging.overlaps import runs
+from samesight.tasks.detections.judging.pairing import NONE, Pairs, Side, matched
+from samesight.tasks.detections.judging.survey import BLOCK, Images, Survey
+from samesight.tasks.detections.result import Detections
+
+# Detections of both sides, and images with one that counts.
+_SAMPLE, _FEWEST_IMAGES = 200_000, 100
+
+
+class Blocks:
+    def __init__(self, images: Images, survey: Survey, min_score: float) -> None:
+        self._images, self._survey, self._min_score = images, survey, min_score
+        self._starts = survey.counts[0].cumsum() - survey.counts[0]
+        self._partners = np.full(
+            survey.counts[0].sum(), NONE, np.min_scalar_type(-1 - survey.counts[1].max())
+        )
+        """For each of the reference's detections, the row in the candidate's result."""
+        self._is_matched = np.zeros(len(survey.keys), bool)
+        sizes = survey.counts.sum(axis=0)
+        chosen = _sample(survey, sizes)
+        rest = np.setdiff1d(np.arange(len(sizes)), chosen)
+        self.others = [rest[run] for run in runs((sizes[rest] + 1).cumsum() // BLOCK)] if len(rest) else []
+        self.sample = self._paired(chosen)
+        self._gain = gain_difference(self.sample, survey.shapes[chosen])
+        self.sample.boxes = with_one_convention(self.sample, survey.shapes[chosen], self._gain)
+
+    def pairs(self, places: Indices) -> Pairs:
+        """Those of these images. They are read again at each call, and matched only at the first."""
+        pairs = self._paired(places)
+        pairs.boxes = with_one_convention(pairs, self._survey.shapes[places], self._gain)
+        return pairs
+
+    def measured(self, pairs: Pairs, tolerances: Tolerances, keypoints: KeypointChanges) -> Pairs:
+        """With the changes of their masks and keypoints."""
+        if all(self._survey.has_masks):
+            pairs.measure_masks(self._read(pairs.places), tolerances)
+        keypoints.measure(pairs, self._read(pairs.places))
+        return pairs
+
+    def _read(self, places: Indices) -> Iterator[tuple[Detections, Detections]]:
+        return (self._images[self._survey.keys[place]] for place in places.tolist())
+
+    def _paired(self, places: Indices) -> Pairs:
+        sides = self._survey.sides(self._read(places))
+        pairs = Pairs(sides, self._matched(sides, places), places, self._min_score)
+        if self._survey.boxless:
+            pairs.ignore_boxes()
+        return pairs
+
+    def _matched(self, sides: tuple[Side, Side], places: Indices) -> Indices:
+        reference, candidate = sides
+        rows = np.arange(len(reference.image)) + (self._starts[places] - reference.starts)[reference.image]
+        if not self._is_matched[places].all():
+            first, second = matched(sides, self._survey.pixel)
+            self._partners[rows[first]] = second - candidate.starts[candidate.image[second]]
+            self._is_matched[places] = True
+        first = np.flatnonzero(self._partners[rows] != NONE)
+        return np.stack([first, self._partners[rows[first]] + candidate.starts[reference.image[first]]])
+
+
+def _sample(survey: Survey, sizes: Indices) -> Indices:
+    """Images at random, near-copies last. Some with detections that count come first, however rare those are."""
+    order = np.random.default_rng(0).permutation(len(sizes))
+    order = order[np.argsort(survey.scenes[order] != order, kind="stable")]
+    needed = np.flatnonzero(survey.has_counted[order])[:_FEWEST_IMAGES]
+    order = np.append(order[needed], np.delete(order, needed))
+    return np.sort(order[: max(np.count_nonzero(sizes[order].cumsum() <= _SAMPLE), _FEWEST_IMAGES)])

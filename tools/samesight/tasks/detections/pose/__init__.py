@@ -1,0 +1,1 @@
+"""How keypoints are measured, judged and drawn, whether they are on detections or alone."""

@@ -1,0 +1,1 @@
+"""A vector for each image, whose direction says what the image is like."""
