@@ -70,6 +70,12 @@ def model_tests(name = "model_tests"):
     )
 
     device_test(
+        name = "hooks_test",
+        srcs = ["sides/programs/hooks_test.py"],
+        deps = _FRAMEWORKS + ["//edgetpu/fixtures"],
+    )
+
+    device_test(
         name = "layers_test",
         srcs = native.glob(["diagnosis/layers/*_test.py"]),
         deps = _FRAMEWORKS,

@@ -4,6 +4,7 @@ load("@rules_python//python:defs.bzl", "py_library")
 load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
 _ON_REAL_RESULTS = ["diagnosis/causes/recorded_test.py", "tasks/detections/judging/real_results_test.py"]
+_FIELD = "diagnosis/watching/field_test.py"
 _SAMPLING = "diagnosis/causes/sampling_test.py"
 
 # buildifier: disable=unnamed-macro
@@ -94,6 +95,20 @@ def verdict_tests():
             "@pypi//openvino",
         ],
     )
+    device_test(
+        name = "watching_test",
+        srcs = native.glob(["diagnosis/watching/*_test.py"], exclude = [_FIELD]),
+        deps = [":testing", "@pypi//onnx", "@pypi//onnxruntime"],
+    )
+    for name, manual in {"field_long_test": True, "field_test": False}.items():
+        device_test(
+            name = name,
+            size = "enormous" if manual else "medium",
+            srcs = [_FIELD],
+            manual = manual,
+            needs = ["public_data"],
+            deps = [":testing", "//edgetpu", "@pypi//onnx", "@pypi//onnxruntime"],
+        )
     device_test(
         name = "verdict_test",
         srcs = native.glob(

@@ -16,11 +16,13 @@ from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import RecordedSide, record_side
 from samesight.decoders.choice import TENSORS
 from samesight.diagnosis.causes.instability import withheld
-from samesight.diagnosis.causes.ports import examined_port, examined_results
+from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
+from samesight.diagnosis.watching.inquiry import examined_program
+from samesight.diagnosis.watching.two_programs import with_both_watched
 from samesight.inputs.images import ImageFile
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.programs.base import Program
@@ -74,13 +76,14 @@ class BlackBoxCheck:
         noise = self.noise or measured_noise(results[0], results[1], reruns, self.weigh)
         weigh = partial(self.weigh, noise=noise)
         held = results if images_that_fit(*recorded) else map(in_memory, results)
-        return examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns))
+        return examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns, weigh))
 
     def _examined(
         self,
         results: Sequence[Results],
         sides: Sequence[Side | None],
         reruns: Sequence[Reruns | None],
+        weigh: Weigh,
         verdict: Verdict,
     ) -> Verdict:
         tried = [(own, again.pipeline) if again else None for own, again in zip(results, reruns, strict=True)]
@@ -96,6 +99,12 @@ class BlackBoxCheck:
         if port:
             own = replace(port.model.settings, decoder=port.pipeline.decoder or "auto")
             return examined_port(verdict, port, own, self.boxes_only, self.causes)
+        first, second = (side if isinstance(side, Program) else None for side in sides)
         if reference:
-            return examined_results(verdict, reference, self.boxes_only, self.causes)
-        return with_causes(verdict, self.boxes_only) if self.causes else verdict
+            return examined_program(verdict, reference, second, weigh, self.boxes_only, self.causes)
+        if not self.causes:
+            return verdict
+        verdict = with_causes(verdict, self.boxes_only)
+        if first and second:
+            return with_both_watched(verdict, (first, second), self.paths, weigh, self.boxes_only)
+        return verdict

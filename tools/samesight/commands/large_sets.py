@@ -31,6 +31,7 @@ def examined(
         doubts=seen.doubts,
         loss=seen.loss,
         causes=seen.causes,
+        parts=seen.parts,
         clues=seen.clues,
         trail=seen.trail,
         notes=[*seen.notes, *sample],

@@ -194,6 +194,12 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
         yield f"  {cause_evidence(cause)}"
         if cause.flags:
             yield f"  Add: {cause_flags(cause)}"
+    yield from part_lines(verdict)
+
+
+def part_lines(verdict: "Verdict") -> Iterator[str]:
+    opening = "Another fault" if any(cause.part for cause in verdict.causes) else "The fault"
+    return (f"{opening} is in the {_PLACES[part]}. {evidence}" for part, evidence in verdict.parts.items())
 
 
 def layer_lines(trail: Trail) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What a comparison concludes: about each detection, each image and the whole set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -54,6 +54,8 @@ class Verdict:
     """The candidate's images per second over the reference's, where both were timed in one run."""
     causes: Sequence[Cause] = ()
     """Why the status is "different", best first."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """Where a fault is that has no cause: "input", "network" or "output", each with the evidence."""
     clues: Sequence[str] = ()
     """What was seen of the differences that no cause explains."""
     trail: Trail | None = None

@@ -26,7 +26,7 @@ def gate_tests(name = "gate_test"):
 
     device_test(
         name = "programs_test",
-        srcs = native.glob(["sides/programs/*_test.py"], exclude = [_BOARDS]),
+        srcs = native.glob(["sides/programs/*_test.py"], exclude = [_BOARDS, "**/hooks_test.py"]),
         data = [":grid_app"],
         env = {"GRID_APP": "$(rootpath :grid_app)"},
         deps = _ONNX,

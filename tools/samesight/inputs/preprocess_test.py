@@ -8,7 +8,8 @@ from PIL import Image
 from scipy.ndimage import zoom
 
 from samesight.base.errors import SamesightError
-from samesight.inputs.preprocess import preprocess, resized_across_first
+from samesight.inputs.filters import resized, resized_across_first
+from samesight.inputs.preprocess import preprocess
 from samesight.inputs.settings import Settings, Size
 
 ORANGE = Image.new("RGB", (4, 2), (255, 102, 0))
@@ -54,6 +55,23 @@ def test_opencvs_filter_is_bilinear_without_smoothing_within_a_gray_level(width,
     np.testing.assert_allclose(preprocess(Image.fromarray(pixels), settings)[0][0], expected, atol=1)
 
 
+@pytest.mark.parametrize(
+    ("name", "shrunk", "enlarged"),
+    [
+        # What OpenCV 5.1 gives, and then torch's align_corners and TensorFlow 1's resize.
+        ("opencv-nearest", [0, 200, 10], [0, 0, 200, 40, 40, 10, 250]),
+        ("opencv-cubic", [72, 40, 173], [0, 133, 181, 40, 0, 108, 255]),
+        ("opencv-area", [80, 66, 154], [0, 120, 168, 40, 16, 106, 250]),
+        ("aligned-linear", [0, 40, 250], [0, 133, 147, 40, 20, 90, 250]),
+        ("asymmetric-linear", [0, 93, 90], [0, 143, 131, 36, 14, 147, 250]),
+    ],
+)
+def test_other_libraries_filters_give_their_values(name, shrunk, enlarged):
+    row = Image.fromarray(np.array([[0, 200, 40, 10, 250]], np.uint8))
+    for expected in (shrunk, enlarged):
+        assert np.asarray(resized(row, Size(len(expected), 1), name))[0].tolist() == expected
+
+
 def test_a_sliver_that_would_be_resized_beyond_memory_is_refused():
     with pytest.raises(SamesightError, match="over the limit"):
         preprocess(Image.new("RGB", (9000, 1)), Settings(size=Size(224, 224), resize="crop"))
@@ -61,6 +79,6 @@ def test_a_sliver_that_would_be_resized_beyond_memory_is_refused():
 
 def test_a_tall_image_is_resized_across_first_on_every_pillow():
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (205, 75, 3), np.uint8))
-    resized = resized_across_first(image, Size(59, 160), Image.Resampling.BILINEAR)
+    tall = resized_across_first(image, Size(59, 160), Image.Resampling.BILINEAR)
     # What Pillow 12 gives in one call.
-    assert hashlib.md5(resized.tobytes()).hexdigest().startswith("f4fc9a2f")
+    assert hashlib.md5(tall.tobytes()).hexdigest().startswith("f4fc9a2f")

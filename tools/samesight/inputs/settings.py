@@ -16,6 +16,17 @@ from samesight.base.errors import SamesightError
 from samesight.inputs.user_function import UserFunction, names_code
 
 MAX_SIDE = 16_384
+FILTERS = (
+    *("bilinear", "bicubic", "nearest", "lanczos", "box"),
+    *(
+        "opencv-linear",
+        "opencv-nearest",
+        "opencv-cubic",
+        "opencv-area",
+        "aligned-linear",
+        "asymmetric-linear",
+    ),
+)
 
 
 class Size(NamedTuple):
@@ -190,9 +201,7 @@ class Settings:
         "the padding's gray, or its red, green and blue; default 114",
     )
     pad_position: str = _choice("with letterbox, where the image lies", "centre", "top-left")
-    filter: str = _choice(
-        "the resize filter", "bilinear", "bicubic", "nearest", "lanczos", "box", "opencv-linear"
-    )
+    filter: str = _choice("the resize filter", *FILTERS)
     bit_depth: int | None = _key(None, _bits, "N", "how many bits of a 16-bit image's samples are used")
     channels: str = _choice("the input's channels", "rgb", "bgr", "gray")
     layout: str = _choice("the input's axes", "nchw", "nhwc")

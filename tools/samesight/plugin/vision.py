@@ -36,11 +36,12 @@ if TYPE_CHECKING:
     from samesight.decoders import yolo_tables as yolo
     from samesight.decoders.scores import best_first, class_ids, softmax
     from samesight.inputs.config import input_range
+    from samesight.inputs.filters import resized_across_first
     from samesight.inputs.geometry import place, with_nearest_sides
     from samesight.inputs.images import find_images, open_image, open_reduced, upright_rgb
     from samesight.inputs.labels import parse_labels
     from samesight.inputs.photographs import photographs
-    from samesight.inputs.preprocess import preprocess, resized_across_first
+    from samesight.inputs.preprocess import preprocess
     from samesight.inputs.settings import MAX_SIDE, parse_settings
     from samesight.models import embedded
     from samesight.models.families import convention_of

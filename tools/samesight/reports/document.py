@@ -49,6 +49,7 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "faults": list(verdict.faults),
         "loss": verdict.loss and _loss(verdict.loss),
         "causes": [_cause(cause) for cause in verdict.causes],
+        "parts": dict(verdict.parts),
         "clues": list(verdict.clues),
         "layers": verdict.trail and _trail(verdict.trail),
         "accuracy": verdict.accuracy and asdict(verdict.accuracy),

@@ -16,6 +16,7 @@ from samesight.core.summary import (
     headline,
     layer_lines,
     loss_lines,
+    part_lines,
     sensitivity,
 )
 from samesight.core.task import task_of
@@ -64,6 +65,7 @@ def _section(
         "reasons": verdict.reasons,
         "notes": dict.fromkeys(verdict.notes),
         "skipped": verdict.skipped.values(),
+        "places": part_lines(verdict),
         "start": layer_lines(verdict.trail) if verdict.trail else (),
     }
     return overview(verdict) | {

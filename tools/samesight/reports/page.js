@@ -55,6 +55,7 @@ function causes(report) {
       make("p", {}, make("b", {}, "Cause: "), text, " ", make("span", { class: "faint" }, id)),
       make("p", { class: "faint" }, evidence),
       flags && make("p", {}, "Add ", make("code", {}, flags)))),
+    ...report.places.map((line) => make("p", { class: "cause" }, line)),
     report.clues.length > 0 && make("p", { class: "cause" }, report.clues.join(" ")),
     report.start.length > 0 && make("div", { class: "cause" }, report.start.map((line) => make("p", {}, line))),
   ];

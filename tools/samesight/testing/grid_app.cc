@@ -1,5 +1,6 @@
-// grid_app.py in C++, for binary PPM files of 64 by 64 pixels. Usage: grid_app IMAGES OUT [SHIFT]
+// grid_app.py in C++, for binary PPM files of 64 by 64 pixels. Usage: grid_app IMAGES OUT [SHIFT [BACKWARDS]]
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -25,6 +26,11 @@ int main(int argc, char** argv) {
     if (!file || magic != "P6" || width != kSide || height != kSide) {
       std::cerr << "cannot read " << entry.path().filename() << "\n";
       return 3;
+    }
+    if (argc > 4) std::reverse(pixels.begin(), pixels.end());
+    if (const char* folder = std::getenv("SAMESIGHT_TENSORS")) {
+      std::ofstream(std::string(folder) + "/input.1x64x64x3.u8", std::ios::binary)
+          .write(reinterpret_cast<const char*>(pixels.data()), pixels.size());
     }
     std::vector<double> scores(kCells * kCells);
     for (int at = 0; at < kSide * kSide * 3; ++at) {

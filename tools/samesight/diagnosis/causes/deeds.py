@@ -5,7 +5,7 @@ import numpy as np
 from samesight.diagnosis.causes.trials import Trial
 from samesight.inputs.settings import Settings, spelled
 
-PLACES = {"centre": "on both sides", "top-left": "right and below"}
+_PLACES = {"centre": "on both sides", "top-left": "right and below"}
 _MODES = {"stretch": "a stretch", "letterbox": "a letterbox", "crop": "a centre crop"}
 
 
@@ -22,7 +22,7 @@ def deed_of(trial: Trial, expected: Settings, done: Settings) -> str:
     if trial.id == "pad_value":
         verb, states = "pads with", [spelled(own.pad_value) for own in (done, expected)]
     elif trial.id == "pad_position":
-        verb, states = "pads", [PLACES[own.pad_position] for own in (done, expected)]
+        verb, states = "pads", [_PLACES[own.pad_position] for own in (done, expected)]
         states[1] = f"padding {states[1]}"
     elif trial.id == "channel_order":
         verb, states = "gives", [own.channels.upper() for own in (done, expected)]
@@ -33,6 +33,16 @@ def deed_of(trial: Trial, expected: Settings, done: Settings) -> str:
     elif trial.aspect == "scaling":
         verb, states = "gives", [_scaled(own) for own in (done, expected)]
     return f"{verb} {states[0]}; the model expects {states[1]}"
+
+
+def to_strides(expected: Settings) -> list[Trial]:
+    deed = "pads only to a multiple of {}; the reference pads to " + str(expected.size)
+    return [Trial("pad_to_stride", deed=deed.format(stride), stride=stride) for stride in (32, 64)]
+
+
+def at_the_far_corner(expected: Settings) -> Trial:
+    deed = f"pads left and above; the model expects padding {_PLACES[expected.pad_position]}"
+    return Trial("pad_position", deed=deed, shares=(1, 1))
 
 
 def _mode(settings: Settings) -> str:

@@ -38,7 +38,7 @@ def of_inputs(own: Settings) -> Iterator[Family]:
     if own.size and own.resize in ("crop", "stretch"):
         yield Family(_cropping, [[own.crop_fraction]], [-0.02], (0.1, 1))
     yield Family(lambda gain: _levels(np.append(gain, 0)), [[1]], [-0.15])
-    yield Family(_gamma, [[1]], [0.2], (0.1, 10))
+    yield Family(lambda x: with_gamma(round(float(x[0]), 2)), [[1]], [0.2], (0.1, 10))
     yield Family(partial(_scaling, own), [[1, 0]], [-0.15, 0.05])
     yield Family(_levels, [[1, 0]], [-0.15, 12])
     if in_colour:
@@ -72,8 +72,7 @@ def _scaling(own: Settings, values: Floats) -> Trial:
     return scaling(own, replace(own, mean=mean_, std=std_))._replace(changes={"mean": mean_, "std": std_})
 
 
-def _gamma(values: Floats) -> Trial:
-    power = round(float(values[0]), 2)
+def with_gamma(power: float) -> Trial:
     deed = f"raises the image's levels to the power {power:g}; {_AS_IT_IS}"
     return Trial("colour_transform", deed=deed, picture=partial(_raised, power))
 

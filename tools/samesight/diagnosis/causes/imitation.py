@@ -42,10 +42,10 @@ class Imitation(Undoing):
         """fixes: for faults that the results show, which would hide the others."""
         super().__init__(case, reruns, False, fixes)
         pairs = applied(fixes, case.pairs)
-        self._gauge = case.causes.gauge(case.with_pairs(pairs))
+        self.gauge = case.causes.gauge(case.with_pairs(pairs))
         self._gaps: dict[tuple[str, ImageId], float] = {}
         self.keys = list(case.pairs)
-        self.contents = {key: self._gauge.content(pair[CANDIDATE]) for key, pair in pairs.items()}
+        self.contents = {key: self.gauge.content(pair[CANDIDATE]) for key, pair in pairs.items()}
         gaps = dict(zip(self.keys, self.distances([], self.keys).tolist(), strict=True))
         shown = [key for key in self.keys if gaps[key] or self.contents[key]]
         infos = {**case.verdict.candidate.images, **case.verdict.reference.images}
@@ -71,7 +71,7 @@ class Imitation(Undoing):
         name = repr(trials)
         if wanted := [key for key in keys if (name, key) not in self._gaps]:
             pairs = applied(self._fixes, self.pairs(trials, wanted) or {})
-            self._gaps |= {(name, key): self._gauge.gap(pairs[key]) if pairs else np.inf for key in wanted}
+            self._gaps |= {(name, key): self.gauge.gap(pairs[key]) if pairs else np.inf for key in wanted}
         return np.nan_to_num([self._gaps[name, key] for key in keys], nan=np.inf, posinf=np.inf)
 
     def share(self, account: Account, keys: Sequence[ImageId] = ()) -> float:
@@ -92,14 +92,16 @@ class Imitation(Undoing):
         keys = keys[:: (len(keys) - 1) // _MOST_DITHERED + 1]
         dithered = self.pairs([DITHER], keys) or {}
         gaps = [
-            self._gauge.gap((self._case.pairs[key][REFERENCE], own[REFERENCE]))
+            self.gauge.gap((self._case.pairs[key][REFERENCE], own[REFERENCE]))
             for key, own in dithered.items()
         ]
         return float(np.mean(gaps or [0]))
 
-    def search(self, trials: Sequence[Trial], families: Sequence[Family]) -> Account:
+    def search(
+        self, trials: Sequence[Trial], families: Sequence[Family], start: Sequence[Trial] = ()
+    ) -> Account:
         """Adds or exchanges one trial at a time. Numbers are fitted where the first listed one is not exact."""
-        chosen: Account = []
+        chosen = list(start)
         for step in range(_MOST_STEPS):
             before = chosen
             others = [trial for trial in trials if not chosen or trial.aspect != chosen[-1].aspect]
@@ -184,7 +186,7 @@ class Imitation(Undoing):
 
         def misfit(trial: Trial) -> Floats:
             pairs = applied(self._fixes, self.pairs(_with(kept, trial), keys) or {})
-            return np.concatenate([np.empty(0), *map(self._gauge.misfit, pairs.values())])
+            return np.concatenate([np.empty(0), *map(self.gauge.misfit, pairs.values())])
 
         def gap(trial: Trial) -> float:
             return self.distance(_with(kept, trial), keys)

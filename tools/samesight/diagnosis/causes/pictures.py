@@ -20,6 +20,7 @@ _TURNS = {
     "upside down": Image.Transpose.ROTATE_180,
     "mirrored left to right": Image.Transpose.FLIP_LEFT_RIGHT,
     "mirrored top to bottom": Image.Transpose.FLIP_TOP_BOTTOM,
+    "with its rows and columns exchanged": Image.Transpose.TRANSPOSE,
 }
 
 

@@ -13,7 +13,6 @@ from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import with_undone_fault
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
-from samesight.diagnosis.causes.programs import with_imitation
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
 from samesight.diagnosis.causes.slots import with_slots
@@ -43,14 +42,6 @@ def examined_port(
         explain if causes else None,
         partial(with_undone_fault, reruns=port, reference=reference, boxes_only=boxes_only),
     )
-
-
-def examined_results(verdict: Verdict, reference: Reruns, boxes_only: bool, causes: bool = True) -> Verdict:
-    """The same for a port's recorded results, by running the reference."""
-    if verdict.faults and not causes:
-        return verdict
-    explained = with_imitation(verdict, reference, boxes_only)
-    return explained if causes else replace(explained, causes=(), clues=())
 
 
 def _examined(verdict: Verdict, explain: _Step | None, undo: _Step) -> Verdict:

@@ -1,7 +1,7 @@
 """The causes in a program of which only the results are known. The reference is given its fault."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from samesight.core.noise import Noise
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import families, parts, pictures, readings
 from samesight.diagnosis.causes.collapse import NOTICEABLE, with_undone_fault
-from samesight.diagnosis.causes.deeds import PLACES
+from samesight.diagnosis.causes.deeds import at_the_far_corner, to_strides
 from samesight.diagnosis.causes.imitation import EXACT, Account, Imitation
 from samesight.diagnosis.causes.preprocessing import SYMPTOMS
 from samesight.diagnosis.causes.proof import Proof, judged
@@ -23,14 +23,23 @@ from samesight.diagnosis.causes.trials import Trial, usual
 from samesight.tasks.detections.result import Detections
 
 _log = logging.getLogger("samesight")
-_STRIDES = (32, 64)
 # A trial that leaves less of the gap than this has met a fault, and not noise.
 _MOST_LEFT = 0.7
 _NOTHING_HELPS = "None of the usual changes to preprocessing fixes it."
 
 
-def with_imitation(verdict: Verdict, reruns: Reruns, boxes_only: bool) -> Verdict:
-    """With a fault wherever another way to feed or read the reference gives the program's results."""
+def with_imitation(
+    verdict: Verdict,
+    reruns: Reruns,
+    boxes_only: bool,
+    *,
+    tried: Callable[[Trial], bool] = bool,
+    start: Sequence[Trial] = (),
+) -> Verdict:
+    """With a fault wherever another way to feed or read the reference gives the program's results.
+
+    tried: whether a change of the input is worth a trial. start: those that are known to be needed.
+    """
     if not verdict.findings:
         return verdict
     case, notes = sampled(Case(verdict, boxes_only))
@@ -51,7 +60,7 @@ def with_imitation(verdict: Verdict, reruns: Reruns, boxes_only: bool) -> Verdic
         faulty(shown) if shown.causes else as_shown(verdict, case, shown, notes) if differs else verdict
     )
     with guessing():
-        inquiry = _Inquiry(case, reruns, shown)
+        inquiry = _Inquiry(case, reruns, shown, tried, start)
         proof = inquiry.proof()
         return faulty(proof) if proof else inquiry.with_nearest(verdict, unproven)
     return unproven
@@ -69,9 +78,12 @@ def _in_results(case: Case, differs: bool) -> Proof:
 
 
 class _Inquiry:
-    def __init__(self, case: Case, reruns: Reruns, shown: Proof) -> None:
+    def __init__(
+        self, case: Case, reruns: Reruns, shown: Proof, tried: Callable[[Trial], bool], start: Sequence[Trial]
+    ) -> None:
         """shown: what the results show by themselves."""
         self._case, self._reruns, self._shown = case, reruns, shown
+        self._tried, self._start = tried, start
         self._differs = case.verdict.status is Status.DIFFERENT
         self._is_quantised = case.verdict.noise.precision == "int8"
         self._ids = {cause.id for cause in shown.causes}
@@ -100,7 +112,10 @@ class _Inquiry:
             self._beside = Imitation(self._case, self._reruns, fixes)
         beside, own = self._beside, self._reruns.model.settings
         if beside.screened:
-            self._nearest = beside.search([*self._inputs(), *ways], [*families.of_inputs(own)])
+            fitted = [
+                x for x in families.of_inputs(own) if self._tried(x.trial(np.array(x.starts[0]) + x.steps))
+            ]
+            self._nearest = beside.search([*filter(self._tried, self._inputs()), *ways], fitted, self._start)
         return self._proven(beside, self._nearest) or self._proven(bare, read)
 
     def _fixes(self) -> Sequence[Fix]:
@@ -115,7 +130,7 @@ class _Inquiry:
         key, reruns = self._bare.screened[0], self._reruns
         ways, fitted = list[Trial](), list[families.Family]()
         if isinstance(example := self._case.pairs[key][REFERENCE], Detections):
-            ways += readings.of_detections(reruns.pipeline.decoder, reruns.model.settings, example)
+            ways += readings.of_detections(reruns.pipeline.decoder, reruns.settings, example)
         if self._differs:
             outputs = reruns.outputs([], key)[0]
             ways += readings.of_outputs(outputs)
@@ -130,11 +145,7 @@ class _Inquiry:
             each for each in usual(model, has_exif(screened)) if self._differs or each.id != "input_layout"
         )
         if own.preprocess is None and own.resize == "letterbox":
-            expected = f"the model expects padding {PLACES[own.pad_position]}"
-            yield Trial("pad_position", deed=f"pads left and above; {expected}", shares=(1, 1))
-            for stride in _STRIDES:
-                deed = f"pads only to a multiple of {stride}; the reference pads to {own.size}"
-                yield Trial("pad_to_stride", deed=deed, stride=stride)
+            yield from (at_the_far_corner(own), *to_strides(own))
         yield from pictures.of_colours()
         if self._differs:
             yield from pictures.of_rows({width for width, _ in self._case.sizes.values()})

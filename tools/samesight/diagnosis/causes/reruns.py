@@ -1,15 +1,14 @@
 """Running one side again with other preprocessing, and measuring how near that brings it to the other."""
 
-import tempfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
@@ -17,9 +16,9 @@ from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.core.task import task_of
 from samesight.decoders.base import Outputs
+from samesight.diagnosis.causes.feeding import Photograph, moved, rolled, with_stride
 from samesight.diagnosis.causes.trials import Decode, Trial, changed
-from samesight.inputs.geometry import Placement, place
-from samesight.inputs.images import open_image, upright_rgb
+from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings, Size
 from samesight.models.types import Graph
 from samesight.sides.decoding import Decoding
@@ -52,15 +51,14 @@ class _Moved(_Rearranged):
 
     def __init__(self, graph: Graph, shares: tuple[float, float], layout: str) -> None:
         super().__init__(graph, np.asarray)
-        self._shares, self._axes = shares, [layout.index(axis) - len(layout) for axis in "wh"]
+        self._shares, self._layout = shares, layout
 
     def with_sizes(
         self, inputs: list[Array], placements: Sequence[Placement]
     ) -> tuple[list[Array], Sequence[Placement]]:
         [own] = placements
-        left, top = (np.subtract(own.input, own.resized) * self._shares).astype(int).tolist()
-        moved = np.roll(inputs[0], (left - int(own.corner[0]), top - int(own.corner[1])), self._axes)
-        return super().with_sizes([moved, *inputs[1:]], [replace(own, corner=(left, top))])
+        new = moved(own, self._shares)
+        return super().with_sizes([rolled(inputs[0], own, new, self._layout), *inputs[1:]], [new])
 
 
 class Reruns:
@@ -71,28 +69,38 @@ class Reruns:
         self._seen: dict[str, tuple[dict[ImageId, Result], dict[ImageId, ImageInfo]]] = {}
         self._outputs: OrderedDict[tuple[str, ImageId], tuple[Outputs, Placement]] = OrderedDict()
         self._decoding = Decoding(self.model)
+        self._base: list[Trial] = []
         self.runs = 0
         """Of the model, on one image each."""
 
+    def under(self, base: list[Trial]) -> "Reruns":
+        """The same, with these trials in every run that has no other of their aspect."""
+        other = copy(self)
+        other._base = base
+        return other
+
+    @property
+    def settings(self) -> Settings:
+        return changed(self.model.settings, self._base)
+
+    def _with_base(self, trials: list[Trial]) -> list[Trial]:
+        aspects = {trial.aspect for trial in trials if not trial.reading}
+        return [*(trial for trial in self._base if trial.aspect not in aspects), *trials]
+
     def has_exif(self, keys: Iterable[ImageId]) -> bool:
-        return any(_is_turned(self.paths[key]) for key in keys)
+        return any(Photograph(self.paths[key]).is_turned for key in keys)
 
     def results(self, trials: list[Trial], keys: Iterable[ImageId]) -> Results | None:
         """None if the model does not take such an input."""
-        keys = list(keys)
+        keys, trials = list(keys), self._with_base(trials)
         seen, infos = self._seen.setdefault(_name(trials), ({}, {}))
         wanted = {key: self.paths[key] for key in keys if key not in seen}
-        if any(trial.picture or trial.shares or trial.stride or trial.reading for trial in trials):
+        if any(x.picture or x.shares or x.stride or x.reading or x.ignores_exif for x in trials):
             with suppress(SamesightError), explained("a trial failed"):
                 seen.update((key, self._read(trials, key)) for key in wanted)
         elif wanted:
             self.runs += len(wanted)
-            with suppress(SamesightError), self._changed(trials), tempfile.TemporaryDirectory() as folder:
-                if any(trial.ignores_exif for trial in trials):
-                    wanted = {
-                        key: _as_stored(path, Path(folder, f"{index}.bmp"))
-                        for index, (key, path) in enumerate(wanted.items())
-                    }
+            with suppress(SamesightError), self._changed(trials):
                 recorded = self.pipeline.record(wanted)
                 seen |= recorded.by_image
                 infos |= recorded.images
@@ -104,7 +112,7 @@ class Reruns:
 
     def outputs(self, trials: list[Trial], key: ImageId) -> tuple[Outputs, Placement]:
         """The latest are kept, since there are many ways to read them."""
-        trials = [trial for trial in trials if not trial.reading]
+        trials = [trial for trial in self._with_base(trials) if not trial.reading]
         name = _name(trials), key
         if name not in self._outputs:
             self._outputs[name] = self._run(trials, key)
@@ -115,26 +123,18 @@ class Reruns:
         return found
 
     def _run(self, trials: list[Trial], key: ImageId) -> tuple[Outputs, Placement]:
-        with self._changed(trials), tempfile.TemporaryDirectory() as folder:
-            settings, path = self.pipeline.model.settings, self.paths[key]
-            if any(trial.ignores_exif for trial in trials):
-                path = _as_stored(path, Path(folder, "stored.bmp"))
-            image = open_image(path, settings.bit_depth)
-            for trial in trials:
-                image = trial.picture(image) if trial.picture else image
-            if stride := max((trial.stride for trial in trials), default=0):
-                sides = place(Size(*image.size), settings).resized
-                settings = replace(settings, size=Size(*(side + -side % stride for side in sides)))
+        with self._changed(trials):
+            settings = self.pipeline.model.settings
+            image = Photograph(self.paths[key], settings.bit_depth).under(trials)
             self.runs += 1
-            return self.pipeline.probe(image, settings)
+            return self.pipeline.probe(image, with_stride(Size(*image.size), settings, trials))
+
+    def decoded(self, outputs: Outputs, placement: Placement, settings: Settings) -> Result:
+        self._decoding.decoder = self.pipeline.decoder
+        return self._decoding.decoded(outputs, placement, settings)[0]
 
     def _read(self, trials: list[Trial], key: ImageId) -> Result:
-        self._decoding.decoder = self.pipeline.decoder
-
-        def decoded(outputs: Outputs, placement: Placement, settings: Settings) -> Result:
-            return self._decoding.decoded(outputs, placement, settings)[0]
-
-        decode: Decode = decoded
+        decode: Decode = self.decoded
         for trial in sorted(trials, key=lambda trial: trial.aspect):
             decode = partial(trial.reading, decode) if trial.reading else decode
         return decode(*self.outputs(trials, key), changed(self.model.settings, trials))
@@ -156,23 +156,6 @@ class Reruns:
 
 def _name(trials: list[Trial]) -> str:
     return repr(sorted(trials, key=lambda trial: trial.aspect))
-
-
-def _is_turned(path: Path) -> bool:
-    # Pillow raises many types of error for damaged EXIF.
-    with suppress(Exception), Image.open(path) as image:
-        return bool(image.getexif().get(ExifTags.Base.Orientation, 1) != 1)
-    return False
-
-
-def _as_stored(path: Path, copy: Path) -> Path:
-    if not _is_turned(path):
-        return path
-    with Image.open(path) as image:
-        bare = image.copy()
-    bare.info.clear()
-    upright_rgb(bare).save(copy)
-    return copy
 
 
 def distance(first: Result, second: Result) -> float:

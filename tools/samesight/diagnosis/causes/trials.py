@@ -12,14 +12,13 @@ from samesight.core.results import Result
 from samesight.decoders.base import Outputs
 from samesight.inputs.config import input_range, spanning
 from samesight.inputs.geometry import Placement
-from samesight.inputs.settings import Settings
+from samesight.inputs.settings import FILTERS, Settings
 from samesight.models.types import Model
 
 _SCALING = ("scale", "mean", "std")
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 _CAFFE_MEAN = (123.68, 116.78, 103.94)
-_FILTERS = ("bilinear", "opencv-linear", "bicubic", "nearest", "lanczos", "box")
 # The last two are what OpenCV makes of one number: a first channel of 114, and the others of 0.
 PADDINGS = ((114.0,), (0.0,), (128.0,), (255.0,), (0.0, 0.0, 114.0), (114.0, 0.0, 0.0))
 # A range this many times as wide is another unit, whatever the mean.
@@ -74,12 +73,23 @@ class Trial(NamedTuple):
         return [*self.changes, *(("mean", "std") if self.reverses else ())]
 
 
+IGNORING_EXIF = Trial(
+    "exif_rotation", ignores_exif=True, words="images as they are stored, without their EXIF rotation"
+)
+
+
 def changed(settings: Settings, trials: list[Trial]) -> Settings:
     for trial in trials:
         settings = replace(settings, **trial.changes)
     if any(trial.reverses for trial in trials):
         settings = replace(settings, mean=settings.mean[::-1], std=settings.std[::-1])
     return settings
+
+
+def in_pixels(own: Settings) -> Settings:
+    """With which the input holds the resized image's own levels, in RGB or in gray."""
+    channels = "gray" if own.channels == "gray" else "rgb"
+    return replace(own, scale=1.0, mean=(0.0,), std=(1.0,), mean_file=None, channels=channels)
 
 
 def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
@@ -109,7 +119,7 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
             tried.append(other)
             yield scaling(own, other, name)
     if own.size:
-        yield from (Trial("resize_filter", {"filter": name}) for name in _FILTERS if name != own.filter)
+        yield from (Trial("resize_filter", {"filter": name}) for name in FILTERS if name != own.filter)
         modes = [("stretch", 1.0), ("letterbox", 1.0), ("crop", 1.0), ("crop", 0.875)]
         for resize, fraction in modes:
             if (resize, fraction) != (own.resize, own.crop_fraction):
@@ -121,15 +131,20 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
         )
     yield from _layouts(own.layout)
     if has_exif:
-        yield Trial(
-            "exif_rotation", ignores_exif=True, words="images as they are stored, without their EXIF rotation"
-        )
+        yield IGNORING_EXIF
 
 
 def _scalings(model: Model) -> Iterator[tuple[str, Settings]]:
     own = model.settings
     if model.input_range:
         yield "input_quantisation", spanning(own, *model.input_range)
+    for other in usual_scalings(own):
+        # For whole numbers, the only choice is where zero lies.
+        is_whole = model.integer_pixels and other.scale == 1 and other.std == (1.0,)
+        yield "input_quantisation" * is_whole, other
+
+
+def usual_scalings(own: Settings) -> Iterator[Settings]:
     order = -1 if own.channels == "bgr" else 1
     zero, one = (0.0,), (1.0,)
     for scale, mean, std in (
@@ -146,23 +161,23 @@ def _scalings(model: Model) -> Iterator[tuple[str, Settings]]:
         (own.scale, own.mean, one),
         (own.scale, own.mean[::-1], own.std[::-1]),
     ):
-        # For whole numbers, the only choice is where zero lies.
-        name = "input_quantisation" if model.integer_pixels and scale == 1 and std == one else ""
-        yield name, replace(own, scale=scale, mean=mean, std=std)
+        yield replace(own, scale=scale, mean=mean, std=std)
 
 
-def _ends(settings: Settings) -> Array:
+def black_and_white(settings: Settings) -> Array:
     """(2, 3): what black and white become."""
     return np.asarray((np.array([[0] * 3, [255] * 3]) / settings.scale - settings.mean) / settings.std)
 
 
 def _scale_alike(one: Settings, other: Settings) -> bool:
-    return bool(np.abs(_ends(one) - _ends(other)).max() < 1e-3 * np.ptp(_ends(one)))
+    return bool(
+        np.abs(black_and_white(one) - black_and_white(other)).max() < 1e-3 * np.ptp(black_and_white(one))
+    )
 
 
 def scaling(own: Settings, other: Settings, name: str = "") -> Trial:
     widths = [np.ptp(input_range(side)) for side in (own, other)]
-    by_channel = any(np.ptp(_ends(side), axis=1).any() for side in (own, other))
+    by_channel = any(np.ptp(black_and_white(side), axis=1).any() for side in (own, other))
     name = name or (
         "normalisation" if by_channel and max(widths) < _OTHER_UNIT * min(widths) else "value_range"
     )

@@ -18,6 +18,7 @@ from samesight.inputs.images import ImageFile, open_image, thumbnail
 from samesight.inputs.sources import LocalCopies
 from samesight.sides.failures import Failure
 from samesight.sides.pipeline import Seen
+from samesight.sides.programs.saved_tensors import Call, read_calls
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.coercion import as_answer
 
@@ -69,6 +70,8 @@ class Program(ABC):
         """Whether its format cannot tell an image with no objects from one that it skipped."""
         self.load_s = 0.0
         self._kind: str | None = None
+        self._tensors: Path | None = None
+        """The folder for them, while it is watched."""
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -101,6 +104,16 @@ class Program(ABC):
     def remote_digests(self) -> Sequence[str]:
         """Of the files that it is made of on another machine."""
         return ()
+
+    def watched(self, file: ImageFile) -> tuple[Seen | Failure, list[Call]]:
+        """One image by itself, and the tensors of the networks that ran on it, as far as those can be seen."""
+        with tempfile.TemporaryDirectory() as folder:
+            self._tensors = Path(folder)
+            try:
+                [(_, seen)] = self.see([file])
+            finally:
+                self._tensors = None
+            return seen, read_calls(Path(folder))
 
     def variants(self) -> Iterable[Variant]:
         return ()

@@ -18,8 +18,10 @@ from typing import IO, NamedTuple
 
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import MEGABYTE, digest
+from samesight.sides.programs.hooks.sitecustomize import VARIABLE
 from samesight.sides.programs.hosts import OUT, WRITTEN, Host
 from samesight.sides.programs.process import Ended, run_process
+from samesight.sides.programs.saved_tensors import HOOK
 from samesight.sides.programs.templates import Template
 
 _log = logging.getLogger("samesight")
@@ -33,6 +35,8 @@ _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=5", "
 _WITH_VALUES = {"ssh": "BbcDEeFIiJLlmOoPpQRSWw", "adb": "stHPL"}
 _EXAMPLES = {"ssh": "ssh HOST ./app {images} {out}", "adb": "adb shell /data/local/tmp/app {images} {out}"}
 _FOLDERS = {"ssh": '"${XDG_CACHE_HOME:-$HOME/.cache}/samesight/board"', "adb": "/data/local/tmp/samesight"}
+_TENSORS = "tensors"
+_WATCH = f'export {VARIABLE}="$d/{_TENSORS}" PYTHONPATH="$d/hooks${{PYTHONPATH:+:$PYTHONPATH}}"; '
 # Our end of its input stays open and empty, so it ends when the connection does, and the program with it.
 _RUN = (
     'exec 3<&0; $(command -v setsid) "${SHELL:-sh}" -c "$c" </dev/null >"$d/stdout" 3<&- & p=$!; '
@@ -40,7 +44,7 @@ _RUN = (
     "{ read line <&3; stop; } >/dev/null 2>&1 & g=$!; "
     "trap 'cd /; rm -rf \"$d\"' EXIT; trap 'stop; exit 1' HUP PIPE TERM; "
     'wait $p; echo $? >"$d/status"; kill $g 2>/dev/null; kill -9 -$p 2>/dev/null; '
-    f'echo {_MARK}; cd "$d" && tar -cf - stdout {WRITTEN} status'
+    f'echo {_MARK}; cd "$d" && tar -cf - stdout {WRITTEN} {_TENSORS} status'
 )
 
 
@@ -86,7 +90,7 @@ class Board(Host):
     def remote_digests(self) -> Sequence[str]:
         return self._digests
 
-    def call(self, images: Mapping[str, Path], folder: Path, limit_s: float) -> Ended:
+    def call(self, images: Mapping[str, Path], folder: Path, limit_s: float, tensors: Path | None) -> Ended:
         for attempt, pause_s in enumerate((0, *PAUSES_S)):
             try:
                 if attempt:
@@ -94,8 +98,11 @@ class Board(Host):
                     time.sleep(pause_s)
                     self._look()
                 there = f"{self._root}/calls/{uuid.uuid4().hex}"
-                self._send(images, there, folder)
-                return self._run(next(iter(images)), there, folder, limit_s)
+                self._send(images, there, folder, bool(tensors))
+                ended = self._run(next(iter(images)), there, folder, limit_s, bool(tensors))
+                if tensors and (folder / _TENSORS).is_dir():
+                    shutil.copytree(folder / _TENSORS, tensors, dirs_exist_ok=True)
+                return ended
             except _LostError as error:
                 last = error
         raise SamesightError(f"lost {self.device}: {last} The same command goes on where this one stopped.")
@@ -128,7 +135,7 @@ class Board(Host):
         self._kept, self._kept_bytes = set(kept), int(size.split()[0]) * 1024
         return parts[1].splitlines()
 
-    def _send(self, images: Mapping[str, Path], there: str, folder: Path) -> None:
+    def _send(self, images: Mapping[str, Path], there: str, folder: Path, watched: bool) -> None:
         is_full = self._kept_bytes > MOST_KEPT_BYTES
         digests = {name: digest(path) for name, path in images.items()}
         new = {own: images[name] for name, own in digests.items() if is_full or own not in self._kept}
@@ -136,11 +143,15 @@ class Board(Host):
             "set -e",
             *(["rm -rf ../../images", "mkdir ../../images"] if is_full else []),
             *(f"mv {own} ../../images/" for own in new),
-            f"mkdir -p images {OUT if self.template.has('{out}/') else WRITTEN}",
+            f"mkdir -p images {_TENSORS} {OUT if self.template.has('{out}/') else WRITTEN}",
             *(f"cp ../../images/{own} {quote(f'images/{name}')}" for name, own in digests.items()),
         ]
         with explained(f"cannot pack the images in {folder}", "Free some space, or set TMPDIR."):
-            archive = _packed(folder / "sent.tar", new, os.fsencode("\n".join(lines)))
+            archive = _packed(
+                folder / "sent.tar",
+                new | ({f"hooks/{HOOK.name}": HOOK} if watched else {}),
+                os.fsencode("\n".join(lines)),
+            )
         size = archive.stat().st_size
         script = f'd={quote(there)}; mkdir "$d" && cd "$d" && tar -xf - && sh ./prepare || {{ rm -rf "$d"; exit 1; }}'
         with archive.open("rb") as stream:
@@ -152,10 +163,11 @@ class Board(Host):
             sum(path.stat().st_size for path in new.values()) + (not is_full) * self._kept_bytes
         )
 
-    def _run(self, first: str, there: str, folder: Path, limit_s: float) -> Ended:
+    def _run(self, first: str, there: str, folder: Path, limit_s: float, watched: bool) -> Ended:
         paths = {"image": f"{there}/images/{first}", "images": f"{there}/images", "out": f"{there}/{OUT}"}
         command = " ".join(self.template.filled(paths, quote))
-        ended = self._shell(f"d={quote(there)}; c={quote(command)}; {_RUN}", folder, limit_s, subprocess.PIPE)
+        script = f"d={quote(there)}; c={quote(command)}; {_WATCH * watched}{_RUN}"
+        ended = self._shell(script, folder, limit_s, subprocess.PIPE)
         received = ended.stdout.rename(folder / "received")
         ended.stdout.touch()
         if ended.stopped:
@@ -232,7 +244,7 @@ def _unpack(stream: IO[bytes], folder: Path) -> None:
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in archive:
             parts = PurePosixPath(member.name).parts
-            if parts[:1] not in (("stdout",), ("status",), (WRITTEN,)) or ".." in parts:
+            if parts[:1] not in (("stdout",), ("status",), (WRITTEN,), (_TENSORS,)) or ".." in parts:
                 continue
             if member.isdir():
                 folder.joinpath(*parts).mkdir(parents=True, exist_ok=True)

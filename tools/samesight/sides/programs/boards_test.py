@@ -16,6 +16,7 @@ import samesight
 from samesight import SamesightError
 from samesight.gate.recording import Recording
 from samesight.sides.programs import boards, command
+from samesight.sides.programs.naming import program_of
 from samesight.sides.subject import Subject
 from samesight.testing.toy_programs import (
     ODD_NAMES,
@@ -116,7 +117,7 @@ def board(request, tmp_path, monkeypatch):
     monkeypatch.setattr(boards, "PAUSES_S", (0, 0))
     own = request.getfixturevalue(request.param)
     Path("python").write_text(
-        f'#!/bin/sh\nPYTHONPATH={shlex.quote(os.environ["PYTHONPATH"])} exec {PYTHON} "$@"'
+        f'#!/bin/sh\nPYTHONPATH=$PYTHONPATH:{shlex.quote(os.environ["PYTHONPATH"])} exec {PYTHON} "$@"'
     )
     Path("python").chmod(0o755)
     return own._replace(start=f"{own.start} cd {tmp_path} &&")
@@ -137,6 +138,14 @@ def check(against, images="photos", **options):
 def own_script(body):
     script(body)
     return "./python run.py"
+
+
+def test_the_tensors_of_a_program_there_come_back(board):
+    body = "import numpy, onnxruntime\nonnxruntime.InferenceSession('model.onnx').run(None, {'x': IMAGE})\nprint([])"
+    named = own_script(body.replace("IMAGE", "numpy.ones((1, 3, 64, 64), 'f')"))
+    with program_of(f"{board.start} {named} {{image}}") as program:
+        [call] = program.watched(Path("photos/0.png"))[1]
+    assert (call.inputs["x"].sum(), list(call.outputs)) == (3 * 64 * 64, ["boxes", "labels", "scores"])
 
 
 def test_images_go_there_once_and_results_come_back(board, sent):

@@ -97,8 +97,8 @@ class Command(Program):
         subject = f"{self.name}, on {first.info.path}," if self._is_for_one else self.name
         limit_s = self.options.get("timeout", _START_S + _IMAGE_S * len(images))
         with tempfile.TemporaryDirectory(prefix="samesight-", ignore_cleanup_errors=True) as scratch:
-            folder = Path(scratch)
-            ended = self._host.call({name: given.path for name, given in images.items()}, folder, limit_s)
+            folder, paths = Path(scratch), {name: given.path for name, given in images.items()}
+            ended = self._host.call(paths, folder, limit_s, self._tensors)
             seconds, complaint = ended.seconds / len(images), f"{subject} {ended}"
             if not ended.failed:
                 try:

@@ -71,6 +71,9 @@ def test_a_program_in_cpp():
         Image.open(path).save(path.with_suffix(".ppm"))
     assert check("cmd:./app {images} {out}", "photos/*.ppm").same
     assert [cause.id for cause in check("cmd:./app {images} {out} 3", "photos/*.ppm").causes] == ["box_shift"]
+    # Its bytes are the pixels, which its own arithmetic scales.
+    [cause] = check("cmd:./app {images} {out} 0 backwards", "photos/*.ppm").causes
+    assert ("upside down" in cause.text, "input tensor" in cause.details["evidence"]) == (True, True)
     with pytest.raises(SamesightError, match=r'status 3.*cannot read "\d.png"'):
         check("cmd:./app {images} {out}", "photos/*.png")
 

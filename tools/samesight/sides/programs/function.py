@@ -23,6 +23,7 @@ from samesight.sides.failures import Failure
 from samesight.sides.module_code import code_in
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Answers, Given, Program, one_by_one
+from samesight.sides.programs.hooks.sitecustomize import AT_LOADING, hooked, saving
 from samesight.sides.programs.parts import models_named_in
 
 # An array whose order of channels nothing states.
@@ -67,6 +68,7 @@ class Function(Program):
         self._reason = ""
 
     def _open(self) -> None:
+        self._resources.enter_context(hooked(AT_LOADING))
         if self._spec:
             with redirect_stdout(sys.stderr):
                 own, self._code = load_function(self._spec, self.name)
@@ -113,7 +115,7 @@ class Function(Program):
         """The one place where the user's code runs."""
         scope: AbstractContextManager[None] = self._code.active() if self._code else nullcontext()
         # Standard output may be carrying a report.
-        with scope, redirect_stdout(sys.stderr), files_opened() as opened:
+        with scope, saving(self._tensors), redirect_stdout(sys.stderr), files_opened() as opened:
             started = time.perf_counter()
             value = self._function(argument)
             value = list(value) if inspect.isgenerator(value) else value

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from samesight.base.errors import SamesightError, explained
 from samesight.base.reading import absolute, is_installed, stamp
+from samesight.sides.programs.hooks.sitecustomize import VARIABLE
 from samesight.sides.programs.parts import (
     models_in,
     models_named_in,
@@ -18,6 +19,7 @@ from samesight.sides.programs.parts import (
     with_imports,
 )
 from samesight.sides.programs.process import Ended, run_process
+from samesight.sides.programs.saved_tensors import HOOK
 from samesight.sides.programs.templates import Template
 
 WRITTEN = "written"
@@ -38,8 +40,11 @@ class Host(ABC):
         """Before the first call."""
 
     @abstractmethod
-    def call(self, images: Mapping[str, Path], folder: Path, limit_s: float) -> Ended:
-        """Runs the command once, and leaves what it wrote in the folder's `WRITTEN`. images: by the names to give."""
+    def call(self, images: Mapping[str, Path], folder: Path, limit_s: float, tensors: Path | None) -> Ended:
+        """Runs the command once, and leaves what it wrote in the folder's `WRITTEN`.
+
+        images: by the names to give. tensors: a folder for those of its network, if they are wanted.
+        """
 
     def files(self) -> set[Path]:
         """Those of this machine that the command is made of."""
@@ -76,7 +81,7 @@ class ThisMachine(Host):
         parts = {part for path in files for part in with_companions(path)} | code | models_named_in(code)
         self._stamps = {path: stamp(path) for path in parts}
 
-    def call(self, images: Mapping[str, Path], folder: Path, limit_s: float) -> Ended:
+    def call(self, images: Mapping[str, Path], folder: Path, limit_s: float, tensors: Path | None) -> Ended:
         first, path = next(iter(images.items()))
         if not (self.template.has("{image}") and first == path.name and self._is_safe(path)):
             path = folder / "images" / first
@@ -87,7 +92,9 @@ class ThisMachine(Host):
                     shutil.copyfile(image, path.parent / name)
         (folder / (OUT if self.template.has("{out}/") else WRITTEN)).mkdir(parents=True)
         paths = {"image": str(path), "images": str(path.parent), "out": str(folder / OUT)}
-        ended = run_process(self.template.filled(paths), folder, limit_s, None)
+        python_path = os.pathsep.join(filter(None, [str(HOOK.parent), os.environ.get("PYTHONPATH")]))
+        variables = {VARIABLE: str(tensors), "PYTHONPATH": python_path} if tensors else {}
+        ended = run_process(self.template.filled(paths), folder, limit_s, None, variables)
         # What it changes, such as its log, is no part of it.
         self._stamps = {path: old for path, old in self._stamps.items() if stamp(path) == old}
         return ended

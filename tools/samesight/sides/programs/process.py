@@ -5,7 +5,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -45,7 +45,13 @@ class Ended(NamedTuple):
         return f" Its last lines: {' | '.join(lines)}" if lines else " It printed nothing."
 
 
-def run_process(words: Sequence[str], folder: Path, limit_s: float, stdin: IO[bytes] | int | None) -> Ended:
+def run_process(
+    words: Sequence[str],
+    folder: Path,
+    limit_s: float,
+    stdin: IO[bytes] | int | None,
+    variables: Mapping[str, str] = {},
+) -> Ended:
     """folder: for what it prints. stdin: with `subprocess.PIPE` it stays open and empty while we live."""
     stdout, stderr, reasons = folder / "stdout", folder / "stderr", list[str]()
     nowhere, done = subprocess.DEVNULL, threading.Event()
@@ -59,7 +65,12 @@ def run_process(words: Sequence[str], folder: Path, limit_s: float, stdin: IO[by
         started = time.perf_counter()
         try:
             process = subprocess.Popen(
-                words, stdin=stdin or nowhere, stdout=out, stderr=err, process_group=guard.pid
+                words,
+                stdin=stdin or nowhere,
+                stdout=out,
+                stderr=err,
+                env={**os.environ, **variables},
+                process_group=guard.pid,
             )
         except (OSError, ValueError) as error:
             raise SamesightError(

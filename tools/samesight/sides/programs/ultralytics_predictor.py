@@ -24,6 +24,7 @@ from samesight.inputs.images import ImageFile
 from samesight.sides.failures import Failure
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Answers, Program, Variant, one_by_one
+from samesight.sides.programs.hooks.sitecustomize import AT_LOADING, hooked, saving
 from samesight.sides.programs.parts import with_companions
 from samesight.tasks.coercion import as_answer
 from samesight.tasks.detections.result import RECORDED_FROM
@@ -93,7 +94,7 @@ class Ultralytics(Program):
             try:
                 with explained(f"{self.name} failed on {given.info.path}"):
                     answer, self.device, seconds = self._child.call(
-                        _predict, str(absolute(self._file)), str(given.path), self._arguments
+                        _predict, str(absolute(self._file)), str(given.path), self._arguments, self._tensors
                     )
             except SamesightError as error:
                 if not self._child.alive:
@@ -107,6 +108,7 @@ def _load(file: str, settings: str) -> None:
     """This and what follows run in the other process."""
     os.environ.update(_SWITCHES, YOLO_CONFIG_DIR=settings)
     sys.addaudithook(_refuse_network)
+    hooked(AT_LOADING)
     _model(file)
 
 
@@ -122,11 +124,13 @@ def _model(file: str) -> Any:
     return importlib.import_module("ultralytics").YOLO(file)
 
 
-def _predict(file: str, image: str, arguments: Mapping[str, Any]) -> tuple[Answer, str, float]:
+def _predict(
+    file: str, image: str, arguments: Mapping[str, Any], tensors: Path | None
+) -> tuple[Answer, str, float]:
     """With the device, and the seconds."""
     model, started = _model(file), time.perf_counter()
     # It would take a * in a name for a glob, and drop a quote. It may also keep an earlier call's arguments.
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, saving(tensors):
         link = Path(folder, f"image{Path(image).suffix}")
         link.symlink_to(image)
         [result] = model.predict(

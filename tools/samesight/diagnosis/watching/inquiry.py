@@ -1,0 +1,220 @@
+"""Which part of a program is at fault, and how: from its tensors, from its results, and from images made for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from samesight.base.errors import SamesightError
+from samesight.core.findings import Cause, Status
+from samesight.core.fixes import CANDIDATE, REFERENCE, Case, Pairs, agreement
+from samesight.core.results import Results
+from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.collapse import NOTICEABLE
+from samesight.diagnosis.causes.deeds import deed_of
+from samesight.diagnosis.causes.feeding import Photograph, fed
+from samesight.diagnosis.causes.imitation import Account, Imitation
+from samesight.diagnosis.causes.preprocessing import SYMPTOMS
+from samesight.diagnosis.causes.programs import with_imitation
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.sampling import sampled
+from samesight.diagnosis.causes.search import guessing
+from samesight.diagnosis.causes.trials import Trial, changed
+from samesight.diagnosis.probing import Weigh
+from samesight.diagnosis.watching.arrangements import ROUNDING
+from samesight.diagnosis.watching.made_images import with_made_images
+from samesight.diagnosis.watching.recovery import Recovery, recovered
+from samesight.diagnosis.watching.sightings import Sighting, varied, watch
+from samesight.diagnosis.watching.stages import Stages, with_best_scores
+from samesight.sides.programs.base import Program
+
+# A converter can build these into the port, which then rightly gets another input than the reference.
+_BUILT_IN = ("channel_order", "scaling", "value_range", "input_layout", "input_quantisation")
+# On so many images, one account must leave no more of another's gap than this to be the better.
+_CLEARLY = ((0, 0.4), (6, 0.4), (24, 0.8))
+_ALONE = "Given one image at a time, the program gives other results than among the others."
+
+
+def examined_program(
+    verdict: Verdict, reference: Reruns, program: Program | None, weigh: Weigh, boxes_only: bool, causes: bool
+) -> Verdict:
+    """With a fault that noise hid, and with the causes. program: None if only its results are known."""
+    if not verdict.findings or (verdict.faults and not causes):
+        return verdict
+    found = program and _with_tensors(verdict, reference, program, weigh, boxes_only)
+    if not isinstance(found, Verdict):
+        clues, found = (
+            [found] if isinstance(found, str) else [],
+            with_imitation(verdict, reference, boxes_only),
+        )
+        if program and causes and _is_open(found):
+            found = with_made_images(found, verdict, reference, program, weigh, boxes_only)
+        found = replace(found, clues=(*found.clues, *clues)) if _is_open(found) else found
+    found = with_best_scores(found) if _is_open(found) and not found.parts else found
+    return found if causes else replace(found, causes=(), clues=(), parts={})
+
+
+def _is_open(verdict: Verdict) -> bool:
+    is_explained = any(cause.complete and cause.id not in SYMPTOMS for cause in verdict.causes)
+    return verdict.status is Status.DIFFERENT and not is_explained
+
+
+def _with_tensors(
+    verdict: Verdict, reruns: Reruns, program: Program, weigh: Weigh, boxes_only: bool
+) -> Verdict | str | None:
+    """None if they cannot be seen, or a clue if they say nothing of these results."""
+    case = sampled(Case(verdict, boxes_only))[0]
+    with guessing():
+        bare, own = Imitation(case, reruns), reruns.model.settings
+        if not bare.telling or not (verdict.status is Status.DIFFERENT or bare.is_noticeable):
+            return None
+        paths = {key: reruns.paths[key] for key in varied(bare.telling, case.sizes)}
+        expected = fed(Photograph(next(iter(paths.values())), own.bit_depth), own, [])[0].shape
+        shape = expected if own.layout == "nchw" else (*expected[1:], expected[0])
+        try:
+            sightings = watch(program, paths, shape, own.bit_depth)
+        except SamesightError as error:
+            return f"The program's tensors were not seen: {error}"
+        if not sightings or isinstance(sightings, str):
+            return sightings or None
+        if any(bare.gauge.gap((case.pairs[x.key][CANDIDATE], x.result)) > 10 * NOTICEABLE for x in sightings):
+            return _ALONE
+        return _Inquiry(verdict, case, bare, reruns, sightings, weigh).concluded(recovered(sightings, own))
+    return None
+
+
+class _Inquiry:
+    def __init__(
+        self,
+        verdict: Verdict,
+        case: Case,
+        bare: Imitation,
+        reruns: Reruns,
+        sightings: Sequence[Sighting],
+        weigh: Weigh,
+    ) -> None:
+        self._verdict, self._case, self._bare, self._reruns = verdict, case, bare, reruns
+        self._sightings, self._weigh = sightings, weigh
+        self._doubts: list[str] = []
+
+    def concluded(self, recovery: Recovery) -> Verdict:
+        account = self._not_built_in(recovery.trials) if recovery.is_whole else []
+        pairs = self._bare.pairs(account, self._bare.keys) if recovery.is_whole else None
+        return self._with_known_input(account, pairs) if pairs else self._with_unknown_input(recovery)
+
+    def _not_built_in(self, trials: Account) -> Account:
+        """The results show whether the port expects what it gets."""
+        optional = [trial for trial in trials if trial.aspect in _BUILT_IN]
+        options = [
+            [trial for trial in trials if trial not in left_out]
+            for count in range(len(optional) + 1)
+            for left_out in combinations(optional, count)
+        ]
+        for count, share in _CLEARLY:
+            if len(options) > 1:
+                gaps = [self._gap(option, count) for option in options]
+                options = [x for x, gap in zip(options, gaps, strict=True) if share * gap <= min(gaps)]
+        certain = [trial for trial in trials if all(trial in option for option in options)]
+        for trial in (trial for trial in options[0] if trial not in certain):
+            if self._matters(trial, options[0]):
+                self._doubts.append(
+                    f"The program {self._deed(trial, trials)}. Its results do not show whether its own model was "
+                    "converted to take that. If it was, give that file as the model."
+                )
+        return certain
+
+    def _gap(self, account: Account, count: int) -> float:
+        """In the results on so many images. Without any, in the outputs, which a fault of the output code spares."""
+        if count:
+            return self._bare.distance(account, self._bare.telling[:count])
+        return Stages(self._sightings, self._reruns, self._bare.gauge, account).output_error()
+
+    def _matters(self, trial: Trial, account: Account) -> bool:
+        """Whether the reference's results feel it."""
+        keys = self._bare.telling[: _CLEARLY[-1][0]]
+        both = [self._bare.pairs(each, keys) for each in (account, [x for x in account if x is not trial])]
+        if not (both[0] and both[1]):
+            return True
+        gaps = [self._bare.gauge.gap((both[0][key][REFERENCE], both[1][key][REFERENCE])) for key in keys]
+        if sum(gap > NOTICEABLE for gap in gaps) >= min(len(keys), 2) and trial.id != ROUNDING:
+            return True
+        return self._verdict.status is Status.DIFFERENT and np.mean(gaps) > self._bare.distance([], keys) / 2
+
+    def _deed(self, trial: Trial, account: Account) -> str:
+        own = self._reruns.model.settings
+        return deed_of(trial, own, changed(own, account))
+
+    def _with_known_input(self, account: Account, pairs: Pairs) -> Verdict:
+        verdict, case, bare = self._verdict, self._case, self._bare
+        faulty = [trial for trial in account if self._matters(trial, account)]
+        sides = case.with_pairs(pairs).verdict
+        # The reference's raw outputs are from before the change.
+        images = {
+            key: replace(info, outputs=None) for key, info in sides.reference.images.items() if key in pairs
+        }
+        left = self._weigh(replace(sides.reference, images=images), sides.candidate) if faulty else verdict
+        stages = Stages(self._sightings, self._reruns, bare.gauge, account)
+        is_sound = stages.has_sound_network()
+        left = with_imitation(
+            left if faulty or not account else replace(left, reference=_updated(verdict, pairs)),
+            self._reruns.under(account),
+            case.boxes_only,
+            tried=lambda trial: trial.aspect in _BUILT_IN and not is_sound,
+        )
+        left = stages.with_parts(left) if _is_open(left) else left
+        if not faulty:
+            return left.decided(reference=verdict.reference, doubts=[*left.doubts, *self._doubts])
+        complete = not left.faults or any(cause.complete for cause in left.causes)
+        is_whole = complete and case.whole is None and not self._doubts
+        rest = left.causes[0].rest if left.causes else (left.reference, left.candidate)
+        causes = [*(self._cause(trial, account, left) for trial in faulty), *left.causes]
+        return verdict.decided(
+            faults=verdict.faults or ["The program's input tensor is not the one that the model expects."],
+            causes=tuple(replace(x, complete=complete, rest=rest if is_whole else None) for x in causes),
+            clues=(
+                *(x.replace("No known cause.", "No known cause for the rest.") for x in left.clues),
+                *self._doubts,
+            ),
+            parts=left.parts,
+        )
+
+    def _cause(self, trial: Trial, account: Account, left: Verdict) -> Cause:
+        cause = self._bare.cause(trial, account, agreement(self._verdict), agreement(left))
+        share = self._bare.share(account, self._bare.keys)
+        falls = f" With that allowed for, the difference falls by {1 - share:.0%}" if share < 0.9 else ""
+        ending = "." * bool(falls) if left.faults else ", and no fault is left." * bool(falls)
+        details = {
+            "evidence": f"It was seen in the input tensor.{falls}{ending}",
+            "difference_left": round(share, 3),
+        }
+        return replace(
+            cause,
+            id="resize_mode" if trial.id == ROUNDING else cause.id,
+            details={**cause.details, **details},
+        )
+
+    def _with_unknown_input(self, recovery: Recovery) -> Verdict:
+        """No trial gives its tensors, or the reference cannot take them."""
+        deeds = [
+            *(self._deed(x, recovery.trials) for x in recovery.trials if x.id != ROUNDING),
+            *recovery.seen,
+        ]
+        stages = Stages(self._sightings, self._reruns, self._bare.gauge, recovery.trials)
+        seen = " ".join(f"The program {deed}." for deed in deeds * (recovery.is_whole or bool(recovery.seen)))
+        if (share := stages.left_by_its_input()) is not None:
+            evidence = (
+                f"Given the program's own input tensors, the reference comes {1 - share:.0%} nearer to its results. "
+                + (seen or "No usual preprocessing gives those tensors.")
+            )
+            fault = "The program's input tensor is not the one that the model expects."
+            return self._verdict.decided(faults=self._verdict.faults or [fault], parts={"input": evidence})
+        found = with_imitation(self._verdict, self._reruns, self._case.boxes_only)
+        if seen and _is_open(found):
+            return replace(found, clues=(*found.clues, f"Seen in its input tensor, and not tried: {seen}"))
+        return replace(found, notes=[*found.notes, seen]) if seen and not found.causes else found
+
+
+def _updated(verdict: Verdict, pairs: Pairs) -> Results:
+    by_image = {key: pair[REFERENCE] for key, pair in pairs.items()}
+    return replace(verdict.reference, by_image={**verdict.reference.by_image, **by_image})

@@ -1,0 +1,176 @@
+"""Programs around a toy YOLO: some whose tensors can be seen, and some that can only be run."""
+
+import json
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from PIL import Image, ImageFilter
+
+import samesight
+from samesight.reports.document import overview
+from samesight.testing.letterbox_app import SETTINGS, SIDE, SIZES, detect, video_range, yolo
+from testkit.toy_images import write_images
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program")
+    (folder / "photos").mkdir()
+    write_images(folder / "photos", SIZES)
+    yolo(folder / "quantised.onnx", quantised=True)
+    model = onnx.load(yolo(folder / "model.onnx"))
+
+    def save(name, **changes):
+        port = onnx.ModelProto()
+        port.CopyFrom(model)
+        for tensor in (each for each in port.graph.initializer if each.name in changes):
+            values = changes[tensor.name](onnx.numpy_helper.to_array(tensor))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(values, np.float32), tensor.name))
+        onnx.save(port, folder / name)
+
+    save("takes_bgr_bytes.onnx", w=lambda w: w[:, ::-1] / 255, half=lambda _: 127.5)
+    save("damaged.onnx", w=lambda w: np.roll(w, 3, axis=3))
+    return folder
+
+
+def program(folder, port="model.onnx", hidden=False, **faults):
+    session = onnxruntime.InferenceSession(folder / port)
+    # A method that was bound before the hooks came is out of their reach.
+    network = SimpleNamespace(run=session.run) if hidden else session
+    return lambda pil: list(detect(network, pil, **faults))
+
+
+def check(folder, options=None, **faults):
+    against = program(folder, **faults)
+    return samesight.check(
+        folder / "model.onnx", folder / "photos", against=against, **SETTINGS, **options or {}
+    )
+
+
+def found(verdict):
+    return verdict.status, sorted(cause.id for cause in verdict.causes), list(verdict.parts)
+
+
+def bgr_bytes(values):
+    return values[:, ::-1] * 255
+
+
+def vignette(image):
+    shade = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in image.size)))
+    return Image.fromarray((np.asarray(image) * (1 - 0.5 * shade[..., None])).astype(np.uint8))
+
+
+def reordered(rows):
+    return np.column_stack([rows[:, :5], np.where(rows[:, :1] > 0.5, rows[:, :4:-1], rows[:, 5:] * 0.8)])
+
+
+@pytest.mark.parametrize("port", ["model.onnx", "quantised.onnx"])
+def test_a_sound_program_is_the_same(folder, port):
+    verdict = check(folder, port=port)
+    assert (*found(verdict), verdict.clues) == ("same", [], [], ())
+
+
+def test_many_faults_are_each_named(folder):
+    verdict = check(
+        folder,
+        picture=video_range,
+        pad=(9, 200, 70),
+        share=0,
+        tensor=lambda x: x[:, ::-1].copy(),
+        slips=["from 1"],
+    )
+    assert found(verdict) == (
+        "different",
+        ["channel_order", "class_offset", "pad_position", "pad_value", "yuv_range"],
+        [],
+    )
+    assert all(cause.complete for cause in verdict.causes)
+    assert "pads with 9,200,70; the model expects 114" in str(verdict)
+
+
+def test_a_slight_fault_under_a_quantisers_noise_is_seen_and_can_be_accepted(folder):
+    faulty = partial(check, folder, port="quantised.onnx", pad=(106,) * 3)
+    assert found(faulty()) == ("different", ["pad_value"], [])
+    assert found(faulty(options={"causes": False})) == ("different", [], [])
+    assert faulty(options={"accept": ["pad_value"]}).same
+    assert not faulty(options={"accept": ["pad_value"]}, table=reordered).same
+
+
+def test_preprocessing_that_is_built_into_the_port_is_no_fault(folder):
+    port = partial(check, folder, port="takes_bgr_bytes.onnx")
+    assert found(port(tensor=bgr_bytes)) == ("same", [], [])
+    assert found(port(tensor=bgr_bytes, pad=(0, 0, 0))) == ("different", ["pad_value"], [])
+    assert found(port(tensor=lambda x: x * 255)) == ("different", ["channel_order"], [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "part"),
+    [
+        ({"picture": vignette}, "input"),
+        ({"port": "damaged.onnx"}, "network"),
+        ({"table": reordered}, "output"),
+    ],
+)
+def test_a_fault_of_no_known_kind_gets_its_part(folder, fault, part):
+    verdict = check(folder, **fault)
+    assert found(verdict) == ("different", [], [part])
+    assert f"The fault is in the {part}" in str(verdict)
+    assert json.loads(json.dumps(overview(verdict)))["parts"].keys() == {part}
+
+
+def test_a_known_fault_does_not_cover_another(folder):
+    verdict = check(folder, port="damaged.onnx", pad=(0, 0, 0))
+    assert found(verdict) == ("different", ["pad_value"], ["network"])
+    assert not verdict.causes[0].complete
+
+
+def odd_resizing(image):
+    return image if image.size == (SIDE, SIDE) else image.filter(ImageFilter.MaxFilter(15))
+
+
+@pytest.mark.parametrize(
+    ("fault", "part", "words"),
+    [
+        ({"tensor": lambda x: x[:, [1, 2, 0]]}, "input", "agrees on gray images"),
+        ({"picture": odd_resizing}, "input", "already have the input's size"),
+        ({"picture": odd_resizing, "tensor": lambda x: 2 * x - 1}, "input", "values from -1 to 1"),
+        (
+            {"table": lambda x: x + np.sin(40 * x[:, 1:2]) * [0.05, 0, 0, 0, 0, 0, 0, 0]},
+            "output",
+            "best score",
+        ),
+    ],
+)
+def test_without_tensors_the_part_is_found_by_made_images_or_by_the_scores(folder, fault, part, words):
+    verdict = check(folder, hidden=True, options={"precision": "fp32"}, **fault)
+    assert found(verdict) == ("different", [], [part])
+    assert words in verdict.parts[part]
+
+
+def test_without_tensors_a_fault_of_the_network_is_not_put_elsewhere(folder):
+    assert found(check(folder, hidden=True, port="damaged.onnx", options={"precision": "fp32"})) == (
+        "different",
+        [],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("faults", "expected"),
+    [
+        ({}, ("same", [], [])),
+        ({"port": "takes_bgr_bytes.onnx", "tensor": bgr_bytes}, ("same", [], [])),
+        ({"pad": (0, 0, 0), "share": 0}, ("different", ["pad_position", "pad_value"], [])),
+        ({"tensor": lambda x: x[:, ::-1].copy()}, ("different", ["channel_order"], [])),
+        ({"pad": (0, 0, 0), "port": "damaged.onnx"}, ("different", [], [])),
+    ],
+)
+def test_two_programs_are_compared_by_their_tensors(folder, faults, expected):
+    verdict = samesight.check(
+        program(folder), folder / "photos", against=program(folder, **faults), precision="fp32"
+    )
+    assert found(verdict) == expected

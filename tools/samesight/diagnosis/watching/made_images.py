@@ -1,0 +1,132 @@
+"""Images on which a step of preprocessing has nothing to do. A program that agrees on those has its fault there."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from samesight.core.fixes import REFERENCE, Case
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
+from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.feeding import Photograph, fed
+from samesight.diagnosis.causes.imitation import EXACT, Imitation
+from samesight.diagnosis.causes.programs import with_imitation
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.sampling import sampled
+from samesight.diagnosis.causes.search import guessing
+from samesight.diagnosis.causes.trials import in_pixels, usual
+from samesight.diagnosis.probing import Weigh
+from samesight.diagnosis.watching.stages import best_scores
+from samesight.inputs.settings import Settings
+from samesight.sides.pipeline import Pipeline, Seen
+from samesight.sides.side import Side
+
+_log = logging.getLogger("samesight")
+MADE = 6
+Make = Callable[[Photograph], Image.Image]
+# The sides agree on made images if no more of the gap is left than this, and so many of them still show something.
+_LEFT, _LEAST_SHOWING = 0.25, 3
+# A fault of the input moves the best scores by at least this part of its gap.
+_IN_SCORES = 0.1
+_WRITTEN = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".webp", ".tif", ".tiff")
+
+
+def in_gray(image: Image.Image) -> Image.Image:
+    return image.convert("L").convert("RGB")
+
+
+def at_input_size(own: Settings) -> Make | None:
+    """None where even such an image would be resized."""
+    if own.size is None or own.varies or own.crop_fraction < 1 or own.preprocess:
+        return None
+    pixels = replace(in_pixels(own), channels="rgb")
+    return lambda photograph: Image.fromarray(
+        np.moveaxis(fed(photograph, pixels, [])[0], 0, 2).astype(np.uint8)
+    )
+
+
+class MadeImages:
+    def __init__(
+        self, case: Case, paths: Mapping[ImageId, Path], sides: Sequence[Side], weigh: Weigh
+    ) -> None:
+        """paths: of the photographs that they are made from."""
+        self._case, self._paths, self._sides, self._weigh = case, paths, sides, weigh
+        self._gauge = case.causes.gauge(case)
+        self.gap = float(np.mean([self._gauge.gap(case.pairs[key]) for key in paths]))
+
+    @contextmanager
+    def run(self, make: Make) -> Iterator[tuple[Case, dict[ImageId, Path]]]:
+        """Both sides' results on them, and their files, which have the photographs' names."""
+        with tempfile.TemporaryDirectory() as folder:
+            paths = {}
+            for place, (key, path) in enumerate(self._paths.items()):
+                name = path.name if path.suffix.lower() in _WRITTEN else f"{path.stem}.png"
+                paths[key] = Path(folder, str(place), name)
+                paths[key].parent.mkdir()
+                make(Photograph(path)).save(paths[key], quality=100, subsampling=0)
+            verdict = self._weigh(*(_results(side, paths) for side in self._sides))
+            yield replace(self._case, verdict=verdict, whole=None), paths
+
+    def agree(self, made: Case) -> bool:
+        pairs = [pair for pair in made.pairs.values() if max(map(self._gauge.content, pair))]
+        showing = sum(self._gauge.content(pair[REFERENCE]) > 0 for pair in pairs)
+        return showing >= _LEAST_SHOWING and np.mean([*map(self._gauge.gap, pairs)]) < _LEFT * self.gap
+
+
+def _results(side: Side, paths: Mapping[ImageId, Path]) -> Results:
+    keys, files = list(paths), list(paths.values())
+    outcomes = dict(enumerate(side.see(files)) if isinstance(side, Pipeline) else side.see(files))
+    seen = {keys[place]: own for place, own in sorted(outcomes.items()) if isinstance(own, Seen)}
+    return replace(
+        side.origin(),
+        by_image={key: own.result for key, own in seen.items()},
+        images={key: own.image for key, own in seen.items()},
+    )
+
+
+def with_made_images(
+    found: Verdict, verdict: Verdict, reruns: Reruns, program: Side, weigh: Weigh, boxes_only: bool
+) -> Verdict:
+    """found: `verdict` after a search that gave no cause."""
+    case = sampled(Case(verdict, boxes_only))[0]
+    with guessing():
+        keys = Imitation(case, reruns).telling[:MADE]
+        made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
+        _log.info("Running both sides on images made to tell the steps apart")
+        with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
+            if made.agree(gray):
+                return replace(
+                    found, parts={"input": "It agrees on gray images, so look at how it handles colours."}
+                )
+        if not (sized := at_input_size(reruns.model.settings)):
+            return found
+        with made.run(sized) as (plain, paths):
+            if made.agree(plain):
+                return _in_geometry(found, case, plain, made.gap)
+            # With no resizing in the way, a fault of the colours or the scaling shows by itself.
+            apart = Imitation(plain, Reruns(reruns.pipeline, paths))
+            start = apart.search(list(usual(reruns.model, has_exif=False)), []) if apart.screened else []
+            if not start or apart.unexplained(start) > 2 * EXACT:
+                return found
+        again = with_imitation(verdict, reruns, boxes_only, start=start)
+        if any(cause.complete and cause.part == "input" for cause in again.causes):
+            return again
+        texts = " ".join(apart.cause(trial, start, 0, 1).text for trial in start)
+        evidence = f"That shows on images of the input's size: {texts} Something else differs on other sizes."
+        return replace(found, parts={"input": evidence})
+    return found
+
+
+def _in_geometry(found: Verdict, case: Case, plain: Case, gap: float) -> Verdict:
+    agrees = "It agrees on images that already have the input's size"
+    moved, noise = (np.mean(np.ptp(best_scores(each), axis=1)) for each in (case, plain))
+    if moved > max(_IN_SCORES * gap, 3 * np.nan_to_num(noise)):
+        return replace(found, parts={"input": f"{agrees}, so look at how it resizes, crops and pads."})
+    clue = f"{agrees}, so look at how it resizes and pads, and how it maps its results back."
+    return replace(found, clues=(*found.clues, clue))

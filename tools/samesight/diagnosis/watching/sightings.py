@@ -1,0 +1,99 @@
+"""Running a program on single images, to see the tensor that it makes of each."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from samesight.base.arrays import Array
+from samesight.core.ids import ImageId
+from samesight.core.results import Result
+from samesight.diagnosis.causes.feeding import Photograph
+from samesight.inputs.settings import Size
+from samesight.sides.pipeline import Seen
+from samesight.sides.programs.base import Program
+from samesight.sides.programs.saved_tensors import Call
+
+_log = logging.getLogger("samesight")
+_WATCHED, _WORST = 4, 2
+_LEAST_SIDE = 8
+
+
+@dataclass(frozen=True)
+class Sighting:
+    key: ImageId
+    photograph: Photograph
+    tensor: Array
+    """The first slot of its input, in float32 with three axes."""
+    layout: str
+    outputs: Mapping[str, Array]
+    result: Result
+
+    @property
+    def size(self) -> Size:
+        return Size(*self.planes().shape[:0:-1])
+
+    def planes(self, memory: str = "") -> Array:
+        """(channels, height, width). memory: the layout in which it was filled, if that is not its own."""
+        planes = self.tensor if self.layout == "nchw" else np.moveaxis(self.tensor, 2, 0)
+        if memory in ("", self.layout):
+            return planes
+        if memory == "nchw":
+            return self.tensor.reshape(planes.shape)
+        return np.moveaxis(self.tensor.reshape(*planes.shape[1:], -1), 2, 0)
+
+
+def varied(keys: Sequence[ImageId], sizes: Mapping[ImageId, tuple[int, int]]) -> list[ImageId]:
+    """The first few, and the widest and the tallest, which show how an image is fitted in."""
+    shapes = sorted(keys, key=lambda key: sizes[key][0] / sizes[key][1])
+    return list(dict.fromkeys([*keys[:_WORST], *shapes[:1], *shapes[-1:], *keys]))[:_WATCHED]
+
+
+def watch(
+    program: Program,
+    paths: Mapping[ImageId, Path],
+    expected: Sequence[int] = (),
+    bit_depth: int | None = None,
+) -> list[Sighting] | str:
+    """None at all unless each image gives one, or a clue to why.
+
+    expected: the shape for a tensor whose file states none.
+    """
+    sightings = []
+    for key, path in paths.items():
+        seen, calls = program.watched(path)
+        found = next(_images(calls, expected), None)
+        if not (found and isinstance(seen, Seen)):
+            if any(call.inputs for call in calls) and not found:
+                shapes = ", ".join(
+                    dict.fromkeys(str(list(x.shape)) for c in calls for x in c.inputs.values())
+                )
+                return (
+                    f"Of the tensors of {program.name}, none is an image: {shapes:.200}. "
+                    "If you save it, put its shape in its name, as in input.1x3x480x640.f32."
+                )
+            return []
+        _log.info("Watching the program's tensors: image %d of %d", len(sightings) + 1, len(paths))
+        sightings.append(Sighting(key, Photograph(path, bit_depth), *found, seen.result))
+    return sightings
+
+
+def _images(
+    calls: Sequence[Call], expected: Sequence[int]
+) -> Iterator[tuple[Array, str, Mapping[str, Array]]]:
+    """The likeliest first: one of the expected size, and of those the last, since a warm-up comes before."""
+    found = []
+    for place, call in enumerate(calls):
+        for values in call.inputs.values():
+            count = int(np.prod(expected)) if expected else 0
+            if values.ndim == 1 and count and not values.size % count:
+                values = values.reshape(-1, *expected[-3:])
+            if values.ndim in (3, 4) and values.size:
+                tensor = values.reshape(-1, *values.shape[-3:])[0].astype(np.float32)
+                layout = "nchw" if len(tensor) in (1, 3) else "nhwc"
+                channels, *sides = tensor.shape if layout == "nchw" else tensor.shape[::-1]
+                if channels in (1, 3) and min(sides) >= _LEAST_SIDE:
+                    found.append(((tensor.size == count, place), (tensor, layout, call.outputs)))
+    return (each for _, each in sorted(found, key=lambda each: each[0], reverse=True))
