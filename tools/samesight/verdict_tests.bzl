@@ -100,6 +100,13 @@ def verdict_tests():
         srcs = native.glob(["diagnosis/watching/*_test.py"], exclude = [_FIELD]),
         deps = [":testing", "@pypi//onnx", "@pypi//onnxruntime"],
     )
+    benchmark(
+        name = "explaining",
+        srcs = ["benchmarks/explaining.py"],
+        needs = ["public_data"],
+        tags = ["manual"],
+        deps = [":samesight", "@pypi//onnx", "@pypi//onnxruntime"],
+    )
     for name, manual in {"field_long_test": True, "field_test": False}.items():
         device_test(
             name = name,

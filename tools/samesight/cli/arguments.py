@@ -245,7 +245,7 @@ def _convert(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS: dict[str, tuple[Any, ...]] = {
-    "demo": ("check a sound and a faulty port of DETR", _demo, _runner),
+    "demo": ("check a sound port of DETR, and an app with a fault", _demo, _runner),
     "run": ("run a model and record what it sees", _model, _streams, _runner, _ray, _timeout, _run),
     "check": (
         "run a model in fp32 and as it will ship, and compare",

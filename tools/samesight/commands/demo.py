@@ -1,16 +1,13 @@
-"""`samesight demo`: a real detector, ported once soundly and once with a fault."""
+"""`samesight demo`: a real detector, as a sound port and in an app with a fault."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from samesight.base.files import StrPath, check_writable, write_files
-from samesight.commands.check import timed
+from samesight.commands.check import check, timed
 from samesight.core.findings import Status
 from samesight.core.verdict import Verdict
-from samesight.diagnosis.causes.preprocessing import with_causes_by_running
-from samesight.diagnosis.causes.reruns import Reruns
 from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs
 from samesight.judge import judge
@@ -21,7 +18,7 @@ from samesight.sides.pipeline import Pipeline
 
 _log = logging.getLogger("samesight")
 MODEL = "facebook/detr-resnet-50"
-TITLES = ("The port as it should be", "The same port, fed BGR as OpenCV reads it")
+TITLES = ("The port as it should be", "A small app around the model, with one mistake")
 
 
 class Demo(NamedTuple):
@@ -41,7 +38,7 @@ def demo(
     threads: int | None = None,
     model: StrPath = MODEL,
 ) -> Demo:
-    """Check DETR on the fastest runner against eager PyTorch, and then again with its channels swapped.
+    """Check DETR on the fastest runner against eager PyTorch, and then an app that feeds it BGR.
 
     model: a folder with a copy of DETR, for a machine that cannot download it.
     """
@@ -58,13 +55,13 @@ def demo(
     _log.info("Running them on %s", target)
     with Pipeline(loaded, target) as pipeline:
         pipeline.build(paths.values())
-        sound = pipeline.record(paths, warm_up=True)
-        _log.info("Running them again, with red and blue swapped")
-        pipeline.model = replace(loaded, settings=replace(loaded.settings, channels="bgr"))
-        faulty = timed(judge(reference, pipeline.record(paths, warm_up=True)))
-        _log.info("Looking for the cause")
-        faulty = with_causes_by_running(faulty, Reruns(pipeline, paths), loaded.settings)
-    verdicts = Demo(timed(judge(reference, sound)), faulty)
+        sound = timed(judge(reference, pipeline.record(paths, warm_up=True)))
+    # Only now, since it imports torch.
+    from samesight.commands import demo_app
+
+    _log.info("Checking the app in %s", demo_app.__file__)
+    app = demo_app.App(str(model))
+    verdicts = Demo(sound, check(model, photographs(), against=app.detect, threads=threads))
     if html:
         write_files({Path(html): page(dict(zip(TITLES, verdicts, strict=True)))})
     return verdicts

@@ -17,7 +17,7 @@ def test_the_sound_port_is_the_same_and_the_faulty_one_is_not(detr_dir, tmp_path
     page = (tmp_path / "demo.html").read_text()
     assert all(title in page for title in module.TITLES)
     [cause] = verdicts.faulty.causes
-    assert (cause.id, cause.flags) == ("channel_order", ("--against-set", "channels=rgb"))
+    assert (cause.id, cause.text) == ("channel_order", "The program gives BGR; the model expects RGB.")
     assert cause.text in page
     assert verdicts.sound.causes == ()
     assert not verdicts._replace(faulty=verdicts.sound).as_expected

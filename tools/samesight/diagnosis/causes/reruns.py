@@ -1,5 +1,6 @@
 """Running one side again with other preprocessing, and measuring how near that brings it to the other."""
 
+import logging
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -24,7 +25,9 @@ from samesight.models.types import Graph
 from samesight.sides.decoding import Decoding
 from samesight.sides.pipeline import Pipeline
 
+_log = logging.getLogger("samesight")
 _MOST_KEPT_BYTES = 2**28
+_REPORTED_RUNS = 100
 
 
 class _Rearranged(Graph):
@@ -87,6 +90,11 @@ class Reruns:
         aspects = {trial.aspect for trial in trials if not trial.reading}
         return [*(trial for trial in self._base if trial.aspect not in aspects), *trials]
 
+    def _count(self, runs: int) -> None:
+        if (self.runs + runs) // _REPORTED_RUNS > self.runs // _REPORTED_RUNS:
+            _log.info("Still trying, after %d runs of the model", self.runs + runs)
+        self.runs += runs
+
     def has_exif(self, keys: Iterable[ImageId]) -> bool:
         return any(Photograph(self.paths[key]).is_turned for key in keys)
 
@@ -99,7 +107,7 @@ class Reruns:
             with suppress(SamesightError), explained("a trial failed"):
                 seen.update((key, self._read(trials, key)) for key in wanted)
         elif wanted:
-            self.runs += len(wanted)
+            self._count(len(wanted))
             with suppress(SamesightError), self._changed(trials):
                 recorded = self.pipeline.record(wanted)
                 seen |= recorded.by_image
@@ -126,7 +134,7 @@ class Reruns:
         with self._changed(trials):
             settings = self.pipeline.model.settings
             image = Photograph(self.paths[key], settings.bit_depth).under(trials)
-            self.runs += 1
+            self._count(1)
             return self.pipeline.probe(image, with_stride(Size(*image.size), settings, trials))
 
     def decoded(self, outputs: Outputs, placement: Placement, settings: Settings) -> Result:
