@@ -129,6 +129,8 @@ class Cause:
     flags: Sequence[str] = ()
     """Words to add to the command line, which fix it."""
     details: Mapping[str, Any] = field(default_factory=dict)
+    imitates: bool = False
+    """Whether the flags give the reference the same fault, and do not take it out of the port."""
     rest: "tuple[Results, Results] | None" = field(default=None, repr=False, compare=False)
     """Both sides with all the causes allowed for, where that was done for every image."""
 

@@ -184,6 +184,10 @@ def _evidence(cause: Cause) -> str:
     return f"{way}, agreement goes from {cause.before:.0%} to {cause.after:.0%}{ending}."
 
 
+def cause_advice(cause: Cause) -> str:
+    return "If the program is right, add" if cause.imitates else "Add"
+
+
 def cause_flags(cause: Cause) -> str:
     return shlex.join(cause.flags)
 
@@ -193,7 +197,7 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
         yield f"Cause ({cause.id}): {cause.text}"
         yield f"  {cause_evidence(cause)}"
         if cause.flags:
-            yield f"  Add: {cause_flags(cause)}"
+            yield f"  {cause_advice(cause)}: {cause_flags(cause)}"
     yield from part_lines(verdict)
 
 

@@ -11,6 +11,7 @@ from samesight.core.summary import (
     accuracy_rows,
     accuracy_title,
     basis,
+    cause_advice,
     cause_evidence,
     cause_flags,
     headline,
@@ -75,6 +76,7 @@ def _section(
                 "id": each.id,
                 "text": clipped(each.text),
                 "evidence": cause_evidence(each),
+                "advice": cause_advice(each),
                 "flags": cause_flags(each),
             }
             for each in verdict.causes

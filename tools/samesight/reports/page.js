@@ -51,10 +51,10 @@ function heading(report) {
 
 function causes(report) {
   return [
-    ...report.causes.map(({ id, text, evidence, flags }) => make("div", { class: "cause" },
+    ...report.causes.map(({ id, text, evidence, advice, flags }) => make("div", { class: "cause" },
       make("p", {}, make("b", {}, "Cause: "), text, " ", make("span", { class: "faint" }, id)),
       make("p", { class: "faint" }, evidence),
-      flags && make("p", {}, "Add ", make("code", {}, flags)))),
+      flags && make("p", {}, advice, " ", make("code", {}, flags)))),
     ...report.places.map((line) => make("p", { class: "cause" }, line)),
     report.clues.length > 0 && make("p", { class: "cause" }, report.clues.join(" ")),
     report.start.length > 0 && make("div", { class: "cause" }, report.start.map((line) => make("p", {}, line))),

@@ -58,4 +58,6 @@ class Undoing:
         else:
             text = f"The program {deed_of(trial, given, needed)}."
             flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
-        return Cause(trial.id, text, before, after, complete=True, flags=tuple(flags), details=values)
+        return Cause(
+            trial.id, text, before, after, True, tuple(flags), values, imitates=not self._runs_candidate
+        )
