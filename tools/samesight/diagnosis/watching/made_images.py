@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from samesight.base.errors import SamesightError
 from samesight.core.fixes import REFERENCE, Case
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
@@ -71,7 +72,10 @@ class MadeImages:
                 paths[key].parent.mkdir()
                 make(Photograph(path)).save(paths[key], quality=100, subsampling=0)
             verdict = self._weigh(*(_results(side, paths) for side in self._sides))
-            yield replace(self._case, verdict=verdict, whole=None), paths
+            made = replace(self._case, verdict=verdict, whole=None)
+            if len(made.pairs) < _LEAST_SHOWING:
+                raise SamesightError("too few of the made images have results")
+            yield made, paths
 
     def agree(self, made: Case) -> bool:
         pairs = [pair for pair in made.pairs.values() if max(map(self._gauge.content, pair))]
