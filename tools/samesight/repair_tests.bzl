@@ -12,8 +12,15 @@ def repair_tests(name = "repair_test"):
     # Without torch, which shows that ONNX files need none.
     device_test(
         name = name,
-        srcs = native.glob(["diagnosis/repair/*_test.py"]) + ["commands/repair_test.py"],
-        deps = [":testing", "//edgetpu", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino"],
+        srcs = native.glob(["commands/repair*_test.py", "diagnosis/repair/*_test.py", "onnx_tools/int8/*_test.py"]),
+        deps = [":testing", "//edgetpu", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino", "@pypi//pyyaml"],
+    )
+
+    device_test(
+        name = "int8_tensorrt_long_test",
+        srcs = ["onnx_tools/int8/quantiser_test.py"],
+        manual = True,
+        deps = [":testing", "//trt:tensorrt_rtx", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino"],
     )
 
     for suffix, manual in (("test", False), ("long_test", True)):

@@ -210,7 +210,10 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 a mix is the same, 1 none is, 2 could not tell."
     _runner(parser, metavar="RUNNER:PRECISION", help="a runner with :fp16, :bf16 or :int8", required=True)
     parser.add_argument(
-        "--out", metavar="FILE", help="the plan (.json), or a typed graph (.onnx) and its plan"
+        "--out", metavar="FILE", help="the model (.onnx, or for int8 .xml), or only a plan (.json)"
+    )
+    parser.add_argument(
+        "--points", metavar="FOLDER", help="keep an int8 file of every mix, to choose another"
     )
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
     _max_loss(parser, 2)

@@ -1,12 +1,13 @@
 """`samesight repair`: find the fastest mix of precisions that sees the same as fp32."""
 
 import math
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from samesight.base import registry
-from samesight.base.errors import SamesightError
+from samesight.base.errors import SamesightError, require
 from samesight.base.files import StrPath, check_writable, write_files
 from samesight.base.reading import planning
 from samesight.core.plan import LOW_PRECISIONS
@@ -18,12 +19,14 @@ from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
 from samesight.judge import check_limits
 from samesight.models.loading import load_model
+from samesight.models.openvino_ir import IrGraph
 from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
 from samesight.sides.conversion import Conversion, write_onnx
 
 DEFAULT_BUDGET = 1200.0
 _DEFAULT_MAX_LOSS = 2.0
+_IR = ".xml"
 
 
 def repair(
@@ -32,6 +35,7 @@ def repair(
     *,
     on: str,
     out: StrPath | None = None,
+    points: StrPath | None = None,
     budget: float = DEFAULT_BUDGET,
     min_score: float = DEFAULT_MIN_SCORE,
     max_loss: float = _DEFAULT_MAX_LOSS,
@@ -45,9 +49,11 @@ def repair(
     """Search on half of the images for the layers to keep in fp32, and give the verdict on the other half.
 
     on: "RUNNER:fp16", "RUNNER:bf16" or "RUNNER:int8".
-    out: the plan, which `run`, `check`, `bench` and `convert` take as `plan`. X.onnx gets the strongly typed graph,
-    and X.plan.json the plan. Nothing is written unless the verdict is "same".
-    budget: seconds. A search that it stops, or that is interrupted, goes on when the call is repeated.
+    out: for int8, X.onnx or X.xml is a file that stands alone. The best one is written, whatever its verdict.
+    Any other name gets a plan, which `run`, `check`, `bench` and `convert` take as `plan`, if the verdict is "same".
+    For half precision, X.onnx then gets the strongly typed graph, and X.plan.json the plan.
+    points: a folder for an int8 file of each mix, from the quickest to the most exact.
+    budget: seconds. A plan's search that it stops, or that is interrupted, goes on when the call is repeated.
     The other arguments are those of `check`.
     """
     started = now()
@@ -55,7 +61,11 @@ def repair(
     if not 0 < budget <= math.inf:
         raise SamesightError(f"--budget is {budget}. Give a number of seconds above 0.")
     name, precision = _runner_and_precision(on)
-    graph_path, plan_path = _outputs(out, model)
+    graph_path, plan_path = _outputs(out, model, precision)
+    int8_file = graph_path if precision == "int8" else None
+    if points:
+        _check_points(Path(points), int8_file)
+    weights_path = int8_file.with_suffix(".bin") if int8_file and int8_file.suffix.lower() == _IR else None
     paths = find_images(images)
     check_choice(name, device, threads)
     # Its file is likely the one to be written, so it is not read.
@@ -63,7 +73,7 @@ def repair(
         raise SamesightError(
             "repair makes a plan, and follows none. Leave out --plan, and name the file with --out."
         )
-    with planning({"--out": out, "--out's plan": plan_path}):
+    with planning({"--out": out, "--out's plan": plan_path, "--out's weights": weights_path}):
         loaded = load_model(model, weights, config, settings)
     check_mixes(loaded, name, precision)
     if graph_path and not issubclass(runner_class(name, loaded.graph), OnnxBased):
@@ -71,9 +81,15 @@ def repair(
             f"--out is {out}, but the {name} runner does not run ONNX. "
             "End the name in .json, or use onnxruntime, openvino or tensorrt."
         )
+    if weights_path and IrGraph not in runner_class(name, loaded.graph).graphs:
+        raise SamesightError(
+            f"--out is {out}, which {name} does not run. Give --on openvino:int8, or end it in .onnx."
+        )
     trials = Trials(
         loaded, named_target(on, device, threads, loaded.graph), paths, min_score, max_loss, boxes_only
     )
+    if int8_file:
+        return _write_int8(trials, started + budget, int8_file, Path(points) if points else None)
     outcome = Repairing(trials, started + budget).run()
     if outcome.plan is None or plan_path is None:
         return outcome
@@ -85,6 +101,39 @@ def repair(
     return replace(outcome, written=list(contents))
 
 
+def _write_int8(trials: Trials, deadline: float, out: Path, folder: Path | None) -> Repair:
+    require("onnx_ir", "onnxruntime")
+    from samesight.diagnosis.repair.int8_search import Int8Search
+    from samesight.diagnosis.repair.int8_trials import Int8Trials
+
+    with tempfile.TemporaryDirectory(prefix="samesight-") as scratch:
+        found = Int8Search(Int8Trials(trials, out.name, Path(scratch)), deadline, folder is not None).run()
+        # These are the very bytes that were judged.
+        contents = {out.with_name(file.name): file.read_bytes() for file in found.chosen.files}
+        written, points = list(contents), []
+        for number, point in enumerate(found.points, 1):
+            kept = (
+                {folder / str(number) / file.name: file.read_bytes() for file in point.files}
+                if folder
+                else {}
+            )
+            contents |= kept
+            points.append(replace(point, files=list(kept)))
+    write_files(contents)
+    chosen = points[found.points.index(found.chosen)]
+    return replace(found, points=points, chosen=chosen, written=[*written, *([folder] if folder else [])])
+
+
+def _check_points(folder: Path, int8_file: Path | None) -> None:
+    if int8_file is None:
+        raise SamesightError(
+            "--points keeps int8 files. Give --on RUNNER:int8, and end --out in .onnx or .xml."
+        )
+    check_writable(folder / "1" / int8_file.name)
+    if folder.is_dir() and any(folder.iterdir()):
+        raise SamesightError(f"--points is {folder}, which holds files already. Name a new or empty folder.")
+
+
 def _runner_and_precision(on: str) -> tuple[str, str]:
     name, _, text = str(on).strip().lower().partition(":")
     precision = text and known_precision(text, f"--on {on}")
@@ -94,7 +143,7 @@ def _runner_and_precision(on: str) -> tuple[str, str]:
     return name, precision
 
 
-def _outputs(out: StrPath | None, model: Any) -> tuple[Path | None, Path | None]:
+def _outputs(out: StrPath | None, model: Any, precision: str) -> tuple[Path | None, Path | None]:
     """Where the graph goes, and the plan."""
     if not out:
         return None, None
@@ -102,12 +151,19 @@ def _outputs(out: StrPath | None, model: Any) -> tuple[Path | None, Path | None]
     check_writable(path)
     if isinstance(model, str | Path) and Path(model).resolve() == path.resolve():
         raise SamesightError(f"--out would overwrite the model, {out}. Choose another name.")
+    metadata = path.with_name("metadata.yaml")
+    if path.suffix.lower() == _IR and metadata.exists() and not path.exists():
+        raise SamesightError(
+            f"{metadata} is another model's, and would be taken for this one's. Name a new folder."
+        )
+    if precision == "int8" and path.suffix.lower() in (".onnx", _IR):
+        return path, None
     if path.suffix.lower() == ".onnx":
         check_writable(path.with_suffix(".plan.json"))
         return path, path.with_suffix(".plan.json")
     if path.suffix.lower() in registry.entries("formats"):
         raise SamesightError(
-            f"--out is {out}, which would be taken for a model. End its name in .json or .onnx. "
+            f"--out is {out}, which would be taken for a model. End its name in .json or .onnx, or for int8 in .xml. "
             "`samesight convert --plan` then builds an engine."
         )
     return None, path

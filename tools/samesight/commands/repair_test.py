@@ -80,6 +80,8 @@ def test_an_overflow_is_fixed_with_little_in_fp32(tmp_path, images, fault, kept)
         len(kept) * 16 * 16 / (27 * 16 + 5 * 144 * 16 + 2 * 256), rel=1e-3
     )
     assert "Beyond fp16's range, or near it: widen" in str(found)
+    samesight.convert(model, out="again.onnx", plan="fixed.plan.json")
+    assert onnx.load("again.onnx") == onnx.load("fixed.onnx")
     # Unlike ONNX Runtime on a CPU, this holds each value in the type that the graph says.
     samesight.convert(model, out="plain.onnx", precision="fp16")
     image = {"image": np.ones((1, 3, SIDE, SIDE), np.float32)}
@@ -94,17 +96,16 @@ def test_an_overflow_is_fixed_with_little_in_fp32(tmp_path, images, fault, kept)
 @pytest.mark.parametrize("on", ["onnxruntime:int8", "openvino:int8"])
 def test_int8_is_fixed_and_every_command_follows_the_plan(frail, images, on):
     assert samesight.check(frail, images, on=on).status == "different"
-    found = repair(frail, images, on=on, out="fixed.onnx")
+    found = repair(frail, images, on=on, out="fixed.plan.json")
     assert "narrow" in found.plan.kept
     assert found.fp32_share < 0.1
-    assert list(map(str, found.written)) == ["fixed.plan.json", "fixed.onnx"]
+    assert list(map(str, found.written)) == ["fixed.plan.json"]
     assert samesight.check(frail, images, on=on, plan="fixed.plan.json").same
     planned = samesight.run(frail, images, plan="fixed.plan.json")
     assert f"{planned.runner}:{planned.precision}" == on
     for key, result in found.verdict.candidate.by_image.items():
         np.testing.assert_allclose(planned.by_image[key].probabilities, result.probabilities, atol=1e-6)
-    samesight.convert(frail, out="again.onnx", plan="fixed.plan.json")
-    assert onnx.load("again.onnx") == onnx.load("fixed.onnx")
+    samesight.convert(frail, out="fixed.onnx", plan="fixed.plan.json")
     samesight.assert_same(planned, samesight.run("fixed.onnx", images, on=on), precision="fp32")
 
 

@@ -36,6 +36,19 @@ class Sensitivity(NamedTuple):
     """False if the runner keeps it in fp32 in any case."""
 
 
+class Int8Kernels(NamedTuple):
+    """What a Q/DQ graph must be like for a runtime to compute it in int8. The defaults are TensorRT's."""
+
+    unsigned: bool = False
+    """Whether activations are uint8 with a zero point. Otherwise they are symmetric int8."""
+    rounds_outputs: bool = False
+    """Whether a convolution must have an int32 bias, and a Q/DQ pair right after it."""
+    propagates: bool = False
+    """Whether it finds by itself that a concatenation or a pooling of codes gives codes."""
+    casts_weights: bool = False
+    """Whether int8 weights may go into a Cast, which it then computes once and not for every image."""
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     runner: str

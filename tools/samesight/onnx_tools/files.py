@@ -11,6 +11,7 @@ from samesight.base.errors import SamesightError, explained
 from samesight.base.limits import MAX_MESSAGE_BYTES, check_model_sizes
 
 _QUANTISING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # What torch's exporter and onnxscript attach: stack traces with source lines and paths, and the traced program.
 _TRACE_KEYS = ("pkg.torch", "pkg.onnxscript")
 
@@ -63,7 +64,7 @@ def shape_of(value: onnx.ValueInfoProto) -> tuple[int | None, ...]:
 
 
 def stored_precision(model: onnx.ModelProto) -> str:
-    if any(node.op_type in _QUANTISING for node in model.graph.node):
+    if any(node.op_type in _QUANTISING for node in model.graph.node) or _has_int8_weights(model.graph):
         return "int8"
     types = {tensor.data_type for tensor in model.graph.initializer}
     types |= {value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)}
@@ -77,6 +78,17 @@ def stored_precision(model: onnx.ModelProto) -> str:
     if onnx.TensorProto.BFLOAT16 in types:
         return "bf16"
     return "fp16" if onnx.TensorProto.FLOAT16 in types else "fp32"
+
+
+def _has_int8_weights(graph: onnx.GraphProto) -> bool:
+    """Codes that are cast, scaled, and then multiplied with. Other small integers are indices or masks."""
+    codes = {tensor.name for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.INT8}
+    for node in graph.node:
+        if node.op_type in ("Cast", "Mul") and not codes.isdisjoint(node.input[:1]):
+            codes.update(node.output)
+        elif node.op_type in _PRODUCTS and not codes.isdisjoint(node.input[1:2]):
+            return True
+    return False
 
 
 def strip_traces(model: onnx.ModelProto) -> None:

@@ -13,6 +13,7 @@ from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
 from samesight.core.plan import Plan
 from samesight.onnx_tools.editing import is_float_product, layer_name
+from samesight.onnx_tools.files import stored_precision
 from samesight.onnx_tools.half_precision import all_but, half_precision_nodes, to_half_precision
 from samesight.onnx_tools.quantising import quantise
 
@@ -46,7 +47,7 @@ def in_precision(
 ) -> onnx.ModelProto:
     """Its inputs and outputs keep their types. lower: a last rewrite, for one runtime."""
     precision = recipe.precision
-    if precision == "int8" and any(node.op_type == "DequantizeLinear" for node in model.graph.node):
+    if precision == "int8" and stored_precision(model) == "int8":
         precision = "fp32"
     if precision == "fp32" and not lower:
         return model

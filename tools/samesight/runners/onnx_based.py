@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from samesight.base.arrays import Array
 from samesight.base.errors import require
-from samesight.core.plan import Sensitivity
+from samesight.core.plan import Int8Kernels, Sensitivity
 from samesight.models.types import FileGraph, Graph
 from samesight.runners.base import PRECISIONS, Runner, Target
 from samesight.runners.onnx_files import AS_ONNX, OnnxFiles, can_export
@@ -17,6 +17,7 @@ class OnnxBased(Runner):
     graphs: ClassVar[tuple[type, ...]] = AS_ONNX
     precisions = (*PRECISIONS, "int8")
     has_batches = has_inner_tensors = True
+    int8_kernels: ClassVar[Int8Kernels] = Int8Kernels()
     aborts_on_subgraphs: ClassVar[bool] = False
     """Whether a graph that no exporter would write can end its process."""
 

@@ -6,6 +6,7 @@ from typing import Any
 from samesight.base import hardware
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, install_hint, require
+from samesight.core.plan import Int8Kernels
 from samesight.runners.onnx_based import OnnxBased
 
 _CUDA = "CUDAExecutionProvider"
@@ -15,6 +16,7 @@ _FATAL_ONLY = 4
 class OnnxRuntime(OnnxBased):
     devices = ("cpu", "cuda")
     mixes = ("fp16", "int8")
+    int8_kernels = Int8Kernels(unsigned=True, rounds_outputs=True, casts_weights=True)
 
     @classmethod
     def check(cls, device: str, precision: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from samesight.base import hardware
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
+from samesight.core.plan import Int8Kernels
 from samesight.models.openvino_ir import IrGraph
 from samesight.models.types import Graph, TorchGraph
 from samesight.runners.onnx_based import OnnxBased
@@ -19,6 +20,7 @@ class OpenVino(OnnxBased):
     graphs = (*OnnxBased.graphs, IrGraph)
     # It takes one floating-point type for a whole model, whatever the casts say.
     mixes = ("int8",)
+    int8_kernels = Int8Kernels(unsigned=True, propagates=True, casts_weights=True)
     has_streams = aborts_on_subgraphs = True
 
     @classmethod

@@ -98,17 +98,23 @@ class Writer(NamedTuple):
 
 def write_onnx(job: Conversion) -> Written:
     graph, recipe = job.as_onnx()
-    from samesight.onnx_tools.files import strip_traces
     from samesight.onnx_tools.precision import in_precision
 
     with explained(f"cannot convert {job.model.name}"):
         graph = in_precision(graph, recipe)
+    stamp(graph, job)
+    return Written(graph.SerializeToString())
+
+
+def stamp(graph: "onnx.ModelProto", job: Conversion) -> None:
+    """Makes it fit to ship: with the model's settings, and with no trace of its source code."""
+    from samesight.onnx_tools.files import strip_traces
+
     strip_traces(graph)
     kept = [entry for entry in graph.metadata_props if entry.key != OWN_SETTINGS]
     del graph.metadata_props[:]
     graph.metadata_props.extend(kept)
     graph.metadata_props.add(key=OWN_SETTINGS, value=job.settings_text())
-    return Written(graph.SerializeToString())
 
 
 ONNX_WRITER = Writer(write_onnx, follows_plans=True)

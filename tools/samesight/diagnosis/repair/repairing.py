@@ -113,9 +113,7 @@ class Repairing:
         )
 
     def _notes(self) -> Sequence[str]:
-        notes = [f"Left out: {message}" for message in self._trials.failures.values()]
-        if self._trials.copies:
-            notes.append(f"Left out: {count_of(self._trials.copies, 'image')} that others repeat.")
+        notes = self._trials.left_out()
         names = [layer.name for layer in self._layers if layer.name in self._search.overflowing]
         if names:
             rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""

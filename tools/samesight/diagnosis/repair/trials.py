@@ -17,6 +17,7 @@ from samesight.core.noise import Noise
 from samesight.core.plan import Plan, Sensitivity
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
+from samesight.core.words import count_of
 from samesight.judge import judge
 from samesight.models.types import Model
 from samesight.runners.base import Target
@@ -45,9 +46,9 @@ class Trials:
         self.weight_bits = runner_class(target.runner, model.graph).weight_bits()
         with Pipeline(model, reference_target(model.graph, target)) as pipeline:
             pipeline.build(paths.values())
-            self._reference = pipeline.record(paths)
-        self._decoder = pipeline.decoder
-        self.failures = self._reference.failures
+            self.reference = pipeline.record(paths)
+        self.decoder = pipeline.decoder
+        self.failures = self.reference.failures
         # A copy of a searched image would not be an unseen one.
         distinct = {digest(path): (key, path) for key, path in paths.items() if key not in self.failures}
         usable = list(distinct.values())
@@ -58,7 +59,7 @@ class Trials:
                 "repair searches on half of the images and judges on the rest, and has only one. Name 20 or more."
             )
         for half in (self.searched, self.unseen):
-            own = self._judged(half, _only(self._reference, half))
+            own = self.judged(half, _only(self.reference, half))
             if not own.same:
                 raise SamesightError(
                     f"half of these images cannot show whether a mix is the same. {' '.join(own.reasons)} "
@@ -70,6 +71,10 @@ class Trials:
         """Whether the device computes half precision in fp32. int8 gains even without its own instructions."""
         kind = runner_class(self.target.runner, self.model.graph)
         return self.target.precision != "int8" and not kind.check(self.target.device, self.target.precision)
+
+    def left_out(self) -> list[str]:
+        notes = [f"Left out: {message}" for message in self.failures.values()]
+        return notes + [f"Left out: {count_of(self.copies, 'image')} that others repeat."] * bool(self.copies)
 
     def sensitivity(self) -> list[Sensitivity]:
         _log.info("Measuring what %s does to each layer", self.target.precision)
@@ -92,27 +97,30 @@ class Trials:
         """What a trial depends on. The reference's results stand for the model's weights and code."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
-            save_results(replace(_only(self._reference, self.searched), timing=None), path)
+            save_results(replace(_only(self.reference, self.searched), timing=None), path)
             results = digest(path)
         images = [digest(path) for path in self.searched.values()]
         port = self.model.settings, self.target, self.weight_bits
         return results, images, *port, self._min_score, self._max_loss, self._boxes_only
 
     def verdict(self, plan: Plan, paths: Paths, draft: bool = False) -> Verdict:
-        with self._pipeline(plan, draft) as pipeline:
+        return self.verdict_of(self.pipeline(plan, draft), paths)
+
+    def verdict_of(self, pipeline: Pipeline, paths: Paths) -> Verdict:
+        with pipeline:
             pipeline.build(paths.values())
             try:
                 candidate = pipeline.record(paths)
             except SamesightError as error:
                 # Values that overflowed can break the graph's own indexing, or the decoder.
-                failed = self._judged(paths, Results(by_image={}, name=f"{self.model.name} on {self.target}"))
+                failed = self.judged(paths, Results(by_image={}, name=f"{self.model.name} on {self.target}"))
                 return failed.decided(faults=[str(error)], skipped={})
-        return self._judged(paths, candidate)
+        return self.judged(paths, candidate)
 
     def on_unseen(self, whole: Verdict) -> Verdict:
         """From a verdict on all the images, that on the ones which the search did not see."""
         return (
-            self._judged(self.unseen, _only(whole.candidate, self.unseen))
+            self.judged(self.unseen, _only(whole.candidate, self.unseen))
             if whole.candidate.by_image
             else whole
         )
@@ -125,7 +133,7 @@ class Trials:
         paths = dict(islice(self.unseen.items(), _TIMED_IMAGES))
         quickest = [dict.fromkeys(paths, math.inf) for _ in plans]
         with ExitStack() as stack:
-            pipelines = [stack.enter_context(self._pipeline(plan)) for plan in plans]
+            pipelines = [stack.enter_context(self.pipeline(plan)) for plan in plans]
             for pipeline, path in product(pipelines, paths.values()):
                 pipeline.build([path])
             for _, key, index in product(range(_TIMED_ROUNDS), paths, range(len(plans))):
@@ -133,14 +141,14 @@ class Trials:
         means = [sum(own.values()) / len(own) for own in quickest]
         return [mean if math.isfinite(mean) else None for mean in means]
 
-    def _pipeline(self, plan: Plan | None, draft: bool = False) -> Pipeline:
+    def pipeline(self, plan: Plan | None, draft: bool = False) -> Pipeline:
         pipeline = Pipeline(self.model, self.target if plan else replace(self.target, precision="fp32"), plan)
-        pipeline.decoder, pipeline.runner.draft = self._decoder, draft
+        pipeline.decoder, pipeline.runner.draft = self.decoder, draft
         return pipeline
 
-    def _judged(self, paths: Paths, candidate: Results) -> Verdict:
+    def judged(self, paths: Paths, candidate: Results) -> Verdict:
         return judge(
-            _only(self._reference, paths),
+            _only(self.reference, paths),
             candidate,
             noise=Noise.stated(self.target.precision),
             max_loss=self._max_loss,

@@ -1,0 +1,108 @@
+"""The int8 files that `samesight repair` made, and how they are told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from samesight.core.verdict import Verdict
+from samesight.core.words import count_of, duration, table
+from samesight.diagnosis.repair.outcome import Repair
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Point:
+    """One file of the trade between loss and time."""
+
+    in_float: frozenset[str]
+    """The layers that compute in float. Their weights are stored in int8 all the same."""
+    fp32_share: float
+    equalised: bool
+    """Whether each channel of the activations has a range of its own."""
+    size: int
+    """In bytes."""
+    verdict: Verdict
+    """On the images of the search."""
+    files: Sequence[Path]
+    """The model's, and those beside it. Empty if it was not kept."""
+    seconds: float | None = None
+    """For the network alone, on one image."""
+
+    @property
+    def outcome(self) -> str:
+        loss = self.verdict.loss
+        return str(self.verdict.status) + (f", loses {loss.estimate:.1f}%" if loss else "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Int8Repair(Repair):
+    """It has no plan. Its verdict is that of the chosen point's file, which is written whatever that says."""
+
+    verdict: Verdict
+    points: Sequence[Point]
+    """From the one with most in int8 to the one with least."""
+    chosen: Point
+    layers: int
+    float_size: int
+    weight_bits: int
+
+    @property
+    def exit_status(self) -> int:
+        return self.verdict.exit_status
+
+    def __str__(self) -> str:
+        notes = [*self.notes]
+        if not self.finished:
+            notes.append(
+                "The time ran out before every mix was tried. A larger --budget may find a faster one."
+            )
+        if self.weight_bits < 8:
+            notes.append(f"The weights have {self.weight_bits} bits, since this processor has no VNNI.")
+        again = f", of which {self.attempts} files were judged" if self.attempts > 1 else ""
+        lines = [
+            self._headline(),
+            f"  It has {self.chosen.size / self.float_size:.0%} of the float model's size. {self._speed()}",
+            *(f"  {note}" for note in notes),
+            "",
+            f"On the {count_of(self.searched, 'image')} of the search:",
+            table([["  ", "layers in float", "arithmetic", "size", "time", "verdict"], *self._rows()]),
+            *(
+                []
+                if all(point.files for point in self.points)
+                else ["  --points FOLDER tries more, and keeps them all."]
+            ),
+            "",
+            f"On the images that the search did not see{again}:",
+            str(self.verdict),
+            "",
+            f"Wrote {', '.join(map(str, self.written))}.",
+        ]
+        return "\n".join(lines)
+
+    def _headline(self) -> str:
+        kept = len(self.chosen.in_float)
+        mix = f"{kept} of {count_of(self.layers, 'layer')} computed in float"
+        mix = "only its weights in int8" if kept == self.layers else mix
+        if self.verdict.same:
+            return f"{self.model} is the same on {self.on} with {mix}."
+        return f"No int8 file of {self.model} was found the same on {self.on}. The best has {mix}."
+
+    def _speed(self) -> str:
+        if self.faster and self.fp32_s and self.mixed_s and len(self.chosen.in_float) < self.layers:
+            return f"Its network is {self.fp32_s / self.mixed_s:.2f}x as fast."
+        return "It is no faster than fp32 on this machine."
+
+    def _rows(self) -> list[list[str]]:
+        def cells(size: int, seconds: float | None) -> list[str]:
+            return [f"{size / 1e6:.3g} MB", duration(seconds) if seconds else ""]
+
+        rows = [
+            [
+                f"  {number}{'*' * (point is self.chosen)}",
+                f"{len(point.in_float)}" + ("" if point.equalised else ", one range a tensor"),
+                f"{point.fp32_share:.1%}",
+                *cells(point.size, point.seconds),
+                point.outcome,
+            ]
+            for number, point in enumerate(self.points, 1)
+        ]
+        return [*rows, ["  fp32", str(self.layers), "100.0%", *cells(self.float_size, self.fp32_s), ""]]

@@ -1,0 +1,1 @@
+"""An int8 file that stands alone. docs/repair.md has the method."""

@@ -1,0 +1,168 @@
+"""A float graph as a quantiser sees it: layers with weights, and the nodes between them that only move values."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from onnx import helper, numpy_helper
+
+from samesight.base.arrays import Array
+from samesight.base.errors import explained, require
+from samesight.onnx_tools.cutting import read_by
+from samesight.onnx_tools.precision import normalised
+
+_FATAL_ONLY = 4
+# These would turn a MatMul into a Gemm between reshapes, or write operators that only ONNX Runtime has.
+_UNWANTED_FUSIONS = ["MatMulAddFusion", "GeluFusionL1", "LayerNormFusionL1"]
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A convolution or matrix product that has int8 kernels. It is named after its output."""
+
+    node: onnx.NodeProto
+    weights: Array
+    """(outputs, inputs of a group, *kernel), whichever way the file has them."""
+    bias: Array | None
+    """(outputs,). None for a MatMul, which cannot take one."""
+    attributes: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.node.output[0])
+
+    @property
+    def input(self) -> str:
+        return str(self.node.input[0])
+
+    @property
+    def is_convolution(self) -> bool:
+        return bool(self.node.op_type == "Conv")
+
+    @property
+    def channel_axis(self) -> int:
+        return 1 if self.is_convolution else -1
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether the file has its weights as (inputs, outputs)."""
+        return not (self.is_convolution or self.attributes.get("transB"))
+
+    @property
+    def groups(self) -> int:
+        return int(self.attributes.get("group", 1))
+
+
+class Network:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model = _simplified(model)
+        graph = self.model.graph
+        self.nodes = list(graph.node)
+        self.constants = {tensor.name: tensor for tensor in graph.initializer}
+        self.outputs = {value.name for value in graph.output}
+        self.makers = {name: node for node in self.nodes for name in node.output if name}
+        self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        for node in self.nodes:
+            for name in dict.fromkeys(read_by(node)):
+                self.readers[name].append(node)
+        self.layers = {layer.name: layer for layer in map(self._layer, self.nodes) if layer}
+        uses = Counter(layer.node.input[1] for layer in self.layers.values())
+        self.sharing = [layer for layer in self.layers.values() if uses[layer.node.input[1]] > 1]
+        """The layers whose weights another has too, as a detector's head has on each level."""
+
+    def constant(self, name: str) -> Array | None:
+        return numpy_helper.to_array(self.constants[name]) if name in self.constants else None
+
+    def moved_from(self, name: str) -> list[str]:
+        """The feature maps whose values this one only repeats, in whole channels. Empty if it is computed."""
+        node = self.makers.get(name)
+        if node is None or node.domain:
+            return []
+        own = attributes_of(node)
+        moves = {
+            "Concat": own.get("axis") == 1,
+            "Split": own.get("axis") == 1,
+            "Slice": len(node.input) > 3 and all(x in self.constants for x in node.input[1:]),
+            "MaxPool": len(node.output) == 1,
+            "Resize": own.get("mode", b"nearest") == b"nearest",
+        }.get(node.op_type)
+        sources = list(node.input if node.op_type == "Concat" else node.input[:1])
+        return sources if moves and self.constants.keys().isdisjoint(sources) else []
+
+    def with_origins(self, names: Iterable[str]) -> set[str]:
+        """These feature maps, and all that their values were moved from."""
+        found, waiting = set[str](), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self.moved_from(name)
+        return found
+
+    def rectifier(self, layer: Layer) -> tuple[str, float] | None:
+        """The output and the ceiling of a ReLU or ReLU6 that alone reads the layer."""
+        if layer.name in self.outputs or len(self.readers[layer.name]) != 1:
+            return None
+        [node] = self.readers[layer.name]
+        if node.op_type == "Relu":
+            return node.output[0], np.inf
+        if node.op_type == "Clip" and len(node.input) == 3:
+            low, high = map(self.constant, node.input[1:])
+            if low is not None and high is not None and low == 0 < high:
+                return node.output[0], high.item()
+        return None
+
+    def _layer(self, node: onnx.NodeProto) -> Layer | None:
+        if node.domain or node.op_type not in ("Conv", "Gemm", "MatMul") or node.input[0] in self.constants:
+            return None
+        weights, own = self.constant(node.input[1]), attributes_of(node)
+        if weights is None or weights.dtype != np.float32 or not weights.size:
+            return None
+        if node.op_type != "Conv":
+            if weights.ndim != 2 or own.get("transA") or (own.get("alpha", 1), own.get("beta", 1)) != (1, 1):
+                return None
+            weights = weights if own.get("transB") else weights.T
+        if node.op_type == "MatMul":
+            return Layer(node, weights, None, own)
+        bias = self.constant(node.input[2]) if any(node.input[2:]) else np.zeros(len(weights), np.float32)
+        fits = bias is not None and bias.shape in ((len(weights),), (1, len(weights)))
+        return Layer(node, weights, np.ravel(bias), own) if bias is not None and fits else None
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+
+
+def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With constants computed and batch norms folded, by ONNX Runtime's rewrites that keep to standard ONNX."""
+    onnxruntime = require("onnxruntime", "onnxruntime")
+    with (
+        explained("cannot prepare the model for int8", "Check it with onnx.checker."),
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        source = ir.to_proto(normalised(model, "int8"))
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(Path(folder, "simplified.onnx"))
+        options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
+        onnxruntime.InferenceSession(
+            source.SerializeToString(),
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=_UNWANTED_FUSIONS,
+        )
+        simplified = onnx.load(options.optimized_model_filepath)
+    simplified.ir_version = source.ir_version
+    # The ends stay as the source declares them.
+    ends = {value.name: value for value in (*model.graph.input, *model.graph.output)}
+    for value in (*simplified.graph.input, *simplified.graph.output):
+        value.CopyFrom(ends[value.name])
+    del simplified.opset_import[:], simplified.graph.value_info[:], simplified.metadata_props[:]
+    simplified.opset_import.extend(source.opset_import)
+    simplified.metadata_props.extend(model.metadata_props)
+    return simplified

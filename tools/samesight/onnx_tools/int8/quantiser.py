@@ -1,0 +1,75 @@
+"""One calibration of a model, from which any mix of int8 and float layers is written."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import onnx
+
+from samesight.base.arrays import Array
+from samesight.base.errors import SamesightError
+from samesight.core.plan import Int8Kernels
+from samesight.onnx_tools.int8.calibration import Calibration, tensors_of
+from samesight.onnx_tools.int8.grids import Grid, grids_of, mean_errors, watched
+from samesight.onnx_tools.int8.network import Network
+from samesight.onnx_tools.int8.rounding import Rounded, rounded
+from samesight.onnx_tools.int8.writing import Writing
+
+_Image = TypeVar("_Image")
+_IMAGES_FOR_MEANS = 16
+
+
+class _Rounding(NamedTuple):
+    grids: Mapping[str, Grid]
+    weights: Mapping[str, Rounded]
+
+
+class Quantiser:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        images: Sequence[_Image],
+        feed: Callable[[_Image], Mapping[str, Array]],
+        kernels: Int8Kernels,
+        weight_bits: int = 8,
+        threads: int = 0,
+    ) -> None:
+        """feed: gives the model's inputs for an image."""
+        self._network, self._kernels = Network(model), kernels
+        self._weight_bits, self._threads = weight_bits, threads
+        if not self._network.layers:
+            raise SamesightError(
+                "it has no convolution or matrix product with float32 weights to quantise. Use fp32."
+            )
+        self._axes = watched(self._network, kernels.rounds_outputs)
+        self._calibration = Calibration(self._network, self._axes, map(feed, images), threads)
+        self._some = list(map(feed, images[:: math.ceil(len(images) / _IMAGES_FOR_MEANS)]))
+        self._roundings = {True: self._rounding(equalised=True)}
+        self.arithmetic, self.work = self._calibration.arithmetic, self._calibration.work
+        """Of each layer, in the graph's order."""
+
+    def model(self, in_float: Collection[str] = (), equalised: bool = True) -> onnx.ModelProto:
+        """All weights are stored in int8, also those of the layers that compute in float."""
+        if equalised not in self._roundings:
+            self._roundings[equalised] = self._rounding(equalised)
+        in_int8 = self.work.keys() - set(in_float)
+        return Writing(self._network, self._kernels, *self._roundings[equalised], in_int8, True).model()
+
+    def with_only(self, in_int8: Collection[str]) -> onnx.ModelProto:
+        """The other layers are exact, so that all the error is from these."""
+        return Writing(self._network, self._kernels, *self._roundings[True], in_int8, False).model()
+
+    def _rounding(self, equalised: bool) -> _Rounding:
+        network, moments = self._network, self._calibration.moments
+        grids = grids_of(network, self._axes, self._calibration.extremes, self._kernels.unsigned, equalised)
+        biased = {
+            layer.input: grids[layer.input] for layer in network.layers.values() if layer.bias is not None
+        }
+        errors = mean_errors(biased, tensors_of(network, biased, self._some, self._threads))
+        weights = {
+            name: rounded(
+                x, grids[x.input], moments[x.node.input[1]], errors.get(x.input, 0), self._weight_bits
+            )
+            for name, x in network.layers.items()
+        }
+        return _Rounding(grids, weights)
