@@ -36,6 +36,15 @@ class TfliteGraph(Graph):
         )
         return tflite_pair((self.path, port.path), sides) if visible else None
 
+    def editor(self) -> Any:
+        from edgetpu.harness.editor import TfliteEditor
+
+        def graph_at(path: str) -> TfliteGraph:
+            structure = read_structure(path)
+            return TfliteGraph(path, structure, structure.precision)
+
+        return None if self.structure.for_edgetpu else TfliteEditor(self.path, graph_at)
+
     def feed(self, images: Array) -> list[Array]:
         """Real values, which the engine quantises, or else whole pixels."""
         own = self.structure.inputs[0]

@@ -2,24 +2,17 @@
 
 import copy
 import difflib
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.conversion.coral import packed, unpacked
-from edgetpu.models.structure import operator_name
+from edgetpu.harness.simulation import CONVERSIONS, kind_of, limits_of, name_of
 from samesight.plugin import Array
 from samesight.plugin.layers import Key, Layer, Match, NetworkPair, Sides, Step, Subgraph, stages_of
-
-_CODES = {schema.TensorType.INT8: "int8", schema.TensorType.UINT8: "uint8", schema.TensorType.INT16: "int16"}
-# litert-torch writes each module's class before its name.
-_TORCH_CLASS = re.compile(r"(?:\w+\.)+[A-Z][A-Za-z0-9]*(?:_|/)")
-_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 
 
 class TfliteNetwork:
@@ -39,29 +32,16 @@ class TfliteNetwork:
         on_pixels, layers = set(map(int, self.graph.inputs)), []
         for operator, step in zip(self.graph.operators, self.steps, strict=True):
             code = self._model.operatorCodes[operator.opcodeIndex]
-            kind = operator_name(code.builtinCode, code.deprecatedBuiltinCode, code.customCode)
+            kind = kind_of(self._model, operator)
             if kind != "SHAPE" and on_pixels.intersection(step.inputs):
                 on_pixels.update(map(int, operator.outputs))
                 shape = self.graph.tensors[operator.outputs[0]].shape
-                if kind not in _CONVERSIONS and not code.customCode and shape is not None and len(shape):
+                if kind not in CONVERSIONS and not code.customCode and shape is not None and len(shape):
                     layers.append(((kind, tuple(shape.tolist())), int(operator.outputs[0])))
         return layers
 
     def name_of(self, index: int) -> str:
-        # The converter joins the names of all that it fused.
-        name = (self.graph.tensors[index].name or b"").decode(errors="replace").split(";")[0]
-        return _TORCH_CLASS.sub("", name) or f"tensor {index}"
-
-    def limits_of(self, index: int) -> tuple[float, float] | None:
-        tensor = self.graph.tensors[index]
-        if tensor.type not in _CODES or getattr(tensor.quantization, "scale", None) is None:
-            return None
-        codes, scale, zero = (
-            np.iinfo(_CODES[tensor.type]),
-            tensor.quantization.scale[0],
-            tensor.quantization.zeroPoint[0],
-        )
-        return float((codes.min - zero) * scale), float((codes.max - zero) * scale)
+        return name_of(self.graph, index)
 
     def run(self, subgraph: Subgraph) -> list[Array]:
         inputs = self.save(subgraph, self._scratch)[1]
@@ -115,7 +95,7 @@ def tflite_pair(paths: tuple[str, str], sides: Sides) -> NetworkPair:
     ]
     names = [first.name_of(own) for (_, own), _ in pairs]
     matches = [
-        Match(own, other, Layer(name, kind, stage, second.limits_of(other)))
+        Match(own, other, Layer(name, kind, stage, limits_of(second.graph.tensors[other])))
         for (((kind, _), own), other), name, stage in zip(pairs, names, stages_of(names), strict=True)
     ]
     inputs: list[dict[Key, Array]] = [

@@ -26,6 +26,7 @@ from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import LocalWorker, RecordedSide, record
 from samesight.diagnosis.causes.acceptance import with_accepted
 from samesight.diagnosis.causes.instability import withheld
+from samesight.diagnosis.causes.network.search import with_network_causes
 from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
@@ -184,13 +185,12 @@ class _Check:
                     return unjudged
                 if job.against is not None:
                     used = replace(original.settings, decoder=first.decoder or "auto")
-                    verdict = examined_port(verdict, reruns[1], used, self.boxes_only, self.causes)
+                    verdict = examined_port(verdict, reruns[1], used, self.boxes_only, self.causes, reruns[0], layers)
                 elif self.causes:
+                    verdict = with_network_causes(verdict, reruns[1], reruns[0], self.boxes_only)
                     # One model gets the same input on both sides, so its preprocessing cannot be the cause.
-                    verdict = with_causes(verdict, self.boxes_only)
-                return (
-                    with_trail(verdict, (original, port), second.runner, paths, save) if layers else verdict
-                )
+                    verdict = verdict if verdict.causes else with_causes(verdict, self.boxes_only)
+                return with_trail(verdict, reruns[0], reruns[1], self.boxes_only, save) if layers else verdict
 
             noise = self.noise or measured_noise(reference.results, candidate.results, reruns, self.weigh)
             return timed(self._judged(reference, candidate, noise, examine))

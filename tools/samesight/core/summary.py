@@ -11,7 +11,7 @@ from samesight.core.loss import Loss
 from samesight.core.results import Results
 from samesight.core.task import task_of
 from samesight.core.tolerances import QUIET
-from samesight.core.trail import Layer, Trail
+from samesight.core.trail import Layer, Ranking, Trail
 from samesight.core.words import count_of, duration, printable, table
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MOST_LINES = 5
 _MOST_PROBLEMS = 4
 _MOST_GROUPS = 2
+_NOTABLE_PART, _WORTH_ADVISING = 20, 0.8
 _LEFT_OUT = ("image_subset", "object_size")
 _PLACES = {"input": "input code", "network": "network", "output": "output code"}
 _COLUMNS = {
@@ -219,13 +220,47 @@ def layer_lines(trail: Trail) -> Iterator[str]:
         yield f"  From the reference's input, that output {seen}."
         if trail.hidden:
             yield "  Layer by layer it does not show: exposing tensors undoes a fusion, or the error adds up."
-    else:
-        yield f"None of {len(trail.layers):,} layers departs by more than {trail.tolerance:.2%}, by itself or together."
-    others = [(layer, found) for layer, found in trail.problems if layer is not trail.first]
+    elif trail.subgraph:
+        where = trail.layers[trail.subgraph[0]].unpaired
+        yield f"The difference starts {where}. The two graphs cannot be paired there, so no layer is named."
+    elif trail.layers and not trail.ranking:
+        yield from _largest_errors(trail)
+    yield from _ranking_lines(trail.ranking) if trail.ranking else ()
+    others = [pair for pair in trail.problems if pair[0] is not trail.first and not pair[0].unpaired]
     yield from (f"  {_named(layer)} {found.detail}." for layer, found in others[:_MOST_PROBLEMS])
     if len(others) > _MOST_PROBLEMS:
         yield f"  {len(others) - _MOST_PROBLEMS:,} more such layers are in the JSON report."
     yield from trail.notes
+
+
+def _largest_errors(trail: Trail) -> Iterator[str]:
+    yield f"No single layer of {len(trail.layers):,} was shown to be at fault, on the image {trail.image}."
+    measured = zip(trail.layers, trail.measures, strict=True)
+    errors = [(found.error, layer) for layer, found in measured if found.error > 0 and not layer.unpaired]
+    largest = sorted(errors, key=lambda pair: -pair[0])[:_MOST_PROBLEMS]
+    if largest and largest[0][0] > trail.tolerance / _NOTABLE_PART:
+        yield f"  The largest errors of their own: {', '.join(f'{_named(x)} {error:.2%}' for error, x in largest)}."
+    else:
+        yield "  Their own errors are slight. Look at the input, and at how the outputs are read."
+
+
+def _ranking_lines(ranking: Ranking) -> Iterator[str]:
+    yield (
+        f"Quantisation makes the difference. Of {ranking.layers:,} layers these cost most, "
+        f"each with all others in float, on {count_of(ranking.images, 'image')}:"
+    )
+    for cost in ranking.costs:
+        what = f"{cost.names[0]} ({cost.kinds[0]})"
+        if cost.names[1:]:
+            what = f"the {len(cost.names)} layers from {what} to {cost.names[-1]} ({cost.kinds[-1]})"
+        loses = "" if cost.loss is None else f" loses {_percent(max(cost.loss, 0))}%, and"
+        yield f"  {what}{loses} moves the results {cost.share:.0%} as far as all do."
+    before, after = ranking.losses
+    if ranking.difference_left < _WORTH_ADVISING:
+        loss = "" if before is None or after is None else f", and the loss goes from {before:.0f}% to {max(after, 0):.0f}%"
+        yield f"  With these in float the difference falls by {1 - ranking.difference_left:.0%}{loss}. {ranking.advice}"
+    else:
+        yield "  With these in float little is gained: the loss is spread over many layers. Try `samesight repair`."
 
 
 def _named(layer: Layer) -> str:

@@ -16,6 +16,8 @@ class Layer(NamedTuple):
     stage: str
     limits: tuple[float, float] | None = None
     """The range that the port quantises its output to."""
+    unpaired: str = ""
+    """If it is no one layer on both sides, but all that lies between two tensors that they share: where that is."""
 
 
 class Measure(NamedTuple):
@@ -47,6 +49,28 @@ class Pair(Protocol):
         """Writes that subgraph, with its inputs and the reference's outputs, and says how it is run."""
 
 
+class Cost(NamedTuple):
+    """What one layer's rounding does with all others in float. It is of neighbours that the search had no runs to split."""
+
+    names: Sequence[str]
+    kinds: Sequence[str]
+    loss: float | None
+    """In percent of the reference's metric, for results that have one."""
+    share: float
+    """How far it moves the results, as a part of what all the rounding does."""
+
+
+class Ranking(NamedTuple):
+    costs: Sequence[Cost]
+    """The largest first."""
+    layers: int
+    images: int
+    losses: tuple[float | None, float | None]
+    """The port's on those images, as it is and with the ranked layers in float."""
+    difference_left: float
+    advice: str
+
+
 @dataclass(frozen=True)
 class Trail:
     """The error by depth, and where it starts."""
@@ -63,10 +87,13 @@ class Trail:
     """Whether the fault goes away when the subgraph's inner tensors are exposed."""
     runs: int
     notes: Sequence[str] = ()
+    ranking: Ranking | None = None
 
     @property
     def first(self) -> Layer | None:
-        return self.layers[self.subgraph[0]] if self.subgraph else None
+        """None where the difference starts in a part that could not be paired."""
+        layer = self.layers[self.subgraph[0]] if self.subgraph else None
+        return None if layer is None or layer.unpaired else layer
 
     @property
     def problems(self) -> list[tuple[Layer, Measure]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
 from samesight.base.limits import MAX_MESSAGE_BYTES, check_model_sizes
 
@@ -57,6 +58,14 @@ def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """Old files list their weights as inputs too."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in weights]
+
+
+def constants_of(model: onnx.ModelProto) -> dict[str, Array]:
+    """Its weights, and the tensors of its Constant nodes."""
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+    for node in (node for node in model.graph.node if node.op_type == "Constant"):
+        tensors |= {node.output[0]: each.t for each in node.attribute if each.name == "value"}
+    return {name: onnx.numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
 
 
 def shape_of(value: onnx.ValueInfoProto) -> tuple[int | None, ...]:

@@ -7,6 +7,13 @@ from samesight.base.lazy import on_first_use
 __all__ = [
     "LOW_PRECISIONS",
     "PRECISIONS",
+    "Editor",
+    "Extremes",
+    "Node",
+    "Operator",
+    "Quantiser",
+    "Simulation",
+    "Unround",
     "Key",
     "Layer",
     "Match",
@@ -26,6 +33,7 @@ if TYPE_CHECKING:
     from samesight.core.plan import LOW_PRECISIONS, Plan, Sensitivity
     from samesight.core.sensitivity import SensitivitySums, for_errors
     from samesight.core.trail import Layer
+    from samesight.diagnosis.causes.network.editors import Editor, Extremes, Node, Operator, Quantiser, Simulation, Unround
     from samesight.diagnosis.layers.networks import Key, Match, NetworkPair, Step, Subgraph
     from samesight.diagnosis.layers.pairing import Sides
     from samesight.diagnosis.layers.stages import stages_of

@@ -128,8 +128,10 @@ def _trail(trail: Trail) -> dict[str, Any]:
         "tolerance": trail.tolerance,
         "runs": trail.runs,
         "layers": list(map(_layer, trail.layers, trail.measures)),
+        "ranking": trail.ranking
+        and trail.ranking._asdict() | {"costs": [cost._asdict() for cost in trail.ranking.costs]},
     }
 
 
 def _layer(layer: Layer, found: Measure) -> dict[str, Any]:
-    return {"name": layer.name, "kind": layer.kind, "stage": layer.stage, **found._asdict()}
+    return {"name": layer.name, "kind": layer.kind, "stage": layer.stage, "unpaired": layer.unpaired, **found._asdict()}

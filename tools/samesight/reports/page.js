@@ -385,7 +385,7 @@ function show(chosen) {
   document.querySelector("main").replaceChildren(
     heading(report),
     ...(report.accuracy ? [accuracy(report.accuracy)] : []),
-    ...(report.layers ? [depth(report.layers)] : []),
+    ...(report.layers?.layers.length ? [depth(report.layers)] : []),
     make("div", { class: "plots" }, report.plots.map(plot)),
     ...(report.images.length ? gallery(report) : []));
 }

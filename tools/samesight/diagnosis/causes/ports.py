@@ -12,6 +12,7 @@ from samesight.core.fixes import TIGHT, Case, Pairs, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import with_undone_fault
+from samesight.diagnosis.causes.network.search import with_network_causes
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
@@ -26,9 +27,24 @@ _Step = Callable[[Verdict], Verdict]
 
 
 def examined_port(
-    verdict: Verdict, port: Reruns, reference: Settings, boxes_only: bool, causes: bool = True
+    verdict: Verdict,
+    port: Reruns,
+    reference: Settings,
+    boxes_only: bool,
+    causes: bool = True,
+    original: Reruns | None = None,
+    may_export: bool = False,
 ) -> Verdict:
-    """With a fault that its noise hid, and with the causes. reference: the settings that the reference ran with."""
+    """With a fault that its noise hid, and with the causes.
+
+    reference: the settings that the reference ran with. original: the reference itself, if it can be run again.
+    may_export: whether to take the time to export it, for a look at its graph.
+    """
+    # These come first: what they do to the results, or on one runtime alone, would pass for another cause.
+    if causes or not verdict.faults:
+        found = with_network_causes(verdict, port, original, boxes_only, may_export)
+        if found.causes:
+            return found if causes else replace(found, causes=(), clues=())
 
     def explain(verdict: Verdict) -> Verdict:
         # Where the second runtime cannot run the file, it says nothing about it.

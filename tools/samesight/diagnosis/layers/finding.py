@@ -3,7 +3,6 @@
 import json
 import logging
 import tempfile
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +12,10 @@ from samesight.base import registry
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import StrPath
 from samesight.core.findings import Status
-from samesight.core.ids import ImageId
 from samesight.core.trail import Pair, Trail
 from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.network.search import ranking_of
+from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.layers.measuring import measure
 from samesight.diagnosis.layers.pairing import Sides, pair_of
 from samesight.diagnosis.layers.search import follow
@@ -26,6 +26,8 @@ from samesight.runners.base import Runner
 
 _log = logging.getLogger("samesight")
 _FORMAT, _VERSION = "samesight-piece", 1
+# These name their tensor, whose error a comparison of layers takes for rounding.
+_OF_RANGES = ("shared_output_scale", "calibration_range")
 _TEST = '''"""The subgraph beside this file must give expected.npz for inputs.npz. piece.json says where it runs."""
 
 from pathlib import Path
@@ -48,11 +50,7 @@ def check_saveable(folder: Path, searches: bool) -> None:
 
 
 def with_trail(
-    verdict: Verdict,
-    models: tuple[Model, Model],
-    runner: Runner,
-    paths: Mapping[ImageId, Path],
-    save: StrPath | None,
+    verdict: Verdict, reference: Reruns, port: Reruns, boxes_only: bool, save: StrPath | None
 ) -> Verdict:
     """The verdict stands whether or not the models can be looked into."""
     fixed = any(cause.complete and cause.flags for cause in verdict.causes)
@@ -62,13 +60,24 @@ def with_trail(
             if save
             else verdict
         )
+    shown = [cause for cause in verdict.causes if cause.part == "network" and cause.complete]
+    if any(cause.id in _OF_RANGES for cause in shown) and not save:
+        return verdict
+    image = port.paths[verdict.worst_first()[0]]
+    ranking = None if shown else ranking_of(verdict, port, reference, boxes_only)
     try:
-        image = paths[verdict.worst_first()[0]]
-        return replace(
-            verdict, trail=find_layer(*models, runner, image, verdict.precision, Path(save) if save else None)
-        )
+        folder = Path(save) if save else None
+        trail = find_layer(reference.model, port.model, port.pipeline.runner, image, verdict.precision, folder)
     except SamesightError as error:
+        if ranking:
+            return replace(verdict, trail=Trail(str(image), (), (), 0.0, None, None, False, 0, (), ranking))
         return replace(verdict, notes=[*verdict.notes, f"The layers were not compared: {error}"])
+    if shown and not (trail.first or save):
+        return verdict
+    if ranking and not save and not (trail.departure and trail.departure.problem):
+        # A large error in a tensor need not cost anything, and the ranking has measured what does.
+        trail = replace(trail, subgraph=None, departure=None, hidden=False)
+    return replace(verdict, trail=replace(trail, ranking=ranking))
 
 
 def find_layer(
