@@ -31,6 +31,14 @@ def model(request, coral):
     return path_of
 
 
+def test_a_published_port_that_was_calibrated_under_another_normalisation(public_data):
+    folder, photos = public_data / "zoo/yolov8n-tflite-a", sorted(public_data.glob("zoo/photos/*.jpg"))[:24]
+    port = folder / "yolov8n_full_integer_quant.tflite"
+    [cause] = samesight.explain(folder / "yolov8n_int8.tflite", photos, against=port).causes
+    assert (cause.id, cause.details["needed"]) == ("calibration_range", (0, 1))
+    assert cause.details["range"] == pytest.approx((-2.13, 2.63), abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("stem", "label", "least"),
     [("mobilenet_v2_1.0_224_quant", 286, 0.7), ("mobilenet_v1_0.25_128_quant", 283, 0.36)],

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from edgetpu.conversion.coral import packed, unpacked
 from edgetpu.harness.simulation import TfliteSimulation, kind_of, name_of, real_values

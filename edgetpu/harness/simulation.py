@@ -48,7 +48,11 @@ def _is_scaled(tensor: Any) -> bool:
 def limits_of(tensor: Any) -> tuple[float, float] | None:
     if tensor.type not in CODES or not _is_scaled(tensor):
         return None
-    codes, scale, zero = np.iinfo(CODES[tensor.type]), tensor.quantization.scale[0], tensor.quantization.zeroPoint[0]
+    codes, scale, zero = (
+        np.iinfo(CODES[tensor.type]),
+        tensor.quantization.scale[0],
+        tensor.quantization.zeroPoint[0],
+    )
     return float((codes.min - zero) * scale), float((codes.max - zero) * scale)
 
 
@@ -64,7 +68,8 @@ def real_values(model: Any, tensor: Any) -> tuple[Array, Array] | None:
     own = tensor.quantization
     axis = min(own.quantizedDimension, values.ndim - 1)
     scale, zero = (
-        np.reshape(each, [-1 if at == axis else 1 for at in range(values.ndim)]) for each in (own.scale, own.zeroPoint)
+        np.reshape(each, [-1 if at == axis else 1 for at in range(values.ndim)])
+        for each in (own.scale, own.zeroPoint)
     )
     return np.asarray((values - zero) * scale, np.float32), scale
 
@@ -85,7 +90,10 @@ class TfliteSimulation:
         for index in map(int, self._graph.inputs):
             self._add(index)
         for place, operator in enumerate(self._graph.operators):
-            kind, read = kind_of(model, operator), [self._sources[x] for x in operator.inputs if x in self._sources]
+            kind, read = (
+                kind_of(model, operator),
+                [self._sources[x] for x in operator.inputs if x in self._sources],
+            )
             if not read or kind == "SHAPE":
                 continue
             outputs = [self._add(int(x), read[0] if kind in CONVERSIONS else "") for x in operator.outputs]
@@ -109,7 +117,9 @@ class TfliteSimulation:
         changed = {own.tensor for own, new in zip(self.quantisers, quantisers, strict=True) if own != new}
         constants = {}
         for at, (operator, place) in enumerate(zip(self.operators, self._places, strict=True)):
-            for index in (int(x) for x in self._graph.operators[place].inputs if x >= 0 and x not in self._sources):
+            for index in (
+                int(x) for x in self._graph.operators[place].inputs if x >= 0 and x not in self._sources
+            ):
                 tensor = self._graph.tensors[index]
                 is_wanted = at in exact or (tensor.type in _BIASES and operator.inputs[0] in changed)
                 if is_wanted and _is_scaled(tensor) and (rounded := real_values(self._model, tensor)):
@@ -120,10 +130,15 @@ class TfliteSimulation:
 
     def _built(self, quantisers: Sequence[Quantiser | None], exact: dict[int, Array]) -> Any:
         draft = _Draft(self._model)
-        graph, changes = draft.graph, dict(zip(self._rounded, zip(self.quantisers, quantisers, strict=True), strict=True))
+        graph, changes = (
+            draft.graph,
+            dict(zip(self._rounded, zip(self.quantisers, quantisers, strict=True), strict=True)),
+        )
         for index in changes:
             graph.tensors[index] = _in_float(graph.tensors[index])
-        for index in {int(x) for place in self._places for x in self._graph.operators[place].inputs if x >= 0}:
+        for index in {
+            int(x) for place in self._places for x in self._graph.operators[place].inputs if x >= 0
+        }:
             tensor = graph.tensors[index]
             if _is_scaled(tensor) and (rounded := real_values(self._model, tensor)):
                 draft.store(index, exact.get(index, rounded[0]))
@@ -146,7 +161,9 @@ class TfliteSimulation:
         for name in {self._sources[int(graph.inputs[0])]}.intersection(tensors):
             found[name] = _ends([inputs[0] for inputs in batches])
         inner = [name for name in tensors if name not in found]
-        sizes = np.cumsum([np.prod(graph.tensors[self._last[name]].shape) for name in inner]) // _VALUES_AT_ONCE
+        sizes = (
+            np.cumsum([np.prod(graph.tensors[self._last[name]].shape) for name in inner]) // _VALUES_AT_ONCE
+        )
         for window in np.unique(sizes):
             names = [name for name, own in zip(inner, sizes, strict=True) if own == window]
             graph.outputs = [self._last[name] for name in names]
@@ -166,9 +183,13 @@ class TfliteSimulation:
         return f"Convert it again, and give {where} photographs like these, preprocessed as they are for the model."
 
     def how_to_leave_out(self, operators: Sequence[Operator]) -> str:
-        stored = {name: _stored_name(self._graph.tensors[index]) for index, name in reversed(self._sources.items())}
+        stored = {
+            name: _stored_name(self._graph.tensors[index]) for index, name in reversed(self._sources.items())
+        }
         names = [stored[operator.name] for operator in operators]
-        scaled = ", or give its parts like sizes before they are joined" if any(x.joins for x in operators) else ""
+        scaled = (
+            ", or give its parts like sizes before they are joined" if any(x.joins for x in operators) else ""
+        )
         if self._is_from_torch:
             return f'Quantise it again, with algorithm_key="no_quantize" in the recipe for {names}{scaled}.'
         return f"Convert it again with tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes={names}){scaled}."
@@ -204,7 +225,9 @@ class _Draft:
         self._codes: dict[str, int] = {}
 
     def store(self, index: int, values: Array) -> None:
-        self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.astype(np.float32).tobytes(), np.uint8)))
+        self.model.buffers.append(
+            schema.BufferT(data=np.frombuffer(values.astype(np.float32).tobytes(), np.uint8))
+        )
         self.graph.tensors[index] = _in_float(self.graph.tensors[index])
         self.graph.tensors[index].buffer = len(self.model.buffers) - 1
 
@@ -225,7 +248,10 @@ class _Draft:
                 scale=[quantiser.step], zeroPoint=[zero]
             )
             source = self._like(index)
-            self._waiting += [self._operator("QUANTIZE", source, codes), self._operator("DEQUANTIZE", codes, index)]
+            self._waiting += [
+                self._operator("QUANTIZE", source, codes),
+                self._operator("DEQUANTIZE", codes, index),
+            ]
             return source
         if activation:
             self._waiting.append(self._operator(activation, source := self._like(index), index))

@@ -77,7 +77,7 @@ def model_tests(name = "model_tests"):
 
     device_test(
         name = "layers_test",
-        srcs = native.glob(["diagnosis/layers/*_test.py"]),
+        srcs = native.glob(["diagnosis/causes/network/*_test.py", "diagnosis/layers/*_test.py"]),
         deps = _FRAMEWORKS,
     )
 

@@ -60,6 +60,13 @@ def verdict_tests():
         tags = ["manual"],
         deps = ["//detectors/benchmarks", "//edgetpu", "//trt"],
     )
+    benchmark(
+        name = "network_rates",
+        srcs = ["benchmarks/network_rates.py"],
+        needs = ["public_data"],
+        tags = ["manual"],
+        deps = [":all_runners", ":published", "//detectors/benchmarks", "//edgetpu"],
+    )
     py_library(
         name = "scale",
         srcs = [

@@ -26,7 +26,7 @@ from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import LocalWorker, RecordedSide, record
 from samesight.diagnosis.causes.acceptance import with_accepted
 from samesight.diagnosis.causes.instability import withheld
-from samesight.diagnosis.causes.network.search import with_network_causes
+from samesight.diagnosis.causes.network.search import unless_in_training, with_network_causes
 from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
@@ -182,10 +182,12 @@ class _Check:
                     verdict, [(reference.results, first), (candidate.results, second)], files
                 )
                 if (unjudged := withheld(verdict)) is not None:
-                    return unjudged
+                    return unless_in_training(verdict, unjudged, reruns[1], reruns[0], self.boxes_only)
                 if job.against is not None:
                     used = replace(original.settings, decoder=first.decoder or "auto")
-                    verdict = examined_port(verdict, reruns[1], used, self.boxes_only, self.causes, reruns[0], layers)
+                    verdict = examined_port(
+                        verdict, reruns[1], used, self.boxes_only, self.causes, reruns[0], layers
+                    )
                 elif self.causes:
                     verdict = with_network_causes(verdict, reruns[1], reruns[0], self.boxes_only)
                     # One model gets the same input on both sides, so its preprocessing cannot be the cause.

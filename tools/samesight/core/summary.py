@@ -221,8 +221,7 @@ def layer_lines(trail: Trail) -> Iterator[str]:
         if trail.hidden:
             yield "  Layer by layer it does not show: exposing tensors undoes a fusion, or the error adds up."
     elif trail.subgraph:
-        where = trail.layers[trail.subgraph[0]].unpaired
-        yield f"The difference starts {where}. The two graphs cannot be paired there, so no layer is named."
+        yield f"{trail.layers[trail.subgraph[0]].unpaired} So no layer is named."
     elif trail.layers and not trail.ranking:
         yield from _largest_errors(trail)
     yield from _ranking_lines(trail.ranking) if trail.ranking else ()
@@ -257,7 +256,11 @@ def _ranking_lines(ranking: Ranking) -> Iterator[str]:
         yield f"  {what}{loses} moves the results {cost.share:.0%} as far as all do."
     before, after = ranking.losses
     if ranking.difference_left < _WORTH_ADVISING:
-        loss = "" if before is None or after is None else f", and the loss goes from {before:.0f}% to {max(after, 0):.0f}%"
+        loss = (
+            ""
+            if before is None or after is None
+            else f", and the loss goes from {before:.0f}% to {max(after, 0):.0f}%"
+        )
         yield f"  With these in float the difference falls by {1 - ranking.difference_left:.0%}{loss}. {ranking.advice}"
     else:
         yield "  With these in float little is gained: the loss is spread over many layers. Try `samesight repair`."

@@ -17,7 +17,7 @@ class Layer(NamedTuple):
     limits: tuple[float, float] | None = None
     """The range that the port quantises its output to."""
     unpaired: str = ""
-    """If it is no one layer on both sides, but all that lies between two tensors that they share: where that is."""
+    """Where it is no one layer on both sides, but all between two tensors that they share: a sentence on that."""
 
 
 class Measure(NamedTuple):
@@ -50,7 +50,7 @@ class Pair(Protocol):
 
 
 class Cost(NamedTuple):
-    """What one layer's rounding does with all others in float. It is of neighbours that the search had no runs to split."""
+    """What one layer's rounding does with all others in float. Or several's, if the search did not split them."""
 
     names: Sequence[str]
     kinds: Sequence[str]

@@ -15,6 +15,7 @@ _FIRST_IR_WITH_BARE_WEIGHTS = 4
 
 class Cutter:
     def __init__(self, model: onnx.ModelProto) -> None:
+        model = in_running_order(model)
         self.model, self.nodes = model, list(model.graph.node)
         self.weights = {tensor.name: tensor for tensor in model.graph.initializer}
         self.makers = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
@@ -67,6 +68,18 @@ class Cutter:
                 names = read_by(self.nodes[index])
                 waiting += [self.makers[name] for name in names if name in self.makers and name not in cuts]
         return sorted(found)
+
+
+def in_running_order(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Some converters add their nodes at the end, which ONNX Runtime takes."""
+    places = {name: index for index, node in enumerate(model.graph.node) for name in node.output}
+    if all(
+        places.get(name, -1) < index for index, node in enumerate(model.graph.node) for name in read_by(node)
+    ):
+        return model
+    editable = ir.from_proto(model)
+    editable.graph.sort()
+    return ir.to_proto(editable)
 
 
 def read_by(node: onnx.NodeProto) -> Iterator[str]:

@@ -63,8 +63,8 @@ def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 def constants_of(model: onnx.ModelProto) -> dict[str, Array]:
     """Its weights, and the tensors of its Constant nodes."""
     tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-    for node in (node for node in model.graph.node if node.op_type == "Constant"):
-        tensors |= {node.output[0]: each.t for each in node.attribute if each.name == "value"}
+    nodes = (node for node in model.graph.node if node.op_type == "Constant")
+    tensors |= {node.output[0]: each.t for node in nodes for each in node.attribute if each.name == "value"}
     return {name: onnx.numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
 
 

@@ -29,6 +29,12 @@ class Glimpse(NamedTuple):
     """Its values at places that depend only on its size."""
 
 
+def glimpse_of(values: Array) -> Glimpse:
+    flat = np.append(values.astype(np.float32), np.float32(0))
+    places = (_CONSTANTS["glimpse/places"] * values.size).astype(int)
+    return Glimpse(values.shape, float(flat.min()), float(flat.max()), flat[places])
+
+
 def glimpses(
     model: onnx.ModelProto, names: Sequence[str], feeds: Sequence[Mapping[str, Array]], threads: int
 ) -> list[dict[str, Glimpse]]:
@@ -41,7 +47,9 @@ def glimpses(
     graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in _CONSTANTS.items())
     graph.node.extend(probe for value in graph.input if value.name in wanted for probe in _probes(value.name))
     for node in model.graph.node:
-        graph.node.extend([node, *(probe for name in node.output if name in wanted for probe in _probes(name))])
+        graph.node.extend(
+            [node, *(probe for name in node.output if name in wanted for probe in _probes(name))]
+        )
     outputs = [f"{name}/glimpse/{part}" for name in names for part in _PARTS]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
     session, found = cpu_session(probed, threads, in_order=True), []

@@ -134,4 +134,10 @@ def _trail(trail: Trail) -> dict[str, Any]:
 
 
 def _layer(layer: Layer, found: Measure) -> dict[str, Any]:
-    return {"name": layer.name, "kind": layer.kind, "stage": layer.stage, "unpaired": layer.unpaired, **found._asdict()}
+    return {
+        "name": layer.name,
+        "kind": layer.kind,
+        "stage": layer.stage,
+        "unpaired": layer.unpaired,
+        **found._asdict(),
+    }

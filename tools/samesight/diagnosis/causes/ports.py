@@ -16,6 +16,7 @@ from samesight.diagnosis.causes.network.search import with_network_causes
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
+from samesight.diagnosis.causes.sizes import with_size_undone
 from samesight.diagnosis.causes.slots import with_slots
 from samesight.inputs.settings import Settings
 from samesight.models.types import FileGraph
@@ -41,6 +42,8 @@ def examined_port(
     may_export: whether to take the time to export it, for a look at its graph.
     """
     # These come first: what they do to the results, or on one runtime alone, would pass for another cause.
+    if causes and (found := with_size_undone(verdict, port, reference, original, boxes_only)).causes:
+        return found
     if causes or not verdict.faults:
         found = with_network_causes(verdict, port, original, boxes_only, may_export)
         if found.causes:

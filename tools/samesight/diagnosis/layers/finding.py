@@ -67,7 +67,9 @@ def with_trail(
     ranking = None if shown else ranking_of(verdict, port, reference, boxes_only)
     try:
         folder = Path(save) if save else None
-        trail = find_layer(reference.model, port.model, port.pipeline.runner, image, verdict.precision, folder)
+        trail = find_layer(
+            reference.model, port.model, port.pipeline.runner, image, verdict.precision, folder
+        )
     except SamesightError as error:
         if ranking:
             return replace(verdict, trail=Trail(str(image), (), (), 0.0, None, None, False, 0, (), ranking))

@@ -11,6 +11,7 @@ from samesight.core.trail import Layer
 
 Key = Hashable
 _RECORDED_AT_ONCE = 64
+OTHER_INPUTS = "The difference starts at the input, which is not the same on the two sides."
 
 
 class Step(NamedTuple):

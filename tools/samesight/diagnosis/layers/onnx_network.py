@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -56,7 +57,9 @@ class OnnxNetwork(Cutter):
         given = {}
         for key, values in subgraph.given.items():
             dtype = self.values[str(key)].dtype
-            given[str(key)] = values.astype(dtype.numpy()) if dtype else values
+            # The layer that makes such a tensor is named for the overflow.
+            with np.errstate(over="ignore"):
+                given[str(key)] = values.astype(dtype.numpy()) if dtype else values
         model = self.subgraph(list(map(str, subgraph.outputs)), given)
         strip_traces(model)
         (folder / "piece.onnx").write_bytes(model.SerializeToString())

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
 from samesight.core.trail import Pair
-from samesight.diagnosis.layers.networks import Key, NetworkPair
+from samesight.diagnosis.layers.networks import NetworkPair
 from samesight.models.types import Model, TorchGraph
 from samesight.runners.base import Runner, Target
 from samesight.runners.onnx_based import OnnxBased
@@ -76,14 +74,18 @@ def _onnx_pair(sides: Sides) -> Pair:
     networks = OnnxNetwork(first, exact, sides.scratch), OnnxNetwork(second, target, sides.scratch, kept)
     # The harness puts a mask of valid pixels last.
     names = [sorted(network.inputs, key=lambda name: name == "pixel_mask") for network in networks]
-    inputs: list[dict[Key, Array]] = [
+    inputs: list[dict[Any, Array]] = [
         dict(zip(own, arrays, strict=True)) for own, arrays in zip(names, sides.inputs, strict=True)
     ]
-    matches = matches_of(*networks, staging)
+    if isinstance(sides.reference.graph, TorchGraph):
+        from samesight.diagnosis.layers.eager_shapes import other_shape
+
+        module, image = sides.reference.graph.module, sides.inputs[0][0]
+        if found := other_shape(module, image, networks[1], inputs[1], target.threads):
+            return found
+    matches = matches_of(networks, (inputs[0], inputs[1]), staging, target.threads)
     if not matches:
         raise SamesightError("no tensor of the two graphs corresponds.")
-    if not np.array_equal(sides.inputs[0][0], sides.inputs[1][0]):
-        matches[0] = matches[0]._replace(layer=matches[0].layer._replace(stage="preprocessing"))
     return NetworkPair(networks, (inputs[0], inputs[1]), matches, sides.scratch)
 
 

@@ -3,7 +3,7 @@
 import bisect
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from samesight.base.errors import SamesightError, explained
 from samesight.core.noise import SCALES
@@ -82,13 +82,24 @@ class _Search:
         return (range(start, end), found) if found else None
 
 
+def _best_first(pair: Pair, suspects: Sequence[int], measures: Sequence[Measure]) -> list[int]:
+    """A part that could not be paired may only order its rows otherwise, so a layer that departs comes before it.
+
+    But after a part that gives another shape, the reference's tensors are not what the port was made for.
+    """
+    parts = [index for index in suspects if pair.layers[index].unpaired]
+    end = next((index for index in parts if measures[index].problem == "shape"), len(measures))
+    layers = [index for index in suspects if index < end and not pair.layers[index].unpaired]
+    return [*layers[:_MOST_CONFIRMED], *parts[:_MOST_CONFIRMED]]
+
+
 def follow(pair: Pair, precision: str, image: str) -> Trail:
     search = _Search(pair, precision)
     measures = list(search.each_apart())
     suspects = [index for index, found in enumerate(measures) if search.departs(index, found)]
     subgraph, departure, hidden = None, None, False
     # Exposing tensors changes what a runtime fuses, so a suspect must also fail with nothing else exposed.
-    for index in suspects[:_MOST_CONFIRMED]:
+    for index in _best_first(pair, suspects, measures):
         if departure := search.together(index, index + 1) if pair.can_join else measures[index]:
             subgraph = range(index, index + 1)
             break

@@ -54,8 +54,14 @@ class Attempt:
     def results(self, keys: Sequence[ImageId]) -> Mapping[ImageId, Result] | None:
         """None if it cannot be written or run, which says nothing about the port."""
         port = self._port
-        if (wanted := {key: port.paths[key] for key in keys if key not in self._seen}) and not self._has_failed:
-            with suppress(SamesightError), explained("a change failed"), tempfile.TemporaryDirectory() as folder:
+        if (
+            wanted := {key: port.paths[key] for key in keys if key not in self._seen}
+        ) and not self._has_failed:
+            with (
+                suppress(SamesightError),
+                explained("a change failed"),
+                tempfile.TemporaryDirectory() as folder,
+            ):
                 model = replace(port.model, graph=self._write(Path(folder)))
                 with Pipeline(model, self._target, self._plan) as pipeline:
                     pipeline.decoder, pipeline.runner.draft = port.pipeline.decoder, True

@@ -66,10 +66,14 @@ def _guesses(port: Editor, reference: Editor | None) -> Iterator[list[_Change]]:
         yield [change for changes in differences for change in changes]
     yield from (changes for changes in differences if changes[0].kind in port.conventions)
     for kind, ways in port.conventions.items():
-        unpaired = [place for place, node in enumerate(port.nodes) if node.kind == kind and place not in wanted]
+        unpaired = [
+            place for place, node in enumerate(port.nodes) if node.kind == kind and place not in wanted
+        ]
         for way in ways:
             # A linear Resize is seldom meant to be a nearest one.
-            alike = [at for at in unpaired if way.get("mode") in (None, port.nodes[at].attributes.get("mode"))]
+            alike = [
+                at for at in unpaired if way.get("mode") in (None, port.nodes[at].attributes.get("mode"))
+            ]
             yield from _grouped(port.nodes, dict.fromkeys(alike, way))
     yield from differences
 
@@ -92,7 +96,10 @@ def _counterparts(own: Sequence[Node], theirs: Sequence[Node]) -> dict[int, Mapp
                 if sorted(repr(own[place].attributes.get(key)) for place in places)
                 != sorted(repr(node.attributes.get(key)) for node in others)
             ]
-            found |= {at: {key: node.attributes[key] for key in keys if key in node.attributes} for at, node in pairs}
+            found |= {
+                at: {key: node.attributes[key] for key in keys if key in node.attributes}
+                for at, node in pairs
+            }
         elif others:
             shared = others[0].attributes.items()
             common = {key: x for key, x in shared if all(node.attributes.get(key) == x for node in others)}
@@ -115,9 +122,12 @@ def _described(port: Editor, changes: Sequence[_Change]) -> tuple[str, dict[str,
     for places in dict.fromkeys(change.places for change in changes):
         own = [change for change in changes if change.places == places]
         node = port.nodes[places[0]]
-        subject = f"{node.name} ({node.kind}) " + (f"and {len(places) - 1} more have" if places[1:] else "has")
+        subject = f"{node.name} ({node.kind}) " + (
+            f"and {len(places) - 1} more have" if places[1:] else "has"
+        )
         values = ", and ".join(
-            f"{each.attribute}={_spelled(each.own)} where the reference needs {_spelled(each.wanted)}" for each in own
+            f"{each.attribute}={_spelled(each.own)} where the reference needs {_spelled(each.wanted)}"
+            for each in own
         )
         advice = port.how_to_set(node.kind, {each.attribute: each.wanted for each in own})
         sentences.append(f"{subject} {values}. {advice}")
@@ -136,4 +146,8 @@ def _described(port: Editor, changes: Sequence[_Change]) -> tuple[str, dict[str,
 
 
 def _spelled(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(list(value) if isinstance(value, tuple) else value)
+    return (
+        f"{value:.6g}"
+        if isinstance(value, float)
+        else str(list(value) if isinstance(value, tuple) else value)
+    )

@@ -8,61 +8,61 @@ from samesight.core.ids import ImageId
 from samesight.diagnosis.causes.network.editors import Extremes, Quantiser
 from samesight.diagnosis.causes.network.rounding import Rounding
 
-# The extremes of two sets of like photographs are seldom further apart than this.
-_MOST_MISFIT = 2.0
+# The extremes of two sets of like photographs are seldom further apart than this. To clip costs more than a bit does.
+_TOO_WIDE, _TOO_NARROW = 2.0, 1.25
 _MOST_LEFT = 0.5
 # These have a range by definition, which no tool calibrates.
 _BOUNDED = ("sigmoid", "logistic", "softmax", "tanh")
 
 
-def calibration_range(
-    rounding: Rounding, extremes: Extremes, keys: Sequence[ImageId], in_float: Collection[int] = ()
-) -> Cause | None:
-    """keys: images other than those of the extremes. in_float: operators that another cause has taken out."""
-    own, needed = rounding.quantisers, _recalibrated(rounding, extremes)
-    misfits = {place: _misfit(own[place], each) for place, each in needed.items()}
-    unfit = [place for place in needed if misfits[place] > _MOST_MISFIT and rounding.owners[place] not in in_float]
-    if not unfit or not rounding.is_reproduced():
-        return None
-    before = rounding.attempt(in_float) if in_float else rounding.as_it_is
-    # The unfit ranges alone must make a difference, since any range gains a little from these very photographs.
-    alone = rounding.attempt(in_float, {place: needed[place] for place in unfit})
-    outcomes = [
-        rounding.trials.shown(attempt, keys, before, _MOST_LEFT)
-        for attempt in (alone, rounding.attempt(in_float, needed))
-    ]
-    if outcomes[1] is None and outcomes[0] is None:
-        return None
-    outcome = min(filter(None, outcomes), key=lambda each: (not each.complete, each.left))
-    if outcomes[0] is None and 1 - rounding.trials.left(alone, keys, before) < (1 - outcome.left) / 2:
-        return None
-    is_input = own[unfit[0]].tensor not in rounding.makers
-    named = unfit[0] if is_input else max(unfit, key=misfits.__getitem__)
-    tensor = own[named].tensor
-    text = (
-        f"{'The input' if is_input else 'The tensor'} {tensor} is quantised for {_span(own[named])}, and on these "
-        f"images holds {_span(needed[named], extremes[tensor] if is_input else None)}. "
-        f"{len(unfit):,} of {len(own):,} ranges are too wide or too narrow by half or more. "
-        f"{rounding.simulation.how_to_calibrate()}"
-    )
-    details = {
-        "tensor": tensor,
-        "range": own[named][1:3],
-        "needed": needed[named][1:3],
-        "tensors": list(dict.fromkeys(own[place].tensor for place in unfit)),
-    }
-    return outcome.cause("calibration_range", text, details)
+class Calibration:
+    def __init__(self, rounding: Rounding, extremes: Extremes) -> None:
+        self._rounding, self._extremes = rounding, extremes
+        self.needed = _recalibrated(rounding, extremes)
+        misfits = {place: _misfit(rounding.quantisers[place], each) for place, each in self.needed.items()}
+        self.unfit = {place: misfit for place, misfit in misfits.items() if misfit > 1}
+
+    def cause(self, keys: Sequence[ImageId], in_float: Collection[int] = ()) -> Cause | None:
+        """keys: images other than those of the extremes. in_float: operators that another cause has taken out."""
+        rounding, trials = self._rounding, self._rounding.trials
+        unfit = [place for place in self.unfit if rounding.owners[place] not in in_float]
+        if not unfit or not rounding.is_reproduced():
+            return None
+        before = rounding.attempt(in_float) if in_float else rounding.as_it_is
+        outcome = trials.shown(rounding.attempt(in_float, self.needed), keys, before, _MOST_LEFT)
+        if outcome is None:
+            return None
+        # Any range gains a little from photographs so like these. The unfit ones must bring half of the gain.
+        alone = rounding.attempt(in_float, {place: self.needed[place] for place in unfit})
+        if 1 - trials.left(alone, keys, before) < (1 - outcome.left) / 2:
+            return None
+        own = rounding.quantisers
+        is_input = own[unfit[0]].tensor not in rounding.makers
+        named = unfit[0] if is_input else max(unfit, key=self.unfit.__getitem__)
+        tensor = own[named].tensor
+        text = (
+            f"{'The input' if is_input else 'The tensor'} {tensor} is quantised for {_span(own[named][1:3])}, and on "
+            f"these images holds {_span(self._extremes[tensor])}. {len(unfit):,} of {len(own):,} ranges are far too "
+            f"wide or too narrow. {rounding.simulation.how_to_calibrate()}"
+        )
+        details = {
+            "tensor": tensor,
+            "range": own[named][1:3],
+            "needed": self._extremes[tensor],
+            "tensors": list(dict.fromkeys(own[place].tensor for place in unfit)),
+        }
+        return outcome.cause("calibration_range", text, details)
 
 
-def _span(quantiser: Quantiser, ends: tuple[float, float] | None = None) -> str:
-    return " to ".join(f"{end + 0.0:.3g}" for end in ends or quantiser[1:3])
+def _span(ends: tuple[float, float]) -> str:
+    return " to ".join(f"{end + 0.0:.3g}" for end in ends)
 
 
 def _misfit(own: Quantiser, needed: Quantiser) -> float:
-    """How many times too wide it is, or how many times wider it would have to be."""
+    """Over 1 if it is too wide or too narrow."""
     width = own.high - own.low
     covering = max(own.high, needed.high) - min(own.low, needed.low)
-    return max(width / (needed.high - needed.low), covering / width)
+    return max(width / (needed.high - needed.low) / _TOO_WIDE, covering / width / _TOO_NARROW)
 
 
 def _recalibrated(rounding: Rounding, extremes: Extremes) -> dict[int, Quantiser]:
@@ -73,7 +73,9 @@ def _recalibrated(rounding: Rounding, extremes: Extremes) -> dict[int, Quantiser
     for group in _groups(rounding):
         own = quantisers[group[0]]
         kinds = (rounding.operators[rounding.owners[place]].kind.lower() for place in group)
-        is_bounded = any(kind in _BOUNDED for kind in kinds) and math.isclose(own.high, 1, abs_tol=2 * own.step)
+        is_bounded = any(kind in _BOUNDED for kind in kinds) and math.isclose(
+            own.high, 1, abs_tol=2 * own.step
+        )
         ends = [end for place in group for end in extremes[quantisers[place].tensor]]
         low, high = min(ends), max(ends)
         if is_symmetric and own.low < 0:
@@ -92,7 +94,9 @@ def _groups(rounding: Rounding) -> list[list[int]]:
     groups = {place: [place] for place in range(len(quantisers))}
     for operator in (each for each in rounding.operators if not each.has_weights):
         firsts: dict[object, int] = {}
-        for place in (own for name in (*operator.inputs, *operator.outputs) for own in by_tensor.get(name, ())):
+        for place in (
+            own for name in (*operator.inputs, *operator.outputs) for own in by_tensor.get(name, ())
+        ):
             group, other = groups[firsts.setdefault(quantisers[place][1:], place)], groups[place]
             if group is not other:
                 group += other

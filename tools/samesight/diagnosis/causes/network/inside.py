@@ -27,26 +27,38 @@ class Inside:
             if isinstance(graph, OnnxGraph):
                 from samesight.diagnosis.causes.network.onnx_editor import OnnxEditor
 
-                is_made = isinstance(runner, OnnxBased) and runner.target.precision == "int8"
-                return OnnxEditor(graph, runner.typed(graph.path) if is_made else None)  # type: ignore[attr-defined]
+                if isinstance(runner, OnnxBased) and runner.target.precision == "int8":
+                    return OnnxEditor(graph, runner.typed(graph.path))
+                return OnnxEditor(graph)
             return graph.editor() if hasattr(graph, "editor") else None
         return None
 
-    @cached_property
+    @property
     def reference(self) -> Editor | None:
+        graph = self._original and self._original.model.graph
+        is_slow = isinstance(graph, AS_ONNX) and not isinstance(graph, OnnxGraph)
+        return None if is_slow and not self._may_export else self.exported_reference
+
+    @cached_property
+    def exported_reference(self) -> Editor | None:
+        """The same, even if it has to be exported first."""
         if self._original is None:
             return None
         model = self._original.model
-        graph = model.graph
         with suppress(SamesightError), explained("the reference cannot be read"):
-            if isinstance(graph, OnnxGraph) or (self._may_export and isinstance(graph, AS_ONNX)):
+            if isinstance(model.graph, AS_ONNX):
                 from samesight.diagnosis.causes.network.onnx_editor import OnnxEditor
 
                 [inputs] = Trials(self.trials.case, self._original).inputs(self.trials.worst[:1])
-                return OnnxEditor(OnnxGraph(OnnxFiles(graph, model.settings.free_axes).path_for(inputs), ()))
-            return graph.editor() if hasattr(graph, "editor") else None
+                path = OnnxFiles(model.graph, model.settings.free_axes).path_for(inputs)
+                return OnnxEditor(OnnxGraph(path, ()))
+            return model.graph.editor() if hasattr(model.graph, "editor") else None
         return None
 
     @property
     def is_one_graph(self) -> bool:
         return self._original is not None and self._original.model.graph is self.trials.port.model.graph
+
+    @property
+    def has_another_graph(self) -> bool:
+        return self._original is not None and not self.is_one_graph

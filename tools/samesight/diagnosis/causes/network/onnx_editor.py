@@ -14,6 +14,7 @@ from samesight.base.arrays import Array
 from samesight.diagnosis.causes.network.editors import Editor, Node, Simulation
 from samesight.diagnosis.causes.network.onnx_simulation import OnnxSimulation
 from samesight.models.types import OnnxGraph
+from samesight.onnx_tools.cutting import in_running_order
 from samesight.onnx_tools.files import constants_of, read_onnx
 
 _COORDINATES, _ROUNDING = "coordinate_transformation_mode", "nearest_mode"
@@ -53,7 +54,7 @@ class OnnxEditor:
     def __init__(self, graph: OnnxGraph, made: bytes | None = None) -> None:
         """made: what a runner has made of the file."""
         self.graph, self.is_made = graph, made is not None
-        self.model = read_onnx(graph.path) if made is None else onnx.load_from_string(made)
+        self.model = in_running_order(read_onnx(graph.path) if made is None else onnx.load_from_string(made))
         self.opset = max(each.version for each in self.model.opset_import if each.domain in ("", "ai.onnx"))
 
     @cached_property
@@ -67,7 +68,11 @@ class OnnxEditor:
         attributes.pop("training_mode", None)
         if "kernel_shape" in attributes:
             axes = len(attributes["kernel_shape"])
-            attributes = {"pads": (0,) * 2 * axes, "strides": (1,) * axes, "dilations": (1,) * axes} | attributes
+            attributes = {
+                "pads": (0,) * 2 * axes,
+                "strides": (1,) * axes,
+                "dilations": (1,) * axes,
+            } | attributes
         return Node(node.name or node.output[0], kind, {} if kind in _UNCOMPARED else attributes)
 
     def constants(self) -> Mapping[str, Array]:
@@ -102,7 +107,9 @@ class OnnxEditor:
         return self.saved(model, folder)
 
     def _least_opset(self, kind: str, attributes: Mapping[str, Any]) -> int:
-        return max([self.opset, *(since for key, (_, since) in _IMPLIED.get(kind, {}).items() if key in attributes)])
+        return max(
+            [self.opset, *(since for key, (_, since) in _IMPLIED.get(kind, {}).items() if key in attributes)]
+        )
 
     def how_to_set(self, kind: str, attributes: Mapping[str, Any]) -> str:
         is_torch = self.model.producer_name == "pytorch"

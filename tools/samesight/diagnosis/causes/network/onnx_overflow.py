@@ -30,9 +30,14 @@ def overflow_in_file(inside: Inside, port: OnnxEditor) -> list[Cause]:
     clamped = {
         name: exact[name]
         for name in own
-        if name in halves and name in exact and exact[name].shape == own[name].shape and _largest(exact[name]) > LARGEST_FP16
+        if name in halves
+        and name in exact
+        and exact[name].shape == own[name].shape
+        and _largest(exact[name]) > LARGEST_FP16
     }
-    plain = [place for place, node in enumerate(nodes) if not any(each.HasField("g") for each in node.attribute)]
+    plain = [
+        place for place, node in enumerate(nodes) if not any(each.HasField("g") for each in node.attribute)
+    ]
     tensors = [name for place in plain for name in nodes[place].output if name in halves and name not in own]
     names = [value.name for value in port.graph.inputs]
     feeds = [dict(zip(names, inputs, strict=True)) for inputs in trials.inputs(trials.keys[:MEASURED_IMAGES])]
@@ -55,8 +60,20 @@ def overflow_in_file(inside: Inside, port: OnnxEditor) -> list[Cause]:
     if outcome is None:
         return []
     listed = [port.nodes[place].name for place in chosen if nodes[place].op_type not in ("Cast", "Constant")]
-    advice = f"Keep its nodes in fp32: convert_float_to_float16(..., node_block_list={listed})."
-    return [overflow_cause(outcome, over[0], largest[over[0]], listed, advice)]
+    # The function of that name, unlike this method, leaves casts to fp16 between the nodes that it has blocked.
+    call = f"OnnxModel(model).convert_float_to_float16(node_block_list={listed})"
+    advice = f"Keep its nodes in fp32, with no cast between them. In onnxruntime.transformers that is {call}."
+    # The node that computes it, or else the first that reads it.
+    place = next(
+        at
+        for at in chosen
+        if over[0] in nodes[at].input or (over[0] in nodes[at].output and over[0] not in own)
+    )
+    node = port.nodes[place]
+    details = {"tensor": over[0], "node": node.name, "nodes": listed}
+    return [
+        overflow_cause(outcome, f"At {node.name} ({node.kind}), {over[0]}", largest[over[0]], advice, details)
+    ]
 
 
 def _largest(values: Array) -> float:
@@ -79,7 +96,8 @@ def _widened(
     model, places = port.copy(), set(places)
     graph, wide, nodes = model.graph, set(constants), []
     graph.initializer.extend(
-        onnx.numpy_helper.from_array(values.astype(np.float32), name + _WIDE) for name, values in constants.items()
+        onnx.numpy_helper.from_array(values.astype(np.float32), name + _WIDE)
+        for name, values in constants.items()
     )
     for place, node in enumerate(graph.node):
         if place not in places or wide.intersection(node.output):
@@ -95,7 +113,9 @@ def _widened(
             if each.name in ("to", "dtype") and each.i == _HALF:
                 each.i = _FLOAT
             elif each.t.data_type == _HALF:
-                each.t.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(each.t).astype(np.float32)))
+                each.t.CopyFrom(
+                    onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(each.t).astype(np.float32))
+                )
         nodes.append(node)
         for name in narrow:
             ends = [value for value in graph.output if value.name == name]

@@ -69,9 +69,13 @@ class OnnxSimulation:
 
     def _lower(self, node: onnx.NodeProto) -> None:
         kind, names = node.op_type, list(node.input)
-        is_plain = all(name in self._constants for name in names[1:] if name) and not _attribute(node, "block_size", 0)
+        is_plain = all(name in self._constants for name in names[1:] if name) and not _attribute(
+            node, "block_size", 0
+        )
         if kind == "QuantizeLinear" and is_plain and names[0] in self._constants:
-            scale, zero = self._parameters(names[1:], self._constants[names[0]].ndim, _attribute(node, "axis", 1))
+            scale, zero = self._parameters(
+                names[1:], self._constants[names[0]].ndim, _attribute(node, "axis", 1)
+            )
             codes = np.round(self._constants[names[0]] / scale) + zero
             self._constants[node.output[0]] = codes.clip(np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max)
         elif kind == "QuantizeLinear" and is_plain and self._is_simple(names[1:], node.output[0]):
@@ -183,22 +187,30 @@ class OnnxSimulation:
 
     def _built(self, quantisers: Sequence[Quantiser | None], exact: dict[str, Array]) -> onnx.ModelProto:
         own = self._model
-        model = onnx.ModelProto(ir_version=max(own.ir_version, 4), opset_import=own.opset_import, functions=own.functions)
+        model = onnx.ModelProto(
+            ir_version=max(own.ir_version, 4), opset_import=own.opset_import, functions=own.functions
+        )
         graph, constants = model.graph, {name: each.values for name, each in self._rounded.items()} | exact
         graph.name = "simulation"
         graph.input.extend(inputs_of(own))
         graph.output.extend(own.graph.output)
         for step in self._steps:
             is_node = isinstance(step, onnx.NodeProto)
-            graph.node.extend([step] if is_node else self._rounding(step, quantisers[step.quantiser], constants))
+            graph.node.extend(
+                [step] if is_node else self._rounding(step, quantisers[step.quantiser], constants)
+            )
         for node in graph.node:
             node.name = ""
         read = {name for node in graph.node for name in read_by(node)} | self._outputs
         graph.initializer.extend(each for each in own.graph.initializer if each.name in read)
-        graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in constants.items() if name in read)
+        graph.initializer.extend(
+            onnx.numpy_helper.from_array(x, name) for name, x in constants.items() if name in read
+        )
         return model
 
-    def _rounding(self, step: _Rounds, wanted: Quantiser | None, constants: dict[str, Array]) -> Iterator[onnx.NodeProto]:
+    def _rounding(
+        self, step: _Rounds, wanted: Quantiser | None, constants: dict[str, Array]
+    ) -> Iterator[onnx.NodeProto]:
         def constant(role: str, value: float) -> str:
             constants[f"{step.output}/{role}"] = np.array(value, np.float32)
             return f"{step.output}/{role}"
@@ -223,12 +235,21 @@ class OnnxSimulation:
     def extremes(self, tensors: Sequence[str], batches: Sequence[Sequence[Array]], threads: int) -> Extremes:
         # After a quantiser, where a ReLU that it stands for has been applied.
         places = {_plain(name): name for name in self._sources.values()}
-        places |= {self.quantisers[each.quantiser].tensor: each.output for each in self._steps if isinstance(each, _Rounds)}
+        places |= {
+            self.quantisers[each.quantiser].tensor: each.output
+            for each in self._steps
+            if isinstance(each, _Rounds)
+        }
         names = [value.name for value in self._graph.inputs]
         feeds = [dict(zip(names, inputs, strict=True)) for inputs in batches]
-        seen = glimpses(self._built([None] * len(self.quantisers), {}), [places[name] for name in tensors], feeds, threads)
+        seen = glimpses(
+            self._built([None] * len(self.quantisers), {}), [places[name] for name in tensors], feeds, threads
+        )
         return {
-            name: (min(each[places[name]].low for each in seen), max(each[places[name]].high for each in seen))
+            name: (
+                min(each[places[name]].low for each in seen),
+                max(each[places[name]].high for each in seen),
+            )
             for name in tensors
         }
 
@@ -251,7 +272,9 @@ class OnnxSimulation:
         if self._model.producer_name == "onnx.quantize":
             return f"Quantise it again with quantize_static(..., nodes_to_exclude={names})."
         if self._is_nncf:
-            return f"Quantise it again with nncf.quantize(..., ignored_scope=nncf.IgnoredScope(names={names}))."
+            return (
+                f"Quantise it again with nncf.quantize(..., ignored_scope=nncf.IgnoredScope(names={names}))."
+            )
         return f"Quantise it again, with these nodes left in float: {', '.join(names)}."
 
 
@@ -270,4 +293,9 @@ def _ceilings(model: onnx.ModelProto) -> dict[str, float]:
     clips = [node for node in model.graph.node if node.op_type == "Clip"]
     constants = constants_of(model) if clips else {}
     found = {node.output[0]: each.f for node in clips for each in node.attribute if each.name == "max"}
-    return found | {node.output[0]: constants[name].item() for node in clips for name in node.input[2:] if name in constants}
+    return found | {
+        node.output[0]: constants[name].item()
+        for node in clips
+        for name in node.input[2:]
+        if name in constants
+    }

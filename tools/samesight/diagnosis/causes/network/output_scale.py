@@ -1,9 +1,9 @@
 """`shared_output_scale`: results of very different sizes, such as boxes and scores, in one quantised tensor."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from samesight.core.findings import Cause
-from samesight.diagnosis.causes.network.editors import Extremes, Operator
+from samesight.diagnosis.causes.network.editors import Extremes, Operator, Quantiser
 from samesight.diagnosis.causes.network.rounding import Rounding
 
 # The smaller part then has three bits less than a scale of its own would give it.
@@ -22,8 +22,10 @@ def after_the_weights(operators: Sequence[Operator]) -> list[int]:
     return found[::-1]
 
 
-def shared_output_scale(rounding: Rounding, extremes: Extremes) -> tuple[Cause, Collection[int]] | None:
-    """With the operators that are to stay in float."""
+def shared_output_scale(
+    rounding: Rounding, extremes: Extremes, ranges: Mapping[int, Quantiser]
+) -> tuple[Cause, Collection[int]] | None:
+    """With the operators that are to stay in float. ranges: those to take for the port's own."""
     operators, trials = rounding.operators, rounding.trials
     tail = after_the_weights(operators)
     steps = {each.tensor: each for each in rounding.quantisers}
@@ -44,11 +46,12 @@ def shared_output_scale(rounding: Rounding, extremes: Extremes) -> tuple[Cause, 
     if not joins or not rounding.is_reproduced():
         return None
     chosen = _sharing(rounding, joins, tail)
-    outcome = trials.shown(rounding.attempt(chosen), before=rounding.as_it_is, most_left=_MOST_LEFT)
+    before = rounding.attempt((), ranges) if ranges else rounding.as_it_is
+    outcome = trials.shown(rounding.attempt(chosen, ranges), before=before, most_left=_MOST_LEFT)
     if outcome is None:
         return None
     # The arithmetic that leads to such boxes is seldom fit for 8 bits either.
-    whole = trials.shown(rounding.attempt(tail), before=rounding.as_it_is, most_left=_MOST_LEFT)
+    whole = trials.shown(rounding.attempt(tail, ranges), before=before, most_left=_MOST_LEFT)
     if whole and (whole.complete > outcome.complete or whole.left < 0.8 * outcome.left):
         outcome, chosen = whole, tail
     join = operators[joins[-1]]

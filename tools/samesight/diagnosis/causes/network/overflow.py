@@ -1,6 +1,7 @@
 """`fp16_overflow`: values over 65,504, where a runner has chosen the layers that are in half precision."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 from samesight.core.findings import Cause
 from samesight.core.plan import plan_keeping
@@ -26,9 +27,14 @@ def overflow_on_runner(trials: Trials) -> list[Cause]:
     plan = plan_keeping({*kept, *names}, layers, pipeline.target.runner, "fp16")
     outcome = trials.shown(Attempt(trials.port, lambda _: graph, plan=plan))
     advice = f"`samesight repair --on {pipeline.target}` keeps such layers in fp32."
-    return [overflow_cause(outcome, over[0].name, over[0].largest, names, advice)] if outcome else []
+    if outcome is None:
+        return []
+    details = {"node": over[0].name, "nodes": names}
+    return [overflow_cause(outcome, f"The layer {over[0].name}", over[0].largest, advice, details)]
 
 
-def overflow_cause(outcome: Outcome, tensor: str, largest: float, nodes: Sequence[str], advice: str) -> Cause:
-    text = f"{tensor} reaches {largest:,.0f}, and fp16 ends at {LARGEST_FP16:,.0f}. {advice}"
-    return outcome.cause("fp16_overflow", text, {"tensor": tensor, "largest": largest, "nodes": list(nodes)})
+def overflow_cause(
+    outcome: Outcome, subject: str, largest: float, advice: str, details: Mapping[str, Any]
+) -> Cause:
+    text = f"{subject} reaches {largest:,.0f}, and fp16 ends at {LARGEST_FP16:,.0f}. {advice}"
+    return outcome.cause("fp16_overflow", text, {**details, "largest": largest})

@@ -27,7 +27,9 @@ def ranked(rounding: Rounding) -> Ranking | None:
         return None
     _log.info("Ranking the layers by the loss that each causes")
     everything = set(range(len(rounding.operators)))
-    layers = sorted({*rounding.owners, *(place for place in everything if rounding.operators[place].has_weights)})
+    layers = sorted(
+        {*rounding.owners, *(place for place in everything if rounding.operators[place].has_weights)}
+    )
     alone: dict[tuple[int, ...], Attempt] = {}
 
     def harm(group: tuple[int, ...], some: Sequence[ImageId]) -> float:

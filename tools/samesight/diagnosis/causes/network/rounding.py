@@ -32,7 +32,9 @@ class Rounding:
         simulation = inside.port.simulation(inside.reference)
         return None if simulation is None else cls(inside, simulation)
 
-    def attempt(self, in_float: Collection[int] = (), ranges: Mapping[int, Quantiser] | None = None) -> Attempt:
+    def attempt(
+        self, in_float: Collection[int] = (), ranges: Mapping[int, Quantiser] | None = None
+    ) -> Attempt:
         """in_float: operators, by their places. An input is rounded with the first that reads it."""
         quantisers = [
             None if owner in in_float else (ranges or {}).get(place, own)
@@ -45,7 +47,9 @@ class Rounding:
     @cached_property
     def owners(self) -> list[int]:
         """For each quantiser, the operator whose rounding it is."""
-        readers = {name: place for place, each in reversed([*enumerate(self.operators)]) for name in each.inputs}
+        readers = {
+            name: place for place, each in reversed([*enumerate(self.operators)]) for name in each.inputs
+        }
         return [self.makers.get(each.tensor, readers.get(each.tensor, 0)) for each in self.quantisers]
 
     def is_reproduced(self) -> bool:
