@@ -12,7 +12,7 @@ from samesight.base.errors import explained
 from samesight.onnx_tools.sessions import cpu_session
 
 _SAMPLES = 256
-_PARTS = ("shape", "low", "high", "sample")
+_PARTS = ("shape", "low", "high", "total", "sample")
 _CONSTANTS = {
     "glimpse/flat": np.array([-1]),
     "glimpse/zero": np.zeros(1, np.float32),
@@ -25,6 +25,8 @@ class Glimpse(NamedTuple):
     low: float
     """No more than zero, as `high` is no less."""
     high: float
+    total: float
+    """The sum of its magnitudes."""
     sample: Array
     """Its values at places that depend only on its size."""
 
@@ -32,7 +34,9 @@ class Glimpse(NamedTuple):
 def glimpse_of(values: Array) -> Glimpse:
     flat = np.append(values.astype(np.float32), np.float32(0))
     places = (_CONSTANTS["glimpse/places"] * values.size).astype(int)
-    return Glimpse(values.shape, float(flat.min()), float(flat.max()), flat[places])
+    return Glimpse(
+        values.shape, float(flat.min()), float(flat.max()), float(np.abs(flat).sum()), flat[places]
+    )
 
 
 def glimpses(
@@ -58,8 +62,8 @@ def glimpses(
             parts = [iter(session.run(outputs, feed))] * len(_PARTS)
         found.append(
             {
-                name: Glimpse(tuple(shape.tolist()), float(low), float(high), sample)
-                for name, shape, low, high, sample in zip(names, *parts, strict=True)
+                name: Glimpse(tuple(shape.tolist()), float(low), float(high), float(total), sample)
+                for name, shape, low, high, total, sample in zip(names, *parts, strict=True)
             }
         )
     return found
@@ -77,6 +81,7 @@ def _probes(tensor: str) -> Iterator[onnx.NodeProto]:
     yield node("Concat", ["flat", "glimpse/zero"], "padded", axis=0)
     yield node("ReduceMin", ["padded"], "low", keepdims=0)
     yield node("ReduceMax", ["padded"], "high", keepdims=0)
+    yield node("ReduceL1", ["padded"], "total", keepdims=0)
     yield node("Size", ["flat"], "size")
     yield node("Cast", ["size"], "length", to=onnx.TensorProto.DOUBLE)
     yield node("Mul", ["length", "glimpse/places"], "places")

@@ -107,6 +107,9 @@ class Partners:
         ]
         if shapes[0] is None or shapes[1] is None or shapes[0][1:] == shapes[1][1:]:
             return True
+        if math.prod(shapes[0][1:]) == math.prod(shapes[1][1:]):
+            # The same values, perhaps, in another order.
+            return False
         nodes = self._first.maker(own), self._second.maker(other)
         pads = [[list(each.ints) for each in node.attribute if each.name == "pads"] for node in nodes]
         is_only_use = len(self._first.readers[nodes[0].input[1]]) == 1
@@ -167,6 +170,9 @@ def are_equal(first: Glimpse, second: Glimpse) -> bool:
     """Tensors of a few levels, such as masks, are equal by chance."""
     ends = np.array([first[1:3], second[1:3]])
     if not np.isfinite(ends).all() or np.ptp(ends, axis=0).max() > 10 * _EQUAL * np.abs(ends).max():
+        return False
+    # A sample may miss the few rows in which two tensors differ.
+    if not math.isclose(first.total, second.total, rel_tol=10 * _EQUAL):
         return False
     own = first.sample.astype(np.float64)
     is_near = np.linalg.norm(own - second.sample) <= _EQUAL * np.linalg.norm(own)

@@ -16,6 +16,7 @@ from samesight.diagnosis.layers.onnx_network import OnnxNetwork
 from samesight.diagnosis.layers.stages import stages_of
 
 _MOST_LISTED = 5
+_OTHER_SHAPES = "The difference starts at the input, which is {} for the reference and {} for the port."
 Staging = Callable[[Sequence[tuple[str, str]]], list[str]]
 """Each node's stage, from its operator and the name of its weights."""
 
@@ -32,7 +33,9 @@ def matches_of(
     weights = [getattr(first.weights_of(node), "name", "") for node in nodes]
     described = [(node.op_type, name) for node, name in zip(nodes, weights, strict=True)]
     stages = staging(described) if staging else stages_of(list(map(_module_of, nodes, weights)))
-    fed_alike = np.array_equal(*(next(iter(own.values())) for own in inputs))
+    (image, pixels), (_, their_pixels) = (next(iter(own.items())) for own in inputs)
+    # Inputs in two layouts may hold the same picture, which the tensors after them then show.
+    is_fed_otherwise = pixels.shape == their_pixels.shape and not np.array_equal(pixels, their_pixels)
     taken, matches = set(partners.of.values()), []
     for name in (name for name in first.tensors if partners.of.get(name) in second.tensors):
         partner, limits = second.rounded(partners.of[name])
@@ -50,8 +53,12 @@ def matches_of(
         place = first.places[mine[-1]]
         title = weights[place].removesuffix(".weight") if "." in weights[place] else nodes[place].name or name
         layer = Layer(title, nodes[place].op_type, stages[place], limits)
-        if not fed_alike and not read.isdisjoint(inputs[0]):
+        if image in read and is_fed_otherwise:
             layer = layer._replace(stage="preprocessing", unpaired=OTHER_INPUTS)
+        elif image in read and pixels.shape != their_pixels.shape:
+            layer = layer._replace(
+                stage="preprocessing", unpaired=_OTHER_SHAPES.format(pixels.shape, their_pixels.shape)
+            )
         elif mine[1:] or theirs[1:] or set(map(partners.of.get, read)) != their_read:
             layer = layer._replace(unpaired=_between(_listed(first, mine), _listed(second, theirs)))
         matches.append(Match(name, partner, layer))

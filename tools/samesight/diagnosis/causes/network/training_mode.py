@@ -48,7 +48,8 @@ def hidden_dropout(inside: Inside, port: OnnxEditor) -> list[Cause]:
     outcome = trials.shown(Attempt(trials.port, partial(_for_inference, port, places, {})), before=dropping)
     if outcome is None or trials.is_sound(dropping, trials.keys):
         return []
-    hidden = f"{trials.port.pipeline.target.runner} optimises that away, but the file as it is written gives random results. "
+    runner = trials.port.pipeline.target.runner
+    hidden = f"{runner} optimises that away, but the file as it is written gives random results. "
     return [_cause(outcome._replace(before=trials.weighed(dropping, trials.keys)), port, places, hidden)]
 
 
