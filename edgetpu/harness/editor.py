@@ -1,7 +1,7 @@
 """A .tflite file's operators and constants, and copies of it with other options."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ _OF_PRECISION = ("quantizedBiasType", "asymmetricQuantizeInputs", "potScaleInt16
 class TfliteEditor:
     conventions: Mapping[str, Any] = {"RESIZE_BILINEAR": _RESIZING, "RESIZE_NEAREST_NEIGHBOR": _RESIZING}
 
-    def __init__(self, path: str, graph_at: Any) -> None:
+    def __init__(self, path: str, graph_at: Callable[[str], Graph]) -> None:
         """graph_at: from a file's path to its graph."""
         self._model, self._graph_at = unpacked(Path(path).read_bytes()), graph_at
         graph = self._model.subgraphs[0]
@@ -48,7 +48,7 @@ class TfliteEditor:
         model.subgraphs = [graph, *model.subgraphs[1:]]
         return self._saved(model, folder)
 
-    def _saved(self, model: Any, folder: Path) -> Any:
+    def _saved(self, model: Any, folder: Path) -> Graph:
         (folder / "port.tflite").write_bytes(packed(model))
         return self._graph_at(str(folder / "port.tflite"))
 

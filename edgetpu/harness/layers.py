@@ -54,7 +54,8 @@ class TfliteNetwork:
 
     def layers(self) -> list[_Operator]:
         """Each operator that computes on the image."""
-        sources, layers = dict.fromkeys(map(int, self.graph.inputs), _IMAGE), []
+        sources: dict[Key, tuple[int, int]] = dict.fromkeys(map(int, self.graph.inputs), _IMAGE)
+        layers = []
         for operator, step in zip(self.graph.operators, self.steps, strict=True):
             kind, read = kind_of(self._model, operator), [sources[x] for x in step.inputs if x in sources]
             if kind == "SHAPE" or not read:

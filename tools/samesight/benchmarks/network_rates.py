@@ -171,7 +171,7 @@ def _regnet(data: Path, folder: Path) -> Iterator[Case]:
     export = partial(torch.onnx.export, args=(torch.randn(1, 3, 224, 224),), opset_version=17, dynamo=False)
     export(module.eval(), f=path)
     yield from _onnx_cases(path, _IMAGENET, data, folder)
-    as_it_is = {"training": torch.onnx.TrainingMode.PRESERVE, "do_constant_folding": False}
+    as_it_is: dict[str, Any] = {"training": torch.onnx.TrainingMode.PRESERVE, "do_constant_folding": False}
     for title, part in (("all", ""), ("one stage", "s3"), ("dropout", "head")):
         trained = copy.deepcopy(module)
         trained.get_submodule(part).train()

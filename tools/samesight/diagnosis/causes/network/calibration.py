@@ -47,6 +47,7 @@ class Calibration:
         )
         details = {
             "tensor": tensor,
+            "is_input": is_input,
             "range": own[named][1:3],
             "needed": self._extremes[tensor],
             "tensors": list(dict.fromkeys(own[place].tensor for place in unfit)),
@@ -69,7 +70,7 @@ def _recalibrated(rounding: Rounding, extremes: Extremes) -> dict[int, Quantiser
     """By the tool's own rules, as far as the file shows them: ranges that were shared or symmetric stay so."""
     quantisers = rounding.quantisers
     is_symmetric = all(each.low == 0 or abs(each.low + each.high) < 1.5 * each.step for each in quantisers)
-    needed = {}
+    needed: dict[int, Quantiser] = {}
     for group in _groups(rounding):
         own = quantisers[group[0]]
         kinds = (rounding.operators[rounding.owners[place]].kind.lower() for place in group)

@@ -1,6 +1,6 @@
 """An ONNX file's nodes and constants, and copies of it with other attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -25,7 +25,7 @@ _IMPLIED: dict[str, dict[str, tuple[Any, int]]] = {
     "AveragePool": {"ceil_mode": (0, 10)},
     "MaxPool": {"ceil_mode": (0, 10)},
 }
-_CONVENTIONS = {
+_CONVENTIONS: Mapping[str, Sequence[Mapping[str, Any]]] = {
     "RoiAlign": [{_COORDINATES: way} for way in ("half_pixel", "output_half_pixel")],
     "Resize": [
         *(

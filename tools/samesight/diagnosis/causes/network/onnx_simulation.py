@@ -195,10 +195,10 @@ class OnnxSimulation:
         graph.input.extend(inputs_of(own))
         graph.output.extend(own.graph.output)
         for step in self._steps:
-            is_node = isinstance(step, onnx.NodeProto)
-            graph.node.extend(
-                [step] if is_node else self._rounding(step, quantisers[step.quantiser], constants)
-            )
+            if isinstance(step, _Rounds):
+                graph.node.extend(self._rounding(step, quantisers[step.quantiser], constants))
+            else:
+                graph.node.append(step)
         for node in graph.node:
             node.name = ""
         read = {name for node in graph.node for name in read_by(node)} | self._outputs
@@ -225,7 +225,7 @@ class OnnxSimulation:
             yield make_node("Identity", [step.source], [step.output])
             return
         clipped, scaled, whole = (f"{step.output}/{role}" for role in ("clipped", "scaled", "whole"))
-        limits = constant("low", low), constant("high", min(high, np.finfo(np.float32).max))
+        limits = constant("low", low), constant("high", min(high, float(np.finfo(np.float32).max)))
         yield make_node("Clip", [step.source, *limits], [clipped if wanted else step.output])
         if wanted:
             yield make_node("Div", [clipped, constant("step", wanted.step)], [scaled])

@@ -10,7 +10,7 @@ import numpy as np
 
 from samesight.base.errors import SamesightError, explained
 from samesight.core.findings import Cause, Status
-from samesight.core.fixes import Case
+from samesight.core.fixes import TIGHT, Case
 from samesight.core.trail import Ranking
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.network.attributes import operator_attributes
@@ -37,13 +37,20 @@ def with_network_causes(
     for search in _searches(verdict, inside):
         # A graph that cannot be changed or run so says nothing about the port.
         with suppress(SamesightError), explained("a change failed"), np.errstate(all="ignore"):
-            if causes := search():
+            if (causes := search()) and _is_a_fault(verdict, causes[-1]):
                 left = causes[-1].details["difference_left"]
                 fault = f"A change in the network takes away {1 - left:.0%} of the difference."
                 found = verdict.decided(faults=verdict.faults or [fault])
                 clues = () if causes[-1].complete else ("No known cause for the rest.",)
                 return replace(found, causes=tuple(causes), clues=clues)
     return verdict
+
+
+def _is_a_fault(verdict: Verdict, cause: Cause) -> bool:
+    """A port that is within its budget is not faulty just because it could be quantised better."""
+    if verdict.status is Status.DIFFERENT or (verdict.loss and verdict.loss.estimate > verdict.loss.budget):
+        return True
+    return bool(cause.details["difference_left"] < TIGHT or cause.details.get("is_input"))
 
 
 def unless_in_training(

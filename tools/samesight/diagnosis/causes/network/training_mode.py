@@ -31,7 +31,9 @@ def training_mode(inside: Inside, port: OnnxEditor) -> list[Cause]:
         return []
     has_norms = any(port.nodes[place].kind == _NORM for place in places)
     reference = inside.exported_reference if has_norms else None
-    norms = _norms_of(reference, port) if isinstance(reference, OnnxEditor) else {}
+    norms: Mapping[str, Sequence[Array]] = (
+        _norms_of(reference, port) if isinstance(reference, OnnxEditor) else {}
+    )
     undone = Attempt(trials.port, partial(_for_inference, port, places, norms))
     outcome = trials.shown(undone, most_left=_MOST_LEFT)
     return [_cause(outcome, port, places)] if outcome else []
