@@ -127,6 +127,9 @@ class Network:
             if weights.ndim != 2 or own.get("transA") or (own.get("alpha", 1), own.get("beta", 1)) != (1, 1):
                 return None
             weights = weights if own.get("transB") else weights.T
+        # With one product for each input, rounding the input costs as much as int8 saves.
+        if len(weights) * weights[0, 0].size == own.get("group", 1):
+            return None
         if node.op_type == "MatMul":
             return Layer(node, weights, None, own)
         bias = self.constant(node.input[2]) if any(node.input[2:]) else np.zeros(len(weights), np.float32)

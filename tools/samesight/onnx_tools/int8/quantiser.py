@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import onnx
@@ -17,6 +18,8 @@ from samesight.onnx_tools.int8.writing import Writing
 
 _Image = TypeVar("_Image")
 _IMAGES_FOR_MEANS = 16
+# Of all the weights. A layer with few has few to make up for each one's error, and costs little room.
+_MOST_IN_FLOAT = 0.02
 
 
 class _Rounding(NamedTuple):
@@ -49,15 +52,25 @@ class Quantiser:
         """Of each layer, in the graph's order."""
 
     def model(self, in_float: Collection[str] = (), equalised: bool = True) -> onnx.ModelProto:
-        """All weights are stored in int8, also those of the layers that compute in float."""
+        """The weights of the layers that compute in float are stored in int8 too, but for the smallest."""
         if equalised not in self._roundings:
             self._roundings[equalised] = self._rounding(equalised)
         in_int8 = self.work.keys() - set(in_float)
-        return Writing(self._network, self._kernels, *self._roundings[equalised], in_int8, True).model()
+        sizes = {name: layer.weights.size for name, layer in self._network.layers.items()}
+        smallest = sorted((name for name in sizes if name not in in_int8), key=sizes.__getitem__)
+        most = _MOST_IN_FLOAT * sum(sizes.values())
+        exact = [
+            name
+            for name, size in zip(smallest, accumulate(map(sizes.__getitem__, smallest)), strict=True)
+            if size <= most
+        ]
+        return Writing(self._network, self._kernels, *self._roundings[equalised], in_int8, exact).model()
 
     def with_only(self, in_int8: Collection[str]) -> onnx.ModelProto:
         """The other layers are exact, so that all the error is from these."""
-        return Writing(self._network, self._kernels, *self._roundings[True], in_int8, False).model()
+        return Writing(
+            self._network, self._kernels, *self._roundings[True], in_int8, self._network.makers
+        ).model()
 
     def _rounding(self, equalised: bool) -> _Rounding:
         network, moments = self._network, self._calibration.moments

@@ -246,20 +246,30 @@ def test_rounding_together_beats_rounding_to_the_nearest_on_inputs_that_go_toget
 
 
 def test_the_bias_makes_up_for_the_mean_error_of_the_weights():
-    weights = np.array([127, 0.4, 0.4, 0.4]).reshape(1, 4, 1, 1)
+    weights = np.array([[127, 0.4, 0.4, 0.4]] * 2).reshape(2, 4, 1, 1)
     white = {"x": np.ones((1, 4, 4, 4), np.float32)}
-    quantiser = Quantiser(one_convolution(weights, np.zeros(1)), [white], dict, KERNELS["openvino"])
-    np.testing.assert_allclose(session(quantiser.model()).run(None, white)[0], weights.sum(), atol=0.01)
+    quantiser = Quantiser(one_convolution(weights, np.zeros(2)), [white], dict, KERNELS["openvino"])
+    np.testing.assert_allclose(session(quantiser.model()).run(None, white)[0], weights[0].sum(), atol=0.01)
 
 
 def test_the_bias_makes_up_for_values_that_all_round_one_way():
     image = np.full((1, 4, 64, 64), 0.4, np.float32)
     image[..., 0, 0] = 255
-    model = one_convolution(np.ones((1, 4, 1, 1)), np.zeros(1))
+    model = one_convolution(np.ones((2, 4, 1, 1)), np.zeros(2))
     quantiser = Quantiser(model, [{"x": image}], dict, KERNELS["openvino"])
     for in_float in ((), ["y"]):
         [outputs] = session(quantiser.model(in_float)).run(None, {"x": image})
         assert np.median(outputs) == pytest.approx(1.6, abs=0.05)
+
+
+def test_a_weighted_sum_stays_exact_and_so_does_a_small_layer_in_float():
+    text = """<ir_version: 8, opset_import: ["" : 13]> g (float[1, 4, 4, 4] x) => (float[1, 1, 4, 4] y) {
+        small = Conv(x, w_small)  large = Conv(small, w_large)  y = Conv(large, w_sum) }"""
+    shapes = {"w_small": (4, 4, 1, 1), "w_large": (256, 4, 1, 1), "w_sum": (1, 256, 1, 1)}
+    model = with_weights(text, {name: np.random.default_rng(0).normal(size=x) for name, x in shapes.items()})
+    quantiser = Quantiser(model, batches(2, shape=(1, 4, 4, 4)), dict, KERNELS["openvino"])
+    for in_float, exact in (([], {"w_sum"}), (["small", "large"], {"w_small", "w_sum"})):
+        assert {x.name for x in quantiser.model(in_float).graph.initializer} & shapes.keys() == exact
 
 
 @pytest.mark.manual

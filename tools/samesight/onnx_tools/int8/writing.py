@@ -27,11 +27,11 @@ class Writing:
         grids: Mapping[str, Grid],
         weights: Mapping[str, Rounded],
         in_int8: Collection[str],
-        stored_in_int8: bool,
+        exact: Collection[str],
     ) -> None:
-        """stored_in_int8: whether the weights of the layers that compute in float are rounded too."""
+        """exact: the layers, of those that compute in float, whose weights are not rounded either."""
         self._network, self._kernels, self._grids, self._weights = network, kernels, grids, weights
-        self._in_int8, self._stored_in_int8 = in_int8, stored_in_int8
+        self._in_int8, self._with_float_weights = in_int8, exact
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[tuple[Any, ...], onnx.TensorProto] = {}
         self._rounded: dict[str, str] = {}
@@ -52,7 +52,7 @@ class Writing:
             layer = network.layers.get(node.output[0])
             if layer and layer.name in self._in_int8:
                 self._int8_layer(layer)
-            elif layer and self._stored_in_int8:
+            elif layer and layer.name not in self._with_float_weights:
                 self._float_layer(layer)
             elif node.output[0] not in self._made:
                 self._other(node)
@@ -118,7 +118,7 @@ class Writing:
         inputs = [
             self._restored_form(x) if x in self._coded and x not in self._exact else x for x in node.input
         ]
-        if self._stored_in_int8 and node.op_type == "ConvTranspose":
+        if node.op_type == "ConvTranspose" and node.output[0] not in self._with_float_weights:
             weights = self._network.constant(node.input[1])
             if weights is not None and weights.dtype == np.float32:
                 largest = np.abs(weights).max(axis=(0, *range(2, weights.ndim)), keepdims=True)
