@@ -215,6 +215,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--points", metavar="FOLDER", help="keep an int8 file of every mix, to choose another"
     )
+    parser.add_argument("--against", metavar="FILE", help="an int8 .onnx of MODEL, to mend if that is enough")
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
     _max_loss(parser, 2)
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks or keypoints")

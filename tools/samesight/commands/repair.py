@@ -18,7 +18,7 @@ from samesight.diagnosis.repair.trials import Trials, now
 from samesight.inputs.config import read_config
 from samesight.inputs.images import Images, find_images
 from samesight.judge import check_limits
-from samesight.models.loading import load_model
+from samesight.models.loading import load_converted, load_model
 from samesight.models.openvino_ir import IrGraph
 from samesight.runners.choice import check_choice, check_mixes, known_precision, named_target, runner_class
 from samesight.runners.onnx_based import OnnxBased
@@ -36,6 +36,7 @@ def repair(
     on: str,
     out: StrPath | None = None,
     points: StrPath | None = None,
+    against: StrPath | None = None,
     budget: float = DEFAULT_BUDGET,
     min_score: float = DEFAULT_MIN_SCORE,
     max_loss: float = _DEFAULT_MAX_LOSS,
@@ -53,6 +54,7 @@ def repair(
     Any other name gets a plan, which `run`, `check`, `bench` and `convert` take as `plan`, if the verdict is "same".
     For half precision, X.onnx then gets the strongly typed graph, and X.plan.json the plan.
     points: a folder for an int8 file of each mix, from the quickest to the most exact.
+    against: another tool's int8 .onnx of this model. It is mended, if that is enough.
     budget: seconds. A plan's search that it stops, or that is interrupted, goes on when the call is repeated.
     The other arguments are those of `check`.
     """
@@ -65,6 +67,10 @@ def repair(
     int8_file = graph_path if precision == "int8" else None
     if points:
         _check_points(Path(points), int8_file)
+    if against and not (int8_file and Path(against).suffix.lower() == ".onnx"):
+        raise SamesightError(
+            "--against mends an int8 .onnx file. Give one, with --on RUNNER:int8 and --out FILE.onnx."
+        )
     weights_path = int8_file.with_suffix(".bin") if int8_file and int8_file.suffix.lower() == _IR else None
     paths = find_images(images)
     check_choice(name, device, threads)
@@ -75,6 +81,8 @@ def repair(
         )
     with planning({"--out": out, "--out's plan": plan_path, "--out's weights": weights_path}):
         loaded = load_model(model, weights, config, settings)
+        if against and load_converted(against, loaded, {}).graph.precision != "int8":
+            raise SamesightError(f"--against is {against}, which is not in int8. Leave it out.")
     check_mixes(loaded, name, precision)
     if graph_path and not issubclass(runner_class(name, loaded.graph), OnnxBased):
         raise SamesightError(
@@ -89,7 +97,8 @@ def repair(
         loaded, named_target(on, device, threads, loaded.graph), paths, min_score, max_loss, boxes_only
     )
     if int8_file:
-        return _write_int8(trials, started + budget, int8_file, Path(points) if points else None)
+        folder, broken = (Path(path) if path else None for path in (points, against))
+        return _write_int8(trials, started + budget, int8_file, folder, broken)
     outcome = Repairing(trials, started + budget).run()
     if outcome.plan is None or plan_path is None:
         return outcome
@@ -101,13 +110,16 @@ def repair(
     return replace(outcome, written=list(contents))
 
 
-def _write_int8(trials: Trials, deadline: float, out: Path, folder: Path | None) -> Repair:
+def _write_int8(
+    trials: Trials, deadline: float, out: Path, folder: Path | None, broken: Path | None
+) -> Repair:
     require("onnx_ir", "onnxruntime")
     from samesight.diagnosis.repair.int8_search import Int8Search
     from samesight.diagnosis.repair.int8_trials import Int8Trials
 
     with tempfile.TemporaryDirectory(prefix="samesight-") as scratch:
-        found = Int8Search(Int8Trials(trials, out.name, Path(scratch)), deadline, folder is not None).run()
+        files = Int8Trials(trials, out.name, Path(scratch), broken)
+        found = Int8Search(files, deadline, folder is not None).run()
         # These are the very bytes that were judged.
         contents = {out.with_name(file.name): file.read_bytes() for file in found.chosen.files}
         written, points = list(contents), []

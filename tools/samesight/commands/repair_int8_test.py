@@ -2,18 +2,22 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 import yaml
+from onnxruntime.quantization import QuantType, quantize_static
 
 import samesight
 from samesight import SamesightError
 from samesight.cli import main
 from samesight.commands.repair import repair
 from samesight.diagnosis.repair.int8_trials import Int8Trials
+from samesight.models.loading import load_model
 from samesight.runners.open_vino import OpenVino
+from samesight.sides.conversion import Conversion
 from testkit.seeded_onnx import SIDE, WIDTH, write_classifier
 from testkit.toy_images import write_images
 from testkit.toy_onnx import channel_classifier
@@ -158,12 +162,46 @@ def test_openvino_ir_is_written_with_the_metadata_that_ultralytics_reads(uneven,
         repair(uneven, images, on="openvino:int8", out="ir/other.xml")
 
 
+def quantised_by_onnx_runtime(model, images, gain=1):
+    loaded = load_model(model, None, None, {})
+    inputs = Conversion(loaded, "fp32", images, None, 1).calibration_inputs()
+    feeds = ({"image": gain * each[0]} for each in inputs)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    quantize_static(model, "theirs.onnx", reader, per_channel=True, activation_type=QuantType.QUInt8)
+    return Path("theirs.onnx")
+
+
+def weights_of(path):
+    return {x.raw_data for x in onnx.load(path).graph.initializer if len(x.dims) > 1}
+
+
+@pytest.mark.parametrize(("gain", "mend"), [(1, "nothing changed"), (0.03, "ranges calibrated anew")])
+def test_another_tools_file_is_mended_only_if_at_fault_and_keeps_its_weights(images, tmp_path, gain, mend):
+    model = write_classifier(tmp_path / "m.onnx")
+    theirs = quantised_by_onnx_runtime(model, images, gain)
+    found = repair(model, images, on="onnxruntime:int8", against=theirs, out="mended.onnx")
+    assert (found.exit_status, found.points[0].verdict.same) == (0, gain == 1)
+    assert f"{mend} in the given int8 file" in str(found)
+    assert weights_of("mended.onnx") == weights_of(theirs)
+    with pytest.raises(SamesightError, match="would overwrite"):
+        repair(model, images, on="onnxruntime:int8", against=theirs, out=theirs)
+
+
+def test_a_file_that_no_mend_saves_is_made_afresh(uneven, images):
+    theirs = quantised_by_onnx_runtime(uneven, images)
+    found = repair(uneven, images, on="openvino:int8", against=theirs, out="small.onnx")
+    assert (found.exit_status, found.points[0].verdict.same, found.chosen.mend) == (0, False, "")
+    assert "quantised afresh" in str(found)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"out": "m.xml"}, "which onnxruntime does not run"),
         ({"out": "m.xml", "on": "onnxruntime:fp16"}, "would be taken for a model"),
         ({"out": "p.json", "points": "all"}, "--points keeps int8 files"),
+        ({"against": "m.tflite"}, "mends an int8 .onnx"),
+        ({"against": "uneven.onnx"}, "is not in int8"),
         ({"points": "."}, "holds files already"),
         ({"points": "0.png"}, "not a writable folder"),
     ],

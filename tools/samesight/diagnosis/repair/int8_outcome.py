@@ -13,8 +13,10 @@ from samesight.diagnosis.repair.outcome import Repair
 class Point:
     """One file of the trade between loss and time."""
 
+    mend: str = ""
+    """What was changed, if it is another tool's file. The next three then say nothing."""
     in_float: frozenset[str]
-    """The layers that compute in float. Their weights are stored in int8 all the same."""
+    """The layers that compute in float. Most of their weights are stored in int8 all the same."""
     fp32_share: float
     equalised: bool
     """Whether each channel of the activations has a range of its own."""
@@ -55,7 +57,12 @@ class Int8Repair(Repair):
             notes.append(
                 "The time ran out before every mix was tried. A larger --budget may find a faster one."
             )
-        if self.weight_bits < 8:
+        mends = [f"  {number}: {point.mend}." for number, point in enumerate(self.points, 1) if point.mend]
+        if mends and not self.chosen.mend:
+            notes.append(
+                "No mend of the given int8 file was found the same, so the float model was quantised afresh."
+            )
+        if self.weight_bits < 8 and not self.chosen.mend:
             notes.append(f"The weights have {self.weight_bits} bits, since this processor has no VNNI.")
         again = f", of which {self.attempts} files were judged" if self.attempts > 1 else ""
         lines = [
@@ -65,6 +72,7 @@ class Int8Repair(Repair):
             "",
             f"On the {count_of(self.searched, 'image')} of the search:",
             table([["  ", "layers in float", "arithmetic", "size", "time", "verdict"], *self._rows()]),
+            *mends,
             *(
                 []
                 if all(point.files for point in self.points)
@@ -82,6 +90,7 @@ class Int8Repair(Repair):
         kept = len(self.chosen.in_float)
         mix = f"{kept} of {count_of(self.layers, 'layer')} computed in float"
         mix = "only its weights in int8" if kept == self.layers else mix
+        mix = f"{self.chosen.mend} in the given int8 file" if self.chosen.mend else mix
         if self.verdict.same:
             return f"{self.model} is the same on {self.on} with {mix}."
         return f"No int8 file of {self.model} was found the same on {self.on}. The best has {mix}."
@@ -95,11 +104,18 @@ class Int8Repair(Repair):
         def cells(size: int, seconds: float | None) -> list[str]:
             return [f"{size / 1e6:.3g} MB", duration(seconds) if seconds else ""]
 
+        def mix(point: Point) -> list[str]:
+            if point.mend:
+                return ["as given", ""]
+            return [
+                str(len(point.in_float)) + ", one range a tensor" * (not point.equalised),
+                f"{point.fp32_share:.1%}",
+            ]
+
         rows = [
             [
                 f"  {number}{'*' * (point is self.chosen)}",
-                f"{len(point.in_float)}" + ("" if point.equalised else ", one range a tensor"),
-                f"{point.fp32_share:.1%}",
+                *mix(point),
                 *cells(point.size, point.seconds),
                 point.outcome,
             ]

@@ -22,16 +22,15 @@ _FOR_RANKING = 0.5
 
 
 class Int8Search:
-    """Its points are numbered from the one with most in int8 to the one with only its weights so."""
+    """Its steps count from the file with most in int8 to the one with only its weights so.
+
+    Those before 0 are the mends of another tool's file.
+    """
 
     def __init__(self, files: Int8Trials, deadline: float, every_point: bool) -> None:
         """every_point: whether to go on past the first that is within the budget."""
-        self._files, self._trials, self._deadline, self._every_point = (
-            files,
-            files.trials,
-            deadline,
-            every_point,
-        )
+        self._files, self._trials = files, files.trials
+        self._deadline, self._every_point = deadline, every_point
         self._layers = frozenset(files.work)
         self._points: dict[int, Point] = {}
         self._longest, self._finished = 0.0, True
@@ -40,8 +39,9 @@ class Int8Search:
         self._last = len(self._all_in_int8) + len(_SHARES)
 
     def run(self) -> Int8Repair:
-        first = next((step for step in range(self._last) if _is_safe(self._point(step))), None)
-        for step in range(self._last) if self._every_point else ():
+        steps = range(-len(self._files.mends), self._last)
+        first = next((step for step in steps if _is_safe(self._point(step))), None)
+        for step in steps if self._every_point else ():
             self._point(step)
         self._point(self._last)
         if first is None:
@@ -74,20 +74,18 @@ class Int8Search:
 
     def _point(self, step: int) -> Point | None:
         """None if there is no time for it, or it is another step's too."""
-        if step not in self._points:
-            if (
-                step not in (len(self._all_in_int8) - 1, self._last)
-                and self._points
-                and self._time_left() < self._longest
-            ):
-                self._finished = False
-                return None
-            if (in_float := self._in_float(step)) is None:
-                return None
-            self._points[step] = self._tried(
-                in_float, step >= len(self._all_in_int8) or self._all_in_int8[step]
-            )
-        return self._points[step]
+        if step in self._points:
+            return self._points[step]
+        if len(self._all_in_int8) <= step < self._last and self._time_left() < self._longest:
+            self._finished = False
+            return None
+        if (in_float := self._in_float(step)) is None:
+            return None
+        started = now()
+        point = self._points[step] = self._tried(step, in_float)
+        self._longest = max(self._longest, now() - started)
+        _log.info("With %s: %s", point.mend or f"{count_of(len(in_float), 'layer')} in float", point.outcome)
+        return point
 
     def _in_float(self, step: int) -> frozenset[str] | None:
         if step == self._last:
@@ -98,10 +96,14 @@ class Int8Search:
         index = step - len(self._all_in_int8)
         return None if mixes[index] in (frozenset(), self._layers, *mixes[:index]) else mixes[index]
 
-    def _tried(self, in_float: frozenset[str], equalised: bool) -> Point:
-        started, arithmetic = now(), self._files.arithmetic
-        files = self._files.write(in_float, equalised)
-        point = Point(
+    def _tried(self, step: int, in_float: frozenset[str]) -> Point:
+        equalised = step >= 0 and (step >= len(self._all_in_int8) or self._all_in_int8[step])
+        mend, graph = (
+            self._files.mends[step] if step < 0 else ("", self._files.quantised(in_float, equalised))
+        )
+        files, arithmetic = self._files.write(graph), self._files.arithmetic
+        return Point(
+            mend=mend,
             in_float=in_float,
             fp32_share=math.fsum(arithmetic[name] for name in in_float) / (sum(arithmetic.values()) or 1),
             equalised=equalised,
@@ -109,9 +111,6 @@ class Int8Search:
             verdict=self._files.verdict(files[0], self._trials.searched),
             files=files,
         )
-        self._longest = max(self._longest, now() - started)
-        _log.info("With %s in float: %s", count_of(len(in_float), "layer"), point.outcome)
-        return point
 
     @cached_property
     def _ranking(self) -> list[list[str]]:
@@ -172,11 +171,11 @@ def mixes_of(ranking: Sequence[Sequence[str]], work: Mapping[str, float]) -> lis
 
 
 def _is_safe(point: Point | None) -> bool:
-    """With a standard error to spare, so that it is likely to be the same on other images too."""
+    """With a standard error to spare, so that it is likely to be the same on other images too. A mend needs none."""
     if point is None or not point.verdict.same:
         return False
     loss = point.verdict.loss
-    return loss is None or loss.estimate + loss.sampling_error <= loss.budget
+    return bool(point.mend) or loss is None or loss.estimate + loss.sampling_error <= loss.budget
 
 
 def _preference(verdict: Verdict, step: int) -> tuple[float, ...]:

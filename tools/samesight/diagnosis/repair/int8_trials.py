@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from samesight.base.arrays import Array
 from samesight.base.errors import explained, located, require
@@ -19,6 +20,8 @@ from samesight.core.words import count_of
 from samesight.diagnosis.repair.trials import Paths, Trials, now
 from samesight.inputs.images import find_images
 from samesight.models.loading import load_converted
+from samesight.onnx_tools.files import read_onnx
+from samesight.onnx_tools.int8.mending import Mended, mends_of
 from samesight.onnx_tools.int8.openvino_ir import as_ir
 from samesight.onnx_tools.int8.quantiser import Quantiser
 from samesight.runners.base import Target
@@ -36,8 +39,8 @@ _LEAST_DISTANCE = 1e-5
 
 
 class Int8Trials:
-    def __init__(self, trials: Trials, name: str, scratch: Path) -> None:
-        """name: that of the file, whose suffix says its format."""
+    def __init__(self, trials: Trials, name: str, scratch: Path, broken: Path | None = None) -> None:
+        """name: that of the file, whose suffix says its format. broken: another tool's int8 file to start from."""
         self.trials, self._name, self._scratch = trials, name, scratch
         model, target = trials.model, trials.target
         runner = runner_class(target.runner, model.graph)
@@ -65,10 +68,18 @@ class Int8Trials:
             self._quantiser = Quantiser(source, images, feed, self.kernels, self.weight_bits, target.threads)
         self.arithmetic, self.work = self._quantiser.arithmetic, self._quantiser.work
         self._written = 0
+        self.mends: list[Mended] = []
+        if broken:
+            _log.info("Measuring the ranges of %s", broken)
+            theirs = read_onnx(broken)
+            with located(str(broken)), explained("cannot mend it", "Leave out --against, to start afresh."):
+                self.mends += mends_of(theirs, source, map(feed, images), target.threads)
 
-    def write(self, in_float: Collection[str], equalised: bool) -> list[Path]:
+    def quantised(self, in_float: Collection[str], equalised: bool) -> onnx.ModelProto:
+        return self._quantiser.model(in_float, equalised)
+
+    def write(self, graph: onnx.ModelProto) -> list[Path]:
         """The model's file, and then those that go beside it."""
-        graph = self._quantiser.model(in_float, equalised)
         stamp(graph, self._job)
         self._written += 1
         path = self._scratch / str(self._written) / self._name

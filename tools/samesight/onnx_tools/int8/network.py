@@ -61,8 +61,7 @@ class Layer:
 
 class Network:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.model = _simplified(model)
-        graph = self.model.graph
+        self.model, graph = model, model.graph
         self.nodes = list(graph.node)
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
         self.outputs = {value.name for value in graph.output}
@@ -141,7 +140,7 @@ def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
 
 
-def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
     """With constants computed and batch norms folded, by ONNX Runtime's rewrites that keep to standard ONNX."""
     onnxruntime = require("onnxruntime", "onnxruntime")
     with (
@@ -159,13 +158,13 @@ def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
             ["CPUExecutionProvider"],
             disabled_optimizers=_UNWANTED_FUSIONS,
         )
-        simplified = onnx.load(options.optimized_model_filepath)
-    simplified.ir_version = source.ir_version
+        folded = onnx.load(options.optimized_model_filepath)
+    folded.ir_version = source.ir_version
     # The ends stay as the source declares them.
     ends = {value.name: value for value in (*model.graph.input, *model.graph.output)}
-    for value in (*simplified.graph.input, *simplified.graph.output):
+    for value in (*folded.graph.input, *folded.graph.output):
         value.CopyFrom(ends[value.name])
-    del simplified.opset_import[:], simplified.graph.value_info[:], simplified.metadata_props[:]
-    simplified.opset_import.extend(source.opset_import)
-    simplified.metadata_props.extend(model.metadata_props)
-    return simplified
+    del folded.opset_import[:], folded.graph.value_info[:], folded.metadata_props[:]
+    folded.opset_import.extend(source.opset_import)
+    folded.metadata_props.extend(model.metadata_props)
+    return folded

@@ -12,7 +12,7 @@ from samesight.base.errors import SamesightError
 from samesight.core.plan import Int8Kernels
 from samesight.onnx_tools.int8.calibration import Calibration, tensors_of
 from samesight.onnx_tools.int8.grids import Grid, grids_of, mean_errors, watched
-from samesight.onnx_tools.int8.network import Network
+from samesight.onnx_tools.int8.network import Network, simplified
 from samesight.onnx_tools.int8.rounding import Rounded, rounded
 from samesight.onnx_tools.int8.writing import Writing
 
@@ -38,7 +38,7 @@ class Quantiser:
         threads: int = 0,
     ) -> None:
         """feed: gives the model's inputs for an image."""
-        self._network, self._kernels = Network(model), kernels
+        self._network, self._kernels = Network(simplified(model)), kernels
         self._weight_bits, self._threads = weight_bits, threads
         if not self._network.layers:
             raise SamesightError(
