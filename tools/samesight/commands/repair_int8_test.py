@@ -141,6 +141,13 @@ def test_without_time_to_search_the_weights_alone_are_rounded(frail, images):
         assert words in str(found)
 
 
+@pytest.mark.parametrize(("seconds", "is_worth_it"), [([4.0, 2, 4], True), ([4.0, 5, 4], False)])
+def test_it_says_whether_int8_kernels_pay(uneven, images, monkeypatch, seconds, is_worth_it):
+    monkeypatch.setattr(Int8Trials, "seconds", lambda *_: seconds)
+    summary = str(repair(uneven, images, on="openvino:int8", out="small.onnx"))
+    assert ("2.00x as fast" in summary) == is_worth_it != ("Row 2, with only the weights" in summary)
+
+
 def test_without_vnni_the_weights_have_seven_bits(uneven, images, monkeypatch):
     monkeypatch.setattr(OpenVino, "weight_bits", lambda: 7)
     assert "7 bits" in str(repair(uneven, images, on="onnxruntime:int8", out="small.onnx"))

@@ -64,6 +64,11 @@ class Int8Repair(Repair):
             )
         if self.weight_bits < 8 and not self.chosen.mend:
             notes.append(f"The weights have {self.weight_bits} bits, since this processor has no VNNI.")
+        last = self.points[-1]
+        if last.seconds and self.mixed_s and last.seconds < self.mixed_s:
+            notes.append(
+                f"Row {len(self.points)}, with only the weights in int8, rounds less and is faster here."
+            )
         again = f", of which {self.attempts} files were judged" if self.attempts > 1 else ""
         lines = [
             self._headline(),
