@@ -191,7 +191,9 @@ class _Check:
                 elif self.causes:
                     verdict = with_network_causes(verdict, reruns[1], reruns[0], self.boxes_only)
                     # One model gets the same input on both sides, so its preprocessing cannot be the cause.
-                    verdict = verdict if verdict.causes else with_causes(verdict, self.boxes_only)
+                    verdict = (
+                        verdict if verdict.causes or verdict.clues else with_causes(verdict, self.boxes_only)
+                    )
                 return with_trail(verdict, reruns[0], reruns[1], self.boxes_only, save) if layers else verdict
 
             noise = self.noise or measured_noise(reference.results, candidate.results, reruns, self.weigh)

@@ -46,7 +46,7 @@ def examined_port(
         return found
     if causes or not verdict.faults:
         found = with_network_causes(verdict, port, original, boxes_only, may_export)
-        if found.causes:
+        if found.causes or found.clues:
             return found if causes else replace(found, causes=(), clues=())
 
     def explain(verdict: Verdict) -> Verdict:

@@ -12,7 +12,7 @@ from samesight.base import registry
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import StrPath
 from samesight.core.findings import Status
-from samesight.core.trail import Pair, Trail
+from samesight.core.trail import Pair, Ranking, Trail
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.network.search import ranking_of
 from samesight.diagnosis.causes.reruns import Reruns
@@ -54,6 +54,9 @@ def with_trail(
 ) -> Verdict:
     """The verdict stands whether or not the models can be looked into."""
     fixed = any(cause.complete and cause.flags for cause in verdict.causes)
+    loses_much = verdict.loss and verdict.loss.estimate > verdict.loss.budget
+    if verdict.status is Status.UNKNOWN and loses_much and not save:
+        return _with_ranking(verdict, ranking_of(verdict, port, reference, boxes_only))
     if verdict.status is not Status.DIFFERENT or fixed:
         return (
             replace(verdict, notes=[*verdict.notes, "No layer is at fault, so none was saved."])
@@ -72,7 +75,7 @@ def with_trail(
         )
     except SamesightError as error:
         if ranking:
-            return replace(verdict, trail=Trail(str(image), (), (), 0.0, None, None, False, 0, (), ranking))
+            return _with_ranking(verdict, ranking)
         return replace(verdict, notes=[*verdict.notes, f"The layers were not compared: {error}"])
     if shown and not (trail.first or save):
         return verdict
@@ -80,6 +83,12 @@ def with_trail(
         # A large error in a tensor need not cost anything, and the ranking has measured what does.
         trail = replace(trail, subgraph=None, departure=None, hidden=False)
     return replace(verdict, trail=replace(trail, ranking=ranking))
+
+
+def _with_ranking(verdict: Verdict, ranking: Ranking | None) -> Verdict:
+    return replace(
+        verdict, trail=Trail("", (), (), 0.0, None, None, False, 0, (), ranking) if ranking else None
+    )
 
 
 def find_layer(

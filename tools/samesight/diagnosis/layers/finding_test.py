@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import samesight
+from samesight.core.summary import layer_lines
 from samesight.core.trail import Layer
 from samesight.diagnosis.layers.finding import find_layer
 from samesight.diagnosis.layers.measuring import measure
@@ -152,6 +153,18 @@ def test_a_torch_module_against_itself_in_half_precision(tmp_path):
     assert trail_of(tmp_path, Loud(), "torch:bf16").subgraph is None
 
 
+def test_an_overflow_under_autocast_is_a_cause(tmp_path):
+    verdict = samesight.check(
+        Loud(), write_images(tmp_path), on="torch:fp16", device="cpu", decoder="tensors"
+    )
+    [cause] = verdict.causes
+    assert (cause.id, cause.complete, cause.details["node"].endswith("body.0")) == (
+        "fp16_overflow",
+        True,
+        True,
+    )
+
+
 def test_a_torch_module_against_its_onnx_form(tmp_path):
     assert trail_of(tmp_path, Loud(), "onnxruntime").subgraph is None
     port = Loud().eval()
@@ -195,6 +208,11 @@ def test_a_fault_that_exposure_hides_is_found_in_logarithmically_many_runs(depth
     trail = follow(Fusing(depth, fused), "fp32", "")
     assert (trail.subgraph, trail.hidden) == (fused, True)
     assert trail.runs <= 3 + 2 * np.ceil(np.log2(depth))
+
+
+def test_the_summary_never_says_that_a_port_which_differs_has_sound_layers():
+    [line, _] = layer_lines(follow(Fusing(20, [99]), "fp32", "a.png"))
+    assert line == "No single layer of 20 was shown to be at fault, on the image a.png."
 
 
 def test_a_layer_that_cannot_run_by_itself_is_named_and_the_rest_are_compared():

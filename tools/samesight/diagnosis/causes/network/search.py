@@ -1,10 +1,12 @@
 """The search for causes in the port's network."""
 
 import logging
+import mmap
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -32,18 +34,39 @@ _FEWEST_TO_SPLIT, _MOST_CALIBRATED = 6, 10
 def with_network_causes(
     verdict: Verdict, port: Reruns, original: Reruns | None, boxes_only: bool, may_export: bool = False
 ) -> Verdict:
-    """A cause that is shown is a fault, even where the verdict had taken it for a quantiser's noise."""
+    """With a cause, or with a clue if plain rounding is the whole difference. With either, the search is over.
+
+    A cause that is shown is a fault, even where the verdict had taken it for a quantiser's noise.
+    """
+    if not any(tally.total for tally in verdict.tallies.values()):
+        return verdict
     inside = Inside(Case(verdict, boxes_only), port, original, may_export)
-    for search in _searches(verdict, inside):
-        # A graph that cannot be changed or run so says nothing about the port.
-        with suppress(SamesightError), explained("a change failed"), np.errstate(all="ignore"):
+    rounding = cache(partial(Rounding.of, inside))
+    for search in _searches(verdict, inside, rounding):
+        with _trying():
             if (causes := search()) and _is_a_fault(verdict, causes[-1]):
                 left = causes[-1].details["difference_left"]
                 fault = f"A change in the network takes away {1 - left:.0%} of the difference."
                 found = verdict.decided(faults=verdict.faults or [fault])
                 clues = () if causes[-1].complete else ("No known cause for the rest.",)
                 return replace(found, causes=tuple(causes), clues=clues)
+    with _trying():
+        # What it does to scores and boxes would otherwise pass for a fault in the output code.
+        own = rounding() if verdict.status is Status.DIFFERENT else None
+        outcome = own.trials.shown(own.in_float, before=own.as_it_is) if own and own.is_reproduced() else None
+        if outcome and outcome.complete:
+            clue = (
+                f"With nothing rounded the port is sound, and the difference falls by {1 - outcome.left:.0%}."
+            )
+            return replace(verdict, clues=(f"No known cause but quantisation itself. {clue}",))
     return verdict
+
+
+@contextmanager
+def _trying() -> Iterator[None]:
+    """A graph that cannot be changed, or run so, says nothing about the port."""
+    with suppress(SamesightError), explained("a change failed"), np.errstate(all="ignore"):
+        yield
 
 
 def _is_a_fault(verdict: Verdict, cause: Cause) -> bool:
@@ -66,24 +89,33 @@ def unless_in_training(
 
 def ranking_of(verdict: Verdict, port: Reruns, original: Reruns, boxes_only: bool) -> Ranking | None:
     inside = Inside(Case(verdict, boxes_only), port, original, may_export=True)
-    with suppress(SamesightError), explained("a change failed"), np.errstate(all="ignore"):
+    with _trying():
         rounding = Rounding.of(inside)
         return ranked(rounding) if rounding else None
     return None
 
 
-def _searches(verdict: Verdict, inside: Inside) -> Iterator[Callable[[], list[Cause]]]:
-    if not any(tally.total for tally in verdict.tallies.values()):
-        return
-    is_different = verdict.status is Status.DIFFERENT
-    if isinstance(inside.trials.port.model.graph, OnnxGraph) and (is_different or inside.has_another_graph):
-        yield partial(_in_onnx, inside, is_different)
-    if is_different:
+def _searches(
+    verdict: Verdict, inside: Inside, rounding: Callable[[], Rounding | None]
+) -> Iterator[Callable[[], list[Cause]]]:
+    graph = inside.trials.port.model.graph
+    if verdict.status is Status.DIFFERENT:
+        if isinstance(graph, OnnxGraph):
+            yield partial(_in_onnx, inside, is_different=True)
         yield partial(overflow_on_runner, inside.trials)
-    if is_different or (verdict.loss and verdict.loss.estimate > _SLIGHT_LOSS):
-        yield partial(_in_ranges, inside)
-    if is_different:
+        yield lambda: _in_ranges(rounding())
         yield partial(operator_attributes, inside)
+    elif not inside.is_one_graph:
+        if isinstance(graph, OnnxGraph) and inside.has_another_graph and _mentions(graph.path, b"Dropout"):
+            yield partial(_in_onnx, inside, is_different=False)
+        if verdict.loss and verdict.loss.estimate > _SLIGHT_LOSS:
+            yield lambda: _in_ranges(rounding())
+
+
+def _mentions(path: Path, word: bytes) -> bool:
+    """A sound port is not parsed again for nothing."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(word) >= 0
 
 
 def _in_onnx(inside: Inside, is_different: bool) -> list[Cause]:
@@ -98,10 +130,10 @@ def _in_onnx(inside: Inside, is_different: bool) -> list[Cause]:
     return training_mode(inside, inside.port) or overflow_in_file(inside, inside.port)
 
 
-def _in_ranges(inside: Inside) -> list[Cause]:
-    rounding, trials = Rounding.of(inside), inside.trials
+def _in_ranges(rounding: Rounding | None) -> list[Cause]:
     if rounding is None:
         return []
+    trials = rounding.trials
     _log.info("Measuring the ranges that the port's tensors need")
     keys = trials.keys
     calibrating = (

@@ -149,9 +149,8 @@ def test_layers_are_ranked_by_their_loss():
     deaf = np.arange(WIDTH) > 0
     detector("model.onnx", w0=np.where(deaf, 1, 300)[:, None, None, None], w1=deaf[:, None, None])
     verdict = explained(quantised(nodes_to_exclude=HEAD, per_channel=True))
-    assert verdict.trail, str(verdict)
     ranking = verdict.trail.ranking
-    assert not [cause for cause in verdict.causes if cause.part == "network"]
+    assert not verdict.causes and "No known cause but quantisation itself" in str(verdict)
     assert ranking.costs[0].names == ["stem"] and ranking.costs[0].loss > 5 * ranking.costs[1].loss
     assert ranking.losses[1] < 10 < ranking.losses[0]
     assert "stem (Conv) loses" in str(verdict) and "stem" in advised(ranking.advice, "nodes_to_exclude")
@@ -214,6 +213,12 @@ def test_an_attribute_is_named_with_both_values(edit, node, found, advice):
     [own] = cause.details["attributes"]
     assert ((own["attribute"], own["port"], own["reference"]), own["nodes"]) == (found, [node])
     assert advice in cause.text and verdict.trail.first.name == node
+
+
+def test_a_resize_that_rounds_otherwise():
+    detector("model.onnx", ('"linear"', '"nearest", nearest_mode = "floor"'))
+    cause = only_cause(explained(detector("port.onnx", ('"linear"', '"nearest"'))), "operator_attribute")
+    assert "up (Resize) has nearest_mode=round_prefer_floor where the reference needs floor." in cause.text
 
 
 def test_an_attribute_that_differs_and_does_no_harm_is_not_named():
