@@ -76,6 +76,38 @@ def _decode_yolox(graph: Any) -> None:
     )
 
 
+def _decode_nanodet(graph: Any) -> None:
+    """Into YOLOv8's layout. Each edge's distance from its cell's centre is the mean of a distribution over 8 bins."""
+    cells = [
+        (x, y, stride) for stride in (8, 16, 32) for y in range(320 // stride) for x in range(320 // stride)
+    ]
+    grid, strides = np.split(np.array(cells, np.float32), [2], axis=1)
+    shapes = {
+        value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for value in graph.output
+    }
+    names = sorted(shapes, key=lambda name: -shapes[name][1])
+    to_box = np.array([[-0.5, 0, 1, 0], [0, -0.5, 0, 1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]], np.float32)
+    means = np.kron(to_box, np.arange(8, dtype=np.float32)[:, None])
+    centres = np.pad((grid + 0.5) * strides, [(0, 0), (0, 2)])
+    steps: list[tuple[str, list[str], str, dict[str, Any]]] = [
+        ("Concat", [name for name in names if shapes[name][2] == 80], "scores", {"axis": 1}),
+        ("Concat", [name for name in names if shapes[name][2] == 32], "logits", {"axis": 1}),
+        ("Reshape", ["logits", _constant(graph, "by_edge", [-1, 8])], "edges", {}),
+        ("Softmax", ["edges"], "bins", {"axis": 1}),
+        ("Reshape", ["bins", _constant(graph, "by_cell", [1, -1, 32])], "rows", {}),
+        ("MatMul", ["rows", _constant(graph, "means", means)], "in_cells", {}),
+        ("Mul", ["in_cells", _constant(graph, "strides", strides)], "in_pixels", {}),
+        ("Add", ["in_pixels", _constant(graph, "centres", centres)], "boxes", {}),
+        ("Concat", ["boxes", "scores"], "joined", {"axis": 2}),
+        ("Transpose", ["joined"], "table", {"perm": [0, 2, 1]}),
+    ]
+    graph.node.extend(make_node(kind, read, [name], name, **own) for kind, read, name, own in steps)
+    del graph.output[:]
+    graph.output.append(
+        onnx.helper.make_tensor_value_info("table", onnx.TensorProto.FLOAT, [1, 84, len(cells)])
+    )
+
+
 def _other_attribute(graph: Any) -> None:
     resizes = [node for node in graph.node if node.op_type == "Resize"]
     for node in resizes:
@@ -143,24 +175,24 @@ def _onnx_cases(path: Path, settings: Mapping[str, Any], data: Path, folder: Pat
 def _yolox(data: Path, folder: Path) -> Iterator[Case]:
     path, settings = data / "zoo/yolox-nano/yolox_nano.onnx", _SETTINGS["YOLOX-nano"]
     yield from _onnx_cases(path, settings, data, folder)
-    decoded, settings = (
-        _changed(path, folder / "decoded.onnx", _decode_yolox),
-        {**settings, "decoder": "yolov5"},
-    )
-    feeds = _feeds(decoded, settings, data)
-    quantise: Any = QUANTISERS["int8 by channel"]
-    quantise(decoded, folder / "port.onnx", feeds, op_types_to_quantize=None)
-    yield Case(
-        "all of it in int8, with its boxes decoded",
-        "shared_output_scale",
-        folder / "port.onnx",
-        decoded,
-        settings,
+    yield _all_in_int8(
+        _changed(path, folder / "decoded.onnx", _decode_yolox), {**settings, "decoder": "yolov5"}, data
     )
 
 
 def _nanodet(data: Path, folder: Path) -> Iterator[Case]:
-    return _onnx_cases(data / "zoo/nanodet-m/nanodet_m_320.onnx", _SETTINGS["NanoDet-m"], data, folder)
+    path, settings = data / "zoo/nanodet-m/nanodet_m_320.onnx", _SETTINGS["NanoDet-m"]
+    yield from _onnx_cases(path, settings, data, folder)
+    yield _all_in_int8(
+        _changed(path, folder / "decoded.onnx", _decode_nanodet), {**settings, "decoder": "yolov8"}, data
+    )
+
+
+def _all_in_int8(path: Path, settings: Mapping[str, Any], data: Path) -> Case:
+    quantise: Any = QUANTISERS["int8 by channel"]
+    port = path.with_name("port.onnx")
+    quantise(path, port, _feeds(path, settings, data), op_types_to_quantize=None)
+    return Case("all of it in int8, with its boxes decoded", "shared_output_scale", port, path, settings)
 
 
 def _regnet(data: Path, folder: Path) -> Iterator[Case]:

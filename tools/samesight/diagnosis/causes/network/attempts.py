@@ -64,7 +64,10 @@ class Attempt:
             ):
                 model = replace(port.model, graph=self._write(Path(folder)))
                 with Pipeline(model, self._target, self._plan) as pipeline:
-                    pipeline.decoder, pipeline.runner.draft = port.pipeline.decoder, True
+                    pipeline.preferred_decoder, pipeline.runner.draft = port.pipeline.preferred_decoder, True
+                    # Another decoder than the reference's may have been chosen for the junk that a fault gives.
+                    if pipeline.preferred_decoder in (None, port.pipeline.decoder):
+                        pipeline.decoder = port.pipeline.decoder
                     pipeline.build(port.paths[key] for key in (*wanted, *self._seen))
                     self._seen |= pipeline.record(wanted).by_image
             self._has_failed = not self._seen.keys() >= wanted.keys()
@@ -79,6 +82,7 @@ class Outcome(NamedTuple):
     complete: bool
     left: float
     """The part of the distance between the sides."""
+    given: str = "With that undone"
 
     def cause(self, name: str, text: str, details: Mapping[str, Any]) -> Cause:
         losses = self.before.loss, self.after.loss
@@ -86,7 +90,7 @@ class Outcome(NamedTuple):
         if losses[0] and losses[1] and losses[0].estimate > max(losses[1].estimate, 0) + 1:
             gain += f", and the loss from {losses[0].estimate:.0f}% to {max(losses[1].estimate, 0):.0f}%"
         rest = "No fault is left." if self.complete else "It is not the whole difference."
-        evidence = f"With that undone, on {count_of(len(self.after.findings), 'image')} {gain}. {rest}"
+        evidence = f"{self.given}, on {count_of(len(self.after.findings), 'image')} {gain}. {rest}"
         details = {**details, "difference_left": round(self.left, 3), "evidence": evidence}
         return Cause(name, text, agreement(self.before), agreement(self.after), self.complete, (), details)
 

@@ -1,9 +1,10 @@
 """`shared_output_scale`: results of very different sizes, such as boxes and scores, in one quantised tensor."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from samesight.core.findings import Cause
-from samesight.diagnosis.causes.network.editors import Extremes, Operator, Quantiser
+from samesight.diagnosis.causes.network.attempts import Outcome
+from samesight.diagnosis.causes.network.editors import Extremes, Operator
 from samesight.diagnosis.causes.network.rounding import Rounding
 
 # The smaller part then has three bits less than a scale of its own would give it.
@@ -22,10 +23,8 @@ def after_the_weights(operators: Sequence[Operator]) -> list[int]:
     return found[::-1]
 
 
-def shared_output_scale(
-    rounding: Rounding, extremes: Extremes, ranges: Mapping[int, Quantiser]
-) -> tuple[Cause, Collection[int]] | None:
-    """With the operators that are to stay in float. ranges: those to take for the port's own."""
+def shared_output_scale(rounding: Rounding, extremes: Extremes) -> tuple[Cause, Collection[int]] | None:
+    """With the operators that are to stay in float."""
     operators, trials = rounding.operators, rounding.trials
     tail = after_the_weights(operators)
     steps = {each.tensor: each for each in rounding.quantisers}
@@ -46,14 +45,15 @@ def shared_output_scale(
     if not joins or not rounding.is_reproduced():
         return None
     chosen = _sharing(rounding, joins, tail)
-    before = rounding.attempt((), ranges) if ranges else rounding.as_it_is
-    outcome = trials.shown(rounding.attempt(chosen, ranges), before=before, most_left=_MOST_LEFT)
-    if outcome is None:
+    before = rounding.as_it_is
+    outcome = trials.shown(rounding.attempt(chosen), before=before, most_left=_MOST_LEFT)
+    if outcome:
+        # The arithmetic that leads to such boxes is seldom fit for 8 bits either.
+        whole = trials.shown(rounding.attempt(tail), before=before, most_left=_MOST_LEFT)
+        if whole and (whole.complete > outcome.complete or whole.left < 0.8 * outcome.left):
+            outcome, chosen = whole, tail
+    elif not (outcome := _shown_alone(rounding, chosen)):
         return None
-    # The arithmetic that leads to such boxes is seldom fit for 8 bits either.
-    whole = trials.shown(rounding.attempt(tail, ranges), before=before, most_left=_MOST_LEFT)
-    if whole and (whole.complete > outcome.complete or whole.left < 0.8 * outcome.left):
-        outcome, chosen = whole, tail
     join = operators[joins[-1]]
     shared, small, large = steps[join.outputs[0]], smallest(joins[-1]), max(join.inputs, key=span)
     text = (
@@ -69,6 +69,15 @@ def shared_output_scale(
         "nodes": [operators[place].name for place in chosen],
     }
     return outcome.cause("shared_output_scale", text, details), chosen
+
+
+def _shown_alone(rounding: Rounding, chosen: Collection[int]) -> Outcome | None:
+    """Where other layers ruin the results too, undoing this gains nothing until they are in float."""
+    trials, alone = rounding.trials, rounding.attempt(set(range(len(rounding.operators))).difference(chosen))
+    outcome = trials.shown(rounding.in_float, before=alone)
+    if outcome is None or trials.left(alone, trials.keys, rounding.as_it_is) < _MOST_LEFT:
+        return None
+    return outcome._replace(complete=False, given="With all other layers in float and that undone")
 
 
 def _sharing(rounding: Rounding, joins: Sequence[int], tail: Sequence[int]) -> list[int]:

@@ -145,13 +145,9 @@ def _in_ranges(rounding: Rounding | None) -> list[Cause]:
     tensors |= {name for each in joins if each.joins for name in each.inputs}
     threads = trials.port.pipeline.target.threads
     extremes = rounding.simulation.extremes(sorted(tensors), trials.inputs(calibrating), threads)
-    calibration, found = Calibration(rounding, extremes), shared_output_scale(rounding, extremes, {})
-    if found and found[0].complete:
-        return [found[0]]
-    if not found and calibration.unfit:
-        # Each of the two faults can hide what undoing the other gains.
-        found = shared_output_scale(rounding, extremes, calibration.needed)
-    shared, in_float = found or (None, ())
-    ranges = calibration.cause(others, in_float)
+    shared, in_float = shared_output_scale(rounding, extremes) or (None, ())
+    if shared and shared.complete:
+        return [shared]
+    ranges = Calibration(rounding, extremes).cause(others, in_float)
     complete = bool(ranges and ranges.complete)
     return [replace(cause, complete=complete) for cause in (shared, ranges) if cause]

@@ -68,6 +68,12 @@ def detector(path, *edits, opset=18, **gains):
     return path
 
 
+def with_a_loud_channel():
+    # One channel that nothing reads takes up the whole range of its tensor.
+    deaf = np.arange(WIDTH) > 0
+    return detector("model.onnx", w0=np.where(deaf, 1, 300)[:, None, None, None], w1=deaf[:, None, None])
+
+
 class Reader(quantization.CalibrationDataReader):
     def __init__(self, change):
         pixels = (np.asarray(blotches(SIDE, SIDE, seed), "f") / 255 for seed in range(100, 130))
@@ -134,6 +140,11 @@ def test_both_faults_of_quantising_are_named():
     )
 
 
+def test_a_shared_scale_is_shown_alone_where_another_layer_ruins_the_results_too():
+    [cause] = explained(quantised(source=with_a_loud_channel(), per_channel=True)).causes
+    assert (cause.id, cause.complete) == ("shared_output_scale", False)
+
+
 def test_a_sound_quantised_port_has_no_cause_even_over_its_budget():
     verdict = explained(quantised(nodes_to_exclude=HEAD), max_loss=0)
     assert (verdict.faults, verdict.causes) == ([], ())
@@ -145,10 +156,7 @@ def test_a_wrong_input_is_not_laid_on_the_ranges():
 
 
 def test_layers_are_ranked_by_their_loss():
-    # One channel that nothing reads takes up the whole range of its tensor.
-    deaf = np.arange(WIDTH) > 0
-    detector("model.onnx", w0=np.where(deaf, 1, 300)[:, None, None, None], w1=deaf[:, None, None])
-    verdict = explained(quantised(nodes_to_exclude=HEAD, per_channel=True))
+    verdict = explained(quantised(source=with_a_loud_channel(), nodes_to_exclude=HEAD, per_channel=True))
     ranking = verdict.trail.ranking
     assert not verdict.causes and "No known cause but quantisation itself" in str(verdict)
     assert ranking.costs[0].names == ["stem"] and ranking.costs[0].loss > 5 * ranking.costs[1].loss
