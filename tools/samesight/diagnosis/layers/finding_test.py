@@ -70,6 +70,10 @@ def swap_relu(model):
     model.graph.node[7].op_type = "Tanh"
 
 
+def swap_last_relu(model):
+    model.graph.node[11].op_type = "Tanh"
+
+
 def quantise_narrowly(model):
     for name, values in (("scale", np.float32(0.001)), ("zero", np.uint8(0))):
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(values), name))
@@ -87,6 +91,7 @@ def quantise_narrowly(model):
         ({"gains": {2: 1.1, 4: 3}}, "openvino", ("block1.conv2", "Conv", "block1"), ""),
         ({"gains": {4: 1.1}, "prefix": "other_"}, "onnxruntime", ("block2.conv4", "Conv", "block2"), ""),
         ({"change": swap_relu}, "onnxruntime", ("relu3", "Relu", "block1"), ""),
+        ({"change": swap_last_relu}, "onnxruntime", ("relu5", "Relu", "block2"), ""),
         ({"change": quantise_narrowly}, "onnxruntime", ("relu2", "Relu", "block1"), "saturated"),
         ({"gains": {3: np.nan}}, "onnxruntime", ("block1.conv3", "Conv", "block1"), "nan"),
     ],

@@ -152,7 +152,8 @@ class Partners:
             if {node.op_type for node in nodes} <= _RESHAPING:
                 if self._shape(0, mine[0]) != self._shape(1, theirs[0]):
                     return {}
-            elif nodes[0].op_type != nodes[1].op_type:
+            elif nodes[0].op_type != nodes[1].op_type and list(map(self.of.get, mine)) != theirs:
+                # One operator may stand in another's place, but only right after a pair.
                 return {}
             for source, partner in zip(mine, theirs, strict=True):
                 if known := self.of.get(source) or found.get(source):
