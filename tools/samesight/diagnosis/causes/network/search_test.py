@@ -133,6 +133,16 @@ def test_ranges_from_other_pixels(change):
     assert cause.details["tensor"] in ("x", *"abcdefgh") and "calibration_data_reader" in cause.text
 
 
+def test_a_runner_that_was_calibrated_on_dark_images():
+    blotches(SIDE, SIDE).point(lambda level: level // 6).save("dark.png")
+    [cause] = explained(None, on="onnxruntime:int8", calibration="dark.png", layers=False).causes
+    assert (cause.id, cause.details["tensor"], "--calibration" in cause.text) == (
+        "calibration_range",
+        "x",
+        True,
+    )
+
+
 def test_both_faults_of_quantising_are_named():
     verdict = explained(quantised(lambda x: 100 * x))
     assert [cause.id for cause in verdict.causes] == ["shared_output_scale", "calibration_range"], str(
