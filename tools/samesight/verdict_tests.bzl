@@ -89,6 +89,7 @@ def verdict_tests():
     )
     device_test(
         name = "causes_test",
+        timeout = "long",
         srcs = ["commands/explain_test.py", "commands/hidden_differences_test.py"] + native.glob(
             ["diagnosis/causes/*_test.py", "tasks/detections/accuracy/*_test.py", "tasks/detections/causes/*_test.py"],
             exclude = _ON_REAL_RESULTS + [_SAMPLING],

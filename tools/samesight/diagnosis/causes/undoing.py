@@ -56,7 +56,10 @@ class Undoing:
             text = f"The port agrees when it gets {words}."
             flags = [word for key, value in values.items() for word in ("--against-set", f"{key}={value}")]
         else:
-            text = f"The program {deed_of(trial, given, needed)}."
+            is_assumed = not {*keys}.isdisjoint(self._reruns.model.assumed)
+            text = f"The program {deed_of(trial, given, needed)}" + (
+                ", by our assumption: its file does not say." if is_assumed else "."
+            )
             flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
         return Cause(
             trial.id, text, before, after, True, tuple(flags), values, imitates=not self._runs_candidate

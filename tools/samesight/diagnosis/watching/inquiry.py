@@ -33,6 +33,8 @@ from samesight.sides.programs.base import Program
 _BUILT_IN = ("channel_order", "scaling", "value_range", "input_layout", "input_quantisation")
 # On so many images, one account must leave no more of another's gap than this to be the better.
 _CLEARLY = ((0, 0.4), (6, 0.4), (24, 0.8))
+# No decoder of images is this many levels of a pixel from another.
+_STRANGE = 5
 _ALONE = "Given one image at a time, the program gives other results than among the others."
 
 
@@ -44,13 +46,10 @@ def examined_program(
         return verdict
     found = program and _with_tensors(verdict, reference, program, weigh, boxes_only)
     if not isinstance(found, Verdict):
-        clues, found = (
-            [found] if isinstance(found, str) else [],
-            with_imitation(verdict, reference, boxes_only),
-        )
+        verdict = replace(verdict, notes=[*verdict.notes, found]) if isinstance(found, str) else verdict
+        found = with_imitation(verdict, reference, boxes_only)
         if program and causes and _is_open(found):
             found = with_made_images(found, verdict, reference, program, weigh, boxes_only)
-        found = replace(found, clues=(*found.clues, *clues)) if _is_open(found) else found
     found = with_best_scores(found) if _is_open(found) and not found.parts else found
     return found if causes else replace(found, causes=(), clues=(), parts={})
 
@@ -63,7 +62,7 @@ def _is_open(verdict: Verdict) -> bool:
 def _with_tensors(
     verdict: Verdict, reruns: Reruns, program: Program, weigh: Weigh, boxes_only: bool
 ) -> Verdict | str | None:
-    """None if they cannot be seen, or a clue if they say nothing of these results."""
+    """None if they cannot be seen, or a note if they say nothing of these results."""
     case = sampled(Case(verdict, boxes_only))[0]
     with guessing():
         bare, own = Imitation(case, reruns), reruns.model.settings
@@ -210,6 +209,15 @@ class _Inquiry:
             fault = "The program's input tensor is not the one that the model expects."
             return self._verdict.decided(faults=self._verdict.faults or [fault], parts={"input": evidence})
         found = with_imitation(self._verdict, self._reruns, self._case.boxes_only)
+        own = self._reruns.model.settings
+        if not found.faults and _STRANGE < recovery.error < np.inf and not own.preprocess:
+            doubt = (
+                seen
+                or f"The program's input tensors are {recovery.error:.0f} levels from any usual preprocessing."
+            )
+            return found.decided(
+                doubts=[*found.doubts, f"{doubt} Its results are too noisy to show what that does."]
+            )
         if seen and _is_open(found):
             return replace(found, clues=(*found.clues, f"Seen in its input tensor, and not tried: {seen}"))
         return replace(found, notes=[*found.notes, seen]) if seen and not found.causes else found

@@ -122,6 +122,23 @@ def test_a_fault_of_no_known_kind_gets_its_part(folder, fault, part):
     assert json.loads(json.dumps(overview(verdict)))["parts"].keys() == {part}
 
 
+def test_an_input_that_nothing_explains_is_not_the_same_under_noise(folder):
+    def noisy(values):
+        return values + np.random.default_rng(0).normal(0, 0.03, values.shape).astype(np.float32)
+
+    def rounded(rows):
+        return rows + np.random.default_rng(0).normal(0, 0.01, rows.shape) * [0, 0, 0, 0, 1, 1, 1, 1]
+
+    assert check(folder, table=rounded).same
+    verdict = check(folder, tensor=noisy, table=rounded)
+    assert (verdict.status, "levels from any usual" in str(verdict)) == ("could not tell", True)
+
+
+def test_an_expectation_that_was_only_assumed_is_said_to_be(folder):
+    assert "by our assumption" in check(folder, tensor=lambda x: x * 255).causes[0].text
+    assert "assumption" not in check(folder, tensor=lambda x: x * 255, options={"scale": 255}).causes[0].text
+
+
 def test_a_known_fault_does_not_cover_another(folder):
     verdict = check(folder, port="damaged.onnx", pad=(0, 0, 0))
     assert found(verdict) == ("different", ["pad_value"], ["network"])

@@ -93,6 +93,8 @@ class _Fit:
         level = np.std(values) / max(np.std(self._sampled(trials)[0]), 1)
         colours = colouring(own, lambda more: self._sampled([*more, *trials])[0], values, level)
         trials, seen = self._padded([*colours, *trials])
+        # What has happened to the whole input is nothing to say of its padding.
+        seen = seen if seen and self._misfit(trials) <= DECODED else []
         if self._memory != sightings[0].layout:
             trials.append(_misordered(own.layout, sightings[0].layout))
         return Recovery(trials, error_under(sightings, own, trials), seen)
@@ -143,12 +145,8 @@ class _Fit:
     def _resizing(self, options: Sequence[list[Trial]]) -> list[Trial]:
         """The arrangement and the filter that leave least, whatever the colours."""
 
-        def error(trials: list[Trial]) -> float:
-            pixels, values = self._sampled(trials)
-            return float(np.std(linear_misfit(pixels, values)) / np.std(values) * np.std(pixels))
-
         def nearest(among: Sequence[list[Trial]]) -> list[Trial]:
-            errors = list(map(error, among))
+            errors = list(map(self._misfit, among))
             is_other = errors[0] > ROUNDED and min(errors) < _OTHER_FILTER * errors[0]
             return among[int(np.argmin(errors)) if is_other else 0]
 
@@ -156,6 +154,11 @@ class _Fit:
         first = nearest(options)
         chosen = nearest([[*first, *each] for each in filters])[len(first) :]
         return nearest([[*option, *chosen] for option in options])
+
+    def _misfit(self, trials: list[Trial]) -> float:
+        """Inside the image, in levels, whatever the colours."""
+        pixels, values = self._sampled(trials)
+        return float(np.std(linear_misfit(pixels, values)) / np.std(values) * np.std(pixels))
 
     def _sampled(self, trials: list[Trial]) -> tuple[Array, Array]:
         """Pixels of the resized images, and the program's values at the same places. Each is (N, channels)."""

@@ -57,7 +57,7 @@ def watch(
     expected: Sequence[int] = (),
     bit_depth: int | None = None,
 ) -> list[Sighting] | str:
-    """None at all unless each image gives one, or a clue to why.
+    """None at all unless each image gives one, or a note on why.
 
     expected: the shape for a tensor whose file states none.
     """
