@@ -122,7 +122,7 @@ def verdict_tests():
             srcs = [_FIELD],
             manual = manual,
             needs = ["public_data"],
-            deps = [":testing", "//edgetpu", "@pypi//onnx", "@pypi//onnxruntime"],
+            deps = [":testing", "//edgetpu", "@pypi//ai_edge_litert", "@pypi//onnx", "@pypi//onnxruntime"],
         )
     device_test(
         name = "verdict_test",

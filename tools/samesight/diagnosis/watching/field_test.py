@@ -6,9 +6,11 @@ import shlex
 import shutil
 import sys
 
+import flatbuffers
 import numpy as np
 import onnx
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from onnx import numpy_helper
 
 import samesight
@@ -60,12 +62,30 @@ def yolov8n(public_data, tmp_path):
     return tmp_path / "yolov8n.onnx"
 
 
+def dequantised(source, path):
+    """LiteRT's interpreter misreads this file's int8 filters."""
+    content = source.read_bytes()
+    model = schema.ModelT.InitFromPackedBuf(content, 0)
+    for tensor in (each for each in model.subgraphs[0].tensors if each.type == schema.TensorType.INT8):
+        stored, scales = model.buffers[tensor.buffer], tensor.quantization
+        codes = np.moveaxis(stored.data.view(np.int8).reshape(tensor.shape), scales.quantizedDimension, -1)
+        values = np.moveaxis(codes * scales.scale, -1, scales.quantizedDimension)
+        tensor.buffer, tensor.type, tensor.quantization = len(model.buffers), schema.TensorType.FLOAT32, None
+        model.buffers.append(schema.BufferT(np.frombuffer(values.astype("<f4").tobytes(), np.uint8)))
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    # Its metadata is a zip file at its end.
+    path.write_bytes(builder.Output() + content[content.rindex(b"PK\3\4") :])
+    return path
+
+
 @pytest.fixture
 def explain(public_data, yolov8n, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
 
     def run(fault, name, is_recorded, count, **options):
         model, port = public_data / "zoo" / name if name else yolov8n, public_data / "field/port.py"
+        model = dequantised(model, tmp_path / "masks.tflite") if name == MASKS else model
         (photos := tmp_path / "photos").mkdir(exist_ok=True)
         for path in sorted((public_data / "zoo/photos").glob("*.jpg"))[:count]:
             shutil.copyfile(path, photos / path.name)

@@ -50,7 +50,8 @@ def examined_program(
         found = with_imitation(verdict, reference, boxes_only)
         if program and causes and _is_open(found):
             found = with_made_images(found, verdict, reference, program, weigh, boxes_only)
-    found = with_best_scores(found) if _is_open(found) and not found.parts else found
+    if _is_open(found) and not (found.parts or found.causes):
+        found = with_best_scores(found)
     return found if causes else replace(found, causes=(), clues=(), parts={})
 
 
@@ -161,7 +162,7 @@ class _Inquiry:
             case.boxes_only,
             tried=lambda trial: trial.aspect in _BUILT_IN and not is_sound,
         )
-        left = stages.with_parts(left) if _is_open(left) else left
+        left = stages.with_parts(left, case) if _is_open(left) else left
         if not faulty:
             return left.decided(reference=verdict.reference, doubts=[*left.doubts, *self._doubts])
         complete = not left.faults or any(cause.complete for cause in left.causes)

@@ -16,6 +16,8 @@ from samesight.core.verdict import Verdict
 from samesight.decoders import choice
 from samesight.decoders.base import Outputs
 from samesight.diagnosis.causes.collapse import NOTICEABLE
+from samesight.diagnosis.causes.preprocessing import SYMPTOMS
+from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.diagnosis.watching.sightings import Sighting
@@ -60,19 +62,26 @@ class Stages:
         return float(np.nan_to_num(np.mean(errors or [np.inf]), nan=np.inf, posinf=np.inf))
 
     def has_sound_network(self) -> bool:
-        return self._gap(self._ours, self._decoded) <= _SOUND * self._gap(self._ours, self._theirs) < np.inf
+        left = self._gap(self._ours, self._theirs)
+        return NOTICEABLE < left < np.inf and self._gap(self._ours, self._decoded) <= _SOUND * left
 
-    def with_parts(self, verdict: Verdict) -> Verdict:
+    def with_parts(self, verdict: Verdict, case: Case) -> Verdict:
         """For a program whose input the account gives. A wrong reading of its outputs would fit neither end."""
         left, given = self._gap(self._ours, self._theirs), "From the same input tensors"
-        if not 0 < left < np.inf:
+        if any(cause.part == "output" and cause.id not in SYMPTOMS for cause in verdict.causes):
             return verdict
-        if self.has_sound_network():
+        # A gap is blind to some faults, such as those of keypoints, and a verdict on so few images to slight ones.
+        misreads = self._have_a_fault(case, self._decoded, self._theirs)
+        if self.has_sound_network() or (misreads and self._gap(self._ours, self._decoded) <= NOTICEABLE):
             evidence = (
                 f"{given}, its network gives outputs that decode to the reference's results. Its own do not."
             )
-            return replace(verdict, parts={"output": evidence})
-        if self._gap(self._decoded, self._theirs) <= _SOUND * left:
+            return verdict if verdict.causes else replace(verdict, parts={"output": evidence})
+        if (
+            NOTICEABLE < left < np.inf
+            and self._gap(self._decoded, self._theirs) <= _SOUND * left
+            and not misreads
+        ):
             evidence = (
                 f"{given}, its network gives other outputs than the reference, and it decodes them rightly. "
                 "Name its model's file with --against, to look inside."
@@ -85,6 +94,12 @@ class Stages:
         return replace(
             verdict, clues=(*verdict.clues, clue + " Save its outputs too, to tell which." * (not is_seen))
         )
+
+    def _have_a_fault(self, case: Case, first: _Results, second: _Results) -> bool:
+        if not (first and second) or first[0].kind != second[0].kind:
+            return False
+        keys = [each.key for each in self._sightings]
+        return bool(judged(case, dict(zip(keys, zip(first, second, strict=True), strict=True))).faults)
 
     @cached_property
     def _ours(self) -> _Results:
