@@ -54,10 +54,13 @@ def _assumed(
     certain = {*told, *(("pad_position",) if settings.varies else ("pad_multiple", "max_size"))}
     certain |= {"size"} if source.fixed_size else set()
     certain |= {"channels"} if source.gray else set()
+    certain |= {"filter"} if settings.resize == "none" else set()
     certain |= {"scale"} if _has_scaling(source, told) else set()
     defaults = Settings()
     guessed = [key for key in guesses if getattr(settings, key) == guesses[key] != getattr(defaults, key)]
-    of_pixels = () if settings.preprocess else dict.fromkeys(("resize", "channels", "scale", *guessed))
+    of_pixels = (
+        () if settings.preprocess else dict.fromkeys(("resize", "channels", "scale", *guessed, "filter"))
+    )
     keys = [key for key in of_pixels if key not in certain]
     unnamed = (each for each in _other_inputs(source.graph) if each.name not in told.get("inputs", ()))
     if any(each.role in OF_THE_IMAGE for each in unnamed):

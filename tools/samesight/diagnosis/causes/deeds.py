@@ -6,7 +6,14 @@ from samesight.diagnosis.causes.trials import Trial
 from samesight.inputs.settings import Settings, spelled
 
 _PLACES = {"centre": "on both sides", "top-left": "right and below"}
-_MODES = {"stretch": "a stretch", "letterbox": "a letterbox", "crop": "a centre crop"}
+_MODES = {
+    "stretch": "a stretch",
+    "letterbox": "a letterbox",
+    "crop": "a centre crop",
+    "short-side": "its shorter side",
+    "height": "its height",
+    "none": "no resizing",
+}
 
 
 def deed_of(trial: Trial, expected: Settings, done: Settings) -> str:
@@ -30,6 +37,8 @@ def deed_of(trial: Trial, expected: Settings, done: Settings) -> str:
         verb, states = "resizes with", [f"the {own.filter} filter" for own in (done, expected)]
     elif trial.id == "resize_mode":
         verb, states = "resizes by", [_mode(own) for own in (done, expected)]
+        if done.resize == "none":
+            verb, states = "does not resize", ["the image", f"it resized by {states[1]}"]
     elif trial.aspect == "scaling":
         verb, states = "gives", [_scaled(own) for own in (done, expected)]
     return f"{verb} {states[0]}; the model expects {states[1]}"

@@ -97,6 +97,10 @@ class Imitation(Undoing):
         ]
         return float(np.mean(gaps or [0]))
 
+    def is_mere_rounding(self) -> bool:
+        """Whether a change of the pixels by one level does far more to the reference."""
+        return self.distance([], self.keys) < _MOST_LEFT * self._floor(self.keys)
+
     def search(
         self, trials: Sequence[Trial], families: Sequence[Family], start: Sequence[Trial] = ()
     ) -> Account:

@@ -19,12 +19,16 @@ from samesight.diagnosis.causes.proof import Proof, judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.search import PARTS, as_shown, close_fits, guessing, search
-from samesight.diagnosis.causes.trials import Trial, usual
+from samesight.diagnosis.causes.trials import Trial, is_a_matter_of_taste, usual
 from samesight.tasks.detections.result import Detections
 
 _log = logging.getLogger("samesight")
 # A trial that leaves less of the gap than this has met a fault, and not noise.
 _MOST_LEFT = 0.7
+_TOUCHY = (
+    "A change of the pixels by one level moves this model's own results more, so these results cannot show "
+    "a fault. Let the program show its tensors, or give the model in float."
+)
 _NOTHING_HELPS = "None of the usual changes to preprocessing fixes it."
 
 
@@ -45,7 +49,7 @@ def with_imitation(
     case, notes = sampled(Case(verdict, boxes_only))
 
     def faulty(proof: Proof) -> Verdict:
-        fault = f"With {proof.causes[0].id} the reference gives the program's results, which rounding would not do."
+        fault = f"Given the same fault, {proof.causes[0].id}, the reference gives the program's results."
         found = as_shown(verdict.decided(faults=verdict.faults or [fault]), case, proof, notes)
         # Two lots of junk differ in ways that say nothing.
         return (
@@ -161,10 +165,7 @@ class _Inquiry:
         pairs = imitation.pairs(account, keys)
         if not pairs or imitation.unexplained(account, keys) > TIGHT or self._only_silences(imitation):
             return None
-        if not self._differs and any(
-            {trial.id for trial in each} == {"nms_threshold"} for each in (account, rival or ())
-        ):
-            # Programs choose their own, and the verdict has weighed what it does.
+        if not self._differs and any(each and all(map(self._is_free, each)) for each in (account, rival)):
             self._is_explained = True
             return None
         if rival:
@@ -187,6 +188,10 @@ class _Inquiry:
             details = {**cause.details, "difference_left": round(share, 3)}
             causes.append(replace(cause, complete=rest.complete, details=details))
         return rest._replace(causes=[*causes, *rest.causes])
+
+    def _is_free(self, trial: Trial) -> bool:
+        """Programs choose their own, and the verdict has weighed what it does."""
+        return trial.id == "nms_threshold" or is_a_matter_of_taste(trial, self._reruns.model)
 
     def _only_silences(self, imitation: Imitation) -> bool:
         """Whether all the evidence is that some images have no results, and they have something else in common."""
@@ -215,6 +220,8 @@ class _Inquiry:
                 return undone
             if (undone.causes or undone.clues) and not is_shown:
                 return _with_another_fault(unproven, self._likely(first))
+        if self._is_quantised and verdict.faults and not self._ids and self._bare.is_mere_rounding():
+            return verdict.decided(faults=(), doubts=[*verdict.doubts, _TOUCHY])
         return replace(unproven, clues=(*unproven.clues, _NOTHING_HELPS)) if unproven.clues else unproven
 
     def _likely(self, account: Account) -> str:
@@ -226,7 +233,7 @@ class _Inquiry:
 
 def _with_another_fault(verdict: Verdict, clue: str) -> Verdict:
     faults = verdict.faults or [
-        "Other code takes much of the difference away, which rounding would not give up."
+        "Feeding the reference in another way takes away much of the difference, so that is not rounding."
     ]
     causes = tuple(replace(cause, complete=False, rest=None) for cause in verdict.causes)
     return verdict.decided(faults=faults, causes=causes, clues=(*verdict.clues, clue))

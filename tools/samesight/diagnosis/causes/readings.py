@@ -32,6 +32,11 @@ def of_outputs(outputs: Outputs) -> Iterator[Trial]:
         deed = "reshapes the output where it should transpose it"
         for last in (False, True):
             yield Trial("output_layout", deed=deed, reading=partial(_reshaped, last))
+    for part, words in ((4, "quarter"), (2, "half")):
+        deed = (
+            f"copies only the first {words} of the output, as when a size is given in values and not in bytes"
+        )
+        yield Trial("output_truncated", deed=deed, reading=partial(_truncated, part))
     if step := step_of(outputs):
         # The usual guesses at a scale, and a zero point that is left in or taken for another.
         for gain, codes in product((1, 1 / (255 * step), 1 / (256 * step), 1 / step), (0, -128, 128)):
@@ -92,6 +97,15 @@ def _reshaped(
         return np.moveaxis(values.reshape(np.moveaxis(values, start, end).shape), end, start)
 
     return decode({name: misread(values) for name, values in outputs.items()}, placement, settings)
+
+
+def _truncated(
+    part: int, decode: Decode, outputs: Outputs, placement: Placement, settings: Settings
+) -> Result:
+    copies = {name: values.copy() for name, values in outputs.items()}
+    for values in copies.values():
+        values.flat[values.size // part :] = 0
+    return decode(copies, placement, settings)
 
 
 def _rescaled(

@@ -64,6 +64,19 @@ class _Moved(_Rearranged):
         return super().with_sizes([rolled(inputs[0], own, new, self._layout), *inputs[1:]], [new])
 
 
+class _Given(_Rearranged):
+    """A graph that gets another input, whatever the image."""
+
+    def __init__(self, graph: Graph, batch: Array, placement: Placement) -> None:
+        super().__init__(graph, lambda _: batch)
+        self._placement = placement
+
+    def with_sizes(
+        self, inputs: list[Array], placements: Sequence[Placement]
+    ) -> tuple[list[Array], Sequence[Placement]]:
+        return super().with_sizes(inputs, [self._placement])
+
+
 class Reruns:
     """A built pipeline's results under trials. No image is run twice in the same way."""
 
@@ -154,6 +167,7 @@ class Reruns:
         for trial in trials:
             graph = _Rearranged(graph, trial.rearrange) if trial.rearrange else graph
             graph = _Moved(graph, trial.shares, settings.layout) if trial.shares else graph
+            graph = _Given(graph, *trial.given) if trial.given else graph
             pipeline.decoder = trial.changes.get("decoder", pipeline.decoder)
         pipeline.model = replace(self.model, graph=graph, settings=settings)
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from samesight.core.results import Result
 from samesight.decoders.base import Outputs
 from samesight.inputs.config import input_range, spanning
 from samesight.inputs.geometry import Placement
-from samesight.inputs.settings import FILTERS, Settings
+from samesight.inputs.settings import FILTERS, Settings, Size
 from samesight.models.types import Model
 
 _SCALING = ("scale", "mean", "std")
@@ -58,6 +59,8 @@ class Trial(NamedTuple):
     """How much of a letterbox's padding lies left and above."""
     stride: int = 0
     """With this, a letterbox is padded only to its next multiple."""
+    given: tuple[Array, Placement] | None = None
+    """An input that takes the place of one image's own, and where the image lies in it."""
     reading: Callable[[Decode, Outputs, Placement, Settings], Result] | None = None
     """Another use of the decoder, on the same outputs."""
 
@@ -92,6 +95,12 @@ def in_pixels(own: Settings) -> Settings:
     return replace(own, scale=1.0, mean=(0.0,), std=(1.0,), mean_file=None, channels=channels)
 
 
+def is_a_matter_of_taste(trial: Trial, model: Model) -> bool:
+    """Whether it is one library's bilinear filter for another's, where nothing says which the model knows."""
+    filters = {model.settings.filter, trial.changes.get("filter")}
+    return filters == {"bilinear", "opencv-linear"} and "filter" in model.assumed
+
+
 def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
     """Each way in which the two sides' settings differ, set to the other side's."""
     for name, keys in _KEYS.items():
@@ -124,6 +133,12 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
         for resize, fraction in modes:
             if (resize, fraction) != (own.resize, own.crop_fraction):
                 yield Trial("resize_mode", {"resize": resize, "crop_fraction": fraction})
+        for position in ("centre", "top-left") if own.resize != "letterbox" else ():
+            yield Trial("resize_mode", {"resize": "letterbox", "pad_value": (0.0,), "pad_position": position})
+    if own.size and own.size.width != own.size.height and not own.varies:
+        words = f"an image of {Size(*own.size[::-1])}, whose memory is read as {own.size}"
+        rearrange = partial(_with_exchanged_sides, own.layout)
+        yield Trial("input_layout", {"size": Size(*own.size[::-1])}, rearrange=rearrange, words=words)
     if own.resize == "letterbox":
         yield from (Trial("pad_value", {"pad_value": pad}) for pad in PADDINGS if pad != own.pad_value)
         yield Trial(
@@ -184,6 +199,10 @@ def scaling(own: Settings, other: Settings, name: str = "") -> Trial:
     return Trial(
         name, {key: getattr(other, key) for key in _SCALING if getattr(own, key) != getattr(other, key)}
     )
+
+
+def _with_exchanged_sides(layout: str, batch: Array) -> Array:
+    return batch.reshape(batch.swapaxes(*map(layout.index, "hw")).shape)
 
 
 def _layouts(layout: str) -> Iterator[Trial]:

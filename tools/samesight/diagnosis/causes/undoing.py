@@ -46,7 +46,7 @@ class Undoing:
     def cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
         given = self._reruns.model.settings
         needed = catalogue.changed(given, trials)
-        keys = [key for key in trial.keys if getattr(given, key) != getattr(needed, key)]
+        keys = [x for x in trial.keys if getattr(given, x) != getattr(needed, x) and not trial.words]
         values = {key: spelled(getattr(needed, key)) for key in keys}
         words = trial.words or (
             ", ".join(f"{key} {value}" for key, value in values.items())

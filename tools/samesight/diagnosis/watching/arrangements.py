@@ -40,7 +40,10 @@ def listed(own: Settings, inputs: Sequence[Size], fractions: Sequence[float] = (
     options = [[*mode, *size] for size, mode in product(sizes, modes)]
     if own.resize == "letterbox":
         options += [[*mode, stride] for stride, mode in product(to_strides(own), modes[:1] + modes[-3:-1])]
-    options += [trial("resize_mode", resize="none", multiple=1, pad_multiple=each) for each in (1, 32)]
+    options += [
+        trial("resize_mode", resize="none", multiple=1, pad_multiple=each)
+        for each in dict.fromkeys((own.pad_multiple, 1, 32))
+    ]
     short, long = (max(map(side, inputs)) for side in (min, max))
     for most in (own.max_size, long):
         named = "input_size" if own.resize == "short-side" else "resize_mode"

@@ -1,5 +1,6 @@
 """Faults from public reports, in another's program around published YOLOs."""
 
+import json
 import os
 import runpy
 import shlex
@@ -12,6 +13,7 @@ import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from onnx import numpy_helper
+from PIL import Image
 
 import samesight
 from samesight.testing.toy_programs import PYTHON
@@ -112,3 +114,24 @@ def test_each_fault_gets_its_cause(explain, fault, model, cause, is_recorded):
 def test_black_padding_is_seen_in_a_few_photographs(explain):
     [cause] = explain("pad-black", None, False, 6).causes
     assert cause.text == "The program pads with 0; the model expects 114."
+
+
+def test_rounding_in_a_few_images_is_no_fault_where_the_model_jumps_at_one_level(public_data, tmp_path):
+    model = public_data / "zoo/movenet/movenet_lightning_int8.tflite"
+    labels = json.loads((public_data / "zoo/photos.json").read_text())
+    names = {image["id"]: image["file_name"] for image in labels["images"]}
+    people = [x for x in labels["annotations"] if x["category_id"] == 0 and x["bbox"][3] > 130][:24]
+    for folder in ("exact", "rounded"):
+        (tmp_path / folder).mkdir()
+    for key, person in enumerate(people):
+        x, y, width, height = person["bbox"]
+        image = Image.open(public_data / "zoo/photos" / names[person["image_id"]]).convert("RGB")
+        crop = image.crop((x, y, x + width, y + height)).resize((192, 192))
+        crop.save(tmp_path / f"exact/{key}.png")
+        crop.point(lambda level, key=key: level - level % 2 * (key % 3 == 0)).save(
+            tmp_path / f"rounded/{key}.png"
+        )
+    samesight.run(model, tmp_path / "rounded", out=tmp_path / "port.json")
+    assert samesight.compare(samesight.run(model, tmp_path / "exact"), tmp_path / "port.json").faults
+    verdict = samesight.check(model, tmp_path / "exact", against=tmp_path / "port.json")
+    assert (verdict.status, "by one level" in str(verdict)) == ("could not tell", True)

@@ -20,7 +20,7 @@ from samesight.diagnosis.causes.programs import with_imitation
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.search import guessing
-from samesight.diagnosis.causes.trials import Trial, changed
+from samesight.diagnosis.causes.trials import Trial, changed, is_a_matter_of_taste
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING
 from samesight.diagnosis.watching.made_images import with_made_images
@@ -35,6 +35,10 @@ _BUILT_IN = ("channel_order", "scaling", "value_range", "input_layout", "input_q
 _CLEARLY = ((0, 0.4), (6, 0.4), (24, 0.8))
 # No decoder of images is this many levels of a pixel from another.
 _STRANGE = 5
+_HIDDEN = (
+    "No run of a network was seen in the program. If it makes one, let it save its tensors where "
+    "SAMESIGHT_TENSORS says, to find the part."
+)
 _ALONE = "Given one image at a time, the program gives other results than among the others."
 
 
@@ -44,12 +48,14 @@ def examined_program(
     """With a fault that noise hid, and with the causes. program: None if only its results are known."""
     if not verdict.findings or (verdict.faults and not causes):
         return verdict
-    found = program and _with_tensors(verdict, reference, program, weigh, boxes_only)
+    given, found = verdict, program and _with_tensors(verdict, reference, program, weigh, boxes_only)
     if not isinstance(found, Verdict):
         verdict = replace(verdict, notes=[*verdict.notes, found]) if isinstance(found, str) else verdict
         found = with_imitation(verdict, reference, boxes_only)
-        if program and causes and _is_open(found):
+        if program and causes and _is_open(found) and not any(x.part == "input" for x in found.causes):
             found = with_made_images(found, verdict, reference, program, weigh, boxes_only)
+            is_hidden = not (found.causes or found.parts) and verdict is given
+            found = replace(found, clues=(*found.clues, _HIDDEN)) if is_hidden else found
     if _is_open(found) and not (found.parts or found.causes):
         found = with_best_scores(found)
     return found if causes else replace(found, causes=(), clues=(), parts={})
@@ -132,6 +138,8 @@ class _Inquiry:
 
     def _matters(self, trial: Trial, account: Account) -> bool:
         """Whether the reference's results feel it."""
+        if is_a_matter_of_taste(trial, self._reruns.model) and self._verdict.status is not Status.DIFFERENT:
+            return False
         keys = self._bare.telling[: _CLEARLY[-1][0]]
         both = [self._bare.pairs(each, keys) for each in (account, [x for x in account if x is not trial])]
         if not (both[0] and both[1]):
@@ -202,7 +210,11 @@ class _Inquiry:
         ]
         stages = Stages(self._sightings, self._reruns, self._bare.gauge, recovery.trials)
         seen = " ".join(f"The program {deed}." for deed in deeds * (recovery.is_whole or bool(recovery.seen)))
-        if (share := stages.left_by_its_input()) is not None:
+        own = self._reruns.model.settings
+        placements = recovery.placements or [
+            fed(x.photograph, own, recovery.trials)[1] for x in self._sightings
+        ]
+        if (share := stages.left_by_its_input(placements)) is not None:
             evidence = (
                 f"Given the program's own input tensors, the reference comes {1 - share:.0%} nearer to its results. "
                 + (seen or "No usual preprocessing gives those tensors.")
@@ -210,15 +222,15 @@ class _Inquiry:
             fault = "The program's input tensor is not the one that the model expects."
             return self._verdict.decided(faults=self._verdict.faults or [fault], parts={"input": evidence})
         found = with_imitation(self._verdict, self._reruns, self._case.boxes_only)
-        own = self._reruns.model.settings
-        if not found.faults and _STRANGE < recovery.error < np.inf and not own.preprocess:
+        # A port may resize by itself, and then gets the image as it is.
+        is_whole_image = all(x.size == x.photograph.upright.size for x in self._sightings)
+        is_strange = _STRANGE < recovery.error < np.inf and not own.preprocess
+        if not found.faults and (is_strange or (seen and not is_whole_image)):
             doubt = (
                 seen
                 or f"The program's input tensors are {recovery.error:.0f} levels from any usual preprocessing."
             )
-            return found.decided(
-                doubts=[*found.doubts, f"{doubt} Its results are too noisy to show what that does."]
-            )
+            return found.decided(doubts=[*found.doubts, f"{doubt} Its results do not show what that does."])
         if seen and _is_open(found):
             return replace(found, clues=(*found.clues, f"Seen in its input tensor, and not tried: {seen}"))
         return replace(found, notes=[*found.notes, seen]) if seen and not found.causes else found

@@ -155,17 +155,34 @@ def odd_resizing(image):
         ({"tensor": lambda x: x[:, [1, 2, 0]]}, "input", "agrees on gray images"),
         ({"picture": odd_resizing}, "input", "already have the input's size"),
         ({"picture": odd_resizing, "tensor": lambda x: 2 * x - 1}, "input", "values from -1 to 1"),
-        (
-            {"table": lambda x: x + np.sin(40 * x[:, 1:2]) * [0.05, 0, 0, 0, 0, 0, 0, 0]},
-            "output",
-            "best score",
-        ),
     ],
 )
-def test_without_tensors_the_part_is_found_by_made_images_or_by_the_scores(folder, fault, part, words):
+def test_without_tensors_the_part_is_found_by_made_images(folder, fault, part, words):
     verdict = check(folder, hidden=True, options={"precision": "fp32"}, **fault)
     assert found(verdict) == ("different", [], [part])
     assert words in verdict.parts[part]
+
+
+def test_equal_best_scores_clear_the_input_and_blame_no_part(folder):
+    verdict = check(folder, hidden=True, table=lambda x: x + np.sin(40 * x[:, 1:2]) * np.eye(8)[0] / 20)
+    assert (found(verdict), "the input code is sound" in str(verdict)) == (("different", [], []), True)
+
+
+def test_a_fault_that_comes_and_goes_is_not_put_on_the_images(folder):
+    calls = iter(range(10**6))
+    verdict = check(folder, hidden=True, tensor=lambda x: x if next(calls) % 5 > 1 else 1 - x)
+    assert (found(verdict), "from run to run" in str(verdict)) == (("different", [], []), True)
+
+
+def test_an_output_that_is_copied_in_part_is_named(folder):
+    verdict = check(folder, hidden=True, table=lambda x: x * (np.arange(64) < 32)[:, None])
+    assert found(verdict) == ("different", ["output_truncated"], [])
+
+
+def test_a_geometry_that_no_rule_gives_is_said_as_it_was_seen(folder):
+    verdict = check(folder, share=0.2)
+    assert found(verdict) == ("different", [], ["input"])
+    assert "128x60 as 64x30 at (0, 6) of 64x64; the model expects 64x30 at (0, 17)" in verdict.parts["input"]
 
 
 def test_without_tensors_a_fault_of_the_network_is_not_put_elsewhere(folder):

@@ -11,12 +11,13 @@ import numpy as np
 from PIL import Image
 
 from samesight.base.errors import SamesightError
-from samesight.core.fixes import REFERENCE, Case
+from samesight.core.fixes import CANDIDATE, REFERENCE, Case
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.feeding import Photograph, fed
 from samesight.diagnosis.causes.imitation import EXACT, Imitation
+from samesight.diagnosis.causes.preprocessing import SYMPTOMS
 from samesight.diagnosis.causes.programs import with_imitation
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.sampling import sampled
@@ -35,6 +36,10 @@ Make = Callable[[Photograph], Image.Image]
 _LEFT, _LEAST_SHOWING = 0.25, 3
 # A fault of the input moves the best scores by at least this part of its gap.
 _IN_SCORES = 0.1
+_UNSTEADY = (
+    "No known cause. The program gives other results from run to run. Look for memory that is not initialised, "
+    "a result that is read before it is ready, or a network in training mode."
+)
 _WRITTEN = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".webp", ".tif", ".tiff")
 
 
@@ -77,6 +82,12 @@ class MadeImages:
                 raise SamesightError("too few of the made images have results")
             yield made, paths
 
+    def is_unsteady(self) -> bool:
+        """Whether the candidate gives two answers to one call."""
+        first, second = (_results(self._sides[CANDIDATE], self._paths).by_image for _ in range(2))
+        gaps = [self._gauge.gap((first[key], second[key])) for key in first.keys() & second.keys()]
+        return bool(gaps) and np.mean(gaps) > _LEFT * self.gap
+
     def agree(self, made: Case) -> bool:
         pairs = [pair for pair in made.pairs.values() if max(map(self._gauge.content, pair))]
         showing = sum(self._gauge.content(pair[REFERENCE]) > 0 for pair in pairs)
@@ -102,6 +113,10 @@ def with_made_images(
     with guessing():
         keys = Imitation(case, reruns).telling[:MADE]
         made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
+        if made.is_unsteady():
+            # What seemed to pick out some images was chance.
+            causes = tuple(cause for cause in found.causes if cause.id not in SYMPTOMS)
+            return replace(found, causes=causes, clues=(_UNSTEADY,))
         _log.info("Running both sides on images made to tell the steps apart")
         with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
             if made.agree(gray):

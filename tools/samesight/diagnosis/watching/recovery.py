@@ -34,6 +34,8 @@ class Recovery(NamedTuple):
     """What they leave, in levels of a pixel."""
     seen: Sequence[str] = ()
     """Words that follow "The program", for what no trial does."""
+    placements: Sequence[Placement] = ()
+    """Where each image was found, if no rule puts it there."""
 
     @property
     def is_whole(self) -> bool:
@@ -79,15 +81,17 @@ class _Fit:
         misfit, self._memory, picture = self._orientation()
         if misfit > _NOT_FOUND:
             return Recovery([], error)
+        registrations = [self._registration(each, self._memory, picture) for each in sightings]
         found = [
-            (registration := self._registration(each, self._memory, picture)).refined(
-                registration.best(self._listed(each, picture))
-            )
-            for each in sightings
+            registration.refined(registration.best(self._listed(each, picture)))
+            for each, registration in zip(sightings, registrations, strict=True)
         ]
         options = arrangements.matching(own, found)
+        if not options and max(map(Registration.misfit, registrations, found)) > _PLAINLY:
+            # Another fault has led the registration astray.
+            return Recovery([], error)
         if not options:
-            return Recovery([], error, [self._misplaced(found, picture)])
+            return Recovery([], error, [self._misplaced(found, picture)], found)
         trials = self._resizing([[*picture, *option] for option in options])
         values = self._sampled(trials)[1]
         level = np.std(values) / max(np.std(self._sampled(trials)[0]), 1)

@@ -70,6 +70,9 @@ class Registration:
             if window == self._content or np.ptp(targets[window], axis=(0, 1)).any()
         )
 
+    def misfit(self, placement: Placement) -> float:
+        return float(np.sum(self._errors(self._shrunk(covered(placement), _COARSE), _source(placement)) ** 2))
+
     def refined(self, guess: Guess) -> Placement:
         from scipy.optimize import least_squares
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.diagnosis.watching.sightings import Sighting
+from samesight.inputs.geometry import Placement
 
 # A part is sound if it makes no more of the gap than this, and the input at fault if no more is left without it.
 _SOUND, _LEFT = 0.3, 0.5
@@ -37,14 +38,14 @@ class Stages:
         self._sightings, self._reruns, self._gauge, self._account = sightings, reruns, gauge, account
         self._theirs = [each.result for each in sightings]
 
-    def left_by_its_input(self) -> float | None:
+    def left_by_its_input(self, placements: Sequence[Placement]) -> float | None:
         """Of the gap, when the reference is given the program's tensors. None unless that takes most of it away."""
-        layout, given = self._reruns.model.settings.layout, []
-        for each in self._sightings:
+        layout, given = self._reruns.model.settings.layout, list[Result]()
+        for each, placement in zip(self._sightings, placements, strict=True):
             planes = each.planes()
             batch = np.ascontiguousarray(planes if layout == "nchw" else np.moveaxis(planes, 0, 2))[None]
-            own = Trial("tensor", words=str(each.key), rearrange=partial(_in_place_of, batch))
-            results = self._reruns.results([*self._account, own], [each.key])
+            own = Trial("tensor", words=str(each.key), given=(batch, placement))
+            results = self._reruns.results([own], [each.key])
             given += results.by_image.values() if results else []
         before = self._gap(self._under([]), self._theirs)
         share = self._gap(given, self._theirs) / before if len(given) == len(self._theirs) else np.inf
@@ -131,12 +132,6 @@ class Stages:
         return float(np.mean([self._gauge.gap(pair) for pair in zip(first, second, strict=True)]))
 
 
-def _in_place_of(given: Array, own: Array) -> Array:
-    if given.shape != own.shape:
-        raise SamesightError("the program's tensor has another shape")
-    return given
-
-
 def _like(ours: Outputs, theirs: Mapping[str, Array]) -> Outputs | None:
     """Theirs under our names, if each of ours has one of its name or else of its shape."""
     waiting, found = dict(theirs), {}
@@ -162,9 +157,12 @@ def best_scores(case: Case) -> Array:
 
 
 def with_best_scores(verdict: Verdict) -> Verdict:
-    """No fault of the input or the network leaves them as they are in every image."""
+    """No fault of the input leaves them as they are in every image."""
     scores = best_scores(Case(verdict))
     if len(np.unique(scores[:, 0].round(2))) < _LEAST_SCORED or np.ptp(scores, axis=1).max() > _EQUAL_SCORES:
         return verdict
-    evidence = f"The best score is the same on both sides, in each of {len(scores)} images."
-    return replace(verdict, parts={"output": evidence})
+    clue = (
+        f"The best score is the same on both sides in each of {len(scores)} images, so the input code is sound. "
+        "Look at the output code, and at any decoding that was exported with the network."
+    )
+    return replace(verdict, clues=(*verdict.clues, clue))

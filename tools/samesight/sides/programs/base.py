@@ -21,6 +21,7 @@ from samesight.sides.pipeline import Seen
 from samesight.sides.programs.saved_tensors import Call, read_calls
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.coercion import as_answer
+from samesight.tasks.segmentation.result import SegmentationMap
 
 RUNNER = "program"
 Answers = Generator[tuple[int, Seen | Failure], None, None]
@@ -136,6 +137,8 @@ class Program(ABC):
         """From what it returned or printed for one image."""
         if isinstance(value, dict) and value.keys() == {"probabilities"}:
             return Classes(value["probabilities"])
+        if isinstance(value, dict) and value.keys() == {"class_map"}:
+            return SegmentationMap(value["class_map"])
         return self._kept(as_answer(_with_arrays(value), (image.width, image.height), self.known_labels))
 
     def _kept(self, answer: Answer) -> Result:

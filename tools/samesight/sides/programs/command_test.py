@@ -58,6 +58,13 @@ def test_a_command_that_ends_like_a_result_file_is_run_as_either_side(capsys):
         ]
 
 
+def test_a_command_can_print_a_map_of_classes():
+    results = samesight.run(
+        f"cmd:{script('print(json.dumps(dict(class_map=[[0, 2], [1, 1]])))')} {{image}}", "photos"
+    )
+    assert results.by_image[0].classes.tolist() == [[0, 2], [1, 1]]
+
+
 def test_a_program_in_cpp():
     if BUILT:
         shutil.copy(BUILT, "app")

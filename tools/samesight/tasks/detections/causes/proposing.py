@@ -50,7 +50,7 @@ class DetectionCauses(Causes):
             alike = np.mean(np.equal(*matches.classes[:, counted]))
             yield (
                 f"Where both sides have a box ({counted.sum():,}), {alike:.0%} have the same class; "
-                f"the median box is off by {move:.2g} px, and the median score by {change:.2g}."
+                f"the median box is off by {move:.3g} px, and the median score by {change:.2g}."
             )
 
     def levelled(self, case: Case) -> list[Fix]:
