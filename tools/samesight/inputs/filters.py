@@ -29,7 +29,7 @@ def resized(image: Image.Image, size: Size, name: str) -> Image.Image:
     shrinks = size.width <= image.width and size.height <= image.height
     if name == "opencv-linear":
         return Image.fromarray(_opencv_linear(np.asarray(image), size))
-    if taps := _TAPS.get(name) or (name == "opencv-area" and (_covered if shrinks else _area_enlarged)):
+    if taps := {**_TAPS, "opencv-area": _covered if shrinks else _area_enlarged}.get(name):
         return Image.fromarray(_separable(np.asarray(image), size, taps))
     return resized_across_first(image, size, Image.Resampling[name.upper()])
 

@@ -83,7 +83,7 @@ def _with_tensors(
         except SamesightError as error:
             return f"The program's tensors were not seen: {error}"
         if not sightings or isinstance(sightings, str):
-            return sightings or None
+            return sightings if isinstance(sightings, str) else None
         if any(bare.gauge.gap((case.pairs[x.key][CANDIDATE], x.result)) > 10 * NOTICEABLE for x in sightings):
             return _ALONE
         return _Inquiry(verdict, case, bare, reruns, sightings, weigh).concluded(recovered(sightings, own))
@@ -147,7 +147,10 @@ class _Inquiry:
         gaps = [self._bare.gauge.gap((both[0][key][REFERENCE], both[1][key][REFERENCE])) for key in keys]
         if sum(gap > NOTICEABLE for gap in gaps) >= min(len(keys), 2) and trial.id != ROUNDING:
             return True
-        return self._verdict.status is Status.DIFFERENT and np.mean(gaps) > self._bare.distance([], keys) / 2
+        return (
+            self._verdict.status is Status.DIFFERENT
+            and float(np.mean(gaps)) > self._bare.distance([], keys) / 2
+        )
 
     def _deed(self, trial: Trial, account: Account) -> str:
         own = self._reruns.model.settings

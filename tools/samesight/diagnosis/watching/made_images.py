@@ -86,12 +86,12 @@ class MadeImages:
         """Whether the candidate gives two answers to one call."""
         first, second = (_results(self._sides[CANDIDATE], self._paths).by_image for _ in range(2))
         gaps = [self._gauge.gap((first[key], second[key])) for key in first.keys() & second.keys()]
-        return bool(gaps) and np.mean(gaps) > _LEFT * self.gap
+        return bool(gaps) and float(np.mean(gaps)) > _LEFT * self.gap
 
     def agree(self, made: Case) -> bool:
         pairs = [pair for pair in made.pairs.values() if max(map(self._gauge.content, pair))]
         showing = sum(self._gauge.content(pair[REFERENCE]) > 0 for pair in pairs)
-        return showing >= _LEAST_SHOWING and np.mean([*map(self._gauge.gap, pairs)]) < _LEFT * self.gap
+        return showing >= _LEAST_SHOWING and float(np.mean([*map(self._gauge.gap, pairs)])) < _LEFT * self.gap
 
 
 def _results(side: Side, paths: Mapping[ImageId, Path]) -> Results:

@@ -94,7 +94,7 @@ class _Fit:
             return Recovery([], error, [self._misplaced(found, picture)], found)
         trials = self._resizing([[*picture, *option] for option in options])
         values = self._sampled(trials)[1]
-        level = np.std(values) / max(np.std(self._sampled(trials)[0]), 1)
+        level = float(np.std(values)) / max(float(np.std(self._sampled(trials)[0])), 1)
         colours = colouring(own, lambda more: self._sampled([*more, *trials])[0], values, level)
         trials, seen = self._padded([*colours, *trials])
         # What has happened to the whole input is nothing to say of its padding.
@@ -139,7 +139,7 @@ class _Fit:
         expected = [placed(each.image, self._own, []) for each in found]
         theirs, ours = max(
             zip(found, expected, strict=True),
-            key=lambda pair: np.abs(np.subtract(*([*each.resized, *each.corner] for each in pair))).max(),
+            key=lambda pair: np.ptp([[*each.resized, *each.corner] for each in pair], axis=0).max(),
         )
         return "".join(f"{trial.deed or 'gives ' + trial.words}. It " for trial in picture) + (
             f"puts an image of {theirs.image} as {arrangements.described(theirs)}; "

@@ -61,7 +61,7 @@ def watch(
 
     expected: the shape for a tensor whose file states none.
     """
-    sightings = []
+    sightings: list[Sighting] = []
     for key, path in paths.items():
         seen, calls = program.watched(path)
         found = next(_images(calls, expected), None)

@@ -115,7 +115,7 @@ class Stages:
 
     def _under(self, trials: list[Trial]) -> _Results:
         results = self._reruns.results(trials, [each.key for each in self._sightings])
-        return results and list(results.by_image.values())
+        return list(results.by_image.values()) if results else None
 
     def _read(self, sighting: Sighting) -> Result:
         ours, placement = self._reruns.outputs(self._account, sighting.key)
