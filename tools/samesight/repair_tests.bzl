@@ -31,7 +31,15 @@ def repair_tests(name = "repair_test"):
             deps = [":all_runners", ":testing"],
         )
 
-    # A program and not a test, since it installs the peers from the network.
+    # Programs and not tests, since they install the peers from the network.
+    benchmark(
+        name = "repair_int8",
+        srcs = ["benchmarks/repair_int8.py", "benchmarks/repair_int8_child.py"],
+        testonly = True,
+        needs = ["public_data"],
+        tags = ["manual"],
+        deps = [":all_runners", ":published", "//tools/testkit:peers"],
+    )
     benchmark(
         name = "repairs",
         srcs = ["benchmarks/repairs.py", "benchmarks/repair_graphs.py", "benchmarks/repairs_child.py"],
