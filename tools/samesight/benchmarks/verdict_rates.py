@@ -12,7 +12,7 @@ from pathlib import Path
 from samesight.benchmarks.published.catalogue import MODELS
 from samesight.benchmarks.published.draws import Draw, draws_of
 from samesight.benchmarks.published.recording import Study
-from samesight.benchmarks.published.tables import ports_table, rates_table
+from samesight.benchmarks.published.tables import loss_table, ports_table, rates_table
 from testkit.inputs import declared_folder
 
 
@@ -35,7 +35,7 @@ def main() -> int:
         if model.held_out != options.tuned:
             study = Study(model, options.public_data, options.more, options.keep, options.threads)
             draws += draws_of(study, options.draws, options.checks)
-    print(ports_table(draws), rates_table(draws), sep="\n\n")
+    print(ports_table(draws), rates_table(draws), loss_table(draws), sep="\n\n")
     return 0
 
 

@@ -18,7 +18,7 @@ _RECALLS = np.linspace(0, 1, 101)
 
 
 def _matches(
-    images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results
+    images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results, of: str
 ) -> list[dict[str, Any]]:
     numbers = {key: number for number, key in enumerate(images)}
     objects = [
@@ -39,23 +39,23 @@ def _matches(
     with redirect_stdout(io.StringIO()):
         for side, rows in zip(sides, (objects, found), strict=True):
             side.dataset = {
-                "images": [{"id": number} for number in numbers.values()],
+                "images": [image | {"id": numbers[key]} for key, image in images.items()],
                 "categories": [{"id": label} for label in {each["label"] for each in objects}],
                 "annotations": [row | {"id": number} for number, row in enumerate(rows, 1)],
             }
             side.createIndex()
-        evaluation = COCOeval(*sides, "bbox")
+        evaluation = COCOeval(*sides, of)
         evaluation.params.areaRng, evaluation.params.maxDets = evaluation.params.areaRng[:1], [100]
         evaluation.evaluate()
     return list(filter(None, evaluation.evalImgs))
 
 
 def average_precision(
-    images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results
+    images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results, of: str = "bbox"
 ) -> Callable[[Array], float]:
-    """places: the label of each of the model's classes, if they are not the same."""
+    """places: the label of each of the model's classes, if they are not the same. of: "bbox" or "segm"."""
     by_class: dict[int, list[dict[str, Any]]] = {}
-    for match in _matches(images, places, results):
+    for match in _matches(images, places, results, of):
         by_class.setdefault(match["category_id"], []).append(match)
     classes = []
     for own in by_class.values():
@@ -76,7 +76,7 @@ def average_precision(
                 right, listed = ((rows * counts[image]).cumsum(axis=1) for rows in (hits, counted))
                 precision = np.pad(right / np.maximum(listed, 1), ((0, 0), (0, 1)))
                 envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-                reached = (right[:, :, None] / total < _RECALLS).sum(axis=1)
+                reached = np.array([np.searchsorted(row, _RECALLS) for row in right / total])
                 figures.append(np.take_along_axis(envelope, reached, 1).mean())
         return float(np.mean(figures))
 

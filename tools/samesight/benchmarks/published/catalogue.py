@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from samesight.benchmarks.published import heads
 from samesight.benchmarks.published.quantisers import QUANTISERS
 
 
@@ -44,6 +45,14 @@ _NANODET = {
     "resize": "letterbox",
     "filter": "opencv-linear",
 }
+_PICODET = {
+    "resize": "stretch",
+    "channels": "rgb",
+    "scale": 255,
+    "mean": (0.485, 0.456, 0.406),
+    "std": (0.229, 0.224, 0.225),
+}
+_FASTEST = {"resize": "stretch", "channels": "bgr", "scale": 255, "nms_iou": 0.45}
 MODELS = (
     Published("YOLOv8n", "yolov8n.onnx", "coco"),
     Published(
@@ -72,12 +81,11 @@ MODELS = (
         own_ports=(Port("published int8", "zoo/mlperf-vww/vww_96_int8.tflite"),),
     ),
     Published("DeepLabv3", "zoo/deeplabv3/lite-model_deeplabv3_1_metadata_2.tflite", "voc"),
-    Published("NanoDet-m", "zoo/nanodet-m/nanodet_m_320.onnx", "coco", _NANODET, held_out=True),
+    Published("NanoDet-m", "zoo/nanodet-m/nanodet_m_320.onnx", "coco", _NANODET),
     Published(
         "YOLO11n",
         "yolo11n.xml",
         "coco",
-        held_out=True,
         own_ports=(Port("published int8", "zoo/yolo11n-openvino-int8"), Port("bf16", on="openvino:bf16")),
     ),
     Published(
@@ -85,8 +93,29 @@ MODELS = (
         "data/coral/coco_ssd_mobilenet_v1_1.0_quant_2018_06_29.tflite",
         "coco-90",
     ),
-    Published("RegNetY", "timm/regnety_002.pycls_in1k", "imagenet", held_out=True),
-    Published("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k", "imagenet", held_out=True),
+    Published("RegNetY", "timm/regnety_002.pycls_in1k", "imagenet"),
+    Published("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k", "imagenet"),
+    Published(
+        "PicoDet-S", "picodet-onnxruntime/coco/picodet_s_320_coco.onnx", "coco", _PICODET, held_out=True
+    ),
+    Published("DEIMv2-Atto", "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_atto_coco.onnx", "coco", held_out=True),
+    Published(
+        "FastestDet",
+        "FastestDet/example/onnx-runtime/FastestDet.onnx",
+        "coco",
+        _FASTEST | {"decoder": heads.fastest_det},
+        held_out=True,
+    ),
+    Published(
+        "Yolo-FastestV2",
+        "yolo-fastestv2-opencv/model.onnx",
+        "coco",
+        _FASTEST | {"decoder": heads.yolo_fastest},
+        held_out=True,
+    ),
+    Published("YOLO11n-seg", "zoo/yolo11n-seg/yolo11n-seg_int8.tflite", "masks", held_out=True),
+    Published("DeiT-Tiny", "timm/deit_tiny_patch16_224.fb_in1k", "imagenet", held_out=True),
+    Published("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", "imagenet", held_out=True),
 )
 _ROUNDED = (
     Port("int8", on="onnxruntime:int8"),

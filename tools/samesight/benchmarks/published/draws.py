@@ -33,6 +33,8 @@ class Truth(NamedTuple):
     low: float
     high: float
     """Of nine in ten resamplings of the labelled photographs."""
+    width_with_labels: float
+    """Of the same interval, from as many photographs as the larger draws have."""
 
     @property
     def is_sound(self) -> bool:
@@ -43,6 +45,8 @@ class Draw(NamedTuple):
     truth: Truth
     images: int
     loss: Loss | None
+    with_labels: float
+    """The loss that the labels of these images show."""
     answers: dict[str, Status]
     """By checker."""
 
@@ -51,7 +55,9 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
     reference = study.results(None)
     keys, random = list(study.images.paths), np.random.default_rng(0)
     ones, own_metric = np.ones(len(keys)), study.images.metric(reference)
-    resamplings = random.multinomial(len(keys), ones / len(keys), _RESAMPLINGS)
+    resamplings = np.vstack(
+        [random.multinomial(size, ones / len(keys), _RESAMPLINGS) for size in (len(keys), max(SIZES))]
+    )
     resampled = np.array(list(map(own_metric, resamplings)))
     with ExitStack() as outer:
         original = Reruns(study.pipeline(None, outer), study.images.paths) if checks else None
@@ -59,9 +65,19 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
             print(f"judging {study.model.name}: {port.name}", file=sys.stderr)
             candidate = study.results(port)
             metric = study.images.metric(candidate)
-            ends = np.quantile(100 * (1 - np.array(list(map(metric, resamplings))) / resampled), [0.05, 0.95])
+            losses = 100 * (1 - np.array(list(map(metric, resamplings))) / resampled)
+            (low, high), of_a_draw = np.quantile(losses.reshape(2, -1), [0.05, 0.95], axis=1).T
             lost = 100 * (1 - metric(ones) / own_metric(ones))
-            truth = Truth(study.model.name, port.name, candidate.precision, bool(port.fault), lost, *ends)
+            truth = Truth(
+                study.model.name,
+                port.name,
+                candidate.precision,
+                bool(port.fault),
+                lost,
+                low,
+                high,
+                np.ptp(of_a_draw),
+            )
             with ExitStack() as stack:
                 reruns = Reruns(study.pipeline(port, stack), study.images.paths) if checks else None
                 for size, number in ((size, number) for size in SIZES for number in range(count)):
@@ -72,10 +88,11 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
                     # As other tools write them: no precision, no sizes and no raw outputs.
                     verdict = judge(*(Results(by_image=side.by_image) for side in sides))
                     counts = np.bincount(chosen, minlength=len(keys))
+                    with_labels = 100 * (1 - metric(counts) / own_metric(counts))
                     passes = {
                         "allclose": gates.allclose(*sides),
                         "fixed thresholds": gates.fixed_thresholds(*sides),
-                        "labels": metric(counts) >= (1 - DEFAULT_MAX_LOSS / 100) * own_metric(counts),
+                        "labels": with_labels <= DEFAULT_MAX_LOSS,
                     }
                     answers = {"compare": verdict.status} | {
                         peer: Status.SAME if passed else Status.DIFFERENT for peer, passed in passes.items()
@@ -89,4 +106,4 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
                         answers["check"] = examined_port(
                             checked, reruns, settings, False, causes=False
                         ).status
-                    yield Draw(truth, size, verdict.loss, answers)
+                    yield Draw(truth, size, verdict.loss, with_labels, answers)

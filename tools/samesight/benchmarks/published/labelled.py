@@ -86,7 +86,10 @@ def _mean_iou(images: Mapping[ImageId, Any], results: Results) -> Metric:
 
 
 def labelled(labels: str, held_out: bool, public_data: Path, more: Path) -> Labelled:
-    """labels: "coco", "voc", "person" or "imagenet". "coco-91" has COCO's own ids, and "coco-90" those less one."""
+    """labels: "coco", "masks", "voc", "person" or "imagenet".
+
+    "coco-91" has COCO's own ids, and "coco-90" those less one.
+    """
     if labels == "imagenet":
         files = sorted((more / "imagenet-sample-images").glob("*.JPEG"))
         own = {image_id(path.name): (label, path) for label, path in list(enumerate(files))[held_out::2]}
@@ -96,9 +99,13 @@ def labelled(labels: str, held_out: bool, public_data: Path, more: Path) -> Labe
     halves = _coco_halves(public_data, more)
     images, others = halves[held_out], halves[not held_out]
     metric: Callable[[Results], Metric]
-    if labels == "voc":
+    if labels in ("voc", "masks"):
         images = {key: x for key, x in images.items() if all("segmentation" in each for each in x["objects"])}
-        metric = partial(_mean_iou, images)
+        metric = (
+            partial(_mean_iou, images)
+            if labels == "voc"
+            else partial(average_precision, images, {}, of="segm")
+        )
     elif labels == "person":
         truth = {
             key: any(

@@ -49,18 +49,43 @@ def rates_table(draws: Sequence[Draw]) -> str:
             for checker in _CHECKERS
         ]
         rows.append([name, str(len({draw.truth for draw in own})), str(images), status, *cells])
-    losses = [(draw.truth, draw.loss) for draw in draws if draw.images == 100 and draw.loss]
-    errors = [(truth, abs(loss.estimate - truth.loss)) for truth, loss in losses]
-    figures = {
-        "within 5 points, or a quarter": [(x, error <= max(5, x.loss / 4)) for x, error in errors],
-        "within 2 points, where the truth is under 5%": [
-            (x, error <= 2) for x, error in errors if x.loss < 5
-        ],
-        "its interval holds the truth": [(x, loss.low <= x.loss <= loss.high) for x, loss in losses],
-    }
-    lines = [[name, _figure(values, np.mean, ".1%")] for name, values in figures.items()]
-    widths = _figure([(truth, loss.high - loss.low) for truth, loss in losses], np.median, ".1f")
-    return f"{table(rows)}\n\nThe loss, from 100 images:\n{table([*lines, ['its median width', widths]])}"
+    return table(rows)
+
+
+def _nearness(losses: Sequence[tuple[Truth, float]]) -> list[str]:
+    errors = [(truth, abs(loss - truth.loss)) for truth, loss in losses]
+    return [
+        _figure([(x, error <= max(5, x.loss / 4)) for x, error in errors], np.mean, ".1%"),
+        _figure([(x, error <= 2) for x, error in errors if x.loss < 5], np.mean, ".1%"),
+    ]
+
+
+def loss_table(draws: Sequence[Draw]) -> str:
+    """The estimate from 100 images, and under it what their labels show."""
+    rows = [
+        ["models", "loss", "within 5, or a quarter", "within 2, under 5%", "holds the truth", "median width"]
+    ]
+    large = [draw for draw in draws if draw.images == 100 and draw.loss]
+    for name in ("all", *dict.fromkeys(draw.truth.model for draw in large)):
+        own = [draw for draw in large if name in ("all", draw.truth.model)]
+        losses = [(draw.truth, draw.loss) for draw in own if draw.loss]
+        rows += [
+            [
+                name,
+                "estimated",
+                *_nearness([(truth, loss.estimate) for truth, loss in losses]),
+                _figure([(x, loss.low <= x.loss <= loss.high) for x, loss in losses], np.mean, ".1%"),
+                _figure([(x, loss.high - loss.low) for x, loss in losses], np.median, ".1f"),
+            ],
+            [
+                "",
+                "with labels",
+                *_nearness([(draw.truth, draw.with_labels) for draw in own]),
+                "-",
+                _figure([(x, x.width_with_labels) for x, _ in losses], np.median, ".1f"),
+            ],
+        ]
+    return table(rows)
 
 
 def ports_table(draws: Sequence[Draw]) -> str:
