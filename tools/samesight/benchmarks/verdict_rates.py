@@ -26,6 +26,7 @@ def main() -> int:
         "--checks", type=int, default=4, help="how many of them are also judged as `check` does"
     )
     parser.add_argument("--tuned", action="store_true", help="take the models that are not held out")
+    parser.add_argument("--without", nargs="*", default=(), metavar="PORT", help="ports to leave out")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     if not options.public_data:
@@ -34,7 +35,7 @@ def main() -> int:
     for model in MODELS:
         if model.held_out != options.tuned:
             study = Study(model, options.public_data, options.more, options.keep, options.threads)
-            draws += draws_of(study, options.draws, options.checks)
+            draws += draws_of(study, options.draws, options.checks, options.without)
     print(ports_table(draws), rates_table(draws), loss_table(draws), sep="\n\n")
     return 0
 

@@ -1,7 +1,7 @@
 """Each port's verdicts on random draws of the photographs, beside its true loss and the peers' answers."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
@@ -51,7 +51,8 @@ class Draw(NamedTuple):
     """By checker."""
 
 
-def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
+def draws_of(study: Study, count: int, checks: int, without: Container[str] = ()) -> Iterator[Draw]:
+    """without: the names of ports to leave out."""
     reference = study.results(None)
     keys, random = list(study.images.paths), np.random.default_rng(0)
     ones, own_metric = np.ones(len(keys)), study.images.metric(reference)
@@ -61,7 +62,7 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
     resampled = np.array(list(map(own_metric, resamplings)))
     with ExitStack() as outer:
         original = Reruns(study.pipeline(None, outer), study.images.paths) if checks else None
-        for port in study.ports:
+        for port in (port for port in study.ports if port.name not in without):
             print(f"judging {study.model.name}: {port.name}", file=sys.stderr)
             candidate = study.results(port)
             metric = study.images.metric(candidate)
@@ -97,7 +98,8 @@ def draws_of(study: Study, count: int, checks: int) -> Iterator[Draw]:
                     answers = {"compare": verdict.status} | {
                         peer: Status.SAME if passed else Status.DIFFERENT for peer, passed in passes.items()
                     }
-                    if original and reruns and number < checks:
+                    # The rates ask nothing else of `check` on the larger draws.
+                    if original and reruns and number < checks and (size == min(SIZES) or truth.is_sound):
                         settings = replace(
                             original.model.settings, decoder=original.pipeline.decoder or "auto"
                         )

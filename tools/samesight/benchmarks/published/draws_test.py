@@ -12,7 +12,7 @@ from samesight.benchmarks.published import draws, recording
 from samesight.benchmarks.published.average_precision import average_precision
 from samesight.benchmarks.published.catalogue import Port, Published
 from samesight.benchmarks.published.labelled import Labelled
-from samesight.benchmarks.published.tables import ports_table, rates_table
+from samesight.benchmarks.published.tables import loss_table, ports_table, rates_table
 from samesight.inputs.images import find_images
 from samesight.tasks.detections.coco import to_coco
 from samesight.testing.scenes import detect
@@ -67,8 +67,9 @@ def test_a_sound_port_and_a_faulty_one_get_their_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "ports_of", lambda *_: ports)
     study = recording.Study(Published("toy", "toy.onnx", "coco"), tmp_path, tmp_path, tmp_path / "kept", 1)
     found = list(draws.draws_of(study, 1, 1))
-    assert [(x.truth.is_sound, x.answers["check"]) for x in found] == [(True, "same")] * 2 + [
-        (False, "different")
-    ] * 2
+    answers = [(x.truth.is_sound, x.answers.get("check")) for x in found]
+    assert answers == [(True, "same"), (True, "same"), (False, "different"), (False, None)]
+    assert [x.with_labels for x in found[1::2]] == [pytest.approx(x.truth.loss, abs=3) for x in found[1::2]]
+    assert loss_table(found).count("with labels") == 2
     assert "1 different" in ports_table(found)
     assert "100.0% (100.0% to 100.0%)" in rates_table(found)

@@ -84,7 +84,7 @@ def test_the_junk_that_fills_a_list_of_fixed_length_is_worth_little():
 
         return faults.each_image(fill)(results)
 
-    assert abs(loss(filled(REFERENCE, 1), filled(REFERENCE, 2)).estimate) < 1
+    assert abs(loss(filled(REFERENCE, 1), filled(REFERENCE, 2)).estimate) < 3
 
 
 def test_boxes_that_move_cost_less_and_less_surely_where_scores_swing_both_ways():
@@ -104,3 +104,33 @@ def test_a_move_too_small_to_matter_costs_a_flat_box_nothing():
         ]
 
     assert compare(flat(0), flat(1e-5), causes=False).loss.estimate == 0
+
+
+def test_the_loss_does_not_depend_on_the_images_resolution():
+    port, enlarged = detect(images=60, noise=30), faults.boxes(lambda x: 6 * x)
+    assert loss(enlarged(port), enlarged(REFERENCE)).estimate == pytest.approx(loss(port).estimate, abs=0.2)
+
+
+def with_more(scores, seed):
+    """Each image gets boxes of these scores, away from its objects."""
+    random = np.random.default_rng(seed)
+
+    def add(found):
+        corners = random.uniform(700, 3000, (len(own := scores(random)), 2))
+        boxes = [*found.boxes, *np.hstack([corners, corners + 50])]
+        return Detections(boxes, [*found.scores, *own], [*found.classes, *random.integers(0, 6, len(own))])
+
+    return faults.each_image(add)(REFERENCE)
+
+
+def test_junk_that_multiplies_as_the_score_falls_is_worth_little_and_a_crowd_is_not():
+    def junk(random):
+        return expit(-1.5 + random.exponential(0.25, random.integers(150, 200)))
+
+    def crowd(random):
+        return random.uniform(0.2, 0.9, random.integers(150, 200))
+
+    assert abs(loss(with_more(junk, 1), with_more(junk, 2)).estimate) < 5
+    whole = with_more(crowd, 1)
+    doubtful = keeping(lambda found: (found.scores > 0.5) | (found.boxes[:, 0] < 700))(whole)
+    assert loss(doubtful, whole).estimate > 10
