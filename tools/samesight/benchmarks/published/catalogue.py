@@ -25,9 +25,11 @@ class Published(NamedTuple):
     settings: Mapping[str, Any] = {}
     held_out: bool = False
     own_ports: tuple[Port, ...] = ()
-    """Those that others have published. The first carries the faults."""
+    """Those that others have published. The first int8 port carries the faults."""
     slow: bool = False
     """It gets a few ports only."""
+    lacks: tuple[str, ...] = ()
+    """The ports that cannot be run."""
 
 
 _YOLOX = {
@@ -98,7 +100,13 @@ MODELS = (
     Published(
         "PicoDet-S", "picodet-onnxruntime/coco/picodet_s_320_coco.onnx", "coco", _PICODET, held_out=True
     ),
-    Published("DEIMv2-Atto", "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_atto_coco.onnx", "coco", held_out=True),
+    Published(
+        "DEIMv2-Atto",
+        "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_atto_coco.onnx",
+        "coco",
+        held_out=True,
+        lacks=("int8",),
+    ),
     Published(
         "FastestDet",
         "FastestDet/example/onnx-runtime/FastestDet.onnx",
@@ -129,6 +137,7 @@ _PORTS_OF_A_SLOW_MODEL = 3
 def ports_of(model: Published, reference: Path, settings: Any) -> Iterator[Port]:
     """settings: those that the reference runs with."""
     rounded = model.own_ports + (_ROUNDED if reference.suffix == ".onnx" else ())
+    rounded = tuple(port for port in rounded if port.name not in model.lacks)
     yield from rounded[: _PORTS_OF_A_SLOW_MODEL if model.slow else None]
     faults: dict[str, dict[str, Any]] = {
         "other channel order": {"channels": "rgb" if settings.channels == "bgr" else "bgr"},
@@ -141,10 +150,11 @@ def ports_of(model: Published, reference: Path, settings: Any) -> Iterator[Port]
     }
     if settings.resize == "letterbox":
         faults["black padding"] = {"pad_value": 0}
+    carrier = next((port for port in rounded if "int8" in port.name and "weights" not in port.name), None)
     for name, fault in list(faults.items())[: 1 if model.slow else None]:
         yield (
-            rounded[0]._replace(name=f"{rounded[0].name}, {name}", fault=fault)
-            if rounded
+            carrier._replace(name=f"{carrier.name}, {name}", fault=fault)
+            if carrier
             else Port(name, fault=fault)
         )
     if rounded and not model.slow:

@@ -82,7 +82,9 @@ def draws_of(study: Study, count: int, checks: int, without: Container[str] = ()
             with ExitStack() as stack:
                 reruns = Reruns(study.pipeline(port, stack), study.images.paths) if checks else None
                 for size, number in ((size, number) for size in SIZES for number in range(count)):
-                    chosen = random.permutation(len(keys))[:size]
+                    chosen = np.random.default_rng([size, number, *port.name.encode()]).permutation(
+                        len(keys)
+                    )[:size]
                     sides = [
                         in_memory(side, (keys[index] for index in chosen)) for side in (reference, candidate)
                     ]

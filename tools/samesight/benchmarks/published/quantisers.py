@@ -31,7 +31,9 @@ def _prepared(source: Path) -> onnx.ModelProto:
     if model.opset_import[0].version < _FIRST_OPSET_WITH_CHANNELS:
         model = onnx.version_converter.convert_version(model, _FIRST_OPSET_WITH_CHANNELS)
     # Old exporters list the weights among the inputs too.
-    del model.graph.input[1:]
+    weights = {each.name for each in model.graph.initializer}
+    for listed in [each for each in model.graph.input if each.name in weights]:
+        model.graph.input.remove(listed)
     return model
 
 

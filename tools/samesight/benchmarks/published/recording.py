@@ -13,6 +13,7 @@ from samesight.commands.convert import convert
 from samesight.core.results import Results
 from samesight.inputs.images import open_image
 from samesight.inputs.preprocess import preprocess
+from samesight.models.graph_inputs import value_of
 from samesight.models.types import FileGraph, Model
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.side import Job
@@ -91,10 +92,15 @@ class Study:
         path, graph = self.folder / f"{port.file}.onnx", self._original.graph
         assert isinstance(graph, FileGraph)
         if not path.exists():
+            image, *others = graph.inputs
             inputs = (
-                preprocess(open_image(each), self._original.settings)[0] for each in self.images.calibration
+                preprocess(open_image(each), self._original.settings) for each in self.images.calibration
             )
-            QUANTISERS[port.file](self.reference, path, [{graph.inputs[0].name: each} for each in inputs])
+            feeds = [
+                {image.name: pixels} | {each.name: value_of(each, pixels, [placement]) for each in others}
+                for pixels, placement in inputs
+            ]
+            QUANTISERS[port.file](self.reference, path, feeds)
         return path
 
 

@@ -132,5 +132,5 @@ def test_junk_that_multiplies_as_the_score_falls_is_worth_little_and_a_crowd_is_
 
     assert abs(loss(with_more(junk, 1), with_more(junk, 2)).estimate) < 5
     whole = with_more(crowd, 1)
-    doubtful = keeping(lambda found: (found.scores > 0.5) | (found.boxes[:, 0] < 700))(whole)
+    doubtful = keeping(lambda found: np.abs(found.scores - 0.45) > 0.15)(whole)
     assert loss(doubtful, whole).estimate > 10

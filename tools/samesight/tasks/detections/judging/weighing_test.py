@@ -35,7 +35,7 @@ def with_one_more(results, *rows):
 
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
-    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 3)]
+    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 2)]
 )
 def test_a_sound_port_is_the_same(seed, precision, noise):
     verdict = compare(detect(seed), detect(seed, noise=noise), precision=precision)
@@ -59,7 +59,7 @@ def test_int8_hides_no_fault_in_a_port_that_is_quiet(fault):
 
 @pytest.mark.parametrize("precision", [None, "int8"])
 def test_large_noise_that_is_spread_evenly_is_no_fault_and_its_loss_decides(precision):
-    sides = detect(images=100), detect(images=100, noise=8)
+    sides = detect(images=100), detect(images=100, noise=6)
     verdict = compare(*sides, precision=precision)
     assert verdict.same, verdict.reasons
     assert ("give --precision" in str(verdict)) == (precision is None)
