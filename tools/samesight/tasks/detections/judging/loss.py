@@ -45,8 +45,8 @@ _MOVED = 0.1
 _ADDED, _ADDED_OF_CONFIDENCE, _REDRAWN = 1.15, 0.82, 0.78
 # The most misfit that COCO's thresholds allow: the middles of their thirds.
 _ALLOWED = (0.425, 0.275, 0.125)
-# These are from each model's errors under constants that were fitted without it.
-_LABEL_NOISE, _MODEL_ERROR, _OVERSTATEMENT = 0.15, 0.07, 0.25
+# These are wider than the fitted models need, since a model of another family can err more than any of those.
+_LABEL_NOISE, _MODEL_ERROR, _OVERSTATEMENT = 0.35, 0.1, 0.4
 # A box that moved may have gained or lost, so this part of its 1 - IoU is at stake too.
 _AT_STAKE = 0.5
 # Above this a file is cut too high to show where a lost score went. The doubt then fades over this much of the logit.
