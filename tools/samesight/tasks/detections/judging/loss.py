@@ -22,8 +22,8 @@ from samesight.tasks.detections.result import RECORDED_FROM
 # Detectors differ in what they call sure, so a confidence runs from the logit of their junk (0), which is this at
 # least, to that of their good finds (1).
 _LEAST_LOGIT, _GOOD_FINDS, _LEAST_SPAN = -3.0, 0.75, 1.0
-# Junk begins where there are this many times as many detections as from halfway up. Real objects, however crowded,
-# do not multiply so as the score falls. Under that, the chance of being real falls with this slope.
+# Junk begins where there are this many times as many detections as from halfway up.
+# Under that, the chance of being real falls with this slope.
 _JUNK_GROWTH, _JUNK_SLOPE = 6, 30
 _SHORTEST_LIST = 5
 # Where a side has no score, it lay this far under the cut.
@@ -148,6 +148,8 @@ def _scale(logits: Floats, image: Indices, last_listed: float) -> tuple[float, f
     above, from_halfway = len(logits) - np.searchsorted(np.sort(logits), [levels, (levels + good) / 2])
     # Two are added, so that a handful of detections shows no junk.
     junk = float(levels[above >= _JUNK_GROWTH * (from_halfway + 2)].max(initial=least))
+    # What multiplies above an even chance is a crowd, under a few objects that are surer still.
+    junk = least if junk > 0 else junk
     return junk, max(good - junk, _LEAST_SPAN)
 
 
