@@ -1,4 +1,4 @@
-"""The models and their ports. Those that are held out, and their photographs, had no part in any constant."""
+"""The models and their ports. Those that are held out, and their photographs, had no part in any fit."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -29,7 +29,7 @@ class Published(NamedTuple):
     slow: bool = False
     """It gets a few ports only."""
     lacks: tuple[str, ...] = ()
-    """The ports that cannot be run."""
+    """The ports that fail to run."""
 
 
 _YOLOX = {

@@ -95,7 +95,7 @@ def expected_precision(
     at_the_cut = np.maximum(last[:, objects.image], stored_logit(np.array(max(cut, RECORDED_FROM))))
     logits = np.where(found, objects.logits, at_the_cut - _UNDER_THE_CUT)
     confidences = np.maximum(logits - junk, -_UNDER_THE_CUT) / span
-    change = _change(confidences, objects.apart, found.all(axis=0))
+    change = _change(confidences, objects.apart, found[0] & found[1])
     confidence = confidences[0] + change.say * (confidences[1] - confidences[0])
     size = _sizes(objects.boxes)
     real = expit(_SLOPE * (confidence - _EVEN) + _OF_SIZE * size) * expit(
@@ -156,7 +156,8 @@ def _scale(logits: Floats, image: Indices, last_listed: float) -> tuple[float, f
 def _sizes(boxes: Floats) -> Floats:
     """Results need not state their images' size, so the reach of the boxes stands for it."""
     reach = np.quantile(np.abs(bounds(boxes)).max(axis=1), 0.95)
-    return np.log((np.abs(sizes(boxes)).prod(axis=1) ** 0.5 / (reach or 1)).clip(*_SIDES) / _USUAL_SIDE)
+    sides: Floats = np.abs(sizes(boxes)).prod(axis=1) ** 0.5 / (reach or 1)
+    return np.log(sides.clip(*_SIDES) / _USUAL_SIDE)
 
 
 def _change(confidences: Floats, apart: Floats, paired: Array) -> _Change:
