@@ -157,7 +157,7 @@ def _sizes(boxes: Floats) -> Floats:
     """Results need not state their images' size, so the reach of the boxes stands for it."""
     reach = np.quantile(np.abs(bounds(boxes)).max(axis=1), 0.95)
     sides: Floats = np.abs(sizes(boxes)).prod(axis=1) ** 0.5 / (reach or 1)
-    return np.log(sides.clip(*_SIDES) / _USUAL_SIDE)
+    return np.asarray(np.log(sides.clip(*_SIDES) / _USUAL_SIDE))
 
 
 def _change(confidences: Floats, apart: Floats, paired: Array) -> _Change:
