@@ -1,14 +1,16 @@
 """Which part of a program is at fault, and how: from its tensors, from its results, and from images made for it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
 from samesight.base.errors import SamesightError
 from samesight.core.findings import Cause, Status
 from samesight.core.fixes import CANDIDATE, REFERENCE, Case, Pairs, agreement
+from samesight.core.ids import ImageId
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import NOTICEABLE
@@ -23,7 +25,7 @@ from samesight.diagnosis.causes.search import guessing
 from samesight.diagnosis.causes.trials import Trial, changed, is_a_matter_of_taste
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING
-from samesight.diagnosis.watching.made_images import with_made_images
+from samesight.diagnosis.watching.made_images import MADE, results_on, with_made_images
 from samesight.diagnosis.watching.recovery import Recovery, recovered
 from samesight.diagnosis.watching.sightings import Sighting, varied, watch
 from samesight.diagnosis.watching.stages import Stages, with_best_scores
@@ -35,6 +37,12 @@ _BUILT_IN = ("channel_order", "scaling", "value_range", "input_layout", "input_q
 _CLEARLY = ((0, 0.4), (6, 0.4), (24, 0.8))
 # No decoder of images is this many levels of a pixel from another.
 _STRANGE = 5
+# A gap between two runs of one program that its own rounding does not make.
+_CHANGED = 0.1
+_UNSTEADY = (
+    "No known cause. The program gives other results from run to run. Look for memory that is not initialised, "
+    "a result that is read before it is ready, or a network in training mode."
+)
 _HIDDEN = (
     "No run of a network was seen in the program. If it makes one, let it save its tensors where "
     "SAMESIGHT_TENSORS says, to find the part."
@@ -48,14 +56,17 @@ def examined_program(
     """With a fault that noise hid, and with the causes. program: None if only its results are known."""
     if not verdict.findings or (verdict.faults and not causes):
         return verdict
-    given, found = verdict, program and _with_tensors(verdict, reference, program, weigh, boxes_only)
-    if not isinstance(found, Verdict):
-        verdict = replace(verdict, notes=[*verdict.notes, found]) if isinstance(found, str) else verdict
-        found = with_imitation(verdict, reference, boxes_only)
-        if program and causes and _is_open(found) and not any(x.part == "input" for x in found.causes):
+    watched = program and _with_tensors(verdict, reference, program, weigh, boxes_only)
+    verdict = replace(verdict, notes=[*verdict.notes, watched]) if isinstance(watched, str) else verdict
+    found = watched if isinstance(watched, Verdict) else with_imitation(verdict, reference, boxes_only)
+    if program and causes and _is_open(found) and not any(cause.part == "input" for cause in found.causes):
+        if _is_unsteady(Case(verdict, boxes_only), program, reference.paths):
+            # What seemed to pick out some images or a part was chance.
+            return replace(found, causes=(), parts={}, clues=(_UNSTEADY,))
+        if not isinstance(watched, Verdict):
             found = with_made_images(found, verdict, reference, program, weigh, boxes_only)
-            is_hidden = not (found.causes or found.parts) and verdict is given
-            found = replace(found, clues=(*found.clues, _HIDDEN)) if is_hidden else found
+        if watched is None and not (found.causes or found.parts):
+            found = replace(found, clues=(*found.clues, _HIDDEN))
     if _is_open(found) and not (found.parts or found.causes):
         found = with_best_scores(found)
     return found if causes else replace(found, causes=(), clues=(), parts={})
@@ -64,6 +75,16 @@ def examined_program(
 def _is_open(verdict: Verdict) -> bool:
     is_explained = any(cause.complete and cause.id not in SYMPTOMS for cause in verdict.causes)
     return verdict.status is Status.DIFFERENT and not is_explained
+
+
+def _is_unsteady(case: Case, program: Program, paths: Mapping[ImageId, Path]) -> bool:
+    """Whether it gives two answers to one call, on the worst images."""
+    worst = {key: paths[key] for key in case.verdict.worst_first()[:MADE]}
+    with guessing():
+        gauge = case.causes.gauge(case)
+        first, second = (results_on(program, worst).by_image for _ in range(2))
+        return any(gauge.gap((first[key], second[key])) > _CHANGED for key in first.keys() & second.keys())
+    return False
 
 
 def _with_tensors(
@@ -84,7 +105,7 @@ def _with_tensors(
             return f"The program's tensors were not seen: {error}"
         if not sightings or isinstance(sightings, str):
             return sightings if isinstance(sightings, str) else None
-        if any(bare.gauge.gap((case.pairs[x.key][CANDIDATE], x.result)) > 10 * NOTICEABLE for x in sightings):
+        if any(bare.gauge.gap((case.pairs[x.key][CANDIDATE], x.result)) > _CHANGED for x in sightings):
             return _ALONE
         return _Inquiry(verdict, case, bare, reruns, sightings, weigh).concluded(recovered(sightings, own))
     return None

@@ -168,9 +168,10 @@ def test_equal_best_scores_clear_the_input_and_blame_no_part(folder):
     assert (found(verdict), "the input code is sound" in str(verdict)) == (("different", [], []), True)
 
 
-def test_a_fault_that_comes_and_goes_is_not_put_on_the_images(folder):
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_fault_that_comes_and_goes_is_not_put_on_the_images(folder, hidden):
     calls = iter(range(10**6))
-    verdict = check(folder, hidden=True, tensor=lambda x: x if next(calls) % 5 > 1 else 1 - x)
+    verdict = check(folder, hidden=hidden, tensor=lambda x: x if next(calls) % 5 > 1 else 1 - x)
     assert (found(verdict), "from run to run" in str(verdict)) == (("different", [], []), True)
 
 

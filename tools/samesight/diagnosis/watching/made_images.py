@@ -11,13 +11,12 @@ import numpy as np
 from PIL import Image
 
 from samesight.base.errors import SamesightError
-from samesight.core.fixes import CANDIDATE, REFERENCE, Case
+from samesight.core.fixes import REFERENCE, Case
 from samesight.core.ids import ImageId
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.feeding import Photograph, fed
 from samesight.diagnosis.causes.imitation import EXACT, Imitation
-from samesight.diagnosis.causes.preprocessing import SYMPTOMS
 from samesight.diagnosis.causes.programs import with_imitation
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.sampling import sampled
@@ -36,10 +35,6 @@ Make = Callable[[Photograph], Image.Image]
 _LEFT, _LEAST_SHOWING = 0.25, 3
 # A fault of the input moves the best scores by at least this part of its gap.
 _IN_SCORES = 0.1
-_UNSTEADY = (
-    "No known cause. The program gives other results from run to run. Look for memory that is not initialised, "
-    "a result that is read before it is ready, or a network in training mode."
-)
 _WRITTEN = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".webp", ".tif", ".tiff")
 
 
@@ -76,17 +71,11 @@ class MadeImages:
                 paths[key] = Path(folder, str(place), name)
                 paths[key].parent.mkdir()
                 make(Photograph(path)).save(paths[key], quality=100, subsampling=0)
-            verdict = self._weigh(*(_results(side, paths) for side in self._sides))
+            verdict = self._weigh(*(results_on(side, paths) for side in self._sides))
             made = replace(self._case, verdict=verdict, whole=None)
             if len(made.pairs) < _LEAST_SHOWING:
                 raise SamesightError("too few of the made images have results")
             yield made, paths
-
-    def is_unsteady(self) -> bool:
-        """Whether the candidate gives two answers to one call."""
-        first, second = (_results(self._sides[CANDIDATE], self._paths).by_image for _ in range(2))
-        gaps = [self._gauge.gap((first[key], second[key])) for key in first.keys() & second.keys()]
-        return bool(gaps) and float(np.mean(gaps)) > _LEFT * self.gap
 
     def agree(self, made: Case) -> bool:
         pairs = [pair for pair in made.pairs.values() if max(map(self._gauge.content, pair))]
@@ -94,7 +83,7 @@ class MadeImages:
         return showing >= _LEAST_SHOWING and float(np.mean([*map(self._gauge.gap, pairs)])) < _LEFT * self.gap
 
 
-def _results(side: Side, paths: Mapping[ImageId, Path]) -> Results:
+def results_on(side: Side, paths: Mapping[ImageId, Path]) -> Results:
     keys, files = list(paths), list(paths.values())
     outcomes = dict(enumerate(side.see(files)) if isinstance(side, Pipeline) else side.see(files))
     seen = {keys[place]: own for place, own in sorted(outcomes.items()) if isinstance(own, Seen)}
@@ -113,10 +102,6 @@ def with_made_images(
     with guessing():
         keys = Imitation(case, reruns).telling[:MADE]
         made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
-        if made.is_unsteady():
-            # What seemed to pick out some images was chance.
-            causes = tuple(cause for cause in found.causes if cause.id not in SYMPTOMS)
-            return replace(found, causes=causes, clues=(_UNSTEADY,))
         _log.info("Running both sides on images made to tell the steps apart")
         with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
             if made.agree(gray):

@@ -85,7 +85,7 @@ class Stages:
         ):
             evidence = (
                 f"{given}, its network gives other outputs than the reference, and it decodes them rightly. "
-                "Name its model's file with --against, to look inside."
+                "Name its model's file with --against, to check that alone."
             )
             # What looked like a fault of the output code is a symptom.
             causes = tuple(cause for cause in verdict.causes if cause.part != "output")
