@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
+from samesight.base.errors import require
 from samesight.base.files import StrPath, check_writable, write_files
 from samesight.commands.check import check, timed
 from samesight.core.findings import Status
@@ -11,6 +12,7 @@ from samesight.core.verdict import Verdict
 from samesight.inputs.images import find_images
 from samesight.inputs.photographs import photographs
 from samesight.judge import judge
+from samesight.models.hugging_face import quietly
 from samesight.models.loading import load_model
 from samesight.reports.html import page
 from samesight.runners.choice import fastest_target, named_target, reference_target
@@ -60,7 +62,8 @@ def demo(
     from samesight.commands import demo_app
 
     _log.info("Checking the app in %s", demo_app.__file__)
-    app = demo_app.App(str(model))
+    with quietly(require("transformers", "demo")):
+        app = demo_app.App(str(model))
     verdicts = Demo(sound, check(model, photographs(), against=app.detect, threads=threads))
     if html:
         write_files({Path(html): page(dict(zip(TITLES, verdicts, strict=True)))})

@@ -35,7 +35,7 @@ def load(name: str, weights: StrPath | None) -> Source:
     torch, transformers = require("torch", "huggingface"), require("transformers", "huggingface")
     from samesight.models.flat_outputs import FlatOutputs
 
-    with explained(f"cannot load {name} from Hugging Face", "Check the id or folder."), _quiet(transformers):
+    with explained(f"cannot load {name} from Hugging Face", "Check the id or folder."), quietly(transformers):
         _refuse_own_code(name, transformers)
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if config.model_type == "timm_wrapper" and config.model_args:
@@ -74,7 +74,7 @@ def load(name: str, weights: StrPath | None) -> Source:
 
 
 @contextmanager
-def _quiet(transformers: Any) -> Iterator[None]:
+def quietly(transformers: Any) -> Iterator[None]:
     """Its report on unused weights would bury the verdict. Missing ones are an error here."""
     level = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
