@@ -158,10 +158,10 @@ def _edited(
         elif name in ranges:
             _recalibrate(graph, node, ranges[name])
     for node in list(graph):
-        is_constant = node.op_type == "DequantizeLinear" and known(node.inputs[0]) is not None
-        if is_constant and (name := _name_in_source(node)) in exact:
+        codes = known(node.inputs[0]) if node.op_type == "DequantizeLinear" else None
+        if codes is not None and (name := _name_in_source(node)) in exact:
             values = source.constant(name)
-            if values is not None and values.shape == np.shape(known(node.inputs[0])):
+            if values is not None and values.shape == codes.shape:
                 _bypass(node, constant(graph, values, name))
     for step in (passes.RemoveUnusedNodesPass, passes.TopologicalSortPass, passes.NameFixPass):
         step()(model)
