@@ -11,7 +11,6 @@ from samesight.base.errors import SamesightError
 from samesight.core.findings import Cause, Status
 from samesight.core.fixes import CANDIDATE, REFERENCE, Case, Pairs, agreement
 from samesight.core.ids import ImageId
-from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.deeds import deed_of
@@ -185,18 +184,21 @@ class _Inquiry:
         images = {
             key: replace(info, outputs=None) for key, info in sides.reference.images.items() if key in pairs
         }
-        left = self._weigh(replace(sides.reference, images=images), sides.candidate) if faulty else verdict
+        left = self._weigh(replace(sides.reference, images=images), sides.candidate) if account else verdict
         stages = Stages(self._sightings, self._reruns, bare.gauge, account)
         is_sound = stages.has_sound_network()
         left = with_imitation(
-            left if faulty or not account else replace(left, reference=_updated(verdict, pairs)),
+            left,
             self._reruns.under(account),
             case.boxes_only,
             tried=lambda trial: trial.aspect in _BUILT_IN and not is_sound,
         )
         left = stages.with_parts(left, case) if _is_open(left) else left
         if not faulty:
-            return left.decided(reference=verdict.reference, doubts=[*left.doubts, *self._doubts])
+            # A harmless difference of the input is noise, which may have hidden a fault that shows without it.
+            found = {key: getattr(left, key) for key in ("faults", "causes", "clues", "parts") if left.faults}
+            whole = verdict.decided(**found) if account else left
+            return whole.decided(doubts=[*whole.doubts, *self._doubts])
         complete = not left.faults or any(cause.complete for cause in left.causes)
         is_whole = complete and case.whole is None and not self._doubts
         rest = left.causes[0].rest if left.causes else (left.reference, left.candidate)
@@ -258,8 +260,3 @@ class _Inquiry:
         if seen and _is_open(found):
             return replace(found, clues=(*found.clues, f"Seen in its input tensor, and not tried: {seen}"))
         return replace(found, notes=[*found.notes, seen]) if seen and not found.causes else found
-
-
-def _updated(verdict: Verdict, pairs: Pairs) -> Results:
-    by_image = {key: pair[REFERENCE] for key, pair in pairs.items()}
-    return replace(verdict.reference, by_image={**verdict.reference.by_image, **by_image})

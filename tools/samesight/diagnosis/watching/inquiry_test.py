@@ -11,6 +11,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 import samesight
+from samesight.inputs.filters import resized
+from samesight.inputs.settings import Size
 from samesight.reports.document import overview
 from samesight.testing.letterbox_app import SETTINGS, SIDE, SIZES, detect, video_range, yolo
 from testkit.toy_images import write_images
@@ -209,3 +211,25 @@ def test_two_programs_are_compared_by_their_tensors(folder, faults, expected):
         program(folder), folder / "photos", against=program(folder, **faults), precision="fp32"
     )
     assert found(verdict) == expected
+
+
+def test_another_librarys_bilinear_filter_is_a_fault_only_where_one_is_stated_and_hides_no_other(
+    folder, tmp_path
+):
+    for path in write_images(tmp_path, [(3 * width, 3 * height) for width, height in SIZES]):
+        pixels = np.asarray(Image.open(path))
+        grain = np.random.default_rng(int(path.stem)).normal(0, 12, pixels.shape)
+        Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(path)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    unstated = {key: value for key, value in SETTINGS.items() if key != "filter"}
+
+    def check(settings, **faults):
+        def app(pil):
+            pil.resize = lambda size, _: resized(pil, Size(*size), "opencv-linear")
+            return list(detect(session, pil, **faults))
+
+        return found(samesight.check(folder / "model.onnx", tmp_path, against=app, **settings))
+
+    assert check(SETTINGS) == ("different", ["resize_filter"], [])
+    assert check(unstated) == ("same", [], [])
+    assert check(unstated, table=lambda rows: rows + np.eye(8)[0] / 400) == ("different", ["box_shift"], [])
