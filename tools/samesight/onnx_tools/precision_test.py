@@ -87,6 +87,18 @@ def test_int8_scales_come_from_the_largest_value_seen_and_from_each_channel(opse
         in_precision(model, Recipe("int8", [{"x": np.float32([[np.inf, 0]])}]))
 
 
+@pytest.mark.parametrize(("shape", "result"), [("4", "2, 3"), ("2, 4, 2", "2, 3, 2")])
+def test_int8_runs_with_weights_that_are_no_single_matrix(shape, result):
+    weights = np.linspace(-1, 2, np.prod(lengths := [*map(int, shape.split(","))])).reshape(lengths)
+    listed = ", ".join(map(str, weights.ravel()))
+    model = model_of(
+        f"(float[2, 3, 4] x) => (float[{result}] y) <float[{shape}] w = {{{listed}}}> {{ y = MatMul(x, w) }}"
+    )
+    batch = {"x": np.linspace(-1, 1, 24, dtype=np.float32).reshape(2, 3, 4)}
+    [found] = cpu_session(in_precision(model, Recipe("int8", [batch]))).run(None, batch)
+    np.testing.assert_allclose(found, batch["x"] @ weights, atol=0.05)
+
+
 def test_sensitivity_analysis_gives_each_products_arithmetic_error_and_range(tmp_path):
     graph = """(float[1, 2] x) => (float[1, 1] y) <float[2, 2] w = {127, 0, 0, 127}> {
         a = MatMul(x, w) y = Gemm<transB = 1>(a, a)

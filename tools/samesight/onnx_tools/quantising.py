@@ -57,9 +57,12 @@ def quantise(
 def rounded_weights(graph: ir.Graph, layer: ir.Node, bits: int) -> ir.Value:
     weights = operand(layer, 1)
     values = np.asarray(known(weights))
+    unused_range = _HIGHEST_CODE / (2 ** (bits - 1) - 1)
+    if layer.op_type == "MatMul" and values.ndim != 2:
+        # A vector has no channels, and ONNX Runtime's kernels take a scale for each only of one matrix.
+        return through_int8(graph, weights, np.abs(values).max() * unused_range)
     axis = _output_axis(layer, values.ndim)
     largest = np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1)
-    unused_range = _HIGHEST_CODE / (2 ** (bits - 1) - 1)
     return through_int8(graph, weights, largest * unused_range, axis=axis)
 
 
