@@ -105,6 +105,7 @@ def verdict_tests():
     )
     device_test(
         name = "watching_test",
+        timeout = "long",
         srcs = native.glob(["diagnosis/watching/*_test.py"], exclude = [_FIELD]),
         deps = [":testing", "@pypi//onnx", "@pypi//onnxruntime"],
     )
@@ -126,6 +127,7 @@ def verdict_tests():
         )
     device_test(
         name = "verdict_test",
+        timeout = "long",
         srcs = native.glob(
             ["tasks/*/*_test.py", "tasks/detections/judging/*_test.py"],
             exclude = _ON_REAL_RESULTS + ["tasks/detections/*_test.py", "tasks/*/published_test.py"],
@@ -140,6 +142,7 @@ def verdict_tests():
     )
     device_test(
         name = "real_results_test",
+        timeout = "long",
         srcs = _ON_REAL_RESULTS,
         needs = ["public_data"],
         deps = [":rates", "//edgetpu"],

@@ -127,7 +127,12 @@ def board(request, tmp_path, monkeypatch):
 def sent(monkeypatch):
     """How many images each call has taken to the board."""
     counts, packed = [], boards._packed
-    monkeypatch.setattr(boards, "_packed", lambda *given: counts.append(len(given[1])) or packed(*given))
+
+    def counting(path, files, script):
+        counts.append(sum(not name.startswith("hooks/") for name in files))
+        return packed(path, files, script)
+
+    monkeypatch.setattr(boards, "_packed", counting)
     return counts
 
 
@@ -153,7 +158,8 @@ def test_images_go_there_once_and_results_come_back(board, sent):
     assert check(named).same
     shift_app(3)
     assert [cause.id for cause in check(named).causes] == ["box_shift"]
-    assert sent == [4, 0]
+    # The third call looks for its tensors.
+    assert sent == [4, 0, 0]
     assert soon(lambda: not os.listdir("the board/calls"))  # noqa: PTH208
 
 
