@@ -50,4 +50,5 @@ def _doubts_of_luck(loss: Loss) -> list[str]:
         f"Too little evidence: a port that loses {most:g}% could do this well on "
         f"{count_of(loss.scenes, 'distinct image')}. About {count_of(wanted, 'more image')} would tell."
     )
-    return [doubt] if wanted > 0 else []
+    # No port loses more than everything.
+    return [doubt] if wanted > 0 and most <= 100 else []

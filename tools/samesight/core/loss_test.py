@@ -46,3 +46,9 @@ def test_an_overstatement_lowers_only_the_lower_end():
     before, after = (estimated(each, 10) for each in (plain, replace(plain, overstatement=0.4)))
     assert (after.estimate, after.high) == (before.estimate, before.high)
     assert after.low < before.low - 5
+
+
+def test_no_evidence_is_wanted_against_a_loss_of_more_than_everything():
+    loss = estimated(credit(np.array([0.0, 1.0, 0.0, 1.0])), 100)
+    assert decision([], [], loss) == ("same", [])
+    assert decision([], [], replace(loss, budget=90))[0] == "could not tell"
