@@ -143,7 +143,9 @@ def _generator_state(pipeline: Pipeline) -> bytes:
     if not isinstance(pipeline.model.graph, TorchGraph):
         return b""
     torch, device = sys.modules["torch"], pipeline.target.device
-    state = torch.get_rng_state() if device == "cpu" else torch.cuda.get_rng_state(device)
+    # Another runtime may have the GPU, beside a torch that cannot use one.
+    on_gpu = device != "cpu" and torch.cuda.is_initialized()
+    state = torch.cuda.get_rng_state(device) if on_gpu else torch.get_rng_state()
     return bytes(state.numpy())
 
 
