@@ -9,14 +9,14 @@ from samesight.core.findings import Cause
 from samesight.core.fixes import CANDIDATE, TIGHT, Case, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import distance
+from samesight.diagnosis.causes.undoing import flags_for
 from samesight.inputs.images import ImageFile
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Program
 
-# Rounding leaves an image's two results nearer than this.
-_NOTICEABLE = 0.01
 _SCREENED, _WORTH_A_LOOK = 4, 0.9
 
 
@@ -27,7 +27,7 @@ def with_variants(
     case = Case(verdict, boxes_only)
     for variant in program.variants() if verdict.findings else ():
         before = {key: distance(*pair) for key, pair in case.pairs.items()}
-        worst = sorted((key for key in before if before[key] > _NOTICEABLE), key=lambda key: -before[key])
+        worst = sorted((key for key in before if before[key] > NOTICEABLE), key=lambda key: -before[key])
         pairs, left = {}, 1.0
         for keys in (worst[:_SCREENED], list(before)) if worst else ():
             with variant.applied():
@@ -42,11 +42,7 @@ def with_variants(
                 break
         if left > _WORTH_A_LOOK:
             continue
-        settings = variant.settings.items()
-        if side == CANDIDATE:
-            flags = [word for key, value in settings for word in ("--against-set", f"{key}={value}")]
-        else:
-            flags = [f"--{key.replace('_', '-')}={value}" for key, value in settings]
+        flags = flags_for(variant.settings, side == CANDIDATE)
         rest = judged(case, pairs)
         if left > TIGHT or len(pairs) < len(before) or not is_fixed(rest):
             note = f"{variant.id} may be {1 - left:.0%} of the difference. Add {' '.join(flags)} to judge the rest."
@@ -54,8 +50,6 @@ def with_variants(
             continue
         fault = f"Other preprocessing takes away {1 - left:.0%} of the difference, which rounding would not give up."
         details = {**variant.settings, "difference_left": round(left, 3)}
-        cause = Cause(
-            variant.id, variant.text, agreement(verdict), agreement(rest), True, tuple(flags), details
-        )
+        cause = Cause(variant.id, variant.text, agreement(verdict), agreement(rest), True, flags, details)
         return verdict.decided(faults=verdict.faults or [fault], causes=(cause,))
     return verdict

@@ -1,6 +1,6 @@
 """Two sides' results when one of them is run again under trials."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,12 @@ from samesight.diagnosis.causes.deeds import deed_of
 from samesight.diagnosis.causes.reruns import Reruns, distance
 from samesight.diagnosis.causes.trials import Trial
 from samesight.inputs.settings import spelled
+
+
+def flags_for(settings: Mapping[str, str], of_port: bool) -> tuple[str, ...]:
+    if of_port:
+        return tuple(word for key, value in settings.items() for word in ("--against-set", f"{key}={value}"))
+    return tuple(f"--{key.replace('_', '-')}={value}" for key, value in settings.items())
 
 
 class Undoing:
@@ -54,13 +60,10 @@ class Undoing:
         )
         if self._runs_candidate:
             text = f"The port agrees when it gets {words}."
-            flags = [word for key, value in values.items() for word in ("--against-set", f"{key}={value}")]
         else:
             is_assumed = not {*keys}.isdisjoint(self._reruns.model.assumed)
             text = f"The program {deed_of(trial, given, needed)}" + (
                 ", by our assumption: its file does not say." if is_assumed else "."
             )
-            flags = [f"--{key.replace('_', '-')}={value}" for key, value in values.items()]
-        return Cause(
-            trial.id, text, before, after, True, tuple(flags), values, imitates=not self._runs_candidate
-        )
+        flags = flags_for(values, self._runs_candidate)
+        return Cause(trial.id, text, before, after, True, flags, values, imitates=not self._runs_candidate)

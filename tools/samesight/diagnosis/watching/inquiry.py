@@ -46,6 +46,7 @@ _HIDDEN = (
     "No run of a network was seen in the program. If it makes one, let it save its tensors where "
     "SAMESIGHT_TENSORS says, to find the part."
 )
+_OTHER_INPUT = "The program's input tensor is not the one that the model expects."
 _ALONE = "Given one image at a time, the program gives other results than among the others."
 
 
@@ -204,7 +205,7 @@ class _Inquiry:
         rest = left.causes[0].rest if left.causes else (left.reference, left.candidate)
         causes = [*(self._cause(trial, account, left) for trial in faulty), *left.causes]
         return verdict.decided(
-            faults=verdict.faults or ["The program's input tensor is not the one that the model expects."],
+            faults=verdict.faults or [_OTHER_INPUT],
             causes=tuple(replace(x, complete=complete, rest=rest if is_whole else None) for x in causes),
             clues=(
                 *(x.replace("No known cause.", "No known cause for the rest.") for x in left.clues),
@@ -245,8 +246,9 @@ class _Inquiry:
                 f"Given the program's own input tensors, the reference comes {1 - share:.0%} nearer to its results. "
                 + (seen or "No usual preprocessing gives those tensors.")
             )
-            fault = "The program's input tensor is not the one that the model expects."
-            return self._verdict.decided(faults=self._verdict.faults or [fault], parts={"input": evidence})
+            return self._verdict.decided(
+                faults=self._verdict.faults or [_OTHER_INPUT], parts={"input": evidence}
+            )
         found = with_imitation(self._verdict, self._reruns, self._case.boxes_only)
         # A port may resize by itself, and then gets the image as it is.
         is_whole_image = all(x.size == x.photograph.upright.size for x in self._sightings)

@@ -93,8 +93,8 @@ class _Fit:
         if not options:
             return Recovery([], error, [self._misplaced(found, picture)], found)
         trials = self._resizing([[*picture, *option] for option in options])
-        values = self._sampled(trials)[1]
-        level = float(np.std(values)) / max(float(np.std(self._sampled(trials)[0])), 1)
+        pixels, values = self._sampled(trials)
+        level = float(np.std(values)) / max(float(np.std(pixels)), 1)
         colours = colouring(own, lambda more: self._sampled([*more, *trials])[0], values, level)
         trials, seen = self._padded([*colours, *trials])
         # What has happened to the whole input is nothing to say of its padding.
