@@ -31,6 +31,7 @@ from samesight.diagnosis.causes.instability import withheld
 from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
+from samesight.diagnosis.causes.sizes import may_be_of_size
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
 from samesight.gate import originals
@@ -210,34 +211,44 @@ class Recording:
                     return unjudged
                 if against is None:
                     return with_causes(verdict, boxes_only)
-                return examined_port(verdict, reruns, used, boxes_only)
+                with ExitStack() as stack:
+                    # Loading the model may take longer than all the rest, so only this cause is worth it.
+                    resized = may_be_of_size(verdict, model.settings, used)
+                    again, notes = self._model_again(stack, stored) if resized else (None, [])
+                    reference = again and Reruns(again, subject.images)
+                    verdict = examined_port(verdict, reruns, used, boxes_only, original=reference)
+                return replace(verdict, notes=[*verdict.notes, *notes])
 
             weigh = partial(weigh, noise=noise)
             verdict = examined(weigh(stored.results, results), weigh, examine)
         return self._unless_stale(verdict, stored)
 
     def _with_program(self, job: Job, checking: BlackBoxCheck, stored: _Stored) -> Verdict:
-        subject, notes = self.subject, []
+        subject = self.subject
         with ExitStack() as stack:
             port = entered(stack, job.port(len(subject.images)))
             share_labels(stored.results, port)
             if isinstance(port, Pipeline):
                 port.preferred_decoder = decoder_for(stored.results)
-            candidate, again = self._run(port), None
+            candidate = self._run(port)
             # A program's input is its own, so only the model can show a fault in it that passes for rounding.
-            if not (names_program(subject.model) or stored.changed):
-                try:
-                    model = load_model(subject.model, subject.weights, None, subject.reference_settings)
-                    again = stack.enter_context(_on_the_cpu(model, stored.scaling_from_port))
-                    again.preferred_decoder = stored.decoder
-                    again.build(subject.images.values())
-                except SamesightError as error:
-                    again, notes = (
-                        None,
-                        [f"Other preprocessing was not tried, for lack of the model: {error}"],
-                    )
+            again, notes = self._model_again(stack, stored)
             verdict = checking.judged([sized(stored.results), candidate], [again, port])
         return replace(verdict, notes=[*verdict.notes, *notes])
+
+    def _model_again(self, stack: ExitStack, stored: _Stored) -> tuple[Pipeline | None, list[str]]:
+        """The recorded model, if it is unchanged and this machine can run it. If it cannot, a note."""
+        subject = self.subject
+        if names_program(subject.model) or stored.changed:
+            return None, []
+        try:
+            model = load_model(subject.model, subject.weights, None, subject.reference_settings)
+            again = stack.enter_context(_on_the_cpu(model, stored.scaling_from_port))
+            again.preferred_decoder = stored.decoder
+            again.build(subject.images.values())
+        except SamesightError as error:
+            return None, [f"Some causes were not tried, for lack of the model: {error}"]
+        return again, []
 
     def _run(self, side: Side) -> RecordedSide:
         """Those of a large set stay in a temporary file."""

@@ -56,6 +56,26 @@ def test_a_port_is_judged_without_loading_its_original(monkeypatch):
     assert "channels=bgr" in str(faulty)
 
 
+def test_a_fixed_size_is_shown_by_running_the_original_again_if_it_loads(monkeypatch):
+    body = "{ sums = ReduceSum<keepdims = 0>(x, axes)  logits = Mul(sums, gain) }"
+    constants = "<int64[2] axes = {2, 3}, float gain = {0.02}>"
+    for name, size in (("model", "H, W"), ("port", "16, 16")):
+        write_onnx(
+            Path(f"{name}.onnx"), f"(float[1, 3, {size}] x) => (float[1, 3] logits) {constants} {body}"
+        )
+    gate = recording(size=24, resize="short-side")
+    gate.update()
+    [cause] = gate.check(against="port.onnx").causes
+    assert (cause.id, cause.complete, "takes 16x16 only" in cause.text) == ("input_size", True, True)
+
+    def missing(*_):
+        raise SamesightError("torch is not installed.")
+
+    monkeypatch.setattr("samesight.gate.recording.load_model", missing)
+    verdict = gate.check(against="port.onnx")
+    assert (verdict.exit_status, "for lack of the model: torch" in str(verdict)) == (1, True)
+
+
 @pytest.mark.parametrize("count", [6, 40])
 def test_dense_maps_are_gated_in_memory_or_from_the_disk(monkeypatch, count):
     monkeypatch.setattr("samesight.tasks.store._MOST_HELD", 100_000)

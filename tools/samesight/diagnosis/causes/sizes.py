@@ -16,18 +16,18 @@ _SCREENED = 2
 _MOST_LEFT = 0.7
 
 
+def may_be_of_size(verdict: Verdict, port: Settings, reference: Settings) -> bool:
+    """Whether the sides differ, and get their images at other sizes."""
+    first, second = ((each.size, each.varies, each.resize == "none") for each in (port, reference))
+    return verdict.status is Status.DIFFERENT and first != second
+
+
 def with_size_undone(
     verdict: Verdict, port: Reruns, reference: Settings, original: Reruns | None, boxes_only: bool
 ) -> Verdict:
     own, case = port.model.settings, Case(verdict, boxes_only)
     worst = verdict.worst_first()[:_SCREENED]
-    if verdict.status is not Status.DIFFERENT or not worst:
-        return verdict
-    if (own.size, own.varies, own.resize == "none") == (
-        reference.size,
-        reference.varies,
-        reference.resize == "none",
-    ):
+    if not worst or not may_be_of_size(verdict, own, reference):
         return verdict
     restoring, imitating = _towards(own, reference), _towards(reference, own)
     if own.resize == "none":
