@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from samesight.base import cache_limit
 from samesight.base.errors import SamesightError, brief
 from samesight.base.files import digest
 
@@ -23,21 +24,33 @@ def cache_root() -> Path:
 
 def folder_for(*facts: object) -> Path:
     """The folder for builds that these facts determine."""
-    return cache_root() / hashlib.sha256(repr((_BUILD_RECIPE, facts)).encode()).hexdigest()[:32]
+    folder = cache_root() / hashlib.sha256(repr((_BUILD_RECIPE, facts)).encode()).hexdigest()[:32]
+    cache_limit.claim(cache_root(), folder)
+    return folder
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Another process that wants the same build waits for it, and does not build it too."""
+    """Another process that wants the same build waits for it, and does not build it too.
+
+    Room is made for what is written within it.
+    """
+    # A mistyped limit is refused before the build.
+    cache_limit.limit()
+    cache_limit.claim(cache_root(), folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
+            before = cache_limit.size_of(folder)
             yield
+            has_grown = cache_limit.size_of(folder) > before
     except OSError as error:
         raise SamesightError(
             f"cannot write to the cache in {folder.parent}: {brief(error)}. "
             "Free some space, or set SAMESIGHT_CACHE to another folder."
         ) from error
+    if has_grown:
+        cache_limit.trim(cache_root())
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from samesight.base import cache_limit
 from samesight.base.cache import cache_root
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
@@ -118,6 +119,7 @@ class Journal:
 
     def _open(self) -> Database:
         if self._path:
+            cache_limit.claim(cache_root(), self._path)
             self._path.parent.mkdir(parents=True, exist_ok=True)
         database = Database(self._path, _ADVICE)
         database.connection.executescript(_SET_UP)
