@@ -6,9 +6,12 @@ from PIL import Image
 
 import samesight
 from edgetpu import BasicEngine, ClassificationEngine, DetectionEngine, EngineError, SegmentationEngine
+from edgetpu.adapters import classify, common, detect, segment
 from edgetpu.fixtures.stand_ins import plug_in
 from edgetpu.models.metadata import stated_settings
 from edgetpu.models.structure import read_structure
+from edgetpu.utils.dataset import read_label_file
+from edgetpu.utils.edgetpu import make_interpreter
 from samesight.plugin.testing import iou
 
 SSD = "coco_ssd_mobilenet_v1_1.0_quant_2018_06_29"
@@ -57,12 +60,31 @@ def test_ssd_finds_the_cat(model, coral, keep_aspect_ratio):
     assert iou(cat.bounding_box.ravel(), np.array([0.1, 0.1, 0.7, 1.0])) > 0.8
 
 
+def overlap_with_the_bird(classes, coral):
+    truth = np.asarray(Image.open(coral / "bird_segmentation_mask.bmp"))
+    equal = np.sum(classes == np.where(truth == 255, 0, truth))
+    return equal / (2 * truth.size - equal)
+
+
 def test_deeplab_finds_the_bird(model, coral):
     engine = SegmentationEngine(model("deeplabv3_mnv2_dm05_pascal_quant"))
     classes = engine.segment_with_image(coral / "bird_segmentation.bmp")
-    truth = np.asarray(Image.open(coral / "bird_segmentation_mask.bmp"))
-    equal = np.sum(classes == np.where(truth == 255, 0, truth))
-    assert equal / (2 * truth.size - equal) > 0.9
+    assert overlap_with_the_bird(classes, coral) > 0.9
+
+
+def test_pycorals_api_gives_the_same_answers(model, coral):
+    def after_seeing(stem, name):
+        interpreter, image = make_interpreter(model(stem)), Image.open(coral / name)
+        common.set_input(interpreter, image.resize(common.input_size(interpreter), Image.Resampling.LANCZOS))
+        interpreter.invoke()
+        return interpreter
+
+    [best] = classify.get_classes(after_seeing("mobilenet_v2_1.0_224_quant", "cat.bmp"), 1, 0.7)
+    assert read_label_file(coral / "imagenet_labels.txt")[best.id] == "Egyptian cat"
+    [cat] = detect.get_objects(after_seeing(SSD, "cat.bmp"), 0.5)
+    assert (cat.id, detect.BBox.iou(cat.bbox, detect.BBox(30, 30, 210, 300)) > 0.8) == (16, True)
+    classes = segment.get_output(after_seeing("deeplabv3_mnv2_dm05_pascal_quant", "bird_segmentation.bmp"))
+    assert overlap_with_the_bird(classes, coral) > 0.9
 
 
 def test_the_lstm_keeps_its_state_until_it_is_reset(model):

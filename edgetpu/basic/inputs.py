@@ -45,10 +45,15 @@ def _same_order(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     return len(mine) <= 1 or mine == theirs
 
 
+def signed_pixels(pixels: Array) -> Array:
+    """uint8 less 128, as int8."""
+    return np.asarray(pixels ^ np.uint8(128)).view(np.int8)
+
+
 def _converted(values: Array, tensor: TensorInfo) -> Array:
     kind, pixels = values.dtype.kind, values.dtype == np.uint8
     if pixels and tensor.dtype == np.int8:
-        return (values ^ np.uint8(128)).view(np.int8)
+        return signed_pixels(values)
     if tensor.dtype.kind == "f" and kind in "fiu" and not pixels:
         return values.astype(tensor.dtype)
     if tensor.dtype.kind in "iu":

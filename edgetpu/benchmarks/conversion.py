@@ -9,8 +9,10 @@ import numpy as np
 from PIL import Image
 
 from edgetpu import ClassificationEngine
+from edgetpu.adapters import classify
 from edgetpu.benchmarks.peers import in_tflite_runtime, public_data
-from edgetpu.conversion.coral import obstacles
+from edgetpu.conversion.obstacles import obstacles
+from edgetpu.utils.edgetpu import make_interpreter, run_inference
 from testkit.inputs import model_folder
 from testkit.peers import with_packages
 
@@ -63,6 +65,9 @@ def main() -> int:
             ClassificationEngine(path).classify_with_image(platypus, -np.inf)[0][0]
             for path in (in_float, in_int8)
         ]
+        interpreter = make_interpreter(in_int8)
+        run_inference(interpreter, pixels.tobytes())
+        seen.append(classify.get_classes(interpreter, 1)[0].id)
         problems = obstacles(in_int8.read_bytes())
     print(
         f"\nThe platypus is class {seen} here, and {old.argmax()} in tflite-runtime 2.7. Obstacles: {problems}"

@@ -1,4 +1,4 @@
-"""What Coral's compiler, which dates from 2021, asks of a model."""
+"""Rewriting a model into the form that Coral's compiler and programs expect."""
 
 import copy
 from typing import Any
@@ -7,38 +7,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgetpu.models.structure import counted, operator_name
+from edgetpu.models.structure import operator_name
 
-# Those that Coral's documentation says the Edge TPU runs. Some have limits of their own on shapes and options.
-MAPPED = frozenset(
-    {
-        *("ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "EXPAND_DIMS"),
-        *(
-            "FULLY_CONNECTED",
-            "L2_NORMALIZATION",
-            "LOGISTIC",
-            "MAXIMUM",
-            "MAX_POOL_2D",
-            "MEAN",
-            "MINIMUM",
-            "MUL",
-        ),
-        *("PACK", "PAD", "PRELU", "QUANTIZE", "REDUCE_MAX", "REDUCE_MIN", "RELU", "RELU6", "RELU_N1_TO_1"),
-        *(
-            "RESHAPE",
-            "RESIZE_BILINEAR",
-            "RESIZE_NEAREST_NEIGHBOR",
-            "RSQRT",
-            "SLICE",
-            "SOFTMAX",
-            "SPACE_TO_DEPTH",
-        ),
-        *("SPLIT", "SQUARED_DIFFERENCE", "SQUEEZE", "STRIDED_SLICE", "SUB", "SUM", "TANH", "TRANSPOSE"),
-        *("TRANSPOSE_CONV", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-    }
-)
-# It refuses a whole model for one of these at a later version.
-_NEWEST_VERSIONS = {"CONV_2D": 5, "FULLY_CONNECTED": 9, "QUANTIZE": 2, "TRANSPOSE_CONV": 3}
 _RECTIFIERS = (schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.RELU6)
 
 
@@ -56,7 +26,7 @@ def for_coral(content: bytes) -> bytes:
     """The same function, with its weights inside the FlatBuffer, and with PAD where that does PADV2's work."""
     model = unpacked(content)
     graph = model.subgraphs[0]
-    names = _operators(model)
+    names = operator_names(model)
     rectified = {
         operator.outputs[0]
         for name, operator in zip(names, graph.operators, strict=True)
@@ -104,30 +74,6 @@ def packed(model: Any) -> bytes:
     return bytes(builder.Output())
 
 
-def obstacles(content: bytes) -> list[str]:
-    """Sentences on what the compiler would refuse, or leave on the CPU."""
-    model = unpacked(content)
-    graph, names = model.subgraphs[0], _operators(model)
-    too_new, left = [], []
-    for name, operator in zip(names, graph.operators, strict=True):
-        code = model.operatorCodes[operator.opcodeIndex]
-        if (
-            code.version > _NEWEST_VERSIONS.get(name, code.version)
-            or code.builtinCode > schema.BuiltinOperator.HASHTABLE_SIZE
-        ):
-            too_new.append(name)
-        types = {graph.tensors[index].type for index in (*operator.inputs, *operator.outputs) if index >= 0}
-        if name not in MAPPED or schema.TensorType.FLOAT32 in types:
-            left.append(name)
-    notes = [f"Coral's compiler is too old for {counted(too_new)}. Replace those layers."] if too_new else []
-    if left:
-        notes.append(
-            f"The Edge TPU does not run {counted(left)}. "
-            f"From the first of them on, of {len(names)} operators, the model stays on the CPU."
-        )
-    return notes
-
-
 class _AligningBuilder(flatbuffers.Builder):  # type: ignore[misc]
     """The schema aligns weights to 16 bytes, which the generated Python code forgets."""
 
@@ -136,7 +82,7 @@ class _AligningBuilder(flatbuffers.Builder):  # type: ignore[misc]
         return super().CreateNumpyVector(x)
 
 
-def _operators(model: Any) -> list[str]:
+def operator_names(model: Any) -> list[str]:
     codes = (model.operatorCodes[operator.opcodeIndex] for operator in model.subgraphs[0].operators)
     return [operator_name(code.builtinCode, code.deprecatedBuiltinCode, code.customCode) for code in codes]
 

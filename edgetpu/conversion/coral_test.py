@@ -7,7 +7,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 import samesight
 from edgetpu import BasicEngine
-from edgetpu.conversion.coral import for_coral, obstacles, taking_bytes, unpacked
+from edgetpu.conversion.coral import for_coral, taking_bytes, unpacked
+from edgetpu.conversion.obstacles import obstacles
 from edgetpu.fixtures import models
 from edgetpu.fixtures.building import Network
 from edgetpu.models.structure import read_structure
@@ -45,10 +46,36 @@ def test_weights_after_the_flatbuffer_move_into_it(saved):
 def test_what_the_edge_tpu_does_not_run_is_named():
     assert obstacles(models.colours("int8")) == []
     assert "does not run ARG_MAX" in obstacles(models.segmenter(argmax=True))[0]
-    assert "does not run AVERAGE_POOL_2D, RESHAPE" in obstacles(models.colours("float32"))[0]
+    assert (
+        "does not run AVERAGE_POOL_2D of other than 8 bits, RESHAPE"
+        in obstacles(models.colours("float32"))[0]
+    )
     net = Network()
     result = net.apply("GELU", [net.input([1], "int8", (1, 0))], net.tensor([1], "int8", (1, 0)))
     assert "too old for GELU" in obstacles(net.finish(result))[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "constants", "version", "finding"),
+    [
+        ("RESHAPE", [1, 3, 80, 80, 85], "int8", [], 1, "RESHAPE over more than 3 axes"),
+        ("RESHAPE", [1, 1, 3, 80, 85], "int8", [], 1, None),
+        ("CONCATENATION", [4], "int32", [], 1, "CONCATENATION of other than 8 bits"),
+        ("STRIDED_SLICE", [4], "int8", [[0], [4], [2]], 2, "STRIDED_SLICE with a stride"),
+        ("STRIDED_SLICE", [4], "int8", [[0], [4], [1]], 2, None),
+        ("SOFTMAX", [1, 21_843], "int8", [], 2, "SOFTMAX over more than 16,000"),
+        ("SOFTMAX", [1, 2, 144, 144], "int8", [], 2, None),
+        ("EXP", [4], "int8", [], 2, "too old for EXP"),
+        ("BATCH_MATMUL", [1, 2, 8, 8], "int8", [], 2, None),
+    ],
+)
+def test_an_operators_form_decides_too(name, shape, dtype, constants, version, finding):
+    net = Network()
+    inputs = [net.input(shape, dtype), *(net.constant(values, "int32") for values in constants)]
+    result = net.apply(name, inputs, net.tensor(shape, dtype))
+    net.model.operatorCodes[0].version = version
+    notes = obstacles(net.finish(result))
+    assert finding in notes[0] if finding else notes == []
 
 
 @pytest.mark.parametrize(

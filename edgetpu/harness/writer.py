@@ -22,7 +22,7 @@ def write(job: Conversion) -> Written:
     if model.settings.mean_file:
         raise SamesightError("a .tflite model takes no --mean-file. Give --mean in its place.")
     require("ai_edge_litert.schema_py_generated", "litert-torch")
-    from edgetpu.conversion.coral import obstacles
+    from edgetpu.conversion.obstacles import obstacles
     from edgetpu.conversion.quantising import quantised
 
     if isinstance(model.graph, TorchGraph):

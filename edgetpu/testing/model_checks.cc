@@ -160,8 +160,19 @@ void TestCatMsCocoDetection(const std::string& model_path, float score_threshold
   TestDetection(model_path, TestDataPath("cat.bmp"), kCatBox, kCocoCat, score_threshold, iou_threshold);
 }
 
+void TestSegmentation(const std::string& model_name, const std::string& image_name, const std::string& truth_name,
+                      int size, float iou_threshold, bool model_has_argmax, std::vector<uint8_t>* pred_segmentation) {
+  if (const BasicEngine engine(TestDataPath(model_name)); engine.status().ok()) {
+    const bool has_argmax = engine.outputs()[0].size() == size_t(size) * size;
+    EXPECT_EQ(model_has_argmax, has_argmax) << model_name << " for a map of " << size << "x" << size;
+  }
+  TestSegmentationWithArgmax(model_name, image_name, truth_name, size, iou_threshold, pred_segmentation);
+}
+
 void TestSegmentationWithArgmax(const std::string& model_name, const std::string& image_name,
-                                const std::string& truth_name, int size, float iou_threshold) {
+                                const std::string& truth_name, int size, float iou_threshold,
+                                std::vector<uint8_t>* pred_segmentation) {
+  if (pred_segmentation) pred_segmentation->clear();
   SegmentationEngine engine(TestDataPath(model_name));
   const ImageInput input(engine, TestDataPath(image_name));
   const StatusOr<Image> truth = ReadImage(TestDataPath(truth_name), 1);
@@ -172,15 +183,21 @@ void TestSegmentationWithArgmax(const std::string& model_name, const std::string
     ADD_FAILURE() << model_name << " gives a map of " << map->width << "x" << map->height << ", not of " << size << ".";
     return;
   }
-  double equal = 0;
+  std::vector<uint8_t> predicted, expected;
   for (size_t at = 0; at < map->labels.size(); ++at) {
+    if (map->labels[at] != uint8_t(map->labels[at])) {
+      ADD_FAILURE() << model_name << " gives the class " << map->labels[at] << ", which no gray image can hold.";
+      return;
+    }
     // The nearest pixel, since a blend of two class ids is a third class.
     const size_t row = at / size * truth->dims[0] / size, column = at % size * truth->dims[1] / size;
     const int label = truth->pixels[row * truth->dims[1] + column];
-    equal += map->labels[at] == (label == kUnlabelled ? 0 : label);
+    predicted.push_back(map->labels[at]);
+    expected.push_back(label == kUnlabelled ? 0 : label);
   }
-  const double iou = equal / (2 * map->labels.size() - equal);
-  EXPECT_GT(iou, iou_threshold) << model_name << " on " << image_name << " against " << truth_name;
+  EXPECT_GT(IntersectionOverUnion(predicted, expected), iou_threshold)
+      << model_name << " on " << image_name << " against " << truth_name;
+  if (pred_segmentation) *pred_segmentation = std::move(predicted);
 }
 
 void RepeatabilityTest(const std::string& model_path, int runs) {

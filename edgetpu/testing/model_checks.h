@@ -3,6 +3,7 @@
 #ifndef EDGETPU_TESTING_MODEL_CHECKS_H_
 #define EDGETPU_TESTING_MODEL_CHECKS_H_
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,10 +43,26 @@ void TestDetection(const std::string& model_path, const std::string& image_path,
 // The same for COCO's cat, label 16, in Coral's cat.bmp under --test_data_dir.
 void TestCatMsCocoDetection(const std::string& model_path, float score_threshold, float iou_threshold);
 
-// equal pixels / (2 * all - equal) is over the threshold, for a model with ArgMax whose map is `size` by `size`. The
-// names go through TestDataPath. The truth is a gray image of class ids, whose 255 reads as 0.
+// Of two maps of class ids: equal pixels / (2 * all - equal). 0 for maps that are empty or of different sizes.
+// As a template it leaves lists in braces to the function for boxes.
+template <typename Id>
+float IntersectionOverUnion(const std::vector<Id>& mask1, const std::vector<Id>& mask2) {
+  if (mask1.empty() || mask1.size() != mask2.size()) return 0;
+  double equal = 0;
+  for (size_t at = 0; at < mask1.size(); ++at) equal += mask1[at] == mask2[at];
+  return equal / (2 * mask1.size() - equal);
+}
+
+// That IoU with the truth is over the threshold, for a model whose map is `size` by `size`. The names go through
+// TestDataPath. The truth is a gray image of class ids, whose 255 reads as 0. `pred_segmentation`, unless it is null,
+// gets the predicted map, as for comparing the CPU's with the Edge TPU's. It is empty if the model did not give one.
+void TestSegmentation(const std::string& model_name, const std::string& image_name, const std::string& truth_name,
+                      int size, float iou_threshold, bool model_has_argmax, std::vector<uint8_t>* pred_segmentation);
+
+// The same, with or without ArgMax in the model.
 void TestSegmentationWithArgmax(const std::string& model_name, const std::string& image_name,
-                                const std::string& truth_name, int size, float iou_threshold);
+                                const std::string& truth_name, int size, float iou_threshold,
+                                std::vector<uint8_t>* pred_segmentation = nullptr);
 
 // Each of `runs` more runs on one input gives the first one's outputs, bit for bit. State is not reset between them.
 void RepeatabilityTest(const std::string& model_path, int runs);

@@ -82,6 +82,28 @@ TEST(Checks, Segmentation) {
   EXPECT_NONFATAL_FAILURE(check(9, 0.5), "a map of 8x8");
 }
 
+TEST(Checks, SegmentationHandsBackItsMap) {
+  const auto map_of = [](const std::string& model, bool has_argmax) {
+    std::vector<uint8_t> map = {9};
+    TestSegmentation(model, "halves.png", "halves_truth.png", 8, 0.777, has_argmax, &map);
+    return map;
+  };
+  std::vector<uint8_t> halves;
+  for (int at = 0; at < 64; ++at) halves.push_back(at % 8 < 4 ? 0 : 2);
+  EXPECT_EQ(map_of("segment_argmax.tflite", true), halves);
+  EXPECT_EQ(map_of("segment_scores.tflite", false), halves);
+  EXPECT_NONFATAL_FAILURE(map_of("segment_scores.tflite", true), "model_has_argmax");
+  EXPECT_NONFATAL_FAILURE(EXPECT_TRUE(map_of("absent.tflite", true).empty()), "absent.tflite");
+}
+
+TEST(Checks, MasksOverlap) {
+  using Mask = std::vector<uint8_t>;
+  EXPECT_FLOAT_EQ(IntersectionOverUnion(Mask{0, 7, 7}, Mask{0, 7, 3}), 0.5);
+  EXPECT_EQ(IntersectionOverUnion(Mask{5, 6}, Mask{5, 6}), 1);
+  EXPECT_EQ(IntersectionOverUnion(Mask{5, 6}, Mask{5}), 0);
+  EXPECT_EQ(IntersectionOverUnion(Mask{}, Mask{}), 0);
+}
+
 TEST(Checks, Repeatability) {
   RepeatabilityTest(Model("ssd_tf1"), 20);
   EXPECT_NONFATAL_FAILURE(RepeatabilityTest(Model("recurrent"), 20), "differs in repeat 1");
