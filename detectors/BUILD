@@ -59,6 +59,7 @@ device_test(
 device_test(
     name = "operators_test",
     srcs = [
+        "compiler/cuda_graphs_test.py",
         "compiler/lowering_test.py",
         "compiler/mixed_precision_test.py",
         "model/semantics_test.py",

@@ -89,10 +89,11 @@ class Predictor:
             named = by_name(inputs, self.input_nodes)
             if self._name.lower().endswith(".uff"):
                 named = {node.name: channels_last(named[node.name], node) for node in self.input_nodes}
-            values = {
-                node.name: as_value(named[node.name], node, self.batch_size, session.stream)
-                for node in self.input_nodes
-            }
+            with session.current():
+                values = {
+                    node.name: as_value(named[node.name], node, self.batch_size, session.stream)
+                    for node in self.input_nodes
+                }
             with explained(f"{self._name} fails on this input", "Check its shape and values."):
                 self._run(session, values)
             self._has_run = True

@@ -1,5 +1,6 @@
 """Running a compiled program as one CUDA graph for each shape of its inputs."""
 
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,14 +11,30 @@ from torch import Tensor
 
 from detectors.compiler.program import Program
 from detectors.compiler.target import Target
+from detectors.config.schema import Config
 from samesight.plugin import explained
 from samesight.plugin.torch import without_tf32
 
 MOST_GRAPHS = 40
 """Photographs resized to 800 by at most 1333 come in 35 padded shapes."""
-# The compiled kernels index with 32 bits, so a larger batch runs in parts.
+# AOTInductor chooses 32-bit indices from the example's size and checks no later input, so a larger batch runs in parts.
+_MOST_VALUES = 2**31 - 1
 _MOST_IMAGES = 32
 _MOST_PIXELS = 2**25
+_BOXES_IN_A_WORD = 64
+# A process can capture one graph at a time, and torch's switches are the same for all its threads.
+_capturing = threading.Lock()
+
+
+def most_images(config: Config) -> int:
+    """For one run, by the largest tensor that the heads make for an image."""
+    proposals, masks = config.rpn_post_nms_top_k, config.detections_per_image * config.mask_on
+    sizes = (
+        proposals * config.box_pooler.resolution**2 * max(config.fpn_channels, config.box_conv_channels),
+        proposals * config.num_classes * max(-(-proposals // _BOXES_IN_A_WORD), 4),
+        masks * config.mask_pooler.resolution**2 * max(config.fpn_channels, 4 * config.mask_channels),
+    )
+    return min(max(_MOST_VALUES // max(sizes), 1), _MOST_IMAGES)
 
 
 class _Captured(NamedTuple):
@@ -29,10 +46,10 @@ class _Captured(NamedTuple):
 class CudaGraphs:
     """Call it from one thread at a time, on any stream. Only the first call with a shape makes the host wait."""
 
-    def __init__(self, run: Program, constants: Sequence[Tensor], target: Target) -> None:
+    def __init__(self, run: Program, constants: Sequence[Tensor], target: Target, most_images: int) -> None:
         """The graphs hold the constants' addresses, and see what is written to them later."""
         self._run, self._constants, self._device = run, list(constants), torch.device(target.device)
-        # The least recently used comes first.
+        self._most_images = most_images
         self._graphs: dict[torch.Size, _Captured] = {}
         self._pool_fits = 0
         self._capture_stream = torch.cuda.Stream(self._device)
@@ -43,7 +60,7 @@ class CudaGraphs:
 
     def __call__(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
         """Fresh outputs, in the order of the device's current stream."""
-        step = max(min(_MOST_IMAGES, _MOST_PIXELS // (images.shape[1] * images.shape[2])), 1)
+        step = max(min(self._most_images, _MOST_PIXELS // (images.shape[1] * images.shape[2])), 1)
         # Buffers made in inference mode could not be written to outside it.
         with torch.cuda.device(self._device), torch.inference_mode(False):
             self.wait()
@@ -62,8 +79,10 @@ class CudaGraphs:
         torch.cuda.current_stream(self._device).wait_event(self._idle)
 
     def _replay(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
-        captured = self._graphs.pop(images.shape, None) or self._capture(images, sizes)
-        self._graphs[images.shape] = captured
+        if images.shape not in self._graphs:
+            with _capturing:
+                self._graphs[images.shape] = self._capture(images, sizes)
+        captured = self._graphs[images.shape]
         for buffer, values in zip(captured.inputs, (images, sizes), strict=True):
             buffer.copy_(_staged(values), non_blocking=True)
         captured.graph.replay()
@@ -92,12 +111,11 @@ class CudaGraphs:
         return _Captured(graph, inputs, outputs)
 
     def _make_room(self, size: int) -> None:
-        if size > self._pool_fits:
-            # A pool's blocks are too small for a larger input, and would pile up. Capturing again is quick.
+        """All go or none: with a graph, torch frees the cuBLAS workspace that the others of its stream still use."""
+        # A pool's blocks are too small for a larger input, and would pile up. Capturing again is quick.
+        if size > self._pool_fits or len(self._graphs) >= MOST_GRAPHS:
             self._graphs.clear()
-            self._pool_fits = size
-        elif len(self._graphs) >= MOST_GRAPHS:
-            del self._graphs[next(iter(self._graphs))]
+            self._pool_fits = max(size, self._pool_fits)
 
 
 def _staged(values: Tensor) -> Tensor:

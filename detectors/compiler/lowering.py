@@ -16,7 +16,7 @@ from detectors.compiler.target import FEATURE_TYPES, Target
 from detectors.config.schema import Config
 from detectors.kernels import binding
 from detectors.kernels.binding import Method
-from detectors.model.layers import Conv, Linear, layers_of, with_residual
+from detectors.model.layers import Conv, Linear, chosen_products, layers_of, with_residual
 from detectors.model.rcnn import RCNN, skeleton
 from detectors.operators import convolution
 
@@ -91,24 +91,30 @@ class TorchConv(Lowered):
         super().__init__(layer, target)
         self.stride, self.padding = layer.stride, layer.padding
         self.linear = isinstance(layer, Linear)
+        # A product comes in the type of its factors, so half precision would round an exact layer's results.
+        self._factor_dtype = torch.float32 if layer.exact else self.dtype
 
     def pack(self, weight: Tensor, bias: Tensor, ranges: Tensor | None) -> list[Tensor]:
         """The bias stays float32, and is added in the kernel that the compiler fuses after the product."""
         device = self.target.device
         return [
-            weight.permute(0, 2, 3, 1).to(device, self.dtype, copy=True).contiguous(),
+            weight.permute(0, 2, 3, 1).to(device, self._factor_dtype, copy=True).contiguous(),
             bias.to(device, copy=True),
         ]
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         weight, bias = self.constants
-        x = x.to(self.dtype)
+        x = x.to(self._factor_dtype)
         if self.linear:
             x = F.linear(x.permute(0, 2, 3, 1).flatten(1), weight.flatten(1))[..., None, None]
         else:
             x = F.conv2d(x, weight.permute(0, 3, 1, 2), None, self.stride, self.padding)
         x = with_residual(x + bias[:, None, None], residual, self.coarse_residual)
         return (F.relu(x) if self.relu else x).to(self.output_dtype)
+
+    def chosen_outputs(self, x: Tensor, chosen: Tensor) -> Tensor:
+        weight, bias = self.constants
+        return chosen_products(x, weight, bias, chosen)
 
 
 def _lowered(name: str, layer: Conv, target: Target) -> Lowered:

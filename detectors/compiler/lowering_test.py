@@ -1,5 +1,6 @@
 """Each target's lowering, run without the compiler, against the eager model."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -11,8 +12,10 @@ from detectors.compiler.calibration import calibrate
 from detectors.compiler.lowering import Lowering
 from detectors.fixtures.instructions import RUNNABLE, limited_to
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
+from detectors.operators import interface
 from detectors.operators.cpu import OPERATORS
 from samesight import SamesightError, assert_same
+from samesight.plugin.system import check_triton
 
 IMAGES = [picture(150, 100, 1), picture(70, 130, 2)]
 INPUTS = preprocess(IMAGES, SMALL)
@@ -58,6 +61,36 @@ def test_as_a_gpu_runs_it_no_shape_depends_on_the_data(model):
     # Without symbols, a fake tensor refuses to be read or to take a shape from its values.
     with FakeTensorMode(allow_non_fake_inputs=True) as fake:
         assert module(*map(fake.from_tensor, INPUTS), fixed).masks.shape == (2, 20, 28, 28)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_torchs_convolutions_do_not_round_scores_and_offsets(model, precision):
+    exact, half = (
+        each.roi_heads.box_predictor.bbox_pred for each in (model, lowered(model, precision, "torch"))
+    )
+    features = torch.randn(9, exact.channels, 1, 1, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(half(features), exact(features))
+
+
+def test_a_gpu_for_which_torch_has_no_code_is_not_the_default(monkeypatch):
+    def no_code(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", no_code)
+    assert detect_target().device == "cpu"
+    with pytest.raises(SamesightError, match=r"no kernel image.*Install a build for this GPU"):
+        detect_target("fp16", "cuda")
+
+
+def test_a_gpu_without_triton_gets_the_same_detections(model, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    check_triton.cache_clear()
+    monkeypatch.setattr(interface, "_cuda_module", interface._cuda_module.__wrapped__)
+    operators = interface.operators_for(torch.device("cuda"))
+    torch.testing.assert_close(model(*INPUTS, operators), model(*INPUTS))
+    assert "Triton cannot start" in caplog.text
 
 
 def test_int8_needs_images_in_which_the_model_finds_something(model):

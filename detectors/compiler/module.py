@@ -129,7 +129,8 @@ class CompiledModel:
             started = time.perf_counter()
             self.run_with_tensors(named, buffers)
             if self.target.device != "cpu":
-                torch.cuda.synchronize(self.target.device)
+                # Waiting for the whole device would spoil another thread's capture.
+                torch.cuda.current_stream(self.target.device).synchronize()
             times.append(1000 * (time.perf_counter() - started))
         return Benchmark(
             statistics.median(times[1:]), statistics.mean(times[1:]), statistics.pstdev(times[1:])
@@ -139,9 +140,9 @@ class CompiledModel:
         constants = [tensor for tensors in self._constants.values() for tensor in tensors]
         if self.target.device == "cpu":
             return lambda images, sizes: run([images.cpu(), sizes.cpu(), *constants])
-        from detectors.compiler.cuda_graphs import CudaGraphs
+        from detectors.compiler.cuda_graphs import CudaGraphs, most_images
 
-        return CudaGraphs(run, constants, self.target)
+        return CudaGraphs(run, constants, self.target, most_images(self.config))
 
     def _repack(self) -> None:
         """In place, since a CUDA graph holds the constants' addresses."""

@@ -1,5 +1,6 @@
 """Where and how a model is to run."""
 
+import logging
 import platform
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import torch
 
 from samesight import SamesightError
 from samesight.plugin.system import hardware
+from samesight.plugin.torch import check_torch
 
 # The type of the feature maps. int8 layers quantise their input as they read it.
 FEATURE_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
@@ -34,6 +36,14 @@ def _is_vector_flag(flag: str) -> bool:
     return flag.startswith(("sse", "avx", "amx", "fma", "f16c", "bmi", "asimd", "sve", "bf16"))
 
 
+def _has_usable_gpu() -> bool:
+    try:
+        return torch.cuda.is_available() and check_torch("cuda:0", "fp32", "detectors")
+    except SamesightError as error:
+        logging.getLogger("samesight").warning("Using the CPU, since %s", error)
+        return False
+
+
 def detect_target(
     precision: str = "fp32", device: str | None = None, convolutions: str | None = None
 ) -> Target:
@@ -45,7 +55,7 @@ def detect_target(
     precision = str(precision).lower()
     if precision not in FEATURE_TYPES:
         raise SamesightError(f"unknown precision {precision!r}. Choose from {', '.join(FEATURE_TYPES)}.")
-    device = str(device or ("cuda" if precision != "int8" and torch.cuda.is_available() else "cpu")).lower()
+    device = str(device or ("cuda" if precision != "int8" and _has_usable_gpu() else "cpu")).lower()
     if device != "cpu":
         known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
         device = "cuda:0" if device == "cuda" else device
@@ -53,6 +63,7 @@ def detect_target(
             raise SamesightError(
                 f"torch finds no device {device} on this machine. Choose from {', '.join(known)}."
             )
+        check_torch(device, "fp32", "detectors")
     # Only oneDNN uses Intel's matrix units, which are several times faster than vectors.
     theirs = device != "cpu" or _MATRIX_UNITS.get(precision) in hardware.cpu_flags()
     convolutions = convolutions or ("torch" if theirs else "own")

@@ -63,16 +63,23 @@ class MaskHead(nn.Module):
             config.mask_channels, 1 if config.class_agnostic_masks else config.num_classes, exact=True
         )
 
-    def forward(self, x: Tensor, classes: Tensor) -> Tensor:
-        """The probabilities (N, 2 * side, 2 * side) for each one's own class, from (N, C, side, side)."""
+    def forward(self, x: Tensor, classes: Tensor, fused: bool = False) -> Tensor:
+        """The probabilities (N, 2 * side, 2 * side) for each one's own class, from (N, C, side, side).
+
+        fused: compute no other class, in a way that only a compiler makes fast.
+        """
         config, side = self.config, self.config.mask_pooler.resolution
         for index in range(config.mask_convs):
             x = self.get_submodule(f"mask_fcn{index + 1}")(x)
         # The predictor sees each pixel by itself, so they need not be in their places yet.
         x = self.deconv(x).permute(0, 2, 3, 1).reshape(-1, side, 4 * side, config.mask_channels)
-        logits: Tensor = self.predictor(x.permute(0, 3, 1, 2))
-        if not config.class_agnostic_masks:
-            logits = logits.gather(1, classes.view(-1, 1, 1, 1).expand(-1, 1, side, 4 * side))
+        x = x.permute(0, 3, 1, 2)
+        if config.class_agnostic_masks:
+            logits: Tensor = self.predictor(x)
+        elif fused:
+            logits = self.predictor.chosen_outputs(x, classes)
+        else:
+            logits = self.predictor(x).gather(1, classes.view(-1, 1, 1, 1).expand(-1, 1, side, 4 * side))
         return logits.reshape(-1, side, side, 2, 2).transpose(2, 3).reshape(-1, 2 * side, 2 * side).sigmoid()
 
 
@@ -143,7 +150,7 @@ class RoiHeads(nn.Module):
         rows = (boxes.flatten(0, 1), _image_of_each(boxes), classes.flatten())
         if operators.fixed_shapes:
             masks: Tensor = self.mask_head(
-                pool(levels, *rows[:2], self.config.mask_pooler, operators), rows[2]
+                pool(levels, *rows[:2], self.config.mask_pooler, operators), rows[2], fused=True
             )
         else:
             # The first row is always taken, since not every runtime convolves an empty batch.

@@ -28,6 +28,12 @@ def with_residual(x: Tensor, residual: Tensor | None, coarse: bool) -> Tensor:
     return x + (F.interpolate(residual, scale_factor=2.0) if coarse else residual)
 
 
+def chosen_products(x: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor) -> Tensor:
+    """(N, 1, H, W) float32: of a 1x1 convolution, only the output channel that `chosen` names for each of N."""
+    own = weight.flatten(1)[chosen, :, None, None].float()
+    return (x.float() * own).sum(1, keepdim=True) + bias[chosen, None, None, None]
+
+
 class Conv(nn.Module):
     """Convolution, norm or bias, residual and ReLU, on (N, C, H, W).
 
@@ -81,6 +87,9 @@ class Conv(nn.Module):
         x = with_residual(self.norm(x) if self.norm else x, residual, self.coarse_residual)
         x = F.relu(x) if self.relu else x
         return x.float() if self.exact else x
+
+    def chosen_outputs(self, x: Tensor, chosen: Tensor) -> Tensor:
+        return chosen_products(x, *self.folded(), chosen)
 
 
 class Linear(Conv):

@@ -1,6 +1,8 @@
 """What the model needs beyond plain torch."""
 
+import logging
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ import torch
 from torch import Tensor
 
 from samesight import SamesightError
+from samesight.plugin.system import check_triton
 
 
 class Operators(NamedTuple):
@@ -33,5 +36,18 @@ def operators_for(device: torch.device) -> Operators:
         raise SamesightError(
             f"detectors does not run on {device}. Use cpu or cuda, or export the model to ONNX."
         )
-    operators: Operators = import_module(f"detectors.operators.{device.type}").OPERATORS
+    name = "cpu" if device.type == "cpu" else _cuda_module()
+    operators: Operators = import_module(f"detectors.operators.{name}").OPERATORS
     return operators
+
+
+@cache
+def _cuda_module() -> str:
+    try:
+        check_triton()
+    except SamesightError as error:
+        logging.getLogger("samesight").warning(
+            "%s Until then, the eager model runs NMS and RoIAlign on the CPU.", error
+        )
+        return "via_cpu"
+    return "cuda"

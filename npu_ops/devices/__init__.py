@@ -1,13 +1,18 @@
 """Each device's way to compute the operators. The arguments have been checked, and angles of boxes are clockwise."""
 
+import logging
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import NamedTuple, Protocol, cast
 
 from torch import Tensor
 
-_OWN = {"cpu": ("cpu", "numpy"), "cuda": ("cuda", "triton"), "npu": ("ascend", "mx_driving")}
+from npu_ops.kernels import binding
+from samesight.plugin.system import brief, check_triton
+
+_OWN = {"cpu": "cpu", "cuda": "cuda", "npu": "ascend"}
+_STARTS: dict[str, Callable[[], object]] = {"cpu": binding.library, "cuda": check_triton}
 
 
 class Sampling(NamedTuple):
@@ -38,5 +43,14 @@ class Backend(Protocol):
 
 @cache
 def backend(device_type: str) -> Backend:
-    name, needs = _OWN.get(device_type, ("plain", "torch"))
-    return cast(Backend, import_module(f"npu_ops.devices.{name if find_spec(needs) else 'plain'}"))
+    try:
+        if start := _STARTS.get(device_type):
+            start()
+        module = import_module(f"npu_ops.devices.{_OWN.get(device_type, 'plain')}")
+    # mx_driving can be installed and still fail to import, with any error, as when CANN's libraries are missing.
+    except Exception as error:
+        logging.getLogger("samesight").warning(
+            "npu_ops takes its slower path in plain torch on %s: %s", device_type, brief(error)
+        )
+        module = import_module("npu_ops.devices.plain")
+    return cast(Backend, module)

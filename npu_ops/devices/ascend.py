@@ -18,6 +18,9 @@ from npu_ops.devices.plain_overlaps import has_area
 from npu_ops.devices.plain_roi_align import usable
 
 _LONGEST_SIDE = 4096
+# The forward kernel drops the rest of a core's rois when they do not fit its buffer, from about 40,000 in all.
+_MOST_ROIS = 4096
+_MOST_PAIRS = 900_000_000
 
 
 def _tidied(rois: Tensor, batch: int, sampling: Sampling) -> tuple[Tensor, Tensor] | None:
@@ -33,7 +36,9 @@ def _tidied(rois: Tensor, batch: int, sampling: Sampling) -> tuple[Tensor, Tenso
 def roi_align(features: Tensor, rois: Tensor, sampling: Sampling) -> Tensor:
     if not (tidy := _tidied(rois, len(features), sampling)):
         return plain.roi_align(features, rois, sampling)
-    pooled: Tensor = mx_driving.roi_align_rotated(features, tidy[0], *sampling)
+    pooled = torch.cat(
+        [mx_driving.roi_align_rotated(features, part, *sampling) for part in tidy[0].split(_MOST_ROIS)]
+    )
     return pooled.masked_fill(tidy[1], 0)
 
 
@@ -50,8 +55,12 @@ def overlaps(first: Tensor, second: Tensor, of_first: bool, aligned: bool) -> Te
     if first.dtype != torch.float32:
         return plain.overlaps(first, second, of_first, aligned)
     rows, columns = has_area(first), has_area(second)
-    tidy = (boxes.masked_fill(~real[:, None], 1) for boxes, real in ((first, rows), (second, columns)))
-    found: Tensor = mx_driving.box_iou_rotated(*tidy, "iof" if of_first else "iou", aligned, True)
+    first, second = (
+        boxes.masked_fill(~real[:, None], 1) for boxes, real in ((first, rows), (second, columns))
+    )
+    parts = [first] if aligned else first.split(max(_MOST_PAIRS // len(second), 1))
+    mode = "iof" if of_first else "iou"
+    found = torch.cat([mx_driving.box_iou_rotated(part, second, mode, aligned, True) for part in parts])
     return found.nan_to_num(0).clamp(0, 1) * (rows & columns if aligned else rows[:, None] & columns)
 
 

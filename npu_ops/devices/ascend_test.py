@@ -9,9 +9,13 @@ import pytest
 import torch
 
 import npu_ops
-from npu_ops.devices import Sampling, cpu
+from npu_ops.devices import Sampling, backend, cpu, plain
 from npu_ops.fixtures import samples
 from npu_ops.fixtures.paths import on_backend
+
+ROIS_THAT_FIT = 40_000
+# For its 900 million.
+MOST_PAIRS = 20
 
 
 @pytest.fixture
@@ -26,7 +30,9 @@ def ascend(monkeypatch):
 
     def forward(features, rois, *arguments):
         checked("forward", features, rois)
-        return cpu.roi_align(features, rois, Sampling(*arguments))
+        pooled = cpu.roi_align(features, rois, Sampling(*arguments))
+        pooled[ROIS_THAT_FIT:] = 0
+        return pooled
 
     def backward(ctx, grad):
         features, rois = ctx.saved_tensors
@@ -36,6 +42,7 @@ def ascend(monkeypatch):
 
     def iou(first, second, mode, aligned, clockwise):
         assert (first.dtype, clockwise, bool(first.isfinite().all())) == (torch.float32, True, True)
+        assert aligned or len(first) * len(second) <= MOST_PAIRS
         calls.append("iou")
         return cpu.overlaps(first, second, mode == "iof", aligned)
 
@@ -43,7 +50,9 @@ def ascend(monkeypatch):
     function = SimpleNamespace(RoIAlignRotatedFunction=SimpleNamespace(backward=backward))
     monkeypatch.setitem(sys.modules, "mx_driving", library)
     monkeypatch.setitem(sys.modules, "mx_driving.ops.roi_align_rotated", function)
-    yield importlib.import_module("npu_ops.devices.ascend"), calls
+    module = importlib.import_module("npu_ops.devices.ascend")
+    monkeypatch.setattr(module, "_MOST_PAIRS", MOST_PAIRS)
+    yield module, calls
     del sys.modules["npu_ops.devices.ascend"]
 
 
@@ -66,8 +75,20 @@ def test_its_kernels_get_what_they_can_take(ascend, dtype, side, used):
         kept = npu_ops.nms_rotated(boxes, samples.noise(9), 0.1)[1]
         return pooled, torch.autograd.grad(pooled.sum(), features), overlaps, kept
 
-    backend, calls = ascend
-    with on_backend(backend):
+    module, calls = ascend
+    with on_backend(module):
         found = everything()
     torch.testing.assert_close(found, everything())
     assert set(calls) == used
+
+
+def test_no_roi_is_dropped(ascend):
+    arguments = torch.ones(1, 1, 4, 4), torch.tensor([[0.0, 2, 2, 1, 1, 0]]).repeat(ROIS_THAT_FIT + 1, 1)
+    assert ascend[0].roi_align(*arguments, Sampling(1, 1, 1, 1, True, True)).min() == 1
+
+
+def test_a_library_that_does_not_import_leaves_the_plain_path(monkeypatch, tmp_path, caplog):
+    (tmp_path / "mx_driving.py").write_text("raise OSError('libascendcl.so is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert backend.__wrapped__("npu") is plain
+    assert "libascendcl.so is missing" in caplog.text

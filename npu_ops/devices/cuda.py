@@ -12,7 +12,8 @@ from npu_ops.devices.plain_overlaps import has_area
 from npu_ops.devices.triton_overlaps import overlap_pairs
 from npu_ops.devices.triton_roi_align import sample_bins
 
-_PAIRS = 256
+# One warp, so that few near pairs make few others pay for doubles.
+_PAIRS = 32
 _BINS = 64
 # With floats, a pixel's part of a tile is then one cache line.
 _CHANNELS = 32
@@ -66,11 +67,26 @@ def _prepared(boxes: Tensor) -> Tensor:
     return torch.cat([boxes, boxes[:, 4:].cos(), boxes[:, 4:].sin()], 1).contiguous()
 
 
+def _bounds(boxes: Tensor) -> Tensor:
+    """Rounding keeps the order of two numbers or makes them equal, so it parts no boxes that meet."""
+    reach = boxes[:, 2:3].hypot(boxes[:, 3:4]) / 2
+    return torch.cat([boxes[:, :2] - reach, boxes[:, :2] + reach], 1).float().contiguous()
+
+
 def overlaps(first: Tensor, second: Tensor, of_first: bool, aligned: bool) -> Tensor:
-    found = first.new_empty((len(first),) if aligned else (len(first), len(second)))
+    found = first.new_zeros((len(first),) if aligned else (len(first), len(second)))
+    boxes = _prepared(first), _prepared(second)
     with torch.cuda.device_of(first):
         overlap_pairs[(triton.cdiv(found.numel(), _PAIRS),)](
-            _prepared(first), _prepared(second), found, found.numel(), len(second), aligned, of_first, _PAIRS
+            *boxes,
+            *map(_bounds, boxes),
+            found,
+            found.numel(),
+            len(second),
+            aligned,
+            of_first,
+            _PAIRS,
+            num_warps=1,
         )
     return found
 

@@ -17,4 +17,4 @@ def test_roi_align_compiles_for_an_h100(floats, ratio, backward):
 
 @pytest.mark.parametrize("aligned", [True, False])
 def test_iou_compiles_for_an_h100(aligned):
-    assert compiled(overlap_pairs, ["*fp64", "*fp64", "*fp32", "i32", "i32"], [aligned, aligned, 256])
+    assert compiled(overlap_pairs, ["*fp64", "*fp64", *["*fp32"] * 3, "i32", "i32"], [aligned, aligned, 32])

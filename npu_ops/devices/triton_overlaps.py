@@ -27,20 +27,9 @@ def _box(row: tl.tensor) -> tuple[tl.tensor, ...]:
 
 
 @triton.jit
-def overlap_pairs(
-    first: tl.tensor,
-    second: tl.tensor,
-    found: tl.tensor,
-    pairs: tl.tensor,
-    columns: tl.tensor,
-    ALIGNED: tl.constexpr,
-    OF_FIRST: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
-    """A box is seven doubles: its five, and the angle's cosine and sine. One without area has a width of 0."""
-    pair = tl.minimum(tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK), pairs - 1)
-    ax, ay, width, height, angle, cos, sin = _box(first + 7 * (pair if ALIGNED else pair // columns))
-    bx, by, other_width, other_height, other_angle, other_cos, other_sin = _box(second + 7 * (pair % columns))
+def _overlap(one: tl.tensor, other: tl.tensor, OF_FIRST: tl.constexpr) -> tl.tensor:
+    ax, ay, width, height, angle, cos, sin = _box(one)
+    bx, by, other_width, other_height, other_angle, other_cos, other_sin = _box(other)
     along = tl.where(angle == other_angle, 1.0, cos * other_cos + sin * other_sin)
     aside = tl.where(angle == other_angle, 0.0, cos * other_sin - sin * other_cos)
     across, down = 1 / width, 1 / height
@@ -59,4 +48,31 @@ def overlap_pairs(
     meet &= tl.abs(x * hy - y * hx) <= tl.abs(hx) + tl.abs(hy) + area
     shared = tl.minimum(tl.minimum(integral / 4, 1.0), area)
     overlap = shared if OF_FIRST else shared / (1 + area - shared)
-    tl.store(found + pair, tl.where(meet & (overlap > 0), tl.minimum(overlap, 1.0), 0.0))
+    return tl.where(meet & (overlap > 0), tl.minimum(overlap, 1.0), 0.0)
+
+
+@triton.jit
+def overlap_pairs(
+    first: tl.tensor,
+    second: tl.tensor,
+    first_bounds: tl.tensor,
+    second_bounds: tl.tensor,
+    found: tl.tensor,
+    pairs: tl.tensor,
+    columns: tl.tensor,
+    ALIGNED: tl.constexpr,
+    OF_FIRST: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """A box is seven doubles: its five, and the angle's cosine and sine. One without area has a width of 0.
+
+    Its bounds are the float32 corners of an upright box around it. `found` starts as zeros.
+    """
+    pair = tl.minimum(tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK), pairs - 1)
+    row, column = pair if ALIGNED else pair // columns, pair % columns
+    one, other = first_bounds + 4 * row, second_bounds + 4 * column
+    apart = (tl.load(one) > tl.load(other + 2)) | (tl.load(other) > tl.load(one + 2))
+    apart |= (tl.load(one + 1) > tl.load(other + 3)) | (tl.load(other + 1) > tl.load(one + 3))
+    # An Orin or a GeForce computes doubles at 1/32 to 1/64 of the rate, and most pairs are far apart.
+    if tl.min(apart.to(tl.int32), 0) == 0:
+        tl.store(found + pair, _overlap(first + 7 * row, second + 7 * column, OF_FIRST))

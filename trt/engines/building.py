@@ -31,9 +31,15 @@ class Options(NamedTuple):
 
 def build_engine(library: Library, model: onnx.ModelProto, options: Options, gpu: int | None) -> bytes:
     """With no GPU, TensorRT-RTX builds for all that it supports from Ampere on."""
+    if gpu is None:
+        return _build(library, model, options, gpu)
+    library.check_gpu(gpu)
+    with cuda.using(gpu):
+        return _build(library, model, options, gpu)
+
+
+def _build(library: Library, model: onnx.ModelProto, options: Options, gpu: int | None) -> bytes:
     trt = library.module
-    if gpu is not None:
-        library.check_gpu(gpu)
     library.load_plugins(options.plugins)
     builder = trt.Builder(library.logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))

@@ -5,10 +5,13 @@ import onnx
 import pytest
 
 import samesight
+from samesight.plugin.onnx import Recipe
 from testkit.toy_images import write_images
 from testkit.toy_onnx import write_onnx
+from trt.engines.building import Options, build_engine
 from trt.engines.library import library
 from trt.engines.progress import monitor
+from trt.graphs.preparing import for_tensorrt
 
 PRECISIONS = ["fp32", "fp16", "bf16", "int8"]
 _MARKS = {
@@ -33,6 +36,18 @@ def test_each_format_and_precision_builds(classifier, tmp_path, precision):
     engine = (tmp_path / "m.engine").read_bytes()
     assert engine.startswith(b"vtrt")
     assert f'"samesight.precision":"{precision}"'.encode() in engine
+
+
+def test_a_transposed_convolution_stays_in_fp32_among_layers_in_bf16(tmp_path):
+    graph = """(float[1, 1, 4, 4] x) => (float[1, 1, 8, 8] y)
+        <float[1, 1, 1, 1] w = {2}, float[1, 1, 2, 2] v = {1, 2, 3, 4}> {
+        a = Conv(x, w) b = ConvTranspose<strides = [2, 2]>(a, v) y = Conv(b, w) }"""
+    model = for_tensorrt(onnx.load(write_onnx(tmp_path / "m.onnx", graph)), Recipe("bf16"))
+    onnx.checker.check_model(model, full_check=True)
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+    products = [types[node.output[0]] for node in model.graph.node if node.op_type.startswith("Conv")]
+    assert products == [onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.BFLOAT16]
+    assert build_engine(library(needs_no_gpu=True), model, Options({}), None).startswith(b"vtrt")
 
 
 def test_layers_that_tensorrt_lacks_are_named_together(tmp_path):

@@ -11,12 +11,12 @@ from samesight.plugin.onnx import Recipe
 from trt.engines.building import Options, build_engine
 from trt.engines.gpu_session import GpuSession, UnloadableEngine
 from trt.engines.library import library
-from trt.graphs.detector import for_tensorrt
+from trt.graphs.preparing import for_tensorrt
 from trt.runtime import cuda
 
 _log = logging.getLogger("samesight")
 # Raise it whenever trt/graphs would rewrite the same model differently.
-_REWRITES = 1
+_REWRITES = 2
 
 
 def cached_session(
@@ -32,7 +32,9 @@ def cached_session(
     path = cache.folder_for(*facts) / "model.engine"
 
     def build(draft: Path) -> None:
-        draft.write_bytes(build_engine(tensorrt, for_tensorrt(model, recipe), options, gpu))
+        draft.write_bytes(
+            build_engine(tensorrt, for_tensorrt(model, recipe, not tensorrt.is_rtx), options, gpu)
+        )
 
     def session() -> GpuSession:
         with cache.locked(path.parent):

@@ -32,8 +32,7 @@ def open_engine(
     header, engine = split_header(read_bytes(path, limits.MAX_ENGINE_BYTES))
     if not engine:
         raise SamesightError(f"{path} holds no engine. Build it again.")
-    with located(str(path)):
-        cuda.use(gpu)
+    with located(str(path)), cuda.using(gpu):
         session = GpuSession(library(), engine, gpu, plugins, cuda_graphs)
     if not header and session.name.startswith("{"):
         with suppress(ValueError):

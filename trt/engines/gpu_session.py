@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,19 @@ class GpuSession:
     def __init__(
         self, library: Library, serialised: bytes, gpu: int, plugins: Sequence[Path], cuda_graphs: bool
     ) -> None:
-        self._library, self._gpu, trt = library, gpu, library.module
-        cuda.use(gpu)
+        self._library, self._gpu = library, gpu
+        with self.current():
+            self._open(serialised, plugins, cuda_graphs)
+
+    def current(self) -> AbstractContextManager[None]:
+        return cuda.using(self._gpu)
+
+    def _open(self, serialised: bytes, plugins: Sequence[Path], cuda_graphs: bool) -> None:
+        library, trt = self._library, self._library.module
         library.load_plugins(plugins)
         self._runtime = trt.Runtime(library.logger)
+        # A version-compatible engine brings its own runtime.
+        self._runtime.engine_host_code_allowed = True
         self._engine = self._runtime.deserialize_cuda_engine(serialised)
         if self._engine is None:
             advice = "An engine needs the TensorRT version, GPU and plugins that it was built with. Build it again."
@@ -77,53 +87,53 @@ class GpuSession:
         return self._engine.create_execution_context(config)
 
     def run(self, inputs: Mapping[str, Any]) -> None:
-        cuda.use(self._gpu)
-        try:
-            for name, values in inputs.items():
-                self._tensors[name].upload(values, self.stream)
-            shapes = [self._tensors[node.name].shape for node in self.inputs]
-            if shapes != self._shapes or self._reads_shapes:
-                self._bind()
-                self._enqueue()
-                self._shapes = shapes
-                return
-            # The first run at a shape sets things up, which a capture must not see.
-            if self._graph is None and self._may_capture and not self._allocators:
-                self._capture()
-            if self._graph is None:
-                self._enqueue()
-            else:
-                cuda.call("cudaGraphLaunch", self._graph, self.stream)
-        finally:
-            # The caller may now change or free its inputs.
-            cuda.call("cudaStreamSynchronize", self.stream)
+        with self.current():
+            try:
+                for name, values in inputs.items():
+                    self._tensors[name].upload(values, self.stream)
+                shapes = [self._tensors[node.name].shape for node in self.inputs]
+                if shapes != self._shapes or self._reads_shapes:
+                    self._bind()
+                    self._enqueue()
+                    self._shapes = shapes
+                    return
+                # The first run at a shape sets things up, which a capture must not see.
+                if self._graph is None and self._may_capture and not self._allocators:
+                    self._capture()
+                if self._graph is None:
+                    self._enqueue()
+                else:
+                    cuda.call("cudaGraphLaunch", self._graph, self.stream)
+            finally:
+                # The caller may now change or free its inputs.
+                cuda.call("cudaStreamSynchronize", self.stream)
 
     def read(self, names: Sequence[str], on_device: bool) -> list[Any]:
-        cuda.use(self._gpu)
-        tensors = [self._tensors[name] for name in names]
-        started = [
-            each.start_copy(self.stream, self._gpu) if on_device else each.start_download(self.stream)
-            for each in tensors
-        ]
-        cuda.call("cudaStreamSynchronize", self.stream)
-        return [each.copy() if hasattr(each, "copy") else each for each in started]
+        with self.current():
+            tensors = [self._tensors[name] for name in names]
+            started = [
+                each.start_copy(self.stream, self._gpu) if on_device else each.start_download(self.stream)
+                for each in tensors
+            ]
+            cuda.call("cudaStreamSynchronize", self.stream)
+            return [each.copy() if hasattr(each, "copy") else each for each in started]
 
     def close(self) -> None:
-        cuda.use(self._gpu)
-        self._forget_graph()
-        try:
-            if self._kernels:
-                _, kernels, path = self._kernels
-                with cache.locked(path.parent):
-                    write_blob(path, bytes(kernels.serialize()))
-        finally:
-            # Each must go before the one that made it.
-            self._context = None
-            self._kernels = None
-            self._engine = None
-            self._runtime = None
-            self._allocators, self._tensors = {}, {}
-            self._destroy_stream()
+        with self.current():
+            self._forget_graph()
+            try:
+                if self._kernels:
+                    _, kernels, path = self._kernels
+                    with cache.locked(path.parent):
+                        write_blob(path, bytes(kernels.serialize()))
+            finally:
+                # Each must go before the one that made it.
+                self._context = None
+                self._kernels = None
+                self._engine = None
+                self._runtime = None
+                self._allocators, self._tensors = {}, {}
+                self._destroy_stream()
 
     def _bind(self) -> None:
         """A graph holds the context's addresses and shapes as they were, so it goes when they change."""

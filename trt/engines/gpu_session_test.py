@@ -3,7 +3,9 @@
 import gc
 import inspect
 import json
+from collections import deque
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -15,7 +17,8 @@ from testkit.toy_onnx import write_onnx
 from trt import Node, Predictor
 from trt.fixtures import stand_in_tensorrt
 from trt.fixtures.stand_in_cuda import StandInCuda
-from trt.runtime.dlpack import DeviceView
+from trt.runtime import cuda
+from trt.runtime.dlpack import DeviceArray, DeviceView
 
 DOUBLING = "(float[N, 2] x) => (float[N, 2] y) { y = Add(x, x) }"
 LOOPING = """(float[N, 2] x) => (float[N, 2] y) <int64 once = {1}, bool go = {1}> {
@@ -100,6 +103,47 @@ def test_device_arrays_go_out_and_in_and_outlive_their_predictor(stand_in, tmp_p
     assert not stand_in.cuda.memory
 
 
+def test_a_second_gpu_takes_its_own_tensors_and_the_callers_stays_current(stand_in, tmp_path):
+    class LikeTorchs:
+        def __dlpack_device__(self):
+            return 2, 1
+
+        def __dlpack__(self, stream):
+            if stand_in.cuda.current != 1:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return there.__dlpack__(stream=stream)
+
+    with Predictor(write_onnx(tmp_path / "m.onnx", DOUBLING), device="cuda:1") as predictor:
+        predictor.predict([1, 2])
+        [there] = predictor.read_prediction_outputs(on_device=True)
+        predictor.predict(LikeTorchs())
+        assert predictor.read_prediction_outputs()[0].tolist() == [[4, 8]]
+    assert stand_in.cuda.current == 0
+
+
+@pytest.mark.parametrize(("stream", "allocations"), [(1, 3), (777, 7)])
+def test_an_outputs_memory_is_used_again_once_its_reader_is_done(stand_in, tmp_path, stream, allocations):
+    predictor, seen = Predictor(write_onnx(tmp_path / "m.onnx", DOUBLING)), []
+    for number in range(5):
+        predictor.predict([number, 0])
+        address = DeviceView.of(predictor.read_prediction_outputs(on_device=True)[0], stream, "y").address
+        if stream == 1:
+            values = np.frombuffer(stand_in.cuda.span(address, 4, "device"), np.float32)
+            stand_in.cuda.default_stream.append(lambda values=values: seen.append(values[0]))
+    assert (stand_in.cuda.calls["device"], seen) == (allocations, [0, 2, 4, 6] if stream == 1 else [])
+
+
+def test_bf16_goes_out_through_dlpack(stand_in):
+    there = DeviceArray(cuda.Loan(8, deque()), (4,), np.dtype(ml_dtypes.bfloat16), 0)
+    assert DeviceView.of(there, 1, "y")[1:3] == ((4,), ml_dtypes.bfloat16)
+
+
+def test_a_driver_that_is_older_than_the_bindings_says_what_to_install(stand_in, tmp_path):
+    stand_in.cuda.cudaGetDevice = lambda: (real_cuda.cudaError_t.cudaErrorInsufficientDriver, None)
+    with pytest.raises(SamesightError, match=r"\[tensorrt-cu12\]"):
+        Predictor(write_onnx(tmp_path / "m.onnx", DOUBLING))
+
+
 def test_another_librarys_capsule_is_read_rightly():
     class Lent:
         def __init__(self, values):
@@ -137,7 +181,8 @@ def test_ones_own_engine_with_or_without_a_header(stand_in, tmp_path):
     model = onnx.load(write_onnx(tmp_path / "m.onnx", DOUBLING))
     engine = stand_in_tensorrt.engine_of(model, ranges={"x": [(1, 2), (2, 2), (4, 2)]})
     header = json.dumps({"names": {"0": "cat"}}).encode()
-    for content in (engine, len(header).to_bytes(4, "little") + header + engine):
+    compatible = engine.replace(b"10.99", b"compatible", 1)
+    for content in (compatible, engine, len(header).to_bytes(4, "little") + header + engine):
         (tmp_path / "own.engine").write_bytes(content)
         assert doubles(Predictor(tmp_path / "own.engine", batch_size=4), 3)
     for options, message in (

@@ -11,15 +11,15 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from samesight.plugin.onnx import DETECTOR_CONFIG, Recipe, append, constant, in_precision, operand
+from samesight.plugin.onnx import append, constant, operand
 
 _DOMAIN = "samesight"
 
 
-def without_plugins(model: ir.Model) -> None:
+def without_plugins(model: ir.Model, keeps_nms: bool = False) -> None:
     graph = model.graph
     for node in list(graph):
-        if node.op_type == "NonMaxSuppression":
+        if node.op_type == "NonMaxSuppression" and not keeps_nms:
             _replace_nms(graph, node)
         elif node.op_type == "Concat" and _source(node, 0).op_type == "RoiAlign":
             _replace_pooling(graph, node)
@@ -93,8 +93,3 @@ def _replace_pooling(graph: ir.Graph, joined: ir.Node) -> None:
         *(constant(graph, np.array(x, np.float32), name) for name, x in numbers.items()),
     ]
     _reader(joined, "Gather").outputs[0].replace_all_uses_with(append(graph, f"{_DOMAIN}.Pool", inputs))
-
-
-def for_tensorrt(model: onnx.ModelProto, recipe: Recipe) -> onnx.ModelProto:
-    is_detector = any(entry.key == DETECTOR_CONFIG for entry in model.metadata_props)
-    return in_precision(model, recipe, without_plugins if is_detector else None)

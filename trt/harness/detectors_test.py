@@ -15,7 +15,7 @@ from detectors.config.schema import BLOCKS
 from detectors.fixtures.seeded import SMALL, picture, seeded_model
 from samesight.plugin.onnx import Recipe, cpu_session
 from samesight.plugin.vision import photographs
-from trt.graphs.detector import for_tensorrt
+from trt.graphs.preparing import for_tensorrt
 
 _NEEDING_PLUGINS = {"NonMaxSuppression", "NonZero", "RoiAlign"}
 _LEGACY = {"aligned": False, "sampling_ratio": 2}
@@ -52,6 +52,17 @@ def test_the_rewritten_export_computes_what_the_export_does(export):
         assert expected[0].min() > 3
         for wanted, found in zip(expected, actual, strict=True):
             np.testing.assert_allclose(found, wanted, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("most_pairs", "has_nms", "kept"), [(1, True, True), (1, False, False), (2**27, True, False)]
+)
+def test_full_tensorrt_keeps_its_own_nms_where_the_loop_would_be_too_large(
+    export, monkeypatch, most_pairs, has_nms, kept
+):
+    monkeypatch.setattr("trt.graphs.preparing._MOST_PAIRS_IN_A_LOOP", most_pairs)
+    rewritten = for_tensorrt(onnx.load(export), Recipe("fp32"), has_nms)
+    assert ("NonMaxSuppression" in {node.op_type for node in rewritten.graph.node}) == kept
 
 
 def test_it_runs_in_fp16_as_a_converted_engine(stand_in, export, images, tmp_path):

@@ -25,11 +25,11 @@ def write_engine(job: Conversion) -> Written:
     gpu = gpu_index(job.device or ("cuda:0" if hardware.gpu_names() else "cpu"))
     tensorrt, (graph, recipe) = library(needs_no_gpu=gpu is None), job.as_onnx()
     from trt.engines.building import Options, build_engine
-    from trt.graphs.detector import for_tensorrt
+    from trt.graphs.preparing import for_tensorrt
     from trt.graphs.reading import nodes_of
 
     with explained(f"cannot convert {job.model.name}"):
-        model = for_tensorrt(graph, recipe)
+        model = for_tensorrt(graph, recipe, not tensorrt.is_rtx)
     inputs = nodes_of(model)[0]
     fixed = inputs[0].shape and inputs[0].shape[0]
     if job.batch_size < 1 or (fixed and job.batch_size > fixed):

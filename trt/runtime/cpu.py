@@ -1,6 +1,7 @@
 """The same graph on ONNX Runtime."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ class CpuSession:
         self._session = cpu_session(model, threads)
         self._names = [output.name for output in self._session.get_outputs()]
         self._outputs: dict[str, Array] = {}
+
+    def current(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def run(self, inputs: Mapping[str, Any]) -> None:
         self._outputs = dict(zip(self._names, self._session.run(None, inputs), strict=True))

@@ -8,11 +8,11 @@ import numpy as np
 
 from samesight import SamesightError
 from samesight.plugin import explained
-from trt.runtime.cuda import DeviceMemory
+from trt.runtime.cuda import Loan
 
 _CUDA, _CUDA_MANAGED = 2, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
-_BOOL = 6
+_BFLOAT, _BOOL = 4, 6
 
 
 class _Tensor(ctypes.Structure):
@@ -69,8 +69,8 @@ class DeviceView(NamedTuple):
 class DeviceArray:
     """An output on the GPU, for `torch.from_dlpack` and its like. Its memory lasts as long as it or they need it."""
 
-    def __init__(self, memory: DeviceMemory, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: int) -> None:
-        self.shape, self.dtype, self._memory, self._gpu = shape, dtype, memory, gpu
+    def __init__(self, loan: Loan, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: int) -> None:
+        self.shape, self.dtype, self._loan, self._gpu = shape, dtype, loan, gpu
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CUDA, self._gpu
@@ -82,9 +82,13 @@ class DeviceArray:
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a DeviceArray is only shared where it is. Copy what from_dlpack gives.")
         # NumPy makes the capsule, and keeps the memory's owner until its reader is done. It never reads the values.
-        bytes_there: Any = (ctypes.c_byte * self._memory.size).from_address(self._memory.address)
-        bytes_there.owner = self._memory
-        capsule = np.ndarray(self.shape, self.dtype, bytes_there).__dlpack__()
+        memory, is_bfloat = self._loan.read_on(stream), self.dtype.name == "bfloat16"
+        bytes_there: Any = (ctypes.c_byte * memory.size).from_address(memory.address)
+        bytes_there.owner = self._loan
+        # NumPy's DLPack has no bf16.
+        capsule = np.ndarray(self.shape, np.uint16 if is_bfloat else self.dtype, bytes_there).__dlpack__()
         tensor = _pointer_in(capsule, b"dltensor").contents
+        if is_bfloat:
+            tensor.code = _BFLOAT
         tensor.device_type, tensor.device_id = self.__dlpack_device__()
         return capsule

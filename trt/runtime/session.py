@@ -1,6 +1,7 @@
 """What the predictor asks of either."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 
@@ -10,6 +11,9 @@ class Session(Protocol):
     @property
     def stream(self) -> int | None:
         """CUDA's handle, or None on the CPU."""
+
+    def current(self) -> AbstractContextManager[None]:
+        """Makes its GPU the current one, which torch asks of whoever takes a tensor through DLPack."""
 
     def run(self, inputs: Mapping[str, Any]) -> None:
         """inputs: contiguous arrays or `DeviceView`s, of the right types."""

@@ -1,6 +1,7 @@
 """An engine's inputs and outputs, each with its memory on the GPU and pinned on the host."""
 
 import math
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Tensor:
         self.shape: Shape = ()
         self._device: cuda.DeviceMemory | None = None
         self._pinned: cuda.PinnedMemory | None = None
+        self._spare: deque[cuda.DeviceMemory] = deque(maxlen=1)
 
     @property
     def size(self) -> int:
@@ -73,9 +75,9 @@ class Tensor:
         return self._host().view(self.shape, self.dtype)
 
     def start_copy(self, stream: int, gpu: int) -> DeviceArray:
-        memory = cuda.DeviceMemory(self.size)
-        cuda.copy(memory.address, self.address, self.size, stream)
-        return DeviceArray(memory, self.shape, self.dtype, gpu)
+        loan = cuda.Loan(self.size, self._spare)
+        cuda.copy(loan.memory.address, self.address, self.size, stream)
+        return DeviceArray(loan, self.shape, self.dtype, gpu)
 
     def _host(self) -> cuda.PinnedMemory:
         if self._pinned is None or self._pinned.size < self.size:

@@ -11,7 +11,7 @@ import psutil
 _NATIVE_FLAGS = {
     "bf16": {"avx512_bf16", "amx_bf16", "bf16"},
     "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"},
-    "int8": {"avx512_vnni"},
+    "int8": {"avx512_vnni", "avx_vnni", "asimddp"},
 }
 
 

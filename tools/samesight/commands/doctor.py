@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from itertools import product
 from typing import NamedTuple
@@ -23,6 +24,7 @@ _FORMATS = {
     "Caffe, UFF": ("trt", ("onnx", "onnx_ir")),
     ".tflite": ("edgetpu", ("ai_edge_litert",)),
 }
+_BACKENDS = ("detectors", "edgetpu", "npu_ops", "trt")
 _PRECISIONS = (*PRECISIONS, "int8")
 
 
@@ -45,6 +47,8 @@ class Diagnosis:
     """For each kind of model, what to install, or "" if nothing."""
     others: dict[str, str] = field(default_factory=dict)
     """The state of the backends' own kinds of device, such as Edge TPUs."""
+    clashes: list[str] = field(default_factory=list)
+    """A sentence for each other distribution that installs a package under a backend's name."""
 
     def __str__(self) -> str:
         devices = [[name, about] for name, about in self.devices.items()]
@@ -62,6 +66,7 @@ class Diagnosis:
         formats = [[name, f"missing: run {hint}" if hint else "ready"] for name, hint in self.formats.items()]
         parts = [
             f"samesight {__version__}, with its cache in {cache_root()}",
+            "\n".join(self.clashes),
             table([["device", ""], *devices]),
             table([["runner", "device", *_PRECISIONS], *([*key, *states] for key, states in rows.items())]),
             "\n".join(advice),
@@ -88,7 +93,17 @@ def doctor() -> Diagnosis:
         name: "" if all(map(find_spec, modules)) else install_hint(extra)
         for name, (extra, modules) in _FORMATS.items()
     }
-    return Diagnosis(devices, runners, formats, others)
+    return Diagnosis(devices, runners, formats, others, _clashes())
+
+
+def _clashes() -> list[str]:
+    """Each is on PyPI under the name of its package."""
+    return [
+        f"The distribution {name} is installed, and pip mixes its files with those of samesight's backend. "
+        f"Run pip uninstall {name}, and install samesight again."
+        for name in _BACKENDS
+        if any(distributions(name=name))
+    ]
 
 
 def _supports(name: str, devices: list[str]) -> Iterator[Support]:

@@ -68,3 +68,10 @@ def test_torch_is_native_on_a_device_that_is_there(device):
         if support[:3] == ("torch", "cpu" if device == "cpu" else "cuda:0", "fp32")
     ]
     assert fp32.state == "native"
+
+
+def test_another_distribution_with_a_backends_name_is_named(monkeypatch, tmp_path):
+    (tmp_path / "trt-0.1.dist-info").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    [clash] = samesight.doctor().clashes
+    assert "pip uninstall trt" in clash

@@ -148,9 +148,13 @@ def _preprocessing(name: str, config: Any, transformers: Any) -> tuple[dict[str,
 
 def _of_timm(data: dict[str, Any]) -> dict[str, Any]:
     _, height, width = data["input_size"]
+    fitting: dict[str, dict[str, Any]] = {
+        "squash": {"resize": "stretch", "rounding": "nearest"},
+        "border": {"resize": "letterbox", "pad_value": [round(255 * mean) for mean in data["mean"]]},
+    }
     return {
         "size": f"{width}x{height}",
-        "resize": "crop",
+        **fitting.get(data.get("crop_mode", ""), {"resize": "crop"}),
         "crop_fraction": min(data["crop_pct"], 1),
         "filter": data["interpolation"],
         "channels": "rgb",

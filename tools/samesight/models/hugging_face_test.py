@@ -148,9 +148,11 @@ def test_a_stock_processor_becomes_settings_that_give_its_input(tmp_path, name):
         np.testing.assert_allclose(preprocess(image, model.settings)[0], theirs, atol=2.1 * gray_level)
 
 
-def test_a_timm_folder_gives_timms_own_answer(tmp_path, images):
+@pytest.mark.parametrize(("crop_mode", "crop_pct"), [("center", 0.95), ("squash", 0.9), ("border", 1.0)])
+def test_a_timm_folder_gives_timms_own_answer(tmp_path, images, crop_mode, crop_pct):
     torch.manual_seed(0)
     model = timm.create_model("test_resnet").eval()
+    model.pretrained_cfg |= {"crop_mode": crop_mode, "crop_pct": crop_pct}
     model.fc.weight.data.normal_(std=5)
     timm.models.save_for_hf(model, tmp_path, safe_serialization=True)
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))

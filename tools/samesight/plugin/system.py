@@ -8,6 +8,7 @@ __all__ = [
     "MEGABYTE",
     "Child",
     "brief",
+    "check_triton",
     "check_writable",
     "hardware",
     "install_hint",
@@ -27,5 +28,6 @@ if TYPE_CHECKING:
     from samesight.base.files import MEGABYTE, check_writable, read_bytes, read_text, write_files
     from samesight.base.native import load_library
     from samesight.base.quiet import quiet
+    from samesight.base.triton_check import check_triton
 else:
     __getattr__ = on_first_use(__name__, __file__)

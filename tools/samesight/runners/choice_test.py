@@ -33,6 +33,8 @@ def gpu(monkeypatch):
     monkeypatch.setattr(hardware, "gpu_names", lambda: ["Test card"])
     monkeypatch.setattr("torch.utils.cpp_extension.CUDA_HOME", "cuda")
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("samesight.runners.torch_support._compute_on", lambda device: None)
+    monkeypatch.setattr("samesight.runners.compiled.check_triton", lambda: None)
 
 
 def test_a_name_gives_fp32_unless_it_says_otherwise():

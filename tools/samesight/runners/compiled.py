@@ -11,6 +11,7 @@ from samesight.base import hardware
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
 from samesight.base.quiet import quiet
+from samesight.base.triton_check import check_triton
 from samesight.core.plan import Sensitivity
 from samesight.models.types import Graph, TorchGraph
 from samesight.runners.base import PRECISIONS, Runner
@@ -45,6 +46,8 @@ class Compiled(Runner):
             raise SamesightError(
                 f"the compiled runner needs the CUDA toolkit for {device}. Install it, or name it in CUDA_HOME."
             )
+        if device != "cpu":
+            check_triton()
         return native
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import Any
 
 from samesight.base import hardware
 from samesight.base.arrays import Array, as_array
-from samesight.base.errors import SamesightError, require
+from samesight.base.errors import SamesightError, explained, require
 from samesight.core.plan import Plan, Sensitivity
 from samesight.runners.base import Target
 
@@ -22,12 +22,45 @@ def check_torch(device: str, precision: str, extra: str) -> bool:
         raise SamesightError(
             f"torch {torch.__version__} cannot use {device}. Install a CUDA build that suits the driver."
         )
+    _compute_on(device)
     return precision != "bf16" or bool(torch.cuda.get_device_capability(device) >= (8, 0))
+
+
+def _compute_on(device: str) -> None:
+    """A GPU is "available" even if this build of torch has no code for it."""
+    import torch
+
+    with explained(f"torch {torch.__version__} cannot compute on {device}", "Install a build for this GPU."):
+        torch.ones(1, device=device).add_(1).item()
 
 
 def on_device(module: Any, device: str) -> Any:
     """The model's own module stays on the CPU, where other runners expect it."""
-    return module if device == "cpu" else copy.deepcopy(module).to(device)
+    import torch
+
+    if device == "cpu":
+        return module
+    moved = copy.deepcopy(module).to(device)
+    for part in moved.modules():
+        if isinstance(part, torch.fx.GraphModule):
+            _move_graph(part, torch.device(device))
+    return moved
+
+
+def _move_graph(module: Any, device: Any) -> None:
+    """torch.export writes the device into each call that makes a tensor, and keeps constants out of `to`'s reach."""
+    import torch
+
+    def moved(argument: Any) -> Any:
+        return device if isinstance(argument, torch.device) else argument
+
+    for node in module.graph.nodes:
+        node.args, node.kwargs = torch.fx.node.map_aggregate((node.args, node.kwargs), moved)
+    for part in module.modules():
+        vars(part).update(
+            {name: each.to(device) for name, each in vars(part).items() if torch.is_tensor(each)}
+        )
+    module.recompile()
 
 
 def mixed(module: Any, target: Target, plan: Plan | None) -> Any:
