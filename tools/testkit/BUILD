@@ -52,6 +52,8 @@ py_library(
 py_library(
     name = "testkit",
     srcs = [
+        "device_report.py",
+        "devices.py",
         "fixtures.py",
         "isolation.py",
         "selection.py",
@@ -92,6 +94,7 @@ device_test(
     name = "testkit_test",
     size = "small",
     srcs = [
+        "device_report_test.py",
         "isolation_test.py",
         "selection_test.py",
     ],

@@ -1,18 +1,8 @@
 """pytest plugin: chooses the tests that run, by their device and by the `manual` marker."""
 
-import functools
-import subprocess
-from pathlib import Path
-
 import pytest
 
-_ACCELERATORS = ("gpu", "edgetpu", "npu")
-_PROBE = Path(__file__).parents[1] / "bazel/has_device.sh"
-
-
-@functools.cache
-def has_device(device: str) -> bool:
-    return subprocess.run([_PROBE, device]).returncode == 0
+from testkit.devices import ACCELERATORS, has_device
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -24,7 +14,7 @@ def device(request: pytest.FixtureRequest) -> str:
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--device",
-        choices=("cpu", *_ACCELERATORS),
+        choices=("cpu", *ACCELERATORS),
         help="run only this device's tests; fail if it is missing",
     )
     parser.addoption("--manual", action="store_true", help="run the long checks, and nothing else")
@@ -40,7 +30,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     asked_for = config.getoption("device")
     chosen, left_out = [], []
     for item in items:
-        devices = [each for each in _ACCELERATORS if item.get_closest_marker(each)] or ["cpu"]
+        devices = [each for each in ACCELERATORS if item.get_closest_marker(each)] or ["cpu"]
         is_manual = item.get_closest_marker("manual") is not None
         if is_manual != config.getoption("manual") or (asked_for and asked_for not in devices):
             left_out.append(item)

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from samesight.base import cache_limit
 from samesight.base.errors import SamesightError, brief
@@ -19,7 +18,12 @@ _BUILD_RECIPE = 3
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("SAMESIGHT_CACHE") or user_cache_path("samesight"))
+    if named := os.environ.get("SAMESIGHT_CACHE"):
+        return Path(named)
+    # tools/check_devices names a cache, and runs where there is only torch.
+    from platformdirs import user_cache_path
+
+    return user_cache_path("samesight")
 
 
 def folder_for(*facts: object) -> Path:

@@ -6,8 +6,6 @@ import platform
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 _NATIVE_FLAGS = {
     "bf16": {"avx512_bf16", "amx_bf16", "bf16"},
     "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"},
@@ -47,6 +45,8 @@ def cpu_has(precision: str) -> bool:
 
 def default_threads() -> int:
     """One for each core that this process may use. A core's second thread adds nothing to dense arithmetic."""
+    import psutil
+
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
