@@ -73,6 +73,16 @@ def test_doubles_are_exact_on_sides_within_a_billion_of_each_other(path, mode):
     assert_exact(path, first[rows], second[rows], mode)
 
 
+@pytest.mark.parametrize("path", [*FAST, "triton"])
+def test_a_needle_of_a_boxs_area_barely_meets_it_in_either_order(path):
+    turns = [1e30, -1e30, *range(20)]
+    needles = torch.tensor(
+        [[0, 0, 10.0**-power, 3 * 10.0**power, turn] for power in (9, 20, 38) for turn in turns]
+    )
+    units = torch.tensor([[0.0, 0, 1, 1, 0]]).expand_as(needles)
+    assert_exact(path, torch.cat([units, needles]), torch.cat([needles, units]), "iou")
+
+
 @settings(max_examples=150)
 @given(
     st.sampled_from([32, 64]).flatmap(lambda bits: st.lists(st.floats(width=bits), min_size=7, max_size=7))

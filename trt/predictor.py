@@ -3,19 +3,30 @@
 import re
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from samesight import SamesightError
-from samesight.plugin import Array, StrPath, explained
+from samesight.plugin import StrPath, explained
 from samesight.plugin.layers import known_precision
 from samesight.plugin.system import hardware
 from trt.batches import Value, as_value, by_name, channels_last, in_parts, joined
 from trt.nodes import Node, as_nodes
 from trt.opening import Request, open_session
 from trt.runtime.session import Session
+
+
+@dataclass
+class _Run:
+    """A call of `predict`."""
+
+    is_sound: bool = False
+    was_read: bool = False
+    kept: dict[bool, list[Any]] = field(default_factory=dict)
+    """Its outputs, by whether they are on the GPU, unless the session still holds them."""
 
 
 class Predictor:
@@ -29,6 +40,8 @@ class Predictor:
     tf32: let fp32 products round their factors to 10 bits.
     plugins: libraries of TensorRT plugins. Loading one runs its code.
     threads: on the CPU. By default one for each core.
+
+    Threads may share it. They take turns, and each reads the outputs of its own last `predict`.
     """
 
     def __init__(
@@ -74,8 +87,7 @@ class Predictor:
             raise SamesightError(f"{self._name}: {error}") from error
         self._session: Session | None = session
         self._lock = threading.Lock()
-        self._has_run = False
-        self._joined: list[Array] | None = None
+        self._last, self._of_thread = _Run(), threading.local()
 
     def predict(self, inputs: Any) -> None:
         """Run one batch, which may be short.
@@ -85,7 +97,8 @@ class Predictor:
         """
         with self._lock:
             session = self._open()
-            self._has_run, self._joined = False, None
+            self._keep_for_another_thread(session)
+            run = self._last = self._of_thread.run = _Run()
             named = by_name(inputs, self.input_nodes)
             if self._name.lower().endswith(".uff"):
                 named = {node.name: channels_last(named[node.name], node) for node in self.input_nodes}
@@ -95,8 +108,8 @@ class Predictor:
                     for node in self.input_nodes
                 }
             with explained(f"{self._name} fails on this input", "Check its shape and values."):
-                self._run(session, values)
-            self._has_run = True
+                run.kept = self._run(session, values)
+            run.is_sound = True
 
     def read_prediction_outputs(self, on_device: bool = False) -> list[Any]:
         """The last batch's outputs, in the order of `output_nodes`. They are the caller's to keep.
@@ -104,20 +117,26 @@ class Predictor:
         on_device: give `DeviceArray`s, which torch, CuPy and JAX take with `from_dlpack`, and not NumPy's.
         """
         with self._lock:
-            session = self._open()
-            if not self._has_run:
+            session, run = self._open(), getattr(self._of_thread, "run", self._last)
+            if not run.is_sound:
                 raise SamesightError(f"{self._name} has no outputs yet. Call predict first.")
-            if on_device and (self._joined is not None or session.stream is None):
+            if run.was_read and run is not self._last:
+                raise SamesightError(
+                    f"another thread has used {self._name} since this one read its outputs. "
+                    "Call predict and read_prediction_outputs in one thread, once each."
+                )
+            if on_device and (session.stream is None or (run.kept and True not in run.kept)):
                 raise SamesightError("these outputs are on the host. Leave out on_device.")
-            if self._joined is not None:
-                return [values.copy() for values in self._joined]
+            run.was_read = True
+            if run.kept:
+                return [values if on_device else values.copy() for values in run.kept[on_device]]
             return session.read([node.name for node in self.output_nodes], on_device)
 
     def close(self) -> None:
         with self._lock:
             if self._session:
                 self._session.close()
-            self._session = self._joined = None
+            self._session, self._last, self._of_thread = None, _Run(), threading.local()
 
     def __enter__(self) -> Self:
         self._open()
@@ -126,17 +145,26 @@ class Predictor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, session: Session, values: dict[str, Value]) -> None:
+    def _run(self, session: Session, values: dict[str, Value]) -> dict[bool, list[Any]]:
+        """The outputs, if they had to be joined on the host."""
         first = self.input_nodes[0]
         fixed, count = first.shape and first.shape[0], values[first.name].shape[:1]
         if not fixed or count == (fixed,):
             session.run(values)
-            return
+            return {}
         names, parts = [node.name for node in self.output_nodes], []
         for part in in_parts(values, fixed):
             session.run(part)
             parts.append(session.read(names, False))
-        self._joined = [joined(own, fixed, count[0], name) for name, *own in zip(names, *parts, strict=True)]
+        return {False: [joined(own, fixed, count[0], name) for name, *own in zip(names, *parts, strict=True)]}
+
+    def _keep_for_another_thread(self, session: Session) -> None:
+        last, names = self._last, [node.name for node in self.output_nodes]
+        if last.is_sound and not (
+            last.was_read or last.kept or last is getattr(self._of_thread, "run", None)
+        ):
+            places = (False,) if session.stream is None else (False, True)
+            last.kept = {on_device: session.read(names, on_device) for on_device in places}
 
     def _open(self) -> Session:
         if self._session is None:

@@ -59,9 +59,8 @@ def main() -> None:
     with without_tf32(), tempfile.TemporaryDirectory() as folder:
         _compare("eager", copy.deepcopy(model).to(target.device)(*moved), expected)
         exported = program.export(lowering, constants)
-        _compare(
-            "exported", exported.module()([torch.cat([each] * 2) for each in moved], constants), expected
-        )
+        # Its guards are about the example's strides, and hold for no small image.
+        _compare("exported", exported.module(check_guards=False)(moved, constants), expected)
         program.compile_to(Path(folder, "program.pt2"), exported)
         run = program.load(Path(folder, "program.pt2"), target)
         _compare("compiled", run([*moved, *flat]), expected)

@@ -60,5 +60,7 @@ def _overlap(first: Tensor, second: Tensor, of_first: bool) -> Tensor:
     for side in (width, height):
         apart |= (centre[0] * side[1] - centre[1] * side[0]).abs() > side.abs().sum(0) + area
     shared = (integral / 4).clamp(0, 1).minimum(area)
+    inverse, sides = 1 / first[:, 2:4], second[:, 2:4]
+    shared = shared.minimum(sides.amin(1) * inverse.sum(1)).minimum(sides.sum(1) * inverse.amin(1))
     overlap: Tensor = shared if of_first else shared / (1 + area - shared)
     return overlap.masked_fill(apart, 0).nan_to_num(0).clamp(0, 1)

@@ -47,6 +47,8 @@ def _overlap(one: tl.tensor, other: tl.tensor, OF_FIRST: tl.constexpr) -> tl.ten
     meet &= tl.abs(x * wy - y * wx) <= tl.abs(wx) + tl.abs(wy) + area
     meet &= tl.abs(x * hy - y * hx) <= tl.abs(hx) + tl.abs(hy) + area
     shared = tl.minimum(tl.minimum(integral / 4, 1.0), area)
+    shared = tl.minimum(shared, tl.minimum(other_width, other_height) * (across + down))
+    shared = tl.minimum(shared, (other_width + other_height) * tl.minimum(across, down))
     overlap = shared if OF_FIRST else shared / (1 + area - shared)
     return tl.where(meet & (overlap > 0), tl.minimum(overlap, 1.0), 0.0)
 

@@ -93,7 +93,11 @@ inline double Overlap(const Box& first, const Box& second, bool of_first) {
   // The integral would leave a trace of rounding where callers test for zero.
   const bool apart = (std::fabs(p.y) >= 1 + std::fabs(p.width_y) + std::fabs(p.height_y)) |
                      (Gap(p, p.width_x, p.width_y, area) > 0) | (Gap(p, p.height_x, p.height_y, area) > 0);
-  const double shared = apart ? 0 : Min(Max(integral / 4, 0), Min(area, 1));
+  // Each box lies in a strip as wide as it is thin. This holds where a needle's edges are lost in rounding.
+  const double across = 1 / first.width, down = 1 / first.height;
+  const double in_strips =
+      Min(Min(second.width, second.height) * (across + down), (second.width + second.height) * Min(across, down));
+  const double shared = apart ? 0 : Min(Max(integral / 4, 0), Min(in_strips, Min(area, 1)));
   return of_first ? shared : Min(shared / (1 + area - shared), 1);
 }
 

@@ -40,7 +40,10 @@ class Weights:
         if not blobs and not shapes:
             return []
         if not blobs and self._path is None:
-            raise SamesightError("it has learned weights. Give the .caffemodel too.")
+            raise SamesightError(
+                "it has learned weights. Give the .caffemodel too: in the command with --weights, or for a port with "
+                "--against-set weights=FILE."
+            )
         if self._owners.setdefault(layer.name, layer) is not layer:
             raise SamesightError(
                 "an earlier layer has the same name, so their weights are ambiguous. Rename one."

@@ -4,6 +4,7 @@ import gc
 import inspect
 import json
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -142,6 +143,18 @@ def test_a_driver_that_is_older_than_the_bindings_says_what_to_install(stand_in,
     stand_in.cuda.cudaGetDevice = lambda: (real_cuda.cudaError_t.cudaErrorInsufficientDriver, None)
     with pytest.raises(SamesightError, match=r"\[tensorrt-cu12\]"):
         Predictor(write_onnx(tmp_path / "m.onnx", DOUBLING))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_each_thread_reads_its_own_outputs(stand_in, tmp_path, device):
+    predictor = Predictor(write_onnx(tmp_path / "m.onnx", DOUBLING), device=device)
+    with ThreadPoolExecutor(1) as other:
+        other.submit(predictor.predict, [1, 1]).result()
+        predictor.predict([5, 5])
+        assert other.submit(predictor.read_prediction_outputs).result()[0].tolist() == [[2, 2]]
+        assert predictor.read_prediction_outputs()[0].tolist() == [[10, 10]]
+        with pytest.raises(SamesightError, match="another thread"):
+            other.submit(predictor.read_prediction_outputs).result()
 
 
 def test_another_librarys_capsule_is_read_rightly():

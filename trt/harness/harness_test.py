@@ -34,6 +34,15 @@ def test_each_format_runs_and_converts_with_its_settings(classifier, images, tmp
     )
 
 
+def test_a_caffe_model_can_be_the_port(images, tmp_path, capsys):
+    graph, weights = small.write_caffe(tmp_path)
+    samesight.convert(graph, weights=weights, out=tmp_path / "m.onnx")
+    command = ["check", str(tmp_path / "m.onnx"), *map(str, images), "--against", str(graph)]
+    assert main(command) == 2
+    assert "--against-set weights=" in capsys.readouterr().err
+    assert main([*command, "--against-set", f"weights={weights}"]) == 0
+
+
 def test_a_caffe_model_takes_a_mean_file_and_says_how_such_models_are_fed(images, tmp_path):
     graph, weights = small.write_caffe(tmp_path)
     mean = np.zeros((3, 20, 20), np.float32)

@@ -9,7 +9,7 @@ load(":packages.bzl", "RUNNERS", "for_settings", "forms_of", "to_load", "to_reco
 _MAIN = Label(":main.py")
 _OWN_DEVICES = {"edgetpu": "edgetpu", "tensorrt": "gpu"}
 _PROGRAM = "program"
-_NAMING_FILES = ["calibration", "dictionary", "labels", "mean_file", "plan", "priors"]
+_NAMING_FILES = ["calibration", "dictionary", "labels", "mean_file", "plan", "priors", "weights"]
 
 def samesight_test(
         name,
@@ -42,7 +42,7 @@ def samesight_test(
       weights: The checkpoint of a function, a Detectron2 config or a .prototxt.
       against: A port, in any form that `model` can take. The runners then run it, and not the model.
       settings: By key. For `labels`, `dictionary`, `priors`, `mean_file`, `calibration` and `plan`, text is a label.
-      against_set: Settings for the port alone.
+      against_set: Settings for the port alone, and its `weights` as a label.
       config: A TOML file of settings.
       data: Other files that the model or `config` reads. A change in one makes the recording stale.
       deps: Other Python libraries. They come before samesight's own on the path.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from samesight.base import streams
 from samesight.base.errors import SamesightError
 from samesight.cli.arguments import parse
 
@@ -16,7 +17,16 @@ _INTERRUPTED = 130
 _FILES = ("model", "weights", "against", "reference", "candidate")
 
 
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        from samesight.core.words import printable
+
+        return printable(record.getMessage())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        streams.guard()
     options = parse(argv)
     # A program that calls this, or that captures what it prints, keeps the work in its own process.
     if argv is not None or sys.stdout is not sys.__stdout__:
@@ -32,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _carry_out(options: dict[str, Any]) -> int:
     log, handler = logging.getLogger("samesight"), logging.StreamHandler()
+    handler.setFormatter(_Printable())
     log.addHandler(handler)
     log.setLevel(logging.WARNING if options.pop("quiet") else logging.INFO)
     log.propagate = False

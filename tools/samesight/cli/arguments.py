@@ -171,7 +171,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
         "--against-set",
         metavar="KEY=VALUE",
         action="append",
-        help="a setting for the port alone, such as channels=bgr",
+        help="a setting for the port alone, such as channels=bgr, or its weights=FILE",
     )
 
 

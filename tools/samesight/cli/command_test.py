@@ -1,6 +1,7 @@
 """The command as a shell sees it: statuses, streams and files."""
 
 import json
+import logging
 import os
 import resource
 import subprocess
@@ -121,6 +122,26 @@ def test_a_full_disk_under_standard_output():
         )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "cannot write to standard output" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "status"), [("a.json a.json", 0), ("a.json b.json", 1), ("a.json torn.json", 2), ("", 2)]
+)
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda: os.closerange(0, 3), lambda: os.dup2(os.open("/dev/full", os.O_WRONLY), 2)],
+    ids=["closed", "full"],
+)
+def test_a_stream_that_is_closed_or_full_does_not_change_the_status(files, status, spoil):
+    assert shell(f"compare {files}", preexec_fn=spoil).returncode == status
+
+
+def test_control_characters_in_a_log_line_are_spelled_out(monkeypatch, capsys):
+    monkeypatch.setattr(
+        samesight, "doctor", lambda: logging.getLogger("samesight").info("Loading %s", "a\x1b[2J\n")
+    )
+    main(["doctor"])
+    assert capsys.readouterr().err == "Loading a\\x1b[2J\\n\n"
 
 
 def test_a_reader_that_left_does_not_change_the_status():

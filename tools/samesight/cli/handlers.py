@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import samesight
+from samesight.base import streams
 from samesight.base.errors import SamesightError, brief
 from samesight.base.files import check_writable, is_stream
 from samesight.base.urls import is_url, without_secrets
@@ -34,8 +35,7 @@ def _say(text: object, outputs: Iterable[str] = ()) -> None:
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except OSError as error:
-        # Or Python would try again as it exits, and fail with a status of its own.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        streams.silence(stream)
         if not isinstance(error, BrokenPipeError):
             raise SamesightError(
                 f"cannot write to standard output: {brief(error)}. Free some space."

@@ -10,7 +10,16 @@ from typing import Any
 from samesight.base.errors import SamesightError
 
 ImageId = int | str
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".webp"})
+IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP", "TIFF", "GIF", "AVIF", "JPEG2000")
+"""Pillow's names for those that are read."""
+IMAGE_SUFFIXES = frozenset(
+    {
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pbm", ".pgm", ".pnm", ".ppm", ".webp"),
+        *(".tif", ".tiff", ".gif", ".avif", ".jp2"),
+        # These cannot be read, and are found so that each is named.
+        *(".heic", ".heif", ".jxl"),
+    }
+)
 MAX_ID_LENGTH = 4096
 _MOST_DIGITS = 100
 # Starts the ids of files that share a stem. No other tool's path starts like this.

@@ -5,7 +5,8 @@ import json
 import logging
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -21,10 +22,9 @@ from samesight.datasets.database import Database
 from samesight.datasets.packing import unpack
 
 _log = logging.getLogger("samesight")
-_VERSION = 2
+_VERSION = 3
 _ADVICE = "Free some space. The same command then goes on where this one stopped."
-_OUT_OF_SPACE = ("SQLITE_FULL", "SQLITE_IOERR")
-_DAMAGED = ("SQLITE_NOTADB", "SQLITE_CORRUPT")
+_OUT_OF_SPACE = ("disk is full", "disk I/O error")
 # A write-ahead log survives a kill or a power cut without a sync for each image.
 _SET_UP = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -32,7 +32,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS seen (
     side TEXT, image TEXT, stamp TEXT, target TEXT, seconds REAL, pace REAL, info TEXT, size INTEGER, result BLOB,
-    UNIQUE (side, image)
+    checksum INTEGER, UNIQUE (side, image)
 );
 """
 _postponed: ContextVar[list[Callable[[], None]] | None] = ContextVar("postponed", default=None)
@@ -56,10 +56,11 @@ class Journal:
         try:
             self._database = self._open()
         except (OSError, sqlite3.Error) as error:
-            cause = getattr(error, "sqlite_errorname", "")
-            if cause.startswith(_OUT_OF_SPACE):
+            if str(error).endswith(_OUT_OF_SPACE):
                 raise SamesightError(f"cannot keep results in {cache_root()}: {error}. {_ADVICE}") from error
-            if cause.startswith(_DAMAGED):
+            # SQLite's other troubles have subclasses of their own.
+            if type(error) is sqlite3.DatabaseError:
+                _log.warning("What an interrupted run recorded is damaged. Starting afresh.")
                 self._delete()
             else:
                 # The cache is read-only, or the same command is running in another process.
@@ -102,7 +103,9 @@ class Journal:
             len(entry.packed),
             entry.packed,
         ]
-        self._database.ask("REPLACE INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        self._database.ask(
+            "REPLACE INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [*values, _checksum(values)]
+        )
         return int(self._database.ask("SELECT last_insert_rowid()")[0][0])
 
     def forget(self, side: str) -> None:
@@ -122,7 +125,12 @@ class Journal:
             cache_limit.claim(cache_root(), self._path)
             self._path.parent.mkdir(parents=True, exist_ok=True)
         database = Database(self._path, _ADVICE)
-        database.connection.executescript(_SET_UP)
+        try:
+            database.connection.executescript(_SET_UP)
+            _check_whole(database.connection)
+        except sqlite3.Error:
+            database.close()
+            raise
         return database
 
     def _delete(self) -> None:
@@ -142,6 +150,23 @@ def kept_until_done() -> Iterator[None]:
         _postponed.reset(token)
     for delete in deletions:
         delete()
+
+
+def _checksum(values: Sequence[Any]) -> int:
+    *about, seconds, pace, info, size, packed = values
+    return zlib.crc32(packed, zlib.crc32(ascii((about, float(seconds), float(pace), info, size)).encode()))
+
+
+def _check_whole(connection: sqlite3.Connection) -> None:
+    """SQLite's own check sees damage to its pages' structure, and not to the values in them."""
+    try:
+        is_whole = connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)] and all(
+            _checksum(values) == checksum for *values, checksum in connection.execute("SELECT * FROM seen")
+        )
+    except (sqlite3.Error, TypeError, ValueError):
+        is_whole = False
+    if not is_whole:
+        raise sqlite3.DatabaseError("it is damaged")
 
 
 def _image_info(text: str) -> ImageInfo:

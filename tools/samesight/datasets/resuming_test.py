@@ -182,3 +182,19 @@ def test_two_runs_of_one_command_do_not_disturb_each_other():
 def test_a_cache_that_cannot_be_written_does_not_stop_a_run(monkeypatch):
     monkeypatch.setenv("SAMESIGHT_CACHE", "model.onnx/cache")
     assert len(samesight.run("model.onnx", "photos", on="onnxruntime").by_image) == COUNT
+
+
+@pytest.mark.parametrize("place", [None, 0, 110, 4096, 8192, 0.5, 0.9])
+def test_a_journal_that_is_damaged_anywhere_starts_afresh(place):
+    with pytest.raises(KeyboardInterrupt), Journal("facts") as journal:
+        for key in range(20):
+            journal.add("side", key, "stamp", "target", Entry(bytes(9000), ImageInfo(1, 1), 1), 1.0)
+        raise KeyboardInterrupt
+    [path] = (cache_root() / "unfinished").glob("*.sqlite")
+    if place is not None:
+        with path.open("r+b") as file:
+            file.seek(int(place * path.stat().st_size) if isinstance(place, float) else place)
+            file.write(b"\xff" * 4000)
+    with Journal("facts") as journal:
+        assert {journal.row_of("side", key, "stamp") is None for key in range(20)} == {place is not None}
+        assert journal.add("side", 99, "stamp", "target", Entry(b"", ImageInfo(1, 1), 0.5), 1.0)

@@ -8,6 +8,24 @@ from PIL import Image
 from samesight.base.errors import SamesightError
 
 _MOST_BITS_OF_A_CAMERA = 14
+_BITS_PER_SAMPLE = 258
+
+
+def check_samples(image: Image.Image, bits: int | None, name: object) -> None:
+    """Refuses those that would not become a picture of 8 bits."""
+    stored = max(getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (8,)))
+    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+        raise SamesightError(
+            f"{name} has float, signed or 32-bit samples, whose range it does not say. Convert it to 8 or 16 bits."
+        )
+    # Of a TIFF's colours, Pillow gives only the high bytes.
+    if stored == 16 and image.mode in ("RGB", "RGBA") and bits != 16:
+        brightest = int(np.asarray(image)[..., :3].max())
+        if bits or brightest.bit_length() <= _MOST_BITS_OF_A_CAMERA - 8:
+            raise SamesightError(
+                f"{name} is a 16-bit colour TIFF that may use fewer bits. Convert it to a 16-bit PNG, and give "
+                "--bit-depth with the camera's bits."
+            )
 
 
 def at_depth(image: Image.Image, raw_mode: Any, source: Any, bits: int | None, name: object) -> Image.Image:

@@ -18,15 +18,15 @@ from samesight.base.errors import SamesightError, explained
 from samesight.base.files import MEGABYTE, StrPath
 from samesight.base.limits import MAX_PIXELS, check_size
 from samesight.base.urls import RemoteFile, is_url, without_secrets
-from samesight.core.ids import IMAGE_SUFFIXES, ImageId, ids_of_files
+from samesight.core.ids import IMAGE_FORMATS, IMAGE_SUFFIXES, ImageId, ids_of_files
 from samesight.core.results import ImageInfo
-from samesight.inputs.bit_depth import at_depth
+from samesight.inputs.bit_depth import at_depth, check_samples
 from samesight.inputs.settings import Size
 from samesight.inputs.video import frames_of, is_video
+from samesight.inputs.walking import files_under
 
 MAX_IMAGE_BYTES = 1024 * MEGABYTE
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "WEBP")
-_FORMAT_NAMES = "JPEG, PNG, BMP, PGM or WebP"
+_FORMAT_NAMES = "JPEG, PNG, BMP, PGM, WebP, TIFF, GIF, AVIF or JPEG 2000"
 # An image whose values differ by no more than a codec's error is blank.
 _BLANK = 2
 
@@ -82,15 +82,8 @@ def _expand(source: Path) -> list[Path]:
 
 
 def _files_under(root: Path) -> list[Path]:
-    # Hidden names are macOS's "._" companions, thumbnails and notebook checkpoints.
-    paths = sorted(root.rglob("*")) if root.is_dir() else [root]
-    return [
-        path
-        for path in paths
-        if (path.suffix.lower() in IMAGE_SUFFIXES or is_video(path))
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(root).parts)
-    ]
+    paths = files_under(root) if root.is_dir() else [root]
+    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES or is_video(path)]
 
 
 def open_image(path: StrPath | RemoteFile, bit_depth: int | None = 16) -> Image.Image:
@@ -108,10 +101,11 @@ def open_reduced(
     too_large = SamesightError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
     with explained(f"cannot read the image {path}", "Replace it or leave it out."), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
         check_size(path, MAX_IMAGE_BYTES)
         source = io.BytesIO(b"".join(path.chunks(MAX_IMAGE_BYTES))) if isinstance(path, RemoteFile) else path
         try:
-            opened = Image.open(source, formats=_FORMATS)
+            opened = Image.open(source, formats=IMAGE_FORMATS)
         except Image.DecompressionBombError as error:
             raise too_large from error
         except UnidentifiedImageError as error:
@@ -126,6 +120,7 @@ def open_reduced(
                 opened.draft(None, (side, side))
             raw_mode = opened.tile[0].args if opened.format == "PNG" and opened.tile else None
             opened.load()
+            check_samples(opened, bit_depth, path)
             stored = opened.size
             upright = upright_rgb(
                 opened if bit_depth == 16 else at_depth(opened, raw_mode, source, bit_depth, path)

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from samesight.base.errors import SamesightError
-from samesight.inputs.images import find_images, load_image
+from samesight.inputs.images import find_images, load_image, open_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 GRAY = PIXELS[..., :1].repeat(3, axis=2)
-KINDS = ("jpeg", "png", "bmp", "ppm", "webp")
+KINDS = ("jpeg", "png", "bmp", "ppm", "webp", "tiff")
 
 
 def encoded(kind, **options):
@@ -144,9 +144,11 @@ def test_a_truncated_file_is_refused_and_not_padded(load, kind):
         load(encoded(kind)[:-40])
 
 
-@pytest.mark.parametrize("content", [b"", b"<html>404</html>", encoded("gif")], ids=["empty", "html", "gif"])
+@pytest.mark.parametrize(
+    "content", [b"", b"<html>404</html>", b"\0\0\0\x18ftypheic"], ids=["empty", "html", "heic"]
+)
 def test_other_files_are_told_the_formats(load, content):
-    with pytest.raises(SamesightError, match=r"photo\.png is not a JPEG, PNG, BMP, PGM or WebP image"):
+    with pytest.raises(SamesightError, match=r"photo\.png is not a JPEG, PNG, BMP, PGM, .* image"):
         load(content)
 
 
@@ -189,6 +191,44 @@ def test_files_folders_and_globs(tree, sources, ids):
     found = find_images(sources)
     assert list(found) == ids
     assert all(path.is_file() for path in found.values())
+
+
+def test_linked_folders_are_read_once_and_no_kind_of_photograph_is_passed_over(tree):
+    links = {"cam": "../../left", "loop": ".", "up": "../..", "a_twin": "real", "self": "self"}
+    Path("photos/deep/real").mkdir()
+    for name in ("real/b.TIF", "c.avif", "d.heic", "e.gif"):
+        Path("photos/deep", name).touch()
+    for name, target in links.items():
+        Path("photos/deep", name).symlink_to(target)
+    found = [str(path.relative_to("photos/deep")) for path in find_images("photos/deep").values()]
+    assert found == ["c.avif", "cam/a.png", "d.heic", "dog.webp", "e.gif", "real/b.TIF"]
+
+
+@pytest.mark.parametrize("kind", ["gif", "avif", "jpeg2000"])
+def test_rarer_formats_are_read(tmp_path, kind):
+    Image.new("RGB", (16, 8), (200, 40, 90)).save(tmp_path / "a", kind)
+    np.testing.assert_allclose(load_image(tmp_path / "a"), np.full((8, 16, 3), (200, 40, 90)), atol=3)
+
+
+def test_a_tiff_whose_range_is_unknown_is_refused(tmp_path):
+    path = tmp_path / "a.tif"
+    for samples, message in (
+        (np.float32([[0.5]]), "float"),
+        (np.int32([[9]]), "32-bit"),
+        (np.uint16([[999]]), "10 bits"),
+    ):
+        Image.fromarray(samples).save(path)
+        with pytest.raises(SamesightError, match=message):
+            open_image(path, None)
+    # Pillow writes no colour of 16 bits, so two pixels of 8 become one.
+    for high, is_dark in ((15, True), (200, False)):
+        Image.new("RGB", (2, 1), (high,) * 3).save(path)
+        one_wide = path.read_bytes().replace(
+            struct.pack("<HHII", 256, 4, 1, 2), struct.pack("<HHII", 256, 4, 1, 1)
+        )
+        path.write_bytes(one_wide.replace(struct.pack("<3H", 8, 8, 8), struct.pack("<3H", 16, 16, 16)))
+        with pytest.raises(SamesightError, match="16-bit colour") if is_dark else contextlib.nullcontext():
+            assert open_image(path, None).getpixel((0, 0)) == (high,) * 3
 
 
 @pytest.mark.parametrize(

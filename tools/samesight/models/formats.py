@@ -86,7 +86,10 @@ def _refuse_non_models(name: str, suffix: str) -> None:
     if suffix and registry.has("formats", f"{suffix[1:]}:"):
         raise SamesightError(f"{name} can hold code. If you trust it, name it as {suffix[1:]}:{name}.")
     if suffix == ".caffemodel":
-        raise SamesightError(f"{name} holds weights. Name its .prototxt, with --weights {name}.")
+        raise SamesightError(
+            f"{name} holds weights. Name its .prototxt, with --weights {name}, "
+            f"or for a port --against-set weights={name}."
+        )
     if suffix == ".bin":
         for graph in filter(os.path.isfile, (Path(name).with_suffix(own) for own in (".param", ".xml"))):
             raise SamesightError(f"{name} holds weights. Name their graph, {graph}.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from samesight.base.files import StrPath
-from samesight.base.limits import MAX_MEAN_BYTES, check_size
+from samesight.base.limits import MAX_MEAN_BYTES, check_model_sizes, check_size
 from samesight.base.reading import absolute, files_opened, protect
 from samesight.core.plan import read_plan
 from samesight.inputs.config import input_range, read_config, spanning
@@ -87,13 +87,21 @@ def _span(ends: tuple[float, float]) -> str:
     return " to ".join(f"{end:.3g}" for end in ends)
 
 
+def weights_and_settings(against_set: Mapping[str, Any]) -> tuple[StrPath | None, dict[str, Any]]:
+    """A port may keep its weights in a file of their own, as a Caffe model does."""
+    settings = dict(against_set)
+    weights = settings.pop("weights", None)
+    check_model_sizes(weights)
+    return weights, parse_settings(settings, "--against-set")
+
+
 def load_converted(converted: Any, original: Model, settings: Mapping[str, Any]) -> Model:
     """A port of `original`, which keeps its settings except where the file or `settings` says otherwise."""
     with files_opened() as opened:
-        changes = parse_settings(settings, "--against-set")
-        name, source = open_source(converted, None)
+        weights, changes = weights_and_settings(settings)
+        name, source = open_source(converted, weights)
         model = settled(name, source, original, changes)
-    model = _having_read(model, [*opened, converted])
+    model = _having_read(model, [*opened, converted, weights])
     resizes_alike = original.settings.resize == model.settings.resize or "resize" in original.assumed
     saw_the_same = resizes_alike and original.settings.size == model.settings.size
     if source.fixed_size and not saw_the_same and not original.lacks_size:

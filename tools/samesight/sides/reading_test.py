@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 import pytest
 import torch
@@ -214,6 +215,8 @@ def test_a_resumed_run_holds_nothing_from_before_a_change(change, monkeypatch):
         ["check", "y.onnx", "photos", "--json", "y.onnx.data"],
         ["check", "z.onnx", "photos", "--against", "y.onnx", "--html", "link"],
         ["run", "y.onnx", "photos", "--out", "y.onnx.data"],
+        ["run", "y.onnx", "photos", "--config", "y.toml", "--out", "labels.txt"],
+        ["check", "y.onnx", "photos", "--mean-file", "mean.npy", "--json", "mean.npy"],
         ["bench", "y.onnx", "photos", "--save-baseline", "y.onnx.data"],
         ["check", "net.py:build", "photos", "--on", "torch", "--junit", "layers.py"],
         ["run", "net.py:build", "photos", "--on", "torch", "--out", "net.py"],
@@ -222,6 +225,11 @@ def test_a_resumed_run_holds_nothing_from_before_a_change(change, monkeypatch):
 def test_no_output_replaces_a_file_that_a_side_read(arguments, capsys):
     write_external("y.onnx", "y.onnx.data", 1), write_external("z.onnx", "z.bin", 1), write_net("net.py", 1)
     Path("link").symlink_to("y.onnx.data")
+    (
+        Path("y.toml").write_text('labels = "labels.txt"'),
+        Path("labels.txt").write_text("cat"),
+        np.save("mean.npy", np.zeros(3)),
+    )
     before = Path(arguments[-1]).read_bytes()
     assert main(arguments) == 2
     assert f"{arguments[-2]} would overwrite {arguments[-1]}" in capsys.readouterr().err

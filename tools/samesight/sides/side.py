@@ -15,7 +15,7 @@ from samesight.base.reading import files_opened, protect
 from samesight.inputs.config import read_config
 from samesight.inputs.settings import parse_settings
 from samesight.models.formats import open_source
-from samesight.models.loading import load_model, load_pair
+from samesight.models.loading import load_model, load_pair, weights_and_settings
 from samesight.models.types import Model
 from samesight.runners.base import Target
 from samesight.runners.choice import (
@@ -110,8 +110,8 @@ class Job:
         """The original and the port, which are one unless a converted model was named."""
         if names_program(self.model):
             # A program has no settings to hand down, so its port is a model in its own right.
-            changes = parse_settings(self.settings) | parse_settings(self.against_set, "--against-set")
-            port = load_model(self.against, None, self.config, changes)
+            weights, changes = weights_and_settings(self.against_set)
+            port = load_model(self.against, weights, self.config, parse_settings(self.settings) | changes)
             return port, port
         original = load_model(self.model, self.weights, self.config, self.settings)
         return (
@@ -160,7 +160,9 @@ class Job:
         named = self.model if self.against is None else self.against
         if isinstance(named, str | os.PathLike) and os.path.exists(named):  # noqa: PTH110
             with suppress(SamesightError):
-                graph = open_source(named, self.weights if self.against is None else None)[1].graph
+                graph = open_source(
+                    named, self.weights if self.against is None else self.against_set.get("weights")
+                )[1].graph
                 if not graph.fastest_first("cuda"):
                     return runner_class(graph.own_runner, graph).devices
         return "cpu", "cuda"

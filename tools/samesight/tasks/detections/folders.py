@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 
 from samesight.base.errors import SamesightError, explained, located
 from samesight.base.files import MEGABYTE, parse_json, read_bytes, read_text
-from samesight.core.ids import IMAGE_SUFFIXES, ImageId, image_id
+from samesight.core.ids import IMAGE_FORMATS, IMAGE_SUFFIXES, ImageId, image_id
 from samesight.core.results import ImageInfo, Omissions, Results
 from samesight.core.tolerances import NOMINAL_SIDE
 from samesight.tasks.detections import yolo_text
@@ -180,7 +180,7 @@ def _beside(folder: Path, keys: set[ImageId]) -> dict[ImageId, ImageInfo]:
             # Pillow raises many types of error for a damaged file, whose size then stays unknown.
             with (
                 suppress(Exception),
-                Image.open(path, formats=("JPEG", "PNG", "BMP", "PPM", "WEBP")) as image,
+                Image.open(path, formats=IMAGE_FORMATS) as image,
             ):
                 is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
                 width, height = image.size[::-1] if is_turned else image.size
