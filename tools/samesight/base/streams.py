@@ -11,7 +11,7 @@ def silence(stream: TextIO) -> None:
 
 
 class _Forgiving:
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: Any) -> None:
         self._stream = stream
 
     def __getattr__(self, name: str) -> Any:

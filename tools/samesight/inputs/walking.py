@@ -15,8 +15,8 @@ def files_under(root: Path) -> list[Path]:
 
     A folder is read once, under its own name if that lies in `root`. A link to a folder above `root` is not followed.
     """
-    files, waiting = [], deque([root])
-    seen = {*root.resolve().parents}
+    files: list[Path] = []
+    waiting, seen = deque([root]), {*root.resolve().parents}
     while waiting:
         folder = waiting.popleft()
         if (real := folder.resolve()) in seen:
