@@ -81,6 +81,7 @@ py_library(
     deps = [
         ":samesight",
         "//tools/testkit:toys",
+        "@pypi//onnx",
     ],
 )
 

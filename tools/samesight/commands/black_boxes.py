@@ -17,6 +17,7 @@ from samesight.datasets.running import RecordedSide, record_side
 from samesight.decoders.choice import TENSORS
 from samesight.diagnosis.causes.instability import withheld
 from samesight.diagnosis.causes.ports import examined_port
+from samesight.diagnosis.causes.programs import ProgramCase
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.probing import Weigh, measured_noise
@@ -27,12 +28,13 @@ from samesight.inputs.images import ImageFile
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.programs.base import Program
 from samesight.sides.side import Side
+from samesight.tasks.embeddings.result import Embedding
 from samesight.tasks.tensors.result import Tensors
 
 
 def decoder_for(results: Results) -> str | None:
-    """Outputs that were saved as they are must meet a model's as they are."""
-    return TENSORS if results.kind == Tensors.kind else None
+    """Outputs that were saved as they are must meet a model's as they are, and a vector need not look like one."""
+    return {Tensors.kind: TENSORS, Embedding.kind: "embedding"}.get(results.kind)
 
 
 def share_labels(*sides: Side | Results) -> None:
@@ -101,7 +103,9 @@ class BlackBoxCheck:
             return examined_port(verdict, port, own, self.boxes_only, self.causes)
         first, second = (side if isinstance(side, Program) else None for side in sides)
         if reference:
-            return examined_program(verdict, reference, second, weigh, self.boxes_only, self.causes)
+            return examined_program(
+                ProgramCase(verdict, reference, self.boxes_only), second, weigh, self.causes
+            )
         if not self.causes:
             return verdict
         verdict = with_causes(verdict, self.boxes_only)

@@ -14,8 +14,8 @@ from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import distance
 from samesight.diagnosis.causes.undoing import flags_for
 from samesight.inputs.images import ImageFile
-from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Program
+from samesight.sides.side import results_on
 
 _SCREENED, _WORTH_A_LOOK = 4, 0.9
 
@@ -31,12 +31,10 @@ def with_variants(
         pairs, left = {}, 1.0
         for keys in (worst[:_SCREENED], list(before)) if worst else ():
             with variant.applied():
-                for place, seen in program.see([files[key] for key in keys]):
-                    if isinstance(seen, Seen):
-                        own = case.pairs[keys[place]]
-                        pairs[keys[place]] = (
-                            (own[0], seen.result) if side == CANDIDATE else (seen.result, own[1])
-                        )
+                again = results_on(program, {key: files[key] for key in keys}).by_image
+            for key, result in again.items():
+                own = case.pairs[key]
+                pairs[key] = (own[0], result) if side == CANDIDATE else (result, own[1])
             after = [distance(*pairs[key]) if key in pairs else before[key] for key in keys]
             if (left := float(np.sum(after) / sum(before[key] for key in keys))) > _WORTH_A_LOOK:
                 break

@@ -204,7 +204,11 @@ class Pipeline:
 
     def probe(self, image: Image.Image, settings: Settings) -> tuple[Outputs, Placement]:
         """One image's raw outputs, under settings that keep the input's free axes."""
-        batch = self._batch([(*preprocess(image, settings, self.model.integer_pixels), Path(), "")])
+        return self.outputs_for(*preprocess(image, settings, self.model.integer_pixels))
+
+    def outputs_for(self, image: Array, placement: Placement) -> tuple[Outputs, Placement]:
+        """image: a finished input, as a batch of one."""
+        batch = self._batch([(image, placement, Path(), "")])
         self._prepare_runner(batch)
         with explained(f"{self.model.name} failed"):
             outputs = self._run(batch.inputs)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,10 @@ from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.programs import names_program
 from samesight.base.reading import files_opened, protect
+from samesight.core.ids import ImageId
+from samesight.core.results import Results
 from samesight.inputs.config import read_config
+from samesight.inputs.images import ImageFile
 from samesight.inputs.settings import parse_settings
 from samesight.models.formats import open_source
 from samesight.models.loading import load_model, load_pair, weights_and_settings
@@ -27,7 +30,7 @@ from samesight.runners.choice import (
     with_batch,
     with_streams,
 )
-from samesight.sides.pipeline import Pipeline
+from samesight.sides.pipeline import Pipeline, Seen
 from samesight.sides.programs.base import Program
 from samesight.sides.programs.naming import program_of
 
@@ -38,6 +41,18 @@ Side = Pipeline | Program
 def entered(stack: ExitStack, side: Side) -> Side:
     stack.enter_context(side)
     return side
+
+
+def results_on(side: Side, files: Mapping[ImageId, ImageFile]) -> Results:
+    """For a few images, with no journal. Those that fail are left out."""
+    keys, paths = list(files), list(files.values())
+    outcomes = dict(enumerate(side.see(paths)) if isinstance(side, Pipeline) else side.see(paths))
+    seen = {keys[place]: own for place, own in sorted(outcomes.items()) if isinstance(own, Seen)}
+    return replace(
+        side.origin(),
+        by_image={key: own.result for key, own in seen.items()},
+        images={key: own.image for key, own in seen.items()},
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,10 @@
 """A toy YOLO, and a user's program around it that can be given faults."""
 
 import numpy as np
+import onnx
 from PIL import Image
 
+from testkit.toy_images import write_images
 from testkit.toy_onnx import write_onnx
 
 SIDE, STEP = 64, 1 / 200
@@ -40,6 +42,26 @@ def yolo(path, quantised=False):
         {last}
     }}"""
     return write_onnx(path, graph)
+
+
+def with_models(folder):
+    """Photographs, the model, and some ports of it."""
+    (folder / "photos").mkdir()
+    write_images(folder / "photos", SIZES)
+    yolo(folder / "quantised.onnx", quantised=True)
+    model = onnx.load(yolo(folder / "model.onnx"))
+
+    def save(name, **changes):
+        port = onnx.ModelProto()
+        port.CopyFrom(model)
+        for tensor in (each for each in port.graph.initializer if each.name in changes):
+            values = changes[tensor.name](onnx.numpy_helper.to_array(tensor))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(values, np.float32), tensor.name))
+        onnx.save(port, folder / name)
+
+    save("takes_bgr_bytes.onnx", w=lambda w: w[:, ::-1] / 255, half=lambda _: 127.5)
+    save("damaged.onnx", w=lambda w: np.roll(w, 3, axis=3))
+    return folder
 
 
 def detect(session, image, picture=None, pad=(114,) * 3, share=0.5, tensor=None, table=None, slips=()):

@@ -48,8 +48,8 @@ class Photograph:
         return image
 
 
-def with_stride(image: Size, settings: Settings, trials: Sequence[Trial]) -> Settings:
-    """settings: with the trials' changes."""
+def _settings_for(image: Size, own: Settings, trials: list[Trial]) -> Settings:
+    settings = changed(own, trials)
     if stride := max((trial.stride for trial in trials), default=0):
         return replace(
             settings, size=Size(*(side + -side % stride for side in place(image, settings).resized))
@@ -57,32 +57,39 @@ def with_stride(image: Size, settings: Settings, trials: Sequence[Trial]) -> Set
     return settings
 
 
-def moved(own: Placement, shares: tuple[float, float]) -> Placement:
-    left, top = (np.subtract(own.input, own.resized) * shares).astype(int).tolist()
-    return replace(own, corner=(left, top))
-
-
-def rolled(batch: Array, old: Placement, new: Placement, layout: str) -> Array:
-    axes = [layout.index(axis) - len(layout) for axis in "wh"]
-    return np.roll(batch, np.subtract(new.corner, old.corner).astype(int).tolist(), axes)
+def _moved(own: Placement, trials: Sequence[Trial]) -> Placement:
+    for shares in (trial.shares for trial in trials if trial.shares):
+        left, top = (np.subtract(own.input, own.resized) * shares).astype(int).tolist()
+        return replace(own, corner=(left, top))
+    return own
 
 
 def placed(image: Size, own: Settings, trials: list[Trial]) -> Placement:
-    placement = place(image, with_stride(image, changed(own, trials), trials))
+    return _moved(place(image, _settings_for(image, own, trials)), trials)
+
+
+def rearranged(batch: Array, trials: Sequence[Trial]) -> Array:
     for trial in trials:
-        placement = moved(placement, trial.shares) if trial.shares else placement
-    return placement
+        batch = trial.rearrange(batch) if trial.rearrange else batch
+    return batch
+
+
+def input_for(
+    photograph: Photograph, own: Settings, trials: list[Trial], integers: bool = False
+) -> tuple[Array, Placement]:
+    """A batch of one. integers: as for `preprocess`."""
+    for given in (trial.given for trial in trials if trial.given):
+        return given
+    image = photograph.under(trials)
+    settings = _settings_for(Size(*image.size), own, trials)
+    batch, usual = preprocess(image, settings, integers)
+    if (placement := _moved(usual, trials)) is not usual:
+        axes = [settings.layout.index(axis) for axis in "wh"]
+        batch = np.roll(batch, np.subtract(placement.corner, usual.corner).astype(int).tolist(), axes)
+    return rearranged(batch, trials), placement
 
 
 def fed(photograph: Photograph, own: Settings, trials: list[Trial]) -> tuple[Array, Placement]:
     """The input as (channels, height, width)."""
-    image = photograph.under(trials)
-    settings = with_stride(Size(*image.size), changed(own, trials), trials)
-    batch, placement = preprocess(image, settings)
-    for trial in trials:
-        if trial.shares:
-            old, placement = placement, moved(placement, trial.shares)
-            batch = rolled(batch, old, placement, settings.layout)
-    for trial in trials:
-        batch = trial.rearrange(batch) if trial.rearrange else batch
-    return batch[0] if settings.layout == "nchw" else np.moveaxis(batch[0], 2, 0), placement
+    batch, placement = input_for(photograph, own, trials)
+    return batch[0] if changed(own, trials).layout == "nchw" else np.moveaxis(batch[0], 2, 0), placement

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from samesight.base.arrays import Floats
-from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Fix, applied
+from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Fix, Gauge, applied
 from samesight.core.ids import ImageId
 from samesight.core.scenes import scenes_of
 from samesight.diagnosis.causes.collapse import NOTICEABLE
@@ -38,11 +38,13 @@ _ENOUGH_CONTENT = 8
 
 
 class Imitation(Undoing):
-    def __init__(self, case: Case, reruns: Reruns, fixes: Sequence[Fix] = ()) -> None:
-        """fixes: for faults that the results show, which would hide the others."""
+    def __init__(
+        self, case: Case, reruns: Reruns, fixes: Sequence[Fix] = (), gauge: Gauge | None = None
+    ) -> None:
+        """fixes: for faults that the results show, which would hide the others. gauge: by default the task's."""
         super().__init__(case, reruns, False, fixes)
         pairs = applied(fixes, case.pairs)
-        self.gauge = case.causes.gauge(case.with_pairs(pairs))
+        self.gauge = gauge or case.causes.gauge(case.with_pairs(pairs))
         self._gaps: dict[tuple[str, ImageId], float] = {}
         self.keys = list(case.pairs)
         self.contents = {key: self.gauge.content(pair[CANDIDATE]) for key, pair in pairs.items()}
@@ -96,6 +98,13 @@ class Imitation(Undoing):
             for key, own in dithered.items()
         ]
         return float(np.mean(gaps or [0]))
+
+    def likeness(self, account: Account, keys: Sequence[ImageId]) -> float:
+        """Its gap over that to the program's results on other images. Junk comes nearer to any other junk."""
+        pairs = list(applied(self._fixes, self.pairs(account, keys) or {}).values())
+        others = zip(pairs, pairs[1:] + pairs[:1], strict=True)
+        gaps = [self.gauge.gap((own[REFERENCE], other[CANDIDATE])) for own, other in others]
+        return self.distance(account, keys) / max(float(np.mean(gaps or [0])), 1e-12)
 
     def is_mere_rounding(self) -> bool:
         """Whether a change of the pixels by one level does far more to the reference."""

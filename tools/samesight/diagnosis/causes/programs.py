@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,8 +20,9 @@ from samesight.diagnosis.causes.proof import Proof, judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.search import PARTS, as_shown, close_fits, guessing, search
-from samesight.diagnosis.causes.trials import Trial, is_a_matter_of_taste, usual
+from samesight.diagnosis.causes.trials import Trial, is_a_matter_of_taste, of_bytes, usual
 from samesight.tasks.detections.result import Detections
+from samesight.tasks.segmentation.result import SegmentationMap
 
 _log = logging.getLogger("samesight")
 # A trial that leaves less of the gap than this has met a fault, and not noise.
@@ -32,21 +34,49 @@ _TOUCHY = (
 _NOTHING_HELPS = "None of the usual changes to preprocessing fixes it."
 
 
+@dataclass
+class ProgramCase:
+    """A verdict on a program, and the reference that can be run again. All that looks into it shares these."""
+
+    verdict: Verdict
+    reruns: Reruns
+    boxes_only: bool
+    nearest: Account = field(default_factory=list)
+    """What the latest search came to, whether or not that was a cause."""
+
+    @cached_property
+    def sample(self) -> tuple[Case, list[str]]:
+        return sampled(Case(self.verdict, self.boxes_only))
+
+    @property
+    def case(self) -> Case:
+        return self.sample[0]
+
+    @cached_property
+    def bare(self) -> Imitation:
+        """With no fix of the results."""
+        return Imitation(self.case, self.reruns)
+
+
+def is_explained(verdict: Verdict) -> bool:
+    return any(cause.complete and cause.id not in SYMPTOMS for cause in verdict.causes)
+
+
+def is_open(verdict: Verdict) -> bool:
+    return verdict.status is Status.DIFFERENT and not is_explained(verdict)
+
+
 def with_imitation(
-    verdict: Verdict,
-    reruns: Reruns,
-    boxes_only: bool,
-    *,
-    tried: Callable[[Trial], bool] = bool,
-    start: Sequence[Trial] = (),
+    subject: ProgramCase, *, tried: Callable[[Trial], bool] = bool, start: Sequence[Trial] = ()
 ) -> Verdict:
     """With a fault wherever another way to feed or read the reference gives the program's results.
 
     tried: whether a change of the input is worth a trial. start: those that are known to be needed.
     """
+    verdict = subject.verdict
     if not verdict.findings:
         return verdict
-    case, notes = sampled(Case(verdict, boxes_only))
+    case, notes = subject.sample
 
     def faulty(proof: Proof) -> Verdict:
         fault = f"Given the same fault, {proof.causes[0].id}, the reference gives the program's results."
@@ -64,8 +94,9 @@ def with_imitation(
         faulty(shown) if shown.causes else as_shown(verdict, case, shown, notes) if differs else verdict
     )
     with guessing():
-        inquiry = _Inquiry(case, reruns, shown, tried, start)
+        inquiry = _Inquiry(subject, shown, tried, start)
         proof = inquiry.proof()
+        subject.nearest = inquiry.nearest
         return faulty(proof) if proof else inquiry.with_nearest(verdict, unproven)
     return unproven
 
@@ -83,20 +114,23 @@ def _in_results(case: Case, differs: bool) -> Proof:
 
 class _Inquiry:
     def __init__(
-        self, case: Case, reruns: Reruns, shown: Proof, tried: Callable[[Trial], bool], start: Sequence[Trial]
+        self, subject: ProgramCase, shown: Proof, tried: Callable[[Trial], bool], start: Sequence[Trial]
     ) -> None:
         """shown: what the results show by themselves."""
+        case, reruns = subject.case, subject.reruns
         self._case, self._reruns, self._shown = case, reruns, shown
         self._tried, self._start = tried, start
         self._differs = case.verdict.status is Status.DIFFERENT
+        self._passes = subject.verdict.status is not Status.DIFFERENT
         self._is_quantised = case.verdict.noise.precision == "int8"
         self._ids = {cause.id for cause in shown.causes}
-        self._bare = self._beside = Imitation(case, reruns)
+        self._bare = self._beside = subject.bare
         self._left = Imitation(case, reruns, shown.fixes) if shown.fixes else self._bare
         is_sound = shown.complete or not self._differs
         self._is_explained = is_sound and not self._ids & SYMPTOMS and not self._left.is_noticeable
-        self._nearest: Account = []
+        self.nearest: Account = []
         self._doubt = ""
+        self._doubtful_parts: set[str | None] = set()
 
     def proof(self) -> Proof | None:
         bare = self._bare
@@ -119,8 +153,8 @@ class _Inquiry:
             fitted = [
                 x for x in families.of_inputs(own) if self._tried(x.trial(np.array(x.starts[0]) + x.steps))
             ]
-            self._nearest = beside.search([*filter(self._tried, self._inputs()), *ways], fitted, self._start)
-        return self._proven(beside, self._nearest) or self._proven(bare, read)
+            self.nearest = beside.search([*filter(self._tried, self._inputs()), *ways], fitted, self._start)
+        return self._proven(beside, self.nearest) or self._proven(bare, read)
 
     def _fixes(self) -> Sequence[Fix]:
         """Those of the results' own that are no symptom, if they take much of the gap away."""
@@ -135,6 +169,8 @@ class _Inquiry:
         ways, fitted = list[Trial](), list[families.Family]()
         if isinstance(example := self._case.pairs[key][REFERENCE], Detections):
             ways += readings.of_detections(reruns.pipeline.decoder, reruns.settings, example)
+        if isinstance(example, SegmentationMap):
+            ways += readings.of_maps(reruns.settings, reruns.outputs([], key)[0])
         if self._differs:
             outputs = reruns.outputs([], key)[0]
             ways += readings.of_outputs(outputs)
@@ -152,6 +188,7 @@ class _Inquiry:
             yield from (at_the_far_corner(own), *to_strides(own))
         yield from pictures.of_colours()
         if self._differs:
+            yield from of_bytes(own)
             yield from pictures.of_rows({width for width, _ in self._case.sizes.values()})
             if not all(has_exif([key]) for key in screened):
                 yield from pictures.of_turns()
@@ -165,7 +202,7 @@ class _Inquiry:
         pairs = imitation.pairs(account, keys)
         if not pairs or imitation.unexplained(account, keys) > TIGHT or self._only_silences(imitation):
             return None
-        if not self._differs and any(each and all(map(self._is_free, each)) for each in (account, rival)):
+        if any(each and all(map(self._is_free, each)) for each in (account, rival)):
             self._is_explained = True
             return None
         if rival:
@@ -173,6 +210,7 @@ class _Inquiry:
             self._doubt = "These images do not tell {} from {}: each gives the program's results.".format(
                 *names
             )
+            self._doubtful_parts = {part_of(trial.id) for trial in (*account, *rival)}
             return None
         share, verdict = imitation.share(account, keys), judged(case, pairs)
         if share <= EXACT and self._is_quantised:
@@ -181,7 +219,9 @@ class _Inquiry:
             verdict = closely if is_fixed(closely) else verdict
         rest = _in_results(replace(case, verdict=verdict), differs=True)
         causes = []
-        for trial in account:
+        # Beside a fault, another library's bilinear filter is none.
+        faulty = [trial for trial in account if not is_a_matter_of_taste(trial, self._reruns.model)]
+        for trial in faulty if faulty or rest.causes else account:
             others = imitation.pairs([other for other in account if other is not trial], keys)
             without = judged(case, applied(rest.fixes, others)) if others else case.verdict
             cause = imitation.cause(trial, account, agreement(without), agreement(rest.verdict))
@@ -191,7 +231,9 @@ class _Inquiry:
 
     def _is_free(self, trial: Trial) -> bool:
         """Programs choose their own, and the verdict has weighed what it does."""
-        return trial.id == "nms_threshold" or is_a_matter_of_taste(trial, self._reruns.model)
+        if trial.id == "nms_threshold":
+            return not self._differs
+        return (self._passes or not self._differs) and is_a_matter_of_taste(trial, self._reruns.model)
 
     def _only_silences(self, imitation: Imitation) -> bool:
         """Whether all the evidence is that some images have no results, and they have something else in common."""
@@ -205,10 +247,13 @@ class _Inquiry:
         """Where nothing gives the program's results, the nearest trial may still show that there is a fault."""
         if self._is_explained:
             return unproven
-        first = [trial for trial in self._nearest if part_of(trial.id) == "input"][:1]
+        first = [trial for trial in self.nearest if part_of(trial.id) == "input"][:1]
         is_shown = bool(self._ids) and self._shown.complete
         if self._doubt:
-            return _with_another_fault(unproven, self._doubt)
+            doubted = _with_another_fault(unproven, self._doubt)
+            part, *others = self._doubtful_parts
+            evidence = "Each of the changes that give its results is one of that code."
+            return replace(doubted, parts={part: evidence}) if part and not others else doubted
         if is_shown and not self._ids & SYMPTOMS:
             # What the results show is there, and must not cover a fault of the input.
             hidden = first and self._beside.share(first, self._beside.keys) < _MOST_LEFT

@@ -10,6 +10,7 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.core.results import Result
 from samesight.decoders.base import Outputs
+from samesight.decoders.scores import sigmoid
 from samesight.decoders.suppression import nms
 from samesight.diagnosis.causes.trials import Decode, Trial
 from samesight.inputs.geometry import Placement
@@ -21,10 +22,18 @@ _SCORE_THRESHOLDS = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6)
 _MOST_PROPOSALS = 1000
 _WITH_OBJECTNESS, _OBJECTNESS = ("yolov5", "yolox"), 4
 _CODES = 256
+_MAP_THRESHOLDS = np.arange(1, 20) / 20
 _MISREADINGS = {
     "corners": "gives corners to an NMS that takes a corner and a size",
     "centres": "gives centres and sizes to an NMS that takes a corner and a size",
 }
+
+
+UNSUPPRESSED = Trial(
+    "nms_threshold",
+    {"nms_iou": 1.0, "max_detections": _MOST_PROPOSALS},
+    reading=lambda decode, *rest: decode(*rest),
+)
 
 
 def of_outputs(outputs: Outputs) -> Iterator[Trial]:
@@ -64,7 +73,7 @@ def rescaling(gain: float, offset: float) -> Trial:
 def of_detections(decoder: str | None, settings: Settings, example: Detections) -> Iterator[Trial]:
     for limit in _NMS_THRESHOLDS:
         deed = f"suppresses boxes from an IoU of {limit:g}, and the reference from another"
-        yield Trial("nms_threshold", {"nms_iou": limit}, deed=deed, reading=_as_it_is)
+        yield UNSUPPRESSED._replace(changes={"nms_iou": limit}, deed=deed)
     for (form, deed), limit, in_input in product(_MISREADINGS.items(), _NMS_THRESHOLDS, (True, False)):
         if example.boxes.shape[1] == 4:
             yield Trial("nms_box_format", deed=deed, reading=partial(_suppressed, form, limit, in_input))
@@ -81,8 +90,44 @@ def of_detections(decoder: str | None, settings: Settings, example: Detections) 
             yield Trial("objectness_missing", deed=deed, reading=partial(reading, least))
 
 
-def _as_it_is(decode: Decode, outputs: Outputs, placement: Placement, settings: Settings) -> Result:
-    return decode(outputs, placement, settings)
+def of_maps(settings: Settings, outputs: Outputs) -> Iterator[Trial]:
+    if settings.resize == "letterbox":
+        deed = "stretches its map over the image without cutting the letterbox's padding off"
+        yield Trial("mask_scale", deed=deed, reading=_with_padded_masks)
+    if all(values.dtype.kind == "f" and values.ndim == 4 for values in outputs.values()):
+        expected = "the reference gives it the likeliest class"
+        for least in _MAP_THRESHOLDS.tolist():
+            deed = f"takes a pixel for background unless a class has a probability of {least:g}; {expected}"
+            yield Trial("score_threshold", deed=deed, reading=partial(_thresholded, least, True))
+        if not all(map(_are_probabilities, outputs.values())):
+            deed = f"takes a pixel for background unless a class has a logit of 0.5; {expected}"
+            yield Trial("score_threshold", deed=deed, reading=partial(_thresholded, 0.5, False))
+
+
+def _are_probabilities(values: Array) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def _thresholded(
+    least: float,
+    of_probability: bool,
+    decode: Decode,
+    outputs: Outputs,
+    placement: Placement,
+    settings: Settings,
+) -> Result:
+    """The background's score becomes the threshold. A lone plane is the foreground's."""
+    axis = settings.layout.index("c")
+
+    def changed(values: Array) -> Array:
+        planes = np.moveaxis(values, axis, 0)
+        if of_probability and not _are_probabilities(planes):
+            powers = np.exp(planes - planes.max(axis=0))
+            planes = sigmoid(planes) if len(planes) == 1 else powers / powers.sum(axis=0)
+        classes = planes[1:] if len(planes) > 1 else planes
+        return np.moveaxis(np.concatenate([np.full_like(planes[:1], least), classes]), 0, axis)
+
+    return decode({name: changed(values) for name, values in outputs.items()}, placement, settings)
 
 
 def _reshaped(
@@ -144,9 +189,7 @@ def _suppressed(
     settings: Settings,
 ) -> Result:
     """in_input: whether it is done before the boxes are mapped to the image."""
-    found = _detections(
-        decode, outputs, placement, replace(settings, nms_iou=1.0, max_detections=_MOST_PROPOSALS)
-    )
+    found = _detections(decode, outputs, placement, replace(settings, **UNSUPPRESSED.changes))
     low, high = found.boxes[:, :2], found.boxes[:, 2:]
     if in_input:
         low, high = (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,10 @@ from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.core.task import task_of
 from samesight.decoders.base import Outputs
-from samesight.diagnosis.causes.feeding import Photograph, moved, rolled, with_stride
+from samesight.diagnosis.causes.feeding import Photograph, input_for, rearranged
 from samesight.diagnosis.causes.trials import Decode, Trial, changed
 from samesight.inputs.geometry import Placement
-from samesight.inputs.settings import Settings, Size
+from samesight.inputs.settings import Settings
 from samesight.models.types import Graph
 from samesight.sides.decoding import Decoding
 from samesight.sides.pipeline import Pipeline
@@ -28,6 +28,8 @@ from samesight.sides.pipeline import Pipeline
 _log = logging.getLogger("samesight")
 _MOST_KEPT_BYTES = 2**28
 _REPORTED_RUNS = 100
+# Most trials are run on the same six.
+_MOST_DECODED = 6
 
 
 class _Rearranged(Graph):
@@ -49,34 +51,6 @@ class _Rearranged(Graph):
         return self._graph.with_sizes(inputs, placements)
 
 
-class _Moved(_Rearranged):
-    """A graph whose letterboxed image is moved within its padding."""
-
-    def __init__(self, graph: Graph, shares: tuple[float, float], layout: str) -> None:
-        super().__init__(graph, np.asarray)
-        self._shares, self._layout = shares, layout
-
-    def with_sizes(
-        self, inputs: list[Array], placements: Sequence[Placement]
-    ) -> tuple[list[Array], Sequence[Placement]]:
-        [own] = placements
-        new = moved(own, self._shares)
-        return super().with_sizes([rolled(inputs[0], own, new, self._layout), *inputs[1:]], [new])
-
-
-class _Given(_Rearranged):
-    """A graph that gets another input, whatever the image."""
-
-    def __init__(self, graph: Graph, batch: Array, placement: Placement) -> None:
-        super().__init__(graph, lambda _: batch)
-        self._placement = placement
-
-    def with_sizes(
-        self, inputs: list[Array], placements: Sequence[Placement]
-    ) -> tuple[list[Array], Sequence[Placement]]:
-        return super().with_sizes(inputs, [self._placement])
-
-
 class Reruns:
     """A built pipeline's results under trials. No image is run twice in the same way."""
 
@@ -86,6 +60,7 @@ class Reruns:
         self._outputs: OrderedDict[tuple[str, ImageId], tuple[Outputs, Placement]] = OrderedDict()
         self._decoding = Decoding(self.model)
         self._base: list[Trial] = []
+        self._photographs = lru_cache(_MOST_DECODED)(Photograph)
         self.runs = 0
         """Of the model, on one image each."""
 
@@ -94,6 +69,15 @@ class Reruns:
         other = copy(self)
         other._base = base
         return other
+
+    def afresh(self) -> "Reruns":
+        """The same, for another search, whose runs are counted from none."""
+        other = copy(self)
+        other.runs = 0
+        return other
+
+    def photograph(self, key: ImageId) -> Photograph:
+        return self._photographs(self.paths[key], self.model.settings.bit_depth)
 
     @property
     def settings(self) -> Settings:
@@ -116,12 +100,12 @@ class Reruns:
         keys, trials = list(keys), self._with_base(trials)
         seen, infos = self._seen.setdefault(_name(trials), ({}, {}))
         wanted = {key: self.paths[key] for key in keys if key not in seen}
-        if any(x.picture or x.shares or x.stride or x.reading or x.ignores_exif for x in trials):
+        if any(x.picture or x.shares or x.stride or x.reading or x.ignores_exif or x.given for x in trials):
             with suppress(SamesightError), explained("a trial failed"):
                 seen.update((key, self._read(trials, key)) for key in wanted)
         elif wanted:
             self._count(len(wanted))
-            with suppress(SamesightError), self._changed(trials):
+            with suppress(SamesightError), self._changed(trials, rearranges=True):
                 recorded = self.pipeline.record(wanted)
                 seen |= recorded.by_image
                 infos |= recorded.images
@@ -144,11 +128,12 @@ class Reruns:
         return found
 
     def _run(self, trials: list[Trial], key: ImageId) -> tuple[Outputs, Placement]:
+        model = self.model
+        self._count(1)
         with self._changed(trials):
-            settings = self.pipeline.model.settings
-            image = Photograph(self.paths[key], settings.bit_depth).under(trials)
-            self._count(1)
-            return self.pipeline.probe(image, with_stride(Size(*image.size), settings, trials))
+            return self.pipeline.outputs_for(
+                *input_for(self.photograph(key), model.settings, trials, model.integer_pixels)
+            )
 
     def decoded(self, outputs: Outputs, placement: Placement, settings: Settings) -> Result:
         self._decoding.decoder = self.pipeline.decoder
@@ -161,13 +146,13 @@ class Reruns:
         return decode(*self.outputs(trials, key), changed(self.model.settings, trials))
 
     @contextmanager
-    def _changed(self, trials: list[Trial]) -> Iterator[None]:
+    def _changed(self, trials: list[Trial], rearranges: bool = False) -> Iterator[None]:
+        """rearranges: whether the pipeline makes the inputs itself, and so must do to them what the trials do."""
         pipeline, graph = self.pipeline, self.model.graph
         settings, decoder = changed(self.model.settings, trials), pipeline.decoder
+        if rearranges and any(trial.rearrange for trial in trials):
+            graph = _Rearranged(graph, partial(rearranged, trials=trials))
         for trial in trials:
-            graph = _Rearranged(graph, trial.rearrange) if trial.rearrange else graph
-            graph = _Moved(graph, trial.shares, settings.layout) if trial.shares else graph
-            graph = _Given(graph, *trial.given) if trial.given else graph
             pipeline.decoder = trial.changes.get("decoder", pipeline.decoder)
         pipeline.model = replace(self.model, graph=graph, settings=settings)
         try:

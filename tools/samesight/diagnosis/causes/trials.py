@@ -95,10 +95,46 @@ def in_pixels(own: Settings) -> Settings:
     return replace(own, scale=1.0, mean=(0.0,), std=(1.0,), mean_file=None, channels=channels)
 
 
+def matters_of_taste(model: Model) -> list[Trial]:
+    filters = (Trial("resize_filter", {"filter": name}) for name in FILTERS if name != model.settings.filter)
+    return [trial for trial in filters if is_a_matter_of_taste(trial, model)]
+
+
 def is_a_matter_of_taste(trial: Trial, model: Model) -> bool:
     """Whether it is one library's bilinear filter for another's, where nothing says which the model knows."""
     filters = {model.settings.filter, trial.changes.get("filter")}
     return filters == {"bilinear", "opencv-linear"} and "filter" in model.assumed
+
+
+def of_bytes(own: Settings) -> Iterator[Trial]:
+    """The slips of code that fills the input byte by byte."""
+    if own.preprocess or own.mean_file or own.channels == "gray":
+        return
+    black, white = black_and_white(own)
+    level = (white - black) / 255
+
+    def on_pixels(change: Callable[[Array], Array], batch: Array) -> Array:
+        # Another trial may have changed the layout.
+        axis = 1 if batch.shape[1] == len(black) else 3
+        pixels = change((np.moveaxis(batch, axis, 3) - black) / level)
+        return np.ascontiguousarray(np.moveaxis(pixels * level + black, 3, axis), np.float32)
+
+    def signed(pixels: Array) -> Array:
+        return np.asarray(pixels - 256 * (pixels > 127.5))
+
+    def from_alpha(pixels: Array) -> Array:
+        return np.concatenate([np.full_like(pixels[..., :1], 255), pixels[..., :2]], 3)
+
+    def with_alpha(pixels: Array) -> Array:
+        memory = np.concatenate([pixels, np.full_like(pixels[..., :1], 255)], 3).ravel()
+        return memory[: pixels.size].reshape(pixels.shape)
+
+    deed = "reads its pixels as signed bytes, so that levels from 128 up are negative"
+    yield Trial("input_quantisation", deed=deed, rearrange=partial(on_pixels, signed))
+    deed = "takes the first three bytes of ARGB pixels for red, green and blue"
+    yield Trial("channel_order", deed=deed, rearrange=partial(on_pixels, from_alpha))
+    deed = "reads RGBA pixels as if they had three bytes"
+    yield Trial("input_layout", deed=deed, rearrange=partial(on_pixels, with_alpha))
 
 
 def restoring(own: Settings, other: Settings) -> Iterator[Trial]:

@@ -18,6 +18,10 @@ ROUNDING = "resize_rounding"
 _SLACK, _SLACK_OF_SIDE = 1.5, 0.004
 
 
+def roundings(own: Settings) -> list[Trial]:
+    return [Trial(ROUNDING, {"rounding": x}) for x in ("down", "nearest", "truncate") if x != own.rounding]
+
+
 def listed(own: Settings, inputs: Sequence[Size], fractions: Sequence[float] = ()) -> Iterator[list[Trial]]:
     """The fewest changes first. inputs: the tensors' sizes. fractions: of crops, beside the usual ones."""
 
@@ -48,8 +52,9 @@ def listed(own: Settings, inputs: Sequence[Size], fractions: Sequence[float] = (
     for most in (own.max_size, long):
         named = "input_size" if own.resize == "short-side" else "resize_mode"
         options.append(trial(named, resize="short-side", size=Size(short, short), max_size=most))
-    for option, rounding in product(options, dict.fromkeys((own.rounding, "down", "nearest", "truncate"))):
-        yield [*option, *trial(ROUNDING, rounding=rounding)]
+    for option in options:
+        yield option
+        yield from ([*option, each] for each in roundings(own))
 
 
 def matching(own: Settings, found: Sequence[Placement]) -> list[list[Trial]]:

@@ -5,7 +5,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from PIL import Image, ImageFilter
@@ -14,29 +13,13 @@ import samesight
 from samesight.inputs.filters import resized
 from samesight.inputs.settings import Size
 from samesight.reports.document import overview
-from samesight.testing.letterbox_app import SETTINGS, SIDE, SIZES, detect, video_range, yolo
+from samesight.testing.letterbox_app import SETTINGS, SIDE, SIZES, detect, video_range, with_models
 from testkit.toy_images import write_images
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("program")
-    (folder / "photos").mkdir()
-    write_images(folder / "photos", SIZES)
-    yolo(folder / "quantised.onnx", quantised=True)
-    model = onnx.load(yolo(folder / "model.onnx"))
-
-    def save(name, **changes):
-        port = onnx.ModelProto()
-        port.CopyFrom(model)
-        for tensor in (each for each in port.graph.initializer if each.name in changes):
-            values = changes[tensor.name](onnx.numpy_helper.to_array(tensor))
-            tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(values, np.float32), tensor.name))
-        onnx.save(port, folder / name)
-
-    save("takes_bgr_bytes.onnx", w=lambda w: w[:, ::-1] / 255, half=lambda _: 127.5)
-    save("damaged.onnx", w=lambda w: np.roll(w, 3, axis=3))
-    return folder
+    return with_models(tmp_path_factory.mktemp("program"))
 
 
 def program(folder, port="model.onnx", hidden=False, **faults):
@@ -165,16 +148,17 @@ def test_without_tensors_the_part_is_found_by_made_images(folder, fault, part, w
     assert words in verdict.parts[part]
 
 
-def test_equal_best_scores_clear_the_input_and_blame_no_part(folder):
+def test_equal_best_scores_blame_no_part_while_the_programs_model_is_unknown(folder):
     verdict = check(folder, hidden=True, table=lambda x: x + np.sin(40 * x[:, 1:2]) * np.eye(8)[0] / 20)
-    assert (found(verdict), "the input code is sound" in str(verdict)) == (("different", [], []), True)
+    assert (found(verdict), "best score is the reference's" in str(verdict)) == (("different", [], []), True)
 
 
 @pytest.mark.parametrize("hidden", [False, True])
 def test_a_fault_that_comes_and_goes_is_not_put_on_the_images(folder, hidden):
     calls = iter(range(10**6))
     verdict = check(folder, hidden=hidden, tensor=lambda x: x if next(calls) % 5 > 1 else 1 - x)
-    assert (found(verdict), "from run to run" in str(verdict)) == (("different", [], []), True)
+    assert found(verdict) == ("different", [], [] if hidden else ["input"])
+    assert "from run to run" in str(verdict)
 
 
 def test_an_output_that_is_copied_in_part_is_named(folder):
@@ -203,7 +187,9 @@ def test_without_tensors_a_fault_of_the_network_is_not_put_elsewhere(folder):
         ({"port": "takes_bgr_bytes.onnx", "tensor": bgr_bytes}, ("same", [], [])),
         ({"pad": (0, 0, 0), "share": 0}, ("different", ["pad_position", "pad_value"], [])),
         ({"tensor": lambda x: x[:, ::-1].copy()}, ("different", ["channel_order"], [])),
-        ({"pad": (0, 0, 0), "port": "damaged.onnx"}, ("different", [], [])),
+        ({"port": "damaged.onnx"}, ("different", [], ["network"])),
+        ({"table": reordered}, ("different", [], ["output"])),
+        ({"picture": vignette, "port": "damaged.onnx"}, ("different", [], ["input"])),
     ],
 )
 def test_two_programs_are_compared_by_their_tensors(folder, faults, expected):

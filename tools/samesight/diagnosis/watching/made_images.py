@@ -13,20 +13,18 @@ from PIL import Image
 from samesight.base.errors import SamesightError
 from samesight.core.fixes import REFERENCE, Case
 from samesight.core.ids import ImageId
-from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.feeding import Photograph, fed
 from samesight.diagnosis.causes.imitation import EXACT, Imitation
-from samesight.diagnosis.causes.programs import with_imitation
+from samesight.diagnosis.causes.programs import ProgramCase, with_imitation
+from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
-from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.search import guessing
 from samesight.diagnosis.causes.trials import in_pixels, usual
 from samesight.diagnosis.probing import Weigh
-from samesight.diagnosis.watching.stages import best_scores
+from samesight.diagnosis.watching.traces import best_scores, unmoved
 from samesight.inputs.settings import Settings
-from samesight.sides.pipeline import Pipeline, Seen
-from samesight.sides.side import Side
+from samesight.sides.side import Side, results_on
 
 _log = logging.getLogger("samesight")
 MADE = 6
@@ -83,24 +81,24 @@ class MadeImages:
         return showing >= _LEAST_SHOWING and float(np.mean([*map(self._gauge.gap, pairs)])) < _LEFT * self.gap
 
 
-def results_on(side: Side, paths: Mapping[ImageId, Path]) -> Results:
-    keys, files = list(paths), list(paths.values())
-    outcomes = dict(enumerate(side.see(files)) if isinstance(side, Pipeline) else side.see(files))
-    seen = {keys[place]: own for place, own in sorted(outcomes.items()) if isinstance(own, Seen)}
-    return replace(
-        side.origin(),
-        by_image={key: own.result for key, own in seen.items()},
-        images={key: own.image for key, own in seen.items()},
-    )
+def differs_without_resizing(subject: ProgramCase, program: Side, weigh: Weigh) -> bool:
+    """Whether more than half precision's rounding is left on images that no library's filter touches."""
+    reruns = subject.reruns
+    if not (sized := at_input_size(reruns.model.settings)):
+        return False
+    paths = {key: reruns.paths[key] for key in subject.bare.telling[: 2 * MADE]}
+    made = MadeImages(subject.case, paths, [reruns.pipeline, program], weigh)
+    with made.run(sized) as (plain, _):
+        return not made.agree(plain) and bool(judged(plain, plain.pairs).faults)
 
 
 def with_made_images(
-    found: Verdict, verdict: Verdict, reruns: Reruns, program: Side, weigh: Weigh, boxes_only: bool
+    found: Verdict, subject: ProgramCase, program: Side, weigh: Weigh, is_network_sound: bool
 ) -> Verdict:
-    """found: `verdict` after a search that gave no cause."""
-    case = sampled(Case(verdict, boxes_only))[0]
+    """found: the verdict after a search that gave no cause."""
+    case, reruns = subject.case, subject.reruns
     with guessing():
-        keys = Imitation(case, reruns).telling[:MADE]
+        keys = subject.bare.telling[:MADE]
         made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
         _log.info("Running both sides on images made to tell the steps apart")
         with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
@@ -113,14 +111,17 @@ def with_made_images(
         with made.run(sized) as (plain, paths):
             if made.agree(plain):
                 return _in_geometry(found, case, plain, made.gap)
+            again = Reruns(reruns.pipeline, paths)
+            if is_network_sound and (evidence := unmoved(plain, plain.pairs, again)):
+                return replace(found, parts={"output": f"On images of the input's size: {evidence}"})
             # With no resizing in the way, a fault of the colours or the scaling shows by itself.
-            apart = Imitation(plain, Reruns(reruns.pipeline, paths))
+            apart = Imitation(plain, again)
             start = apart.search(list(usual(reruns.model, has_exif=False)), []) if apart.screened else []
             if not start or apart.unexplained(start) > 2 * EXACT:
                 return found
-        again = with_imitation(verdict, reruns, boxes_only, start=start)
-        if any(cause.complete and cause.part == "input" for cause in again.causes):
-            return again
+        restarted = with_imitation(subject, start=start)
+        if any(cause.complete and cause.part == "input" for cause in restarted.causes):
+            return restarted
         texts = " ".join(apart.cause(trial, start, 0, 1).text for trial in start)
         evidence = f"That shows on images of the input's size: {texts} Something else differs on other sizes."
         return replace(found, parts={"input": evidence})

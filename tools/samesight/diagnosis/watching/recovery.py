@@ -133,7 +133,11 @@ class _Fit:
         """For where the padding is not of one colour."""
         size, own = Size(*sighting.photograph.under(picture).size), self._own
         places = (placed(size, own, each) for each in arrangements.listed(own, [sighting.size]))
-        return [each for each in places if each.input == sighting.size and each.resized <= each.input]
+        return [
+            each
+            for each in places
+            if each.input == sighting.size and np.less_equal(each.resized, each.input).all()
+        ]
 
     def _misplaced(self, found: Sequence[Placement], picture: list[Trial]) -> str:
         expected = [placed(each.image, self._own, []) for each in found]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from samesight.base.arrays import Array
+from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
 from samesight.core.results import Result
 from samesight.diagnosis.causes.feeding import Photograph
@@ -35,6 +36,10 @@ class Sighting:
     def size(self) -> Size:
         return Size(*self.planes().shape[:0:-1])
 
+    def batch(self, layout: str) -> Array:
+        planes = self.planes()
+        return np.ascontiguousarray(planes if layout == "nchw" else np.moveaxis(planes, 0, 2))[None]
+
     def planes(self, memory: str = "") -> Array:
         """(channels, height, width). memory: the layout in which it was filled, if that is not its own."""
         planes = self.tensor if self.layout == "nchw" else np.moveaxis(self.tensor, 2, 0)
@@ -56,22 +61,22 @@ def watch(
     paths: Mapping[ImageId, Path],
     expected: Sequence[int] = (),
     bit_depth: int | None = None,
-) -> list[Sighting] | str:
-    """None at all unless each image gives one, or a note on why.
+) -> list[Sighting]:
+    """None at all unless each image gives one. Tensors that cannot be used are an error.
 
     expected: the shape for a tensor whose file states none.
     """
     sightings: list[Sighting] = []
     for key, path in paths.items():
         seen, calls = program.watched(path)
-        found = next(_images(calls, expected), None)
+        found = next(images_in(calls, expected), None)
         if not (found and isinstance(seen, Seen)):
             if any(call.inputs for call in calls) and not found:
                 shapes = ", ".join(
                     dict.fromkeys(str(list(x.shape)) for c in calls for x in c.inputs.values())
                 )
-                return (
-                    f"Of the tensors of {program.name}, none is an image: {shapes:.200}. "
+                raise SamesightError(
+                    f"of those of {program.name}, none is an image: {shapes:.200}. "
                     "If you save it, put its shape in its name, as in input.1x3x480x640.f32."
                 )
             return []
@@ -80,8 +85,8 @@ def watch(
     return sightings
 
 
-def _images(
-    calls: Sequence[Call], expected: Sequence[int]
+def images_in(
+    calls: Sequence[Call], expected: Sequence[int] = ()
 ) -> Iterator[tuple[Array, str, Mapping[str, Array]]]:
     """The likeliest first: one of the expected size, and of those the last, since a warm-up comes before."""
     found = []

@@ -10,8 +10,8 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
 from samesight.core.fixes import Case, Gauge
+from samesight.core.ids import ImageId
 from samesight.core.results import Result
-from samesight.core.task import task_of
 from samesight.core.verdict import Verdict
 from samesight.decoders import choice
 from samesight.decoders.base import Outputs
@@ -25,39 +25,51 @@ from samesight.inputs.geometry import Placement
 
 # A part is sound if it makes no more of the gap than this, and the input at fault if no more is left without it.
 _SOUND, _LEFT = 0.3, 0.5
-# Scores that are written with three decimals differ by less.
-_EQUAL_SCORES, _LEAST_SCORED = 0.002, 5
 _Results = Sequence[Result] | None
 
 
 class Stages:
     def __init__(
-        self, sightings: Sequence[Sighting], reruns: Reruns, gauge: Gauge, account: list[Trial]
+        self,
+        sightings: Sequence[Sighting],
+        reruns: Reruns,
+        gauge: Gauge,
+        account: list[Trial],
+        placements: Sequence[Placement] = (),
     ) -> None:
-        """account: what gives the program's input tensors, or comes nearest."""
+        """account: what gives the program's input tensors, or comes nearest.
+
+        placements: where the images lie in those tensors, if the reference is to be given them as they are.
+        """
         self._sightings, self._reruns, self._gauge, self._account = sightings, reruns, gauge, account
         self._theirs = [each.result for each in sightings]
+        self._trials = {each.key: account for each in sightings}
+        for each, placement in zip(sightings, placements, strict=False):
+            given = each.batch(reruns.model.settings.layout), placement
+            self._trials[each.key] = [Trial("tensor", words=str(each.key), given=given)]
 
-    def left_by_its_input(self, placements: Sequence[Placement]) -> float | None:
-        """Of the gap, when the reference is given the program's tensors. None unless that takes most of it away."""
-        layout, given = self._reruns.model.settings.layout, list[Result]()
-        for each, placement in zip(self._sightings, placements, strict=True):
-            planes = each.planes()
-            batch = np.ascontiguousarray(planes if layout == "nchw" else np.moveaxis(planes, 0, 2))[None]
-            own = Trial("tensor", words=str(each.key), given=(batch, placement))
-            results = self._reruns.results([own], [each.key])
-            given += results.by_image.values() if results else []
-        before = self._gap(self._under([]), self._theirs)
-        share = self._gap(given, self._theirs) / before if len(given) == len(self._theirs) else np.inf
+    def left_by_its_input(self) -> float | None:
+        """Of the gap, once the reference is fed as the program is. None unless that takes most of it away."""
+        before = self._gap(self._usual, self._theirs)
+        share = self._gap(self._ours, self._theirs) / before
         return share if before > NOTICEABLE and share <= _LEFT else None
+
+    def has_harmless_input(self) -> bool:
+        return self._gap(self._usual, self._ours) <= _SOUND * self._gap(self._usual, self._theirs) < np.inf
+
+    def has_harmful_input(self) -> bool:
+        """Whether it ruins the reference's results, and the program's network makes the same of it."""
+        harm = self._gap(self._usual, self._ours)
+        is_ruinous = max(_LEFT * self._gap(self._usual, self._theirs), NOTICEABLE) < harm < np.inf
+        return is_ruinous and self._gap(self._ours, self._decoded) <= _SOUND * harm
 
     def output_error(self) -> float:
         """Between the two networks' outputs, over their size. Infinite if they cannot be paired."""
         errors: list[float] = []
         with suppress(SamesightError), explained("a trial failed"):
             for each in self._sightings:
-                ours = self._reruns.outputs(self._account, each.key)[0]
-                for name, theirs in (_like(ours, each.outputs) or {}).items():
+                ours = self._reruns.outputs(self._trials[each.key], each.key)[0]
+                for name, theirs in (paired_like(ours, each.outputs) or {}).items():
                     both = np.array([ours[name], theirs], float)
                     errors.append(float(np.linalg.norm(both[0] - both[1]) / (np.linalg.norm(both) + 1e-30)))
         return float(np.nan_to_num(np.mean(errors or [np.inf]), nan=np.inf, posinf=np.inf))
@@ -104,7 +116,11 @@ class Stages:
 
     @cached_property
     def _ours(self) -> _Results:
-        return self._under(self._account)
+        return self._under(self._trials)
+
+    @cached_property
+    def _usual(self) -> _Results:
+        return self._under({key: [] for key in self._trials})
 
     @cached_property
     def _decoded(self) -> _Results:
@@ -113,14 +129,15 @@ class Stages:
             return [self._read(each) for each in self._sightings]
         return None
 
-    def _under(self, trials: list[Trial]) -> _Results:
-        results = self._reruns.results(trials, [each.key for each in self._sightings])
-        return list(results.by_image.values()) if results else None
+    def _under(self, trials: Mapping[ImageId, list[Trial]]) -> _Results:
+        each = {key: self._reruns.results(own, [key]) for key, own in trials.items()}
+        found = [results.by_image[key] for key, results in each.items() if results]
+        return found if len(found) == len(each) else None
 
     def _read(self, sighting: Sighting) -> Result:
-        ours, placement = self._reruns.outputs(self._account, sighting.key)
+        ours, placement = self._reruns.outputs(self._trials[sighting.key], sighting.key)
         settings = changed(self._reruns.model.settings, self._account)
-        if alike := _like(ours, sighting.outputs):
+        if alike := paired_like(ours, sighting.outputs):
             with suppress(SamesightError):
                 return self._reruns.decoded(alike, placement, settings)
         name = choice.choose(sighting.outputs, placement, settings, self._reruns.pipeline.decoder)
@@ -132,7 +149,7 @@ class Stages:
         return float(np.mean([self._gauge.gap(pair) for pair in zip(first, second, strict=True)]))
 
 
-def _like(ours: Outputs, theirs: Mapping[str, Array]) -> Outputs | None:
+def paired_like(ours: Outputs, theirs: Mapping[str, Array]) -> Outputs | None:
     """Theirs under our names, if each of ours has one of its name or else of its shape."""
     waiting, found = dict(theirs), {}
     for name, values in ours.items():
@@ -145,24 +162,3 @@ def _like(ours: Outputs, theirs: Mapping[str, Array]) -> Outputs | None:
             return None
         found[name] = waiting.pop(name if name in fitting else fitting[0]).reshape(values.shape)
     return found
-
-
-def best_scores(case: Case) -> Array:
-    """(N, 2): each side's, in the images where the reference's is neither nothing nor certain."""
-    confidence = task_of(case.verdict.reference.kind).confidence
-    scores = np.array([[confidence(side) for side in pair] for pair in case.pairs.values()], float).reshape(
-        -1, 2
-    )
-    return np.asarray(scores[(scores[:, 0] > 0.5) & (scores[:, 0] < 0.99)])
-
-
-def with_best_scores(verdict: Verdict) -> Verdict:
-    """No fault of the input leaves them as they are in every image."""
-    scores = best_scores(Case(verdict))
-    if len(np.unique(scores[:, 0].round(2))) < _LEAST_SCORED or np.ptp(scores, axis=1).max() > _EQUAL_SCORES:
-        return verdict
-    clue = (
-        f"The best score is the same on both sides in each of {len(scores)} images, so the input code is sound. "
-        "Look at the output code, and at any decoding that was exported with the network."
-    )
-    return replace(verdict, clues=(*verdict.clues, clue))

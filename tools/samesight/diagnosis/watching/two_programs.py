@@ -1,4 +1,4 @@
-"""Causes in the input code, where the reference is a program too and cannot be fed in another way."""
+"""Causes in the input code, or else the part, where the reference is a program too and cannot be fed in another way."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -14,12 +14,13 @@ from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.deeds import deed_of
 from samesight.diagnosis.causes.feeding import Photograph
-from samesight.diagnosis.causes.preprocessing import SYMPTOMS
+from samesight.diagnosis.causes.programs import is_explained, is_open
 from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.search import guessing
 from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING
+from samesight.diagnosis.watching.chains import departing_part
 from samesight.diagnosis.watching.made_images import MADE, MadeImages, at_input_size, in_gray
 from samesight.diagnosis.watching.recovery import recovered
 from samesight.diagnosis.watching.sightings import varied, watch
@@ -39,9 +40,9 @@ def with_both_watched(
     boxes_only: bool,
 ) -> Verdict:
     """verdict: with what its results show."""
-    if not verdict.findings or any(each.complete and each.id not in SYMPTOMS for each in verdict.causes):
+    if not verdict.findings or is_explained(verdict):
         return verdict
-    case = sampled(Case(verdict, boxes_only))[0]
+    case, found = sampled(Case(verdict, boxes_only))[0], verdict
     with guessing(), ExitStack() as variants:
         gauge = case.causes.gauge(case)
         gaps = {key: gauge.gap(pair) for key, pair in case.pairs.items()}
@@ -52,20 +53,30 @@ def with_both_watched(
         for variant in (variant for side in sides for variant in side.variants()):
             variants.enter_context(variant.applied())
         watched = {key: paths[key] for key in varied(keys, case.sizes)}
-        ours = watch(sides[0], watched)
-        if not ours or isinstance(ours, str):
+        worst = {key: paths[key] for key in keys[:MADE]}
+        found = _with_inputs_fitted(verdict, sides, watched, MadeImages(case, worst, sides, weigh))
+        if is_open(found) and (parts := departing_part(sides, watched, gaps)):
+            # Beside a fault that comes earlier, what the results show is a symptom.
+            return replace(found, parts=parts, causes=found.causes if "output" in parts else ())
+    return found
+
+
+def _with_inputs_fitted(
+    verdict: Verdict, sides: tuple[Program, Program], watched: Mapping[ImageId, Path], made: MadeImages
+) -> Verdict:
+    with guessing():
+        if not (ours := watch(sides[0], watched)):
             return verdict
         plainest = Settings(size=ours[0].size, resize="stretch", layout=ours[0].layout)
         expected = recovered(ours, plainest)
         if not expected.is_whole or not all(trial.changes for trial in expected.trials):
             return verdict
         own, theirs = changed(plainest, expected.trials), watch(sides[1], watched, ours[0].tensor.shape)
-        if not theirs or isinstance(theirs, str):
+        if not theirs:
             return verdict
         found = recovered(theirs, own)
         trials = [trial for trial in found.trials if trial.id != ROUNDING] if found.is_whole else []
         deeds = [*(deed_of(trial, own, changed(own, trials)) for trial in trials), *found.seen]
-        made = MadeImages(case, {key: paths[key] for key in keys[:MADE]}, sides, weigh)
         if trials and (after := _agreement_without(trials, own, made)) is not None:
             evidence = (
                 "It was seen in the input tensor, and the sides agree on images for which it does nothing."

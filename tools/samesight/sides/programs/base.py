@@ -21,6 +21,7 @@ from samesight.sides.pipeline import Seen
 from samesight.sides.programs.saved_tensors import Call, read_calls
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.coercion import as_answer
+from samesight.tasks.embeddings.result import Embedding
 from samesight.tasks.segmentation.result import SegmentationMap
 
 RUNNER = "program"
@@ -139,6 +140,8 @@ class Program(ABC):
             return Classes(value["probabilities"])
         if isinstance(value, dict) and value.keys() == {"class_map"}:
             return SegmentationMap(value["class_map"])
+        if isinstance(value, dict) and value.keys() == {"embedding"}:
+            return Embedding(value["embedding"])
         return self._kept(as_answer(_with_arrays(value), (image.width, image.height), self.known_labels))
 
     def _kept(self, answer: Answer) -> Result:

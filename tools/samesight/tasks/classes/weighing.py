@@ -27,6 +27,8 @@ _MARGIN = 2
 _SURE, _REVERSAL_RATE = 0.75, 4e-5
 # With fewer classes, different images often get the very same answer.
 _CLASSES_THAT_SHOW_COPIES, _FEATURES, _ALIKE = 20, 16, 0.08
+# Two classes whose odds changed by more than this were not nearly tied, however large the noise.
+_TIED_ODDS = 20
 _LABEL_NOISE, _MODEL_ERROR = 0.25, 0.1
 
 
@@ -75,6 +77,12 @@ def weigh_classes(images: Mapping[ImageId, tuple[Classes, Classes]], comparison:
     noisy = (size if comparison.noise.may_be_quantised else noise) > limits.QUIET
     weighing = weigh_whole("image", findings, weights_of(scenes), "probabilities", noisy)
     weighing.measures["noise"] = size
+    # Noise of no known size excuses any change as a fault, and the loss weighs it. The answer is another all the same.
+    findings |= {
+        key: [_finding(each, tolerance, comparison.labels, is_overturned=True)]
+        for key, each in measured.items()
+        if isinstance(each, _Change) and _is_overturned(each)
+    }
     weighing.faults += _biases(changes, scenes[whole], noise)
     weighing.faults += (
         _changed_answers(changes, weights_of(scenes)[whole], noise, comparison.labels) if noisy else ()
@@ -209,7 +217,15 @@ def _gain(reference: Floats, candidate: Floats) -> float:
     return float(np.log((spreads[1] + 1e-9) / (spreads[0] + 1e-9))) if max(spreads) > 1 else 0.0
 
 
-def _finding(change: _Change, tolerance: float, labels: Mapping[int, str]) -> Finding:
+def _is_overturned(change: _Change) -> bool:
+    own, other = np.searchsorted(change.watched, change.best)
+    first, second = np.maximum(change.probabilities, PROBABILITY_STEP / 2)
+    return bool(first[own] * second[other] > _TIED_ODDS * first[other] * second[own])
+
+
+def _finding(
+    change: _Change, tolerance: float, labels: Mapping[int, str], is_overturned: bool = False
+) -> Finding:
     first, second = change.probabilities
     best, other_best = change.best
     own, other = np.searchsorted(change.watched, change.best)
@@ -222,7 +238,7 @@ def _finding(change: _Change, tolerance: float, labels: Mapping[int, str]) -> Fi
     }
     name = class_name(labels, best)
     swap = f"{name} ({first[own]:.3f}) became {class_name(labels, other_best)} ({second[other]:.3f})"
-    if change.error > tolerance and best != other_best:
+    if is_overturned or (change.error > tolerance and best != other_best):
         return Finding(Outcome.DIFFERS, "other_class", swap, best, errors=errors)
     if change.error > tolerance:
         worst = np.abs(second - first).argmax()

@@ -37,6 +37,12 @@ def test_a_fault_is_found(fault):
     assert compare(classify(), faults.IN_CLASSES[fault](classify(1))).status == "different"
 
 
+def test_an_answer_that_became_an_unrelated_one_is_no_tie_under_any_noise():
+    verdict = compare(classify(), classify(seed=1))
+    assert verdict.status == "different"
+    assert sum(finding.difference == "other_class" for [finding] in verdict.findings.values()) >= 18
+
+
 def test_more_noise_than_the_precision_has_is_a_fault():
     assert compare(classify(), classify(1), precision="fp32").status == "different"
     assert compare(classify(), classify(10), precision="bf16").status == "different"

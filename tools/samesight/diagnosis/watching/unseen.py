@@ -1,0 +1,213 @@
+"""The part at fault where no tensor shows it: from the program's own model file, and from traces in its results."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.base.files import digest
+from samesight.core.findings import part_of
+from samesight.core.fixes import TIGHT
+from samesight.core.noise import Noise
+from samesight.core.results import Results
+from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes.imitation import Imitation
+from samesight.diagnosis.causes.programs import ProgramCase, is_explained, is_open, with_imitation
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.search import guessing
+from samesight.diagnosis.causes.trials import usual
+from samesight.diagnosis.probing import Weigh
+from samesight.diagnosis.watching.known_input import KnownInput
+from samesight.diagnosis.watching.made_images import differs_without_resizing, with_made_images
+from samesight.diagnosis.watching.model_files import is_runnable, model_files, running
+from samesight.diagnosis.watching.traces import TraceGauge, traced, unmoved
+from samesight.models.loading import load_converted
+from samesight.sides.pipeline import Pipeline
+from samesight.sides.programs.base import Program
+from samesight.sides.side import results_on
+
+_log = logging.getLogger("samesight")
+# Code is sound if it makes no more of the gap than the first, and a model's file if no more than the second.
+_SOUND_CODE, _SOUND_FILE = 0.3, 0.5
+# The gap between two runtimes, or a model and its copy in fp16.
+_ALIKE = 0.003
+# A change of the input must leave no more of the gap than this, on so many images.
+_MOST_LEFT, _CONFIRMING = 0.7, 24
+_SOUND = "Its model's file is sound. Look first at its input code, and then at its runtime."
+
+
+class _Port(NamedTuple):
+    """The program's own model file, with our code around it."""
+
+    pipeline: Pipeline
+    results: Results
+    of_file: float
+    """The gap from the reference to it, over that from the reference to the program."""
+    of_code: float
+    """The same, from it to the program."""
+
+    @property
+    def blame(self) -> dict[str, str]:
+        evidence = (
+            f"With our own code around it, {self.pipeline.model.name} gives the program's results too. "
+            "Name it with --against, to check that alone."
+        )
+        return {"network": evidence} if self.of_code <= _SOUND_CODE else {}
+
+
+def is_unplaced(verdict: Verdict) -> bool:
+    return is_open(verdict) and not verdict.parts and not any(each.part == "input" for each in verdict.causes)
+
+
+def with_float_file(found: Verdict, subject: ProgramCase, program: Program, weigh: Weigh) -> Verdict:
+    """With a fault, where the difference passed for a quantiser's noise and the program's file has none."""
+    fault = (
+        "The program's model is not quantised, and its results differ by more than rounding makes them. "
+        "If it quantises the model as it runs, give --precision int8."
+    )
+    with guessing():
+        if not passes_as_quantised(found, subject):
+            return found
+        with _port_of(subject, program) as port:
+            own = port.results if port else subject.verdict.reference
+            if own.precision == "int8" or not (port or _names_the_reference(subject, program)):
+                return found
+            if port and port.blame:
+                is_faulty = weigh(subject.case.verdict.reference, own, noise=Noise.stated("bf16")).faults
+                return found.decided(faults=[fault], parts=port.blame) if is_faulty else found
+        # No choice of a filter, in a sound program, loses that much.
+        is_ruined = found.loss is not None and found.loss.estimate > found.loss.budget
+        if is_ruined or differs_without_resizing(subject, program, weigh):
+            return found.decided(faults=[fault])
+    return found
+
+
+def passes_as_quantised(found: Verdict, subject: ProgramCase) -> bool:
+    """Whether it has no fault only because nothing states its precision."""
+    is_excused = not found.faults and found.noise.is_unstated
+    return is_excused and bool(subject.case.verdict.faults) and subject.bare.is_noticeable
+
+
+def with_unseen_part(
+    found: Verdict, subject: ProgramCase, program: Program | None, weigh: Weigh, is_input_seen: bool
+) -> Verdict:
+    """found: the verdict after a search that gave neither cause nor part."""
+
+    def in_the_code(found: Verdict, subject: ProgramCase, is_network_sound: bool) -> Verdict:
+        found = _with_traces(found, subject, weigh, is_network_sound, is_input_seen)
+        if is_input_seen or not is_unplaced(found) or not program:
+            return found
+        nearest = _nearest_input(subject) if is_network_sound else ""
+        found = with_made_images(found, subject, program, weigh, is_network_sound)
+        if not (is_network_sound and is_unplaced(found)):
+            return found
+        return (
+            replace(found, parts={"input": nearest})
+            if nearest
+            else replace(found, clues=(*found.clues, _SOUND))
+        )
+
+    if not program:
+        return in_the_code(found, subject, False)
+    with guessing(), _port_of(subject, program) as port:
+        if not port:
+            return in_the_code(found, subject, _names_the_reference(subject, program))
+        if port.blame:
+            return replace(found, parts=port.blame, causes=())
+        if port.of_file > _SOUND_FILE or port.of_file * subject.bare.distance([], subject.bare.keys) < _ALIKE:
+            return in_the_code(found, subject, port.of_file <= _SOUND_FILE)
+        # In the reference's place, it takes a quantiser's noise out of the way.
+        verdict = weigh(port.results, subject.case.verdict.candidate).decided(faults=found.reasons)
+        own = ProgramCase(verdict, Reruns(port.pipeline, subject.reruns.paths), subject.boxes_only)
+        again = with_imitation(own)
+        again = in_the_code(again, own, True) if is_unplaced(again) else again
+        if not (again.causes or again.parts):
+            return found
+        note = f"Causes were sought with the program's {port.pipeline.model.name} in the reference's place."
+        causes = tuple(replace(cause, rest=None) for cause in again.causes)
+        return replace(found, causes=causes, parts=again.parts, clues=again.clues, notes=[*found.notes, note])
+    return in_the_code(found, subject, False)
+
+
+def _names_the_reference(subject: ProgramCase, program: Program) -> bool:
+    files = model_files(program)
+    return len(files) == 1 and not files.keys().isdisjoint(map(digest, subject.reruns.model.files))
+
+
+@contextmanager
+def _port_of(subject: ProgramCase, program: Program) -> Iterator[_Port | None]:
+    """None unless it names one model's file, which is not the reference's and can stand in for it."""
+    reference, case, bare = subject.reruns, subject.case, subject.bare
+    files = list(model_files(program).values())
+    if len(files) != 1 or not is_runnable(files[0]) or _names_the_reference(subject, program):
+        yield None
+        return
+    model = load_converted(files[0], reference.model, {})
+    _log.info("Running %s, which the program names, with our own input and output code", model.name)
+    with running(model, reference.pipeline.target.threads) as pipeline:
+        pipeline.preferred_decoder = reference.pipeline.decoder
+        is_alike = model.settings.size == reference.model.settings.size
+        results = results_on(pipeline, {key: reference.paths[key] for key in case.pairs if is_alike})
+        if len(results.by_image) < len(case.pairs) or results.kind != case.verdict.reference.kind:
+            yield None
+            return
+        gaps = [
+            [
+                bare.gauge.gap(pair)
+                for pair in ((ours, results.by_image[key]), (results.by_image[key], theirs))
+            ]
+            for key, (ours, theirs) in case.pairs.items()
+        ]
+        yield _Port(pipeline, results, *(np.mean(gaps, axis=0) / bare.distance([], bare.keys)).tolist())
+
+
+def _with_traces(
+    found: Verdict, subject: ProgramCase, weigh: Weigh, is_network_sound: bool, is_input_seen: bool
+) -> Verdict:
+    """The input under which the reference leaves the program's traces is the program's, whatever its output code."""
+    with guessing():
+        case, bare = subject.case, subject.bare
+        evidence = unmoved(case, case.pairs, subject.reruns)
+        if not (evidence or is_input_seen) and (keys := traced(case.pairs, bare.telling)):
+            some = case.with_pairs({key: case.pairs[key] for key in keys})
+            tracing = Imitation(some, subject.reruns.afresh(), gauge=TraceGauge())
+            trials = usual(subject.reruns.model, subject.reruns.has_exif(keys))
+            account = tracing.search(list(trials), []) if tracing.screened else []
+            if not account or tracing.share(account) > TIGHT:
+                return found
+            account, rival = tracing.settled(tracing.needed(account))
+            if rival or tracing.share(account, keys) > TIGHT or not (pairs := bare.pairs(account, bare.keys)):
+                return found
+            if evidence := unmoved(case, pairs, subject.reruns.under(account)):
+                known = KnownInput(subject, account, pairs, weigh)
+                seen = "Fed in that way, the reference has the program's best scores, or its values."
+                found = known.concluded(with_imitation(known.rest, tried=lambda _: False), seen)
+                evidence = f"With the reference fed as the program is: {evidence}"
+        if not evidence or is_explained(found):
+            return found
+        if is_network_sound:
+            return replace(found, parts={"output": f"{evidence} Its model's file is sound."})
+        clue = (
+            f"{evidence} So look at the output code, and at any decoding that was exported with the network."
+        )
+        return replace(found, clues=(*found.clues, clue))
+    return found
+
+
+def _nearest_input(subject: ProgramCase) -> str:
+    """The evidence, if a change of the input takes much of each image's own difference away."""
+    with guessing():
+        bare = subject.bare
+        account, keys = [x for x in subject.nearest if part_of(x.id) == "input"], bare.telling[:_CONFIRMING]
+        share = bare.share(account, keys) if account else 1
+        if share <= _MOST_LEFT and bare.likeness(account, keys) <= _MOST_LEFT * min(
+            bare.likeness([], keys), 1
+        ):
+            return (
+                f"Its model's file is sound, and other input takes away {1 - share:.0%} of the difference, "
+                "which is too little to name the fault."
+            )
+    return ""
