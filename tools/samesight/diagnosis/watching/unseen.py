@@ -149,6 +149,8 @@ def _port_of(subject: ProgramCase, program: Program) -> Iterator[_Port | None]:
     _log.info("Running %s, which the program names, with our own input and output code", model.name)
     with running(model, reference.pipeline.target.threads) as pipeline:
         pipeline.preferred_decoder = reference.pipeline.decoder
+        if "decoder" in reference.model.named:
+            pipeline.decoder = reference.pipeline.decoder
         is_alike = model.settings.size == reference.model.settings.size
         results = results_on(pipeline, {key: reference.paths[key] for key in case.pairs if is_alike})
         if len(results.by_image) < len(case.pairs) or results.kind != case.verdict.reference.kind:
