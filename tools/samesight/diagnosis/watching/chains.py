@@ -46,7 +46,8 @@ class _Run(NamedTuple):
 
     @property
     def placement(self) -> Placement:
-        return Placement(*[Size(*self.planes.shape[:0:-1])] * 3)
+        size = Size(*self.planes.shape[:0:-1])
+        return Placement(size, size, size)
 
 
 def _runs(calls: Sequence[Call]) -> list[_Run]:
