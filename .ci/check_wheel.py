@@ -25,6 +25,7 @@ def openmp_runtimes() -> set[str]:
 
 def main() -> None:
     load("edgetpu", "cpp")
+    load("samesight.engine", "kernels")
     assert not openmp_runtimes(), "the engines use no OpenMP, and must load on a board without it"
     load("detectors", "kernels")
     load("npu_ops", "kernels")

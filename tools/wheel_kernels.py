@@ -19,7 +19,9 @@ class KernelsHook(BuildHookInterface):  # type: ignore[misc]
             return
         root = Path(self.root)
         native = runpy.run_path(str(root / "tools/samesight/base/native.py"))
-        for folder in sorted([*root.glob("*/kernels"), root / "edgetpu/cpp"]):
+        for folder in sorted(
+            [*root.glob("*/kernels"), root / "edgetpu/cpp", root / "tools/samesight/engine/kernels"]
+        ):
             library = Path(self._scratch.name, f"{folder.parent.name}.so")
             native["build_library"](folder, library)
             build_data["force_include"][str(library)] = str(folder.relative_to(root) / native["LIBRARY"])

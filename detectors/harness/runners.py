@@ -15,7 +15,7 @@ from detectors.compiler.target import detect_target
 from samesight import SamesightError
 from samesight.plugin import Array, ExportableGraph, Runner
 from samesight.plugin.layers import LOW_PRECISIONS, PRECISIONS, Sensitivity
-from samesight.plugin.torch import Compiled, as_arrays, autocast, check_torch, configured, on_device
+from samesight.plugin.torch import Inductor, as_arrays, autocast, check_torch, configured, on_device
 
 if TYPE_CHECKING:
     from detectors.harness.graphs import Detector
@@ -62,7 +62,7 @@ class _Compiled(_InTorch):
     def check(cls, device: str, precision: str) -> bool:
         if precision == "int8" and device != "cpu":
             raise SamesightError("int8 runs on the CPU only. On a GPU, use compiled:fp16.")
-        return Compiled.check(device, precision)
+        return Inductor.check(device, precision)
 
     def calibrate(self, batches: Iterable[Sequence[Array]]) -> None:
         if not self._is_packaged():

@@ -35,18 +35,28 @@ py_library(
     deps = [":cli_layer"],
 )
 
+# What `--on compiled` needs for ONNX. It is apart, so that other targets do not wait for its kernels.
+py_library(
+    name = "cpu_engine",
+    data = ["//tools/samesight/engine/kernels:libkernels.so"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":samesight",
+        "@pypi//onnx",
+        "@pypi//onnxruntime",
+    ],
+)
+
 # What the `all` extra installs, but for Ray. Detectron2 models also need //detectors.
 py_library(
     name = "all_runners",
     visibility = ["//visibility:public"],
     deps = [
-        ":samesight",
+        ":cpu_engine",
         "@pypi//executorch",
         "@pypi//flatbuffers",
         "@pypi//mnn",
         "@pypi//ncnn",
-        "@pypi//onnx",
-        "@pypi//onnxruntime",
         "@pypi//onnxscript",
         "@pypi//openvino",
         "@pypi//pnnx",
@@ -68,6 +78,17 @@ benchmark(
     ],
     main = "benchmarks/speed.py",
     needs = ["detr"],
+    deps = [":all_runners"],
+)
+
+benchmark(
+    name = "cpu_speed",
+    srcs = [
+        "benchmarks/__init__.py",
+        "benchmarks/cpu_speed.py",
+    ],
+    main = "benchmarks/cpu_speed.py",
+    tags = ["manual"],
     deps = [":all_runners"],
 )
 
@@ -96,6 +117,21 @@ model_tests()
 repair_tests()
 
 verdict_tests()
+
+device_test(
+    name = "engine_test",
+    srcs = glob(["engine/*_test.py"]) + [
+        "benchmarks/__init__.py",
+        "benchmarks/cpu_speed.py",
+        "benchmarks/cpu_speed_test.py",
+        "runners/cpu_engine_test.py",
+    ],
+    deps = [
+        ":cpu_engine",
+        ":testing",
+        "@pypi//openvino",
+    ],
+)
 
 device_test(
     name = "plugin_test",

@@ -9,6 +9,7 @@ LAYERS = [
     ("tasks", ["pillow", "pycocotools"]),
     ("judge", []),
     ("onnx_tools", []),
+    ("engine", []),
     ("inputs", ["pyyaml"]),
     ("decoders", []),
     ("models", []),

@@ -26,7 +26,7 @@ _FORMS = {
     "config.json": (_TORCH + ["@pypi//timm", "@pypi//torchvision", "@pypi//transformers"], "torch"),
 }
 _RUNNERS = {
-    "compiled": _TORCH + ["@pypi//setuptools"],
+    "compiled": ["//tools/samesight:cpu_engine"],
     "edgetpu": ["//edgetpu"],
     "executorch": _TORCH + ["@pypi//executorch"],
     "litert": ["//edgetpu"],
@@ -85,7 +85,8 @@ def to_run(forms, runner, precision):
       Labels as text, from this module's point of view.
     """
     packages = to_load(forms) + _RUNNERS.get(runner, [])
-    exports = runner in ["mnn", "ncnn", "onnxruntime", "openvino", "tensorrt"] and "torch" in [_FORMS[form][1] for form in forms]
+    exports = runner in ["compiled", "mnn", "ncnn", "onnxruntime", "openvino", "tensorrt"] and "torch" in [_FORMS[form][1] for form in forms]
+    packages += _TORCH + ["@pypi//setuptools"] if runner == "compiled" and exports else []
     lowers = (runner == "onnxruntime" and precision not in ["", "fp32"]) or (runner == "openvino" and precision == "int8")
     return packages + (["@pypi//onnxscript"] if exports or lowers else []) + (_RUNNERS["onnxruntime"] if lowers and runner == "openvino" else [])
 

@@ -58,6 +58,11 @@ def bare_library(target: Target, module: Any, build: Path | None) -> Bare:
         return lambda image: dict(
             zip(("logits", "pred_boxes"), session.run(None, {INPUT: image}), strict=True)
         )
+    if build and build.suffix == ".onnx":
+        from samesight.engine.model import CompiledModel
+
+        model = CompiledModel(build, target.threads)
+        return lambda image: model({INPUT: image})
     with quiet():
         function = (
             torch._inductor.aoti_load_package(str(build)) if build else on_device(module, target.device)

@@ -88,6 +88,8 @@ class Row:
     """None for a program."""
     verdict: Verdict | None
     """None for the reference."""
+    notes: Sequence[str] = ()
+    """Such as which operators had no fast kernel."""
 
 
 _Times = tuple[list[Row], dict[str, list[float]]]
@@ -158,7 +160,8 @@ class Benchmark:
         ]
         title = f"{self.model}, file to result, {self.runs} runs"
         title += f" on {self.threads} threads" if self.threads else ""
-        return "\n".join([title, "", table([head, *cells]), *map(str, self.speeds), *self.notes, *details])
+        notes = [*(note for row in self.rows for note in row.notes), *self.notes]
+        return "\n".join([title, "", table([head, *cells]), *map(str, self.speeds), *notes, *details])
 
 
 def bench(
@@ -393,4 +396,5 @@ def _row(runner: str, device: str, measured: Measured, verdict: Verdict | None) 
         images_per_s=timing.images_per_s,
         peak_memory_mb=None if measured.peak_bytes is None else measured.peak_bytes / MEGABYTE,
         verdict=verdict,
+        notes=measured.notes,
     )

@@ -3,7 +3,7 @@
 import pickle
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,6 +45,7 @@ class Measured(NamedTuple):
     peak_bytes: int | None
     """None for a program."""
     built_in_s: float | None = None
+    notes: Sequence[str] = ()
 
 
 class _PeakMemory(threading.Thread):
@@ -103,4 +104,4 @@ def measure(job: TimedRun) -> Measured | float:
         results = pipeline.record(job.paths, rounds=job.rounds, warm_up=True)
         if pipeline.runner.built and job.stop_after_building:
             return pipeline.compile_s
-        return Measured(results, pipeline.decoder, memory.peak)
+        return Measured(results, pipeline.decoder, memory.peak, notes=pipeline.runner.notes())

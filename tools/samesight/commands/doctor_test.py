@@ -26,7 +26,6 @@ def test_precisions_follow_the_processor(monkeypatch, flags, bf16):
     ("module", "runner"),
     [
         ("torch", "torch"),
-        ("setuptools", "compiled"),
         ("onnxruntime", "onnxruntime"),
         ("openvino", "openvino"),
     ],
@@ -38,6 +37,13 @@ def test_a_missing_runner_has_its_install_command(monkeypatch, module, runner):
     assert re.search(
         rf"^{runner}: cannot import {module}.*pip install .*\[{runner}\]", str(samesight.doctor()), re.M
     )
+
+
+def test_compiled_needs_setuptools_for_16_bits_only(monkeypatch):
+    monkeypatch.setitem(sys.modules, "setuptools", None)
+    monkeypatch.setattr(hardware, "gpu_names", list)
+    assert states("compiled") == {"fp32": "native", "bf16": "missing", "fp16": "missing"}
+    assert re.search(r"cannot import setuptools.*pip install .*\[compiled\]", str(samesight.doctor()))
 
 
 def test_a_missing_compiler_is_named(monkeypatch):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from samesight.base.lazy import on_first_use
 
 __all__ = [
-    "Compiled",
+    "Inductor",
     "as_array",
     "as_arrays",
     "autocast",
@@ -17,7 +17,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from samesight.base.arrays import as_array
-    from samesight.runners.compiled import Compiled
+    from samesight.runners.inductor import Inductor
     from samesight.runners.torch_support import (
         as_arrays,
         autocast,

@@ -9,8 +9,16 @@ from samesight.runners.choice import named_target
 from samesight.testing.toy_catalogue import TOYS
 from testkit.toy_images import write_images
 
-QUICK = ["torch:bf16", "torch:fp16", "onnxruntime:fp32", "onnxruntime:fp16", "openvino:fp32", "openvino:bf16"]
-COMPILED = ["compiled:fp32", "compiled:bf16", "compiled:fp16"]
+QUICK = [
+    "compiled:fp32",
+    "torch:bf16",
+    "torch:fp16",
+    "onnxruntime:fp32",
+    "onnxruntime:fp16",
+    "openvino:fp32",
+    "openvino:bf16",
+]
+COMPILED = ["compiled:bf16", "compiled:fp16"]
 # Each compilation takes many seconds, so these are manual. builds_test.py has one that is not.
 CASES = [
     pytest.param(toy, on, marks=[] if on in QUICK else pytest.mark.manual)

@@ -73,6 +73,11 @@ class Runner(ABC):
         return graph.precision if cls.runs_as_stored(graph) else cls.precisions[0]
 
     @classmethod
+    def for_graph(cls, graph: Graph) -> type["Runner"]:
+        """The class that runs this graph under the runner's name."""
+        return cls
+
+    @classmethod
     def takes(cls, graph: Graph) -> bool:
         return isinstance(graph, cls.graphs)
 
@@ -115,6 +120,10 @@ class Runner(ABC):
     @abstractmethod
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """The outputs by name, in the graph's order, for inputs that were prepared. The caller owns them."""
+
+    def notes(self) -> list[str]:
+        """What `bench` should say of the runs so far, such as which operators had no fast kernel."""
+        return []
 
     def close(self) -> None:  # noqa: B027
         """Frees what it holds."""

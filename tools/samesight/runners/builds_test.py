@@ -6,6 +6,7 @@ import torch
 
 import samesight
 from samesight.base.errors import SamesightError
+from samesight.runners.cpu_engine import CpuEngine
 from samesight.testing import toy_models
 from testkit.toy_images import SIZES, write_images
 
@@ -27,7 +28,7 @@ def images(tmp_path):
 
 def builds(cache, on="onnxruntime"):
     """Each build's file, with what changes if it is written again."""
-    return {path: path.stat().st_ino for path in cache.glob(f"*/*{SUFFIXES[on]}")}
+    return {path: path.stat().st_ino for path in cache.glob(f"*/*{SUFFIXES[on.partition(':')[0]]}")}
 
 
 def assert_same(model, images, on="onnxruntime", device="cpu", **settings):
@@ -35,7 +36,8 @@ def assert_same(model, images, on="onnxruntime", device="cpu", **settings):
     assert verdict.same, str(verdict)
 
 
-def test_one_compilation_serves_all_sizes_and_is_kept(tmp_path, cache, device):
+def test_one_compilation_serves_all_sizes_and_is_kept(tmp_path, cache, device, monkeypatch):
+    monkeypatch.setattr(CpuEngine, "is_installed", lambda: False)
     images = write_images(tmp_path, [(2, 2), *SIZES, (333, 20), (1, 9)])
     assert_same(FEATURES, images, "compiled", device)
     first = builds(cache, "compiled")
@@ -50,7 +52,7 @@ def test_one_export_serves_all_sizes_whichever_comes_first(tmp_path, cache, firs
     assert len(builds(cache)) == 1
 
 
-@pytest.mark.parametrize("on", ["onnxruntime", pytest.param("compiled", marks=pytest.mark.manual)])
+@pytest.mark.parametrize("on", ["onnxruntime", pytest.param("compiled:fp16", marks=pytest.mark.manual)])
 def test_a_module_that_branches_on_the_size_gets_a_build_for_each_branch(images, cache, on):
     assert_same("samesight.testing.toy_models:TurnsPortraits", images, on)
     assert len(builds(cache, on)) == 2

@@ -36,7 +36,7 @@ def runner_class(name: str, graph: Graph | None = None) -> type[Runner]:
             f"unknown runner {name!r}. Choose from {', '.join(names)}; `samesight doctor` shows more."
         )
     loaded: type[Runner] = registry.load("runners", name)
-    return loaded
+    return loaded.for_graph(graph) if graph else loaded
 
 
 def known_precision(text: str, argument: str) -> str:

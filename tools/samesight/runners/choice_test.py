@@ -34,7 +34,7 @@ def gpu(monkeypatch):
     monkeypatch.setattr("torch.utils.cpp_extension.CUDA_HOME", "cuda")
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr("samesight.runners.torch_support._compute_on", lambda device: None)
-    monkeypatch.setattr("samesight.runners.compiled.check_triton", lambda: None)
+    monkeypatch.setattr("samesight.runners.inductor.check_triton", lambda: None)
 
 
 def test_a_name_gives_fp32_unless_it_says_otherwise():
@@ -70,7 +70,9 @@ def test_a_missing_runner_is_an_error_though_another_is_there(tmp_path, uninstal
 
 
 def test_an_onnx_file_on_torch_is_pointed_to_its_runners(tmp_path):
-    with pytest.raises(SamesightError, match=r"only torch modules\. Try --on onnxruntime or openvino"):
+    with pytest.raises(
+        SamesightError, match=r"only torch modules\. Try --on compiled or onnxruntime or openvino"
+    ):
         samesight.run(channel_classifier(tmp_path / "m.onnx"), write_images(tmp_path), on="torch")
 
 

@@ -1,105 +1,75 @@
-"""The `compiled` runner: torch.export and AOTInductor."""
+"""The `compiled` runner: our own kernels in fp32 on a CPU, and otherwise AOTInductor."""
 
-import os
-import shutil
-import sys
+import logging
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
-from samesight.base import hardware
 from samesight.base.arrays import Array
-from samesight.base.errors import SamesightError, require
-from samesight.base.quiet import quiet
-from samesight.base.triton_check import check_triton
-from samesight.core.plan import Sensitivity
+from samesight.base.errors import SamesightError, brief, install_hint
 from samesight.models.types import Graph, TorchGraph
-from samesight.runners.base import PRECISIONS, Runner
-from samesight.runners.torch_support import (
-    as_arrays,
-    autocast,
-    check_torch,
-    configured,
-    mixed,
-    module_sensitivity,
-)
+from samesight.runners.base import Runner, Target
+from samesight.runners.cpu_engine import CpuEngine
+from samesight.runners.inductor import Inductor
+from samesight.runners.onnx_files import can_export
+
+_log = logging.getLogger("samesight")
 
 
-class Compiled(Runner):
-    graphs = (TorchGraph,)
-    devices = ("cpu", "cuda")
-    precisions = PRECISIONS
-    has_batches = has_inner_tensors = True
-    limits = "it takes only torch modules that torch.export can trace, which torchvision's detectors are not"
-    mixes = ("fp16", "bf16")
-    graph: TorchGraph
-    _builds: Any = None
-    _package: Any = None
+def _suits_the_engine(device: str, precision: str) -> bool:
+    return (device, precision) == ("cpu", "fp32") and CpuEngine.is_installed()
+
+
+class Compiled(Inductor):
+    limits = (
+        "it takes ONNX, and torch modules that torch.export can trace, which torchvision's detectors are not"
+    )
+
+    def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
+        super().__init__(graph, target, free_axes)
+        uses_engine = _suits_the_engine(target.device, target.precision) and can_export(graph)
+        self._engine = CpuEngine(graph, target, free_axes) if uses_engine else None
+        self._has_run, self._notes = False, list[str]()
+        if (target.device, target.precision) == ("cpu", "fp32") and not uses_engine:
+            self._notes.append(
+                f"{target} uses AOTInductor. For faster kernels, run {install_hint('onnxruntime')}."
+            )
+
+    @classmethod
+    def for_graph(cls, graph: Graph) -> type[Runner]:
+        return CpuEngine if CpuEngine.takes(graph) and not isinstance(graph, TorchGraph) else cls
 
     @classmethod
     def check(cls, device: str, precision: str) -> bool:
-        native = check_torch(device, precision, "compiled")
-        require("setuptools", "compiled")
-        if not shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
-            raise SamesightError("the compiled runner needs a C++ compiler. Install g++, or name one in CXX.")
-        if device != "cpu" and require("torch.utils.cpp_extension", "compiled").CUDA_HOME is None:
-            raise SamesightError(
-                f"the compiled runner needs the CUDA toolkit for {device}. Install it, or name it in CUDA_HOME."
-            )
-        if device != "cpu":
-            check_triton()
-        return native
-
-    @classmethod
-    def takes(cls, graph: Graph) -> bool:
-        return isinstance(graph, TorchGraph) and not graph.needs_torchscript
-
-    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
-        return module_sensitivity(self.graph.module, self.target, batches)
+        return _suits_the_engine(device, precision) or super().check(device, precision)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
-        from samesight.runners.builds import Builds
+        if self._engine and not self._has_run:
+            self._try_engine(self._engine, inputs)
+        if self._engine:
+            self._engine.prepare(inputs)
+            self.built, self.build_path = self._engine.built, self._engine.build_path
+        else:
+            super().prepare(inputs)
 
-        if self._builds is None:
-            machine = (sorted(hardware.cpu_flags()), hardware.gpu_names())
-            facts = (self.target, self.free_axes, machine, *([self.plan.digest()] if self.plan else []))
-            self._builds = Builds(self.graph, facts, ".pt2", self._trace, self._read)
-        self._package = self._builds.get(inputs[0])
-        self.built, self.build_path = self._builds.built, self._builds.path
+    def _try_engine(self, engine: CpuEngine, inputs: Sequence[Array]) -> None:
+        """torch has operators that ONNX lacks, and ONNX some that ONNX Runtime lacks."""
+        self._has_run = True
+        try:
+            engine.prepare(inputs)
+            engine.run(inputs)
+        except (SamesightError, MemoryError):
+            raise
+        except Exception as error:
+            self._engine = None
+            self._notes.append(f"{self.target} leaves the whole model to AOTInductor: {brief(error)}.")
+            _log.info("%s", self._notes[-1])
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        with configured(self.target):
-            return as_arrays(self._package(self._tensor(inputs[0])))
+        return self._engine.run(inputs) if self._engine else super().run(inputs)
+
+    def notes(self) -> list[str]:
+        return self._engine.notes() if self._engine else self._notes
 
     def close(self) -> None:
-        self._builds = self._package = None
-
-    def _tensor(self, image: Array) -> Any:
-        import torch
-
-        return torch.tensor(image, device=self.target.device)
-
-    def _trace(self, image: Array) -> Any:
-        from samesight.runners.builds import trace_of
-        from samesight.runners.exporting import export
-
-        module = mixed(self.graph.module, self.target, self.plan)
-        with quiet(), configured(self.target), autocast(self.target):
-            return trace_of(export(module, self._tensor(image), self.free_axes), self._write)
-
-    def _write(self, program: Any, path: Path) -> None:
-        import torch._inductor
-
-        # Freezing folds the norms into the convolutions and packs their weights.
-        options = {"freezing": True, "force_layout_optimization": True}
-        with quiet(), configured(self.target), autocast(self.target):
-            torch._inductor.aoti_compile_and_package(
-                program, package_path=str(path), inductor_configs=options
-            )
-
-    def _read(self, path: Path) -> Any:
-        import torch._inductor
-
-        index = int(self.target.device.partition(":")[2] or -1)
-        with quiet():
-            return torch._inductor.aoti_load_package(str(path), device_index=index)
+        if self._engine:
+            self._engine.close()
+        super().close()

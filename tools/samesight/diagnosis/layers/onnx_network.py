@@ -94,7 +94,7 @@ def _run_here(path: Path, inputs: list[Array], target: Target, in_fp32: Collecti
             graph.path.write_bytes(
                 in_precision(model, Recipe(target.precision, all_but=in_fp32)).SerializeToString()
             )
-        with runner_class(target.runner)(graph, target, ()) as runner:
+        with runner_class(target.runner, graph)(graph, target, ()) as runner:
             runner.prepare(inputs)
             return list(runner.run(inputs).values())
 

@@ -1,0 +1,1 @@
+"""Compiles an ONNX graph for the CPU. docs/engine.md says how."""

@@ -1,0 +1,33 @@
+// One target's kernels. Each part builds on those above it.
+namespace {
+#include "vectors.inc"
+#include "activations.inc"
+#include "outputs.inc"
+#include "product.inc"
+#include "direct.inc"
+#include "winograd.inc"
+#include "depthwise.inc"
+#include "windows.inc"
+#include "resize.inc"
+#include "rows.inc"
+#include "elementwise.inc"
+}  // namespace
+
+const int64_t kLanesOfTarget = kLanes, kPanelOfTarget = kWidestPanel;
+
+Step* NewStep(const Operation& operation, int64_t threads) {
+  switch (operation.kind) {
+    case Kind::kDirect: return new Direct(operation, threads);
+    case Kind::kWinograd2: return new Winograd<2>(operation, threads);
+    case Kind::kWinograd4: return new Winograd<4>(operation, threads);
+    case Kind::kDepthwise: return new Depthwise(operation, threads);
+    case Kind::kMaximumPool:
+    case Kind::kAveragePool: return new Pool(operation, threads);
+    case Kind::kNearest:
+    case Kind::kBilinear: return new Resize(operation, threads);
+    case Kind::kSoftmax:
+    case Kind::kLayerNorm:
+    case Kind::kSum: return new AlongRows(operation);
+    default: return new Elementwise(operation);
+  }
+}

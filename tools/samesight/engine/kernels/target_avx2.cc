@@ -1,0 +1,11 @@
+#include "targets.h"
+
+#if defined(__x86_64__)
+SAMESIGHT_BEGIN("avx2,fma")
+#define SAMESIGHT_LANES 8
+#define SAMESIGHT_REGISTERS 16
+namespace samesight::avx2 {
+#include "steps.inc"
+}
+SAMESIGHT_END
+#endif
