@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from npu_ops import box_iou_rotated, diff_iou_rotated_2d
 from npu_ops.fixtures import samples
 from npu_ops.fixtures.paths import EVERY, FAST, KERNELS, taking
+from npu_ops.kernels import arrays
 from npu_ops.testing import golden_data_cache, reference_iou
 
 
@@ -126,6 +127,17 @@ def test_long_lists_are_their_pairs(path):
     with taking(path) as device:
         found = box_iou_rotated(first.to(device), second.T.contiguous().T.to(device))
     torch.testing.assert_close(found.cpu().flatten(), pairs)
+
+
+def test_without_a_compiler_the_harness_gets_the_same_overlaps(monkeypatch):
+    boxes = samples.boxes(12, dtype=torch.float64).numpy()
+    boxes[0, 2], boxes[1, 4] = 0, math.nan
+    pairs = [(boxes[:, None], boxes[None]), (boxes, boxes[::-1])]
+    expected = [arrays.iou(*pair) for pair in pairs]
+    monkeypatch.setattr(arrays, "_has_kernels", lambda: False)
+    monkeypatch.setattr(arrays.binding, "library", None)
+    for pair, wanted in zip(pairs, expected, strict=True):
+        np.testing.assert_allclose(arrays.iou(*pair), wanted, atol=1e-9)
 
 
 def test_a_clockwise_angle_turns_the_width_towards_y():

@@ -1,6 +1,7 @@
-"""Compiles each backend's kernels into the wheel."""
+"""Compiles each backend's kernels into the wheel, where there is a compiler. Without them it holds their sources."""
 
 import runpy
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -23,8 +24,16 @@ class KernelsHook(BuildHookInterface):  # type: ignore[misc]
             [*root.glob("*/kernels"), root / "edgetpu/cpp", root / "tools/samesight/engine/kernels"]
         ):
             library = Path(self._scratch.name, f"{folder.parent.name}.so")
-            native["build_library"](folder, library)
+            try:
+                native["build_library"](folder, library)
+            except (OSError, subprocess.CalledProcessError):
+                self.app.display_warning(
+                    f"The kernels in {folder.relative_to(root)} need g++, and are left out."
+                )
+                continue
             build_data["force_include"][str(library)] = str(folder.relative_to(root) / native["LIBRARY"])
+        if not build_data["force_include"]:
+            return
         # They are called through ctypes, so one wheel serves every Python.
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data["pure_python"] = False

@@ -2,7 +2,6 @@
 
 import ast
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from operator import attrgetter
@@ -14,6 +13,7 @@ from detectors.config.limits import LEVELS, BadField, shown
 from detectors.config.schema import Config, Pooler
 from detectors.config.unknown_keys import check_keys
 from samesight import SamesightError
+from samesight.plugin.system import without_warnings
 
 Settings = dict[str, Any]
 
@@ -73,7 +73,7 @@ def _decoded(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             return ast.literal_eval(value.title() if value.lower() in ("true", "false") else value)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return value

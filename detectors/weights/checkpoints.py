@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from torch import Tensor
 from detectors.weights.pickles import NUMPY, Inert, PickledArray, read_pickle
 from samesight import SamesightError
 from samesight.plugin import explained, require
-from samesight.plugin.system import MEGABYTE, limits
+from samesight.plugin.system import MEGABYTE, limits, without_warnings
 
 MOST_BYTES = limits.MAX_DETECTOR_CHECKPOINT_BYTES
 TOO_LARGE = f"it is over the limit of {MOST_BYTES // MEGABYTE:,} MB. Save the model's weights alone."
@@ -60,7 +59,7 @@ def _read_torch(path: Path, is_zip: bool) -> Any:
     stand_ins = dict.fromkeys(others, Inert) | NUMPY
     with (
         torch.serialization.safe_globals([(stand_in, name) for name, stand_in in stand_ins.items()]),
-        warnings.catch_warnings(action="ignore"),
+        without_warnings(),
         path.open("rb") as file,
     ):
         try:

@@ -63,8 +63,10 @@ def _has_its_checksum(path: Path, url: str) -> bool:
     stated = _CHECKSUM.fullmatch(url)
     if not stated:
         return True
+    digest = hashlib.md5(usedforsecurity=False)
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+        while chunk := file.read(2**20):
+            digest.update(chunk)
     return digest.hexdigest().startswith(stated[1])
 
 

@@ -4,9 +4,10 @@ import os
 import threading
 import time
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from edgetpu.basic.inputs import as_inputs
 from edgetpu.errors import ArgumentError, EngineError

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from queue import SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from typing_extensions import Self
 
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.basic.pixels import Fitted, ImageLike, fitted

@@ -7,7 +7,6 @@ import argparse
 import multiprocessing
 import re
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -95,8 +94,8 @@ def main() -> int:
     torch.set_num_threads(hardware.default_threads())
     print(f"{hardware.cpu_name()}, {torch.get_num_threads()} threads\n", flush=True)
     right = _against_mmcv()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        print(table([["NMS of", "keeps", "median", "memory"], *fresh.map(_spread_out, (50_000, 200_000))]))
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
+        print(table([["NMS of", "keeps", "median", "memory"], *fresh.map(_spread_out, (50_000, 200_000), 1)]))
     return int(not right)
 
 

@@ -4,7 +4,7 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 # From the bottom up: a layer's folder or file, and the light packages that it is the first to need.
 LAYERS = [
-    ("base", ["filelock", "fsspec", "numpy", "platformdirs", "psutil"]),
+    ("base", ["filelock", "fsspec", "numpy", "platformdirs", "psutil", "typing_extensions"]),
     ("core", ["scipy"]),
     ("tasks", ["pillow", "pycocotools"]),
     ("judge", []),

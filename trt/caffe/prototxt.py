@@ -13,7 +13,7 @@ from samesight import SamesightError
 Parsed = TypeVar("Parsed")
 
 DEEPEST_NESTING = 32
-_COMMENT_OR_TEXT = r"""\#[^\r\n]*|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+_COMMENT_OR_TEXT = r"""\#[^\r\n]*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
 _TOKEN = re.compile(rf"{_COMMENT_OR_TEXT}|[\w.+-]+|\S")
 _CLOSERS = {"{": "}", "<": ">"}
 _FLAGS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -113,7 +113,7 @@ def parse_prototxt(text: str) -> Block:
 
 def count_blocks(text: str, name: str) -> int:
     """How many blocks at any depth have a name that matches this pattern. It takes a small part of parsing's time."""
-    return sum(map(bool, re.findall(rf"{_COMMENT_OR_TEXT}|\b({name})\s*+:?\s*+[{{<]", text)))
+    return sum(map(bool, re.findall(rf"{_COMMENT_OR_TEXT}|\b({name})\s*(?::\s*)?[{{<]", text)))
 
 
 class _Parser:

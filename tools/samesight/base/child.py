@@ -9,11 +9,13 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Callable
-from multiprocessing.connection import Connection, Pipe
-from typing import Any, Self, TypeVar
+from multiprocessing.connection import Pipe
+from typing import Any, TypeVar
 
 import numpy as np
+from typing_extensions import Self
 
+from samesight.base import inheriting
 from samesight.base.crashes import ending
 from samesight.base.errors import SamesightError, brief
 
@@ -41,7 +43,8 @@ class _SharedFile:
         end += _ALIGNMENT
         if end > len(self._view):
             # Unlike truncating, this finds a full disk now, and not as a bus error.
-            os.pwrite(self._descriptor, bytes(end), 0)
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            os.write(self._descriptor, bytes(end))
         view = self.view(end)
         for span, buffer in zip(spans, buffers, strict=True):
             if span.stop > span.start:
@@ -69,15 +72,17 @@ class Child:
         self._there, self._lent, self._spare = (_SharedFile(file.fileno()) for file in files)
         self._borrowed: Callable[[], object] = lambda: None
         self._pipe, theirs = Pipe()
-        descriptors = [theirs.fileno(), *(file.fileno() for file in files)]
+        handles, passing = inheriting.passed(theirs, [file.fileno() for file in files])
+        # The working directory must not hide a module.
+        code = f"import sys; sys.path[:] = filter(None, sys.path); from {__name__} import serve; serve(*{handles})"
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve(*{descriptors})"],
+                [sys.executable, "-c", code],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log if quiet else None,
                 stderr=self._log if quiet else None,
-                pass_fds=descriptors,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                **passing,
             )
 
     @property
@@ -125,10 +130,11 @@ class Child:
         self.close()
 
 
-def serve(descriptor: int, *files: int) -> None:
+def serve(*handles: int) -> None:
     # Ctrl-C reaches the parent too, which then closes it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    pipe, (incoming, lent, spare) = Connection(descriptor), map(_SharedFile, files)
+    pipe, files = inheriting.received(handles)
+    incoming, lent, spare = map(_SharedFile, files)
     while True:
         # If the parent is gone, this ends the child.
         message, lends = pipe.recv()

@@ -82,7 +82,7 @@ def supervised(work: Callable[[], int], subject: str) -> int:
     It is for a program that has started no thread yet. Where there is no fork, it just calls `work`.
     """
     if not hasattr(os, "fork"):
-        return work()
+        return _unsupervised(work, subject)
     passed_on = [getattr(signal, name) for name in _PASSED_ON]
     # Until each process has its handlers.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, passed_on)
@@ -93,7 +93,7 @@ def supervised(work: Callable[[], int], subject: str) -> int:
         copy = os.fork()
     except OSError:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return work()
+        return _unsupervised(work, subject)
     if copy == 0:
         _end_with(original)
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -121,6 +121,16 @@ def supervised(work: Callable[[], int], subject: str) -> int:
     if _board.status != _UNFINISHED:
         return _board.status
     raise CrashError(_explanation(status, _board.subject))
+
+
+def _unsupervised(work: Callable[[], int], subject: str) -> int:
+    """A model's own `sys.exit` must not pass for a verdict."""
+    try:
+        return work()
+    except SystemExit as error:
+        raise CrashError(
+            f"the work on {subject} called sys.exit before it was done. Remove that call."
+        ) from error
 
 
 def _explanation(status: int, subject: str) -> str:

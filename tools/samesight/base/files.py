@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
@@ -19,6 +20,7 @@ Content = str | bytes | Iterable[str] | Iterable[bytes]
 MEGABYTE = 2**20
 _UNPACKED_TO_FORESEE = 64 * MEGABYTE
 _DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
+_seeking = threading.Lock()
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -44,8 +46,18 @@ def _will_overrun(packed: IO[bytes], limit: int) -> bool:
     """
     size = os.fstat(packed.fileno()).st_size
     foreseen = _UNPACKED_TO_FORESEE * size / packed.tell()
-    stated = int.from_bytes(os.pread(packed.fileno(), 4, size - 4), "little")
+    stated = int.from_bytes(read_at(packed, size - 4, 4), "little")
     return foreseen > 1.5 * limit or (foreseen > 0.8 * limit and stated > limit)
+
+
+def read_at(file: IO[bytes], start: int, size: int) -> bytes:
+    """It leaves the file's position as it was. Windows has no `os.pread`."""
+    with _seeking:
+        position = file.tell()
+        file.seek(start)
+        content = file.read(size)
+        file.seek(position)
+    return content
 
 
 def pieces_of(path: Path) -> Iterator[bytes]:
@@ -153,5 +165,8 @@ def is_gzipped(path: Path) -> bool:
 
 
 def digest(path: Path) -> str:
-    with explained(f"cannot read {path}", "Check the path."), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    hashed = hashlib.sha256()
+    with explained(f"cannot read {path}", "Check the path."):
+        for piece in pieces_of(path):
+            hashed.update(piece)
+    return hashed.hexdigest()

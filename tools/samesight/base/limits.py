@@ -23,7 +23,7 @@ _BY_SUFFIX = {
 }
 _ADVICE = {".onnx": "Export it with external data."}
 _WEIGHTS_IN_A_FOLDER = (".safetensors", ".bin")
-_OPENING_BRACKETS = re.compile(r"(?:[\[{]\s*+){200}")
+_OPENING_BRACKETS = re.compile(r"(?:[\[{]\s*){200}")
 
 
 def check_size(path: Any, limit: int, advice: str = "Use a smaller file.") -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from samesight.base.errors import SamesightError, explained
-from samesight.base.files import MEGABYTE, is_gzipped, parse_json
+from samesight.base.files import MEGABYTE, is_gzipped, parse_json, read_at
 
 _CHUNK = MEGABYTE
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -96,7 +96,7 @@ class LongJson:
     def read_again(self, span: Span) -> list[Any]:
         """The items of a list that lie there, one after the other."""
         with self._reading():
-            content = os.pread(self._file.fileno(), span.end - span.start, span.start)
+            content = read_at(self._file, span.start, span.end - span.start)
         if self._stamp_now() != self._stamp:
             raise SamesightError(f"{self.path} was changed while it was being read. Try again.")
         items: list[Any] = parse_json(b"".join([b"[", content, b"]"]), self.path)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,14 @@ if TYPE_CHECKING:
     from samesight.core.results import Results
 
 
-class Outcome(StrEnum):
+class _Word(str, Enum):
+    """`StrEnum`, which Python 3.10 lacks."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Outcome(_Word):
     AGREES = "agrees"
     BORDERLINE = "borderline"
     DIFFERS = "differs"
@@ -91,7 +98,7 @@ class Weighing:
     """For the loss, if the task has a metric."""
 
 
-class Status(StrEnum):
+class Status(_Word):
     SAME = "same"
     DIFFERENT = "different"
     UNKNOWN = "could not tell"

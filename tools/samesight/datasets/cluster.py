@@ -8,7 +8,6 @@ import socket
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from samesight import __version__
 from samesight.base.errors import SamesightError, explained, located, require
 from samesight.base.files import MEGABYTE
 from samesight.base.hardware import default_threads
+from samesight.base.quiet import without_warnings
 from samesight.datasets.allocation import Allocation, allocate, needed_device
 from samesight.datasets.journal import Entry
 from samesight.datasets.running import Heading, LocalWorker, Outcomes
@@ -166,7 +166,7 @@ class ClusterWorker:
         dataset = data.from_items(batches, override_num_blocks=len(batches))
         dataset.context.enable_progress_bars = False
         # Ray Data has deprecated the limit on retries with nothing in its place. pyproject.toml caps its version.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with without_warnings(DeprecationWarning):
             return dataset.map_batches(
                 _Actor,
                 batch_size=1,

@@ -3,11 +3,11 @@
 import os
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import tomllib
 
 from testkit.toy_images import write_many
 from testkit.toy_onnx import grid_detector

@@ -1,7 +1,7 @@
 """Putting settings together from the model, a TOML file and flags, each overriding the one before."""
 
 import re
-import tomllib
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,15 @@ from samesight.base.errors import SamesightError, brief
 from samesight.base.files import MEGABYTE, StrPath, read_text
 from samesight.inputs.settings import Settings, parse_settings
 
+if sys.version_info >= (3, 11):
+    import tomllib  # noqa: TID251
+else:
+    import tomli as tomllib
+
 MAX_CONFIG_BYTES = MEGABYTE
 # tomllib takes quadratic time and memory over the parts of a dotted key.
-_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
-_LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{100}}")
+_KEY_PART = r"""(?:[\w-]+|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*')"""
+_LONG_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:[ \t]*{_KEY_PART}[ \t]*\.){{100}}")
 
 
 def read_config(path: StrPath) -> dict[str, Any]:

@@ -24,8 +24,8 @@ _ID_COLUMNS = ("id", "classid", "labelid", "categoryid", "index", "idx", "label"
 _MOST_TITLE_ROWS = 10
 
 _ID = r"""["']?(?P<id>\d{1,9})(?:\.0)?["']?"""
-_ID_FIRST = re.compile(_ID + r"(?:[^\S\t]*+(?P<separator>[,;:|=\t])|\.?\s)\s*+(?P<name>\S.*)")
-_ID_LAST = re.compile(r"(?P<name>.+)(?P<separator>[,;:|=\t])[^\S\t]*+" + _ID)
+_ID_FIRST = re.compile(_ID + r"(?:[^\S\t]*(?P<separator>[,;:|=\t])|\.?\s)\s*(?P<name>\S.*)")
+_ID_LAST = re.compile(r"(?P<name>.+)(?P<separator>[,;:|=\t])[^\S\t]*" + _ID)
 _PLURAL = "(labels|names|classes|categories)"
 _TITLE = re.compile(rf"(?i)(class|label|category)[ _](names?|labels)|{_PLURAL}|.*:")
 _TITLE_OR_CLASS = re.compile(rf"(?i)id|label|name|class|category|.* {_PLURAL}")

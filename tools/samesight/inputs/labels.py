@@ -17,9 +17,9 @@ from samesight.inputs.label_lines import from_lines
 MAX_LABELS_BYTES = 64 * MEGABYTE
 MAX_YAML_BYTES = 4 * MEGABYTE  # PyYAML takes seconds for each megabyte.
 
-_PYTHON_LITERAL = re.compile(r"""\s*+(\{|\[\s*+["'])""")
-_PBTXT_ITEM = re.compile(r"(?im)^[ \t]*item\s*+:?\s*+\{")
-_PBTXT_TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|#.*|[{}]|[\w-]+""")
+_PYTHON_LITERAL = re.compile(r"""\s*(\{|\[\s*["'])""")
+_PBTXT_ITEM = re.compile(r"(?im)^[ \t]*item\s*(?::\s*)?\{")
+_PBTXT_TOKEN = re.compile(r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|#.*|[{}]|[\w-]+""")
 
 
 def load_labels(path: StrPath) -> dict[int, str]:

@@ -1,7 +1,9 @@
 """A function of the user's own, given as a setting."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 
 class UserFunction(str):

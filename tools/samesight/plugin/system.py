@@ -18,6 +18,7 @@ __all__ = [
     "quiet",
     "read_bytes",
     "read_text",
+    "without_warnings",
     "write_files",
 ]
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from samesight.base.errors import brief, install_hint
     from samesight.base.files import MEGABYTE, check_writable, read_bytes, read_text, write_files
     from samesight.base.native import load_library
-    from samesight.base.quiet import quiet
+    from samesight.base.quiet import quiet, without_warnings
     from samesight.base.triton_check import check_triton
 else:
     __getattr__ = on_first_use(__name__, __file__)

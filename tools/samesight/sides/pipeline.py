@@ -12,11 +12,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, NoReturn, Self, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
+from typing_extensions import Self
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from samesight.base.files import MEGABYTE, is_gzipped
+from samesight.base.files import MEGABYTE, is_gzipped, read_at
 from samesight.base.limits import MAX_RESULTS_BYTES
 from samesight.base.long_json import LongJson, Span
 from samesight.core.ids import ImageId, image_ids
@@ -65,5 +65,5 @@ def _is_long(path: Path) -> bool:
     size = path.stat().st_size
     if is_gzipped(path) and size > 4 and os.access(path, os.R_OK):
         with path.open("rb") as file:
-            size = max(size * _MOST_PACKED, int.from_bytes(os.pread(file.fileno(), 4, size - 4), "little"))
+            size = max(size * _MOST_PACKED, int.from_bytes(read_at(file, size - 4, 4), "little"))
     return size > _LONG

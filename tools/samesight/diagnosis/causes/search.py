@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import combinations
-from warnings import catch_warnings
 
 import numpy as np
 
 from samesight.base import registry
 from samesight.base.errors import SamesightError
+from samesight.base.quiet import without_warnings
 from samesight.core.findings import Cause, Outcome, Status
 from samesight.core.fixes import Case, Fix, Pairs, Part, agreement, applied, is_fixed
 from samesight.core.verdict import Verdict
@@ -76,7 +76,7 @@ def guessing() -> Iterator[None]:
     """Most guesses are wrong, and give NaN. One may also heap up more boxes than the verdict takes."""
     with (
         np.errstate(all="ignore"),
-        catch_warnings(action="ignore", category=RuntimeWarning),
+        without_warnings(RuntimeWarning),
         suppress(SamesightError),
     ):
         yield

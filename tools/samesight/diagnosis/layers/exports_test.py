@@ -1,13 +1,12 @@
 """Faults that torch's exporter makes, and two exports that have little in common."""
 
-import warnings
-
 import torch
 import torchvision
 from torch import nn
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 import samesight
+from samesight.base.quiet import without_warnings
 from samesight.testing.seeded_detectors import small_faster_rcnn
 from testkit.toy_images import write_images
 
@@ -15,7 +14,7 @@ OPTIONS = {"device": "cpu", "threads": 1}
 
 
 def exported(module, path, example, opset=17, **options):
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with without_warnings(), torch.no_grad():
         torch.onnx.export(
             module, (example,), path, input_names=["x"], opset_version=opset, dynamo=False, **options
         )

@@ -3,12 +3,14 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import psutil
 
@@ -55,13 +57,7 @@ def run_process(
     """folder: for what it prints. stdin: with `subprocess.PIPE` it stays open and empty while we live."""
     stdout, stderr, reasons = folder / "stdout", folder / "stderr", list[str]()
     nowhere, done = subprocess.DEVNULL, threading.Event()
-    with (
-        stdout.open("wb") as out,
-        stderr.open("wb") as err,
-        subprocess.Popen(
-            _GUARD, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, process_group=0
-        ) as guard,
-    ):
+    with stdout.open("wb") as out, stderr.open("wb") as err, _process_group() as (joining, kill_group):
         started = time.perf_counter()
         try:
             process = subprocess.Popen(
@@ -70,7 +66,7 @@ def run_process(
                 stdout=out,
                 stderr=err,
                 env={**os.environ, **variables},
-                process_group=guard.pid,
+                **joining,
             )
         except (OSError, ValueError) as error:
             raise SamesightError(
@@ -84,7 +80,7 @@ def run_process(
             with suppress(psutil.Error):
                 family = psutil.Process(process.pid).children(True) if process.returncode is None else []
             with suppress(OSError):
-                os.killpg(guard.pid, signal.SIGKILL)
+                kill_group()
             process.kill()
             for member in family:
                 with suppress(psutil.Error):
@@ -110,6 +106,25 @@ def run_process(
                 stop()
                 watcher.join()
     return Ended(process.returncode, stdout, stderr, seconds, "".join(reasons))
+
+
+@contextmanager
+def _process_group() -> Iterator[tuple[dict[str, Any], Callable[[], None]]]:
+    """Options of `Popen` for joining a new one, and a function that kills it. Windows has none."""
+    if sys.platform == "win32":
+        yield {}, lambda: None
+        return
+    nowhere = subprocess.DEVNULL
+    with subprocess.Popen(
+        _GUARD, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, **_joining(0)
+    ) as guard:
+        yield _joining(guard.pid), partial(os.killpg, guard.pid, signal.SIGKILL)
+
+
+def _joining(group: int) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        return {"process_group": group}
+    return {"preexec_fn": partial(os.setpgid, 0, group)}
 
 
 def _tail(path: Path) -> list[str]:

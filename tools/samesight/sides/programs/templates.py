@@ -1,5 +1,6 @@
 """A command's words, with places for the images and the results."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -15,8 +16,11 @@ _EXAMPLES = 'Write "cmd:./app {images} {out}", or "cmd:./app {image}" for one th
 
 
 def split(name: str) -> list[str]:
+    reader = shlex.shlex(name.partition(":")[2], posix=True)
+    # On Windows a backslash is a part of a path.
+    reader.whitespace_split, reader.commenters, reader.escape = True, "", "\\" * (os.sep == "/")
     try:
-        words = shlex.split(name.partition(":")[2])
+        words = list(reader)
     except ValueError as error:
         raise SamesightError(f"cannot split {name} into words: {error}. Check its quotes.") from error
     if len({"image", "images"}.intersection(_PLACE.findall(" ".join(words[1:])))) != 1:

@@ -5,6 +5,7 @@ As it is imported, it patches Pillow and torch, and reads the switches that keep
 
 import importlib
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -131,10 +132,9 @@ def _predict(
     model, started = _model(file), time.perf_counter()
     # It would take a * in a name for a glob, and drop a quote. It may also keep an earlier call's arguments.
     with tempfile.TemporaryDirectory() as folder, saving(tensors):
-        link = Path(folder, f"image{Path(image).suffix}")
-        link.symlink_to(image)
+        copy = shutil.copyfile(image, Path(folder, f"image{Path(image).suffix}"))
         [result] = model.predict(
-            str(link), **{"rect": True, **arguments}, conf=RECORDED_FROM, verbose=False, save=False
+            str(copy), **{"rect": True, **arguments}, conf=RECORDED_FROM, verbose=False, save=False
         )
     seconds = time.perf_counter() - started
     return as_answer(result), str(getattr(model.predictor, "device", "cpu")), seconds

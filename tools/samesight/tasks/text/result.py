@@ -1,10 +1,10 @@
 """What a text recogniser read in one image."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from samesight.base.arrays import Floats, Indices, as_array
 from samesight.base.errors import SamesightError, explained

@@ -14,7 +14,7 @@ WEIGHTS = st.sampled_from([0, 0, 0.25, 0.5, 1]) | st.floats(1e-4, 1)
 def assert_best(table):
     """0 forbids a pair. The rows and columns are not numbered from 0, and come in no order."""
     allowed = np.random.default_rng(0).permutation(np.argwhere(table)).T
-    rows, columns = assign(3 * allowed[0] + 5, 2 * allowed[1] + 7, table[*allowed])
+    rows, columns = assign(3 * allowed[0] + 5, 2 * allowed[1] + 7, table[tuple(allowed)])
     chosen = table[(rows - 5) // 3, (columns - 7) // 2]
     assert rows.tolist() == sorted(set(rows.tolist()))
     assert len(set(columns.tolist())) == len(columns)
