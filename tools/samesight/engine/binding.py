@@ -44,6 +44,7 @@ class _Operation(ctypes.Structure):
         ("epsilon", c_float),
         ("factor", c_float),
         ("feeds_next", c_int64),
+        ("follows_relu", c_int64),
     )
 
 
@@ -129,6 +130,7 @@ class Program:
                 each.epsilon,
                 each.factor,
                 each.feeds_next,
+                each.follows_relu,
             )
         target = _NAMES.index(instructions.name)
         self._handle = _library().samesight_program(records, len(records), target, threads)

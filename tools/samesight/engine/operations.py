@@ -52,6 +52,7 @@ class Operation:
     epsilon: float = 0
     factor: float = 1
     feeds_next: bool = False
+    follows_relu: bool = False
 
     @property
     def views(self) -> tuple[View | None, ...]:

@@ -12,7 +12,8 @@ from samesight.base.arrays import Array
 from samesight.engine import packing
 from samesight.engine.builder import Builder, require
 from samesight.engine.graph import Graph, Node
-from samesight.engine.operations import Kind, Operation, Window
+from samesight.engine.homes import RESHAPES
+from samesight.engine.operations import Function, Kind, Operation, Window
 from samesight.engine.source import Constant
 from samesight.engine.views import Shape, View, collapsed
 
@@ -20,6 +21,7 @@ CHANNELS_LAST = (0, 2, 3, 1)
 # An image's planes are read as they lie. More of them would evict each other from the first-level cache.
 _MOST_PLANES = 4
 _MOST_TAPS = 64 * 64
+_KEEPING_ZEROS = (*RESHAPES, "Transpose", "Concat", "Split", "Slice", "Pad", "MaxPool")
 _Bounds = tuple[int | None, ...]
 _ALL = ((None,), (None,))
 
@@ -102,8 +104,15 @@ class _Filter:
         return builder.stored((key, "weights"), weights), builder.stored((key, "bias"), bias)
 
 
-def _finished(operation: Operation, node: Node) -> Operation:
-    return replace(operation, activation=node.epilogue.activation, bounds=node.epilogue.bounds)
+def _follows_relu(graph: Graph, name: str) -> bool:
+    while (node := graph.writers.get(name)) and node.op in _KEEPING_ZEROS:
+        name = node.inputs[0]
+    return node is not None and (node.epilogue.bounds[0] == 0 or node.epilogue.activation[:2] == (Function.CLIP, 0))
+
+
+def _finish(builder: Builder, node: Node, operation: Operation) -> None:
+    epilogue, follows_relu = node.epilogue, _follows_relu(builder.graph, node.inputs[0])
+    builder.emit(replace(operation, activation=epilogue.activation, bounds=epilogue.bounds, follows_relu=follows_relu))
 
 
 def _residual(builder: Builder, node: Node, axis: int) -> View | None:
@@ -129,7 +138,7 @@ def convolution(builder: Builder, node: Node) -> View:
     output = builder.allocate(node.outputs[0], CHANNELS_LAST)
     packed = weights.packed(builder, kind, groups)
     views = maps(output, apart), maps(given, apart), *packed, residual and maps(residual, apart)
-    builder.emit(_finished(Operation(kind, *views, window), node))
+    _finish(builder, node, Operation(kind, *views, window))
     return output
 
 
@@ -160,7 +169,7 @@ def transposed_convolution(builder: Builder, node: Node) -> View:
         operation = Operation(
             Kind.DIRECT, maps(views[0]), maps(given), *packed, residual and maps(views[1]), part
         )
-        builder.emit(_finished(operation, node))
+        _finish(builder, node, operation)
     return output
 
 
@@ -189,7 +198,7 @@ def linear(builder: Builder, node: Node) -> View:
     views = collapsed([output, given, residual or output], range(len(shape) - 1))
     require(len(views[0].shape) <= 4)
     packed = weights.packed(builder, Kind.DIRECT, 1)
-    builder.emit(_finished(Operation(Kind.DIRECT, views[0], views[1], *packed, residual and views[2]), node))
+    _finish(builder, node, Operation(Kind.DIRECT, views[0], views[1], *packed, residual and views[2]))
     return output
 
 
@@ -223,5 +232,5 @@ def _product_of_tensors(builder: Builder, node: Node) -> View:
     operation = Operation(
         Kind.DIRECT, grouped(output), grouped(left), weights, None, residual and grouped(residual)
     )
-    builder.emit(_finished(operation, node))
+    _finish(builder, node, operation)
     return output

@@ -9,12 +9,15 @@ class Direct : public Step {
         outputs_(op_.output.shape[kChannel]),
         panel_(op_.other.shape[kChannel]),
         pixels_(op_.output.shape[kImage] * op_.output.shape[kY] * op_.output.shape[kX]),
-        grid_(pixels_, CeilDiv(outputs_, panel_), MostRows(), 4 * kRows, CeilDiv(threads * kTasksPerThread, op_.output.shape[kGroup]), outputs_ * taps_ > 2 * pixels_),
+        may_be_sparse_(op_.follows_relu && op_.bias.region >= 0 && op_.input.strides[kChannel] == 1 && channels_ >= 32 && outputs_ % kSparseColumns == 0 && pixels_ >= 4 * kRows),
+        grid_(GridFor(threads)),
+        sparse_(MostRows(), taps_, channels_),
         writes_evenly_(IsEven(op_.output) && (op_.residual.region < 0 || IsEven(op_.residual))),
         reads_evenly_(IsPointwise() && IsEven(op_.input)),
         zeros_((channels_ - 1) * op_.input.strides[kChannel] + 1) {
     tasks_ = op_.output.shape[kGroup] * grid_.count();
-    scratch_floats_ = kSumFloats + MostStretches() * (sizeof(Stretch) + kRows * taps_ * sizeof(float*)) / sizeof(float);
+    dense_floats_ = RoundUp(kSumFloats + MostStretches() * (sizeof(Stretch) + kRows * taps_ * sizeof(float*)) / sizeof(float), kLineFloats);
+    scratch_floats_ = dense_floats_ + (may_be_sparse_ ? SparseSumFloats() + sparse_.floats() : 0);
     for (int64_t tap = 0; tap < taps_; ++tap) {
       taps_at_.push_back(tap / op_.window[1] * op_.dilation[0] * op_.input.strides[kY] + tap % op_.window[1] * op_.dilation[1] * op_.input.strides[kX]);
       for (int64_t channel = 0; channel < channels_ && IsThin(); ++channel) values_at_.push_back(taps_at_.back() + channel * op_.input.strides[kChannel]);
@@ -44,6 +47,9 @@ class Direct : public Step {
   // Activations take longer to start than to go on, so they take up to this many rows.
   static constexpr int64_t kBatch = 8 * kRows;
   static constexpr int64_t kSumFloats = RoundUp(kBatch * kWidestPanel + kBundleFloats, kLineFloats);
+  // The share of values other than zero up to which passing over zeros pays, less the cost of finding them for each output.
+  static constexpr float kMostDensity = 0.72f, kCompressionCost = 10;
+  static constexpr int64_t kUncachedFloats = 256 * 1024;
   // A block's inputs are read once for each panel, from the second-level cache.
   static constexpr int64_t kBlockFloats = 48 * 1024;
 
@@ -65,6 +71,17 @@ class Direct : public Step {
     return std::clamp<int64_t>(kBlockFloats / floats / kRows, 9, 16) * kRows;
   }
 
+  // Tasks that share sparse rows each compress them, so those are few.
+  Grid GridFor(int64_t threads) const {
+    const int64_t panels = CeilDiv(outputs_, panel_), wanted = CeilDiv(threads * (may_be_sparse_ ? 1 : kTasksPerThread), op_.output.shape[kGroup]);
+    const bool weights_are_larger = outputs_ * taps_ > 2 * pixels_;
+    if (!may_be_sparse_) return Grid(pixels_, panels, MostRows(), 4 * kRows, wanted, weights_are_larger);
+    const int64_t blocks = CeilDiv(pixels_, MostRows());
+    return Grid(pixels_, panels, MostRows(), 8 * kRows, weights_are_larger ? blocks * wanted : RoundUp(blocks, wanted), weights_are_larger, SparseRows::kPanels);
+  }
+
+  int64_t SparseSumFloats() const { return RoundUp(MostRows() * kSparseColumns + kBundleFloats, kLineFloats); }
+
   int64_t MostStretches() const { return MostRows() / kRows + (writes_evenly_ ? 0 : MostRows() / op_.output.shape[kX] + 2); }
 
   void RunCell(int64_t group, const Grid::Cell& cell, Regions regions, float* sums) const {
@@ -74,6 +91,7 @@ class Direct : public Step {
 
     const float *const weights = Start(op_.other, regions) + group * op_.other.strides[kImage], *const bias = Start(op_.bias, regions);
     const int64_t panel_floats = taps_ * channels_ * panel_;
+    if (may_be_sparse_ && IsSparse(stretches, end)) return RunSparse(stretches, end, cell, outputs, weights, bias + group * op_.bias.strides[kX], sums + dense_floats_);
     const bool is_bounded = op_.bounds[0] > -kInfinity || op_.bounds[1] < kInfinity;
     Product product{};
     product.taps = taps_, product.depth = channels_, product.step = op_.input.strides[kChannel], product.offsets = values_at_.data();
@@ -81,6 +99,8 @@ class Direct : public Step {
     product.residual_step = op_.residual.strides[kX];
     // Where it is added, a residual is what the cache is likelier to lack.
     product.expected_step = op_.residual.region < 0 ? op_.output.strides[kX] : product.residual_step;
+    Streams streams = StreamsAfter(*stretches, cell, cell.panels.size() * CeilDiv(cell.rows.size(), kRows));
+    product.streams = streams.empty() ? nullptr : &streams;
     const Walk walk = product.step == 1 ? Walk::kDense : Walk::kStrided;
     for (int64_t panel = cell.panels.first; panel < cell.panels.end; ++panel) {
       const int64_t first = panel * panel_, columns = std::min(panel_, outputs_ - first);
@@ -98,6 +118,56 @@ class Direct : public Step {
         if (finishes) continue;
         Activate(op_.activation, sums, stretch->pixels * panel_);
         outputs.Write(sums, panel_, to, stretch->pixels, columns);
+      }
+    }
+  }
+
+  // Large maps come from memory, which is quick only in order. The next task's rows most likely follow these.
+  Streams StreamsAfter(const Stretch& first, const Grid::Cell& cell, int64_t turns) const {
+    Streams streams;
+    const auto add = [&](const float* start, const Tensor& maps) {
+      const int64_t floats = cell.rows.size() * maps.strides[kX], channels = maps.shape[kChannel];
+      if (pixels_ * channels > kUncachedFloats && maps.strides[kX] == channels) streams.Add(start, floats, floats, turns);
+    };
+    if (reads_evenly_) add(first.rows[0], op_.input);
+    if (!op_.feeds_next) add(first.destination.output, op_.output);
+    add(first.destination.residual, op_.residual);
+    return streams;
+  }
+
+  // The pointers of a stretch's row, and their shift.
+  SAMESIGHT_INLINE std::pair<const float* const*, int64_t> RowIn(const Stretch& stretch, int64_t row) const {
+    return {stretch.rows + row % kRows, stretch.shift + row / kRows * kRows * op_.stride[1] * op_.input.strides[kX]};
+  }
+
+  // By the first and the last row.
+  bool IsSparse(const Stretch* first, const Stretch* end) const {
+    int32_t kept = 0;
+    for (const auto& [taps, shift] : {RowIn(*first, 0), RowIn(end[-1], end[-1].pixels - 1)}) {
+      const float* const values = taps[taps_ / 2 * kRows] + shift;
+      for (int64_t i = 0; i < channels_; ++i) kept += values[i] != 0;
+    }
+    return kept <= 2 * channels_ * (kMostDensity - kCompressionCost / outputs_);
+  }
+
+  void RunSparse(const Stretch* stretches, const Stretch* end, const Grid::Cell& cell, const Outputs& outputs, const float* weights, const float* bias, float* sums) const {
+    float* const lists = sums + SparseSumFloats();
+    int64_t rows = 0;
+    for (const Stretch* stretch = stretches; stretch < end; ++stretch) {
+      for (int64_t row = 0; row < stretch->pixels; ++row) {
+        const auto [taps, shift] = RowIn(*stretch, row);
+        sparse_.Add(lists, rows++, taps, shift);
+      }
+    }
+    const int64_t groups = cell.panels.size() / SparseRows::kPanels;
+    Streams streams = StreamsAfter(*stretches, cell, groups * sparse_.blocks() * rows);
+    for (int64_t group = 0; group < groups; ++group) {
+      const int64_t first = (cell.panels.first + group * SparseRows::kPanels) * panel_;
+      sparse_.Multiply(lists, rows, weights + first * taps_ * channels_, bias + first, sums, streams);
+      Activate(op_.activation, sums, rows * kSparseColumns);
+      const float* done = sums;
+      for (const Stretch* stretch = stretches; stretch < end; done += stretch++->pixels * kSparseColumns) {
+        outputs.Write(done, kSparseColumns, outputs.Beyond(stretch->destination, 0, first), stretch->pixels, kSparseColumns);
       }
     }
   }
@@ -150,8 +220,11 @@ class Direct : public Step {
   }
 
   const int64_t taps_, channels_, outputs_, panel_, pixels_;
+  const bool may_be_sparse_;
   const Grid grid_;
+  const SparseRows sparse_;
   const bool writes_evenly_, reads_evenly_;
   const Zeros zeros_;
   std::vector<int64_t> taps_at_, values_at_;
+  int64_t dense_floats_;
 };

@@ -73,6 +73,8 @@ struct Operation {
   // Only the next operation reads its output, which is dense and alone in its region. They take turns on a few lines
   // at a time, and the output stays in the cache. Both are direct or depthwise convolutions, or pools.
   int64_t feeds_next;
+  // Many of the input's values may be zero.
+  int64_t follows_relu;
 };
 
 enum class Target : int64_t { kPortable, kAvx2, kAvx512 };

@@ -40,7 +40,7 @@ class KernelsTest : public testing::TestWithParam<Target> {
   }
 
   static Operation Of(Kind kind, Tensor output, Tensor input, Tensor other = kNone) {
-    return {kind, output, input, other, kNone, kNone, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {}, {-INFINITY, INFINITY}, 0, 1, false};
+    return {kind, output, input, other, kNone, kNone, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {}, {-INFINITY, INFINITY}, 0, 1, false, false};
   }
 
   // A 3x3 convolution with a padding of 1.

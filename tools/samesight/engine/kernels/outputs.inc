@@ -19,6 +19,32 @@ SAMESIGHT_INLINE int64_t OffsetOf(const Tensor& maps, const Pixel& pixel) {
   return pixel.image * maps.strides[kImage] + pixel.y * maps.strides[kY] + pixel.x * maps.strides[kX];
 }
 
+// Memory that the next task will most likely need, asked for in order and little by little while this one computes.
+class Streams {
+ public:
+  // `turns` calls of `Step` ask for all of it.
+  void Add(const float* start, int64_t skipped, int64_t floats, int64_t turns) {
+    if (start) streams_[count_++] = {start, skipped, CeilDiv(floats, turns * kLineFloats)};
+  }
+
+  bool empty() const { return !count_; }
+
+  SAMESIGHT_INLINE void Step() {
+    for (Stream* stream = streams_; stream < streams_ + count_; ++stream) {
+      const int64_t first = stream->at, end = stream->at += stream->lines * kLineFloats;
+      for (int64_t at = first; at < end; at += kLineFloats) PrefetchFar(stream->start, at);
+    }
+  }
+
+ private:
+  struct Stream {
+    const float* start;
+    int64_t at, lines;
+  };
+  Stream streams_[3];
+  int count_ = 0;
+};
+
 // Where the channels of some evenly spaced pixels go, and what is added to them.
 struct Destination {
   float* output;

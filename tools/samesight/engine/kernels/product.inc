@@ -28,6 +28,7 @@ struct Product {
   // Memory to ask for, for each row. May be null.
   const float* expected;
   int64_t expected_step;
+  Streams* streams;  // It takes a step for each tile. May be null.
   // Weights that a later product needs are asked for little by little: `ahead_step` bytes for each two values.
   uintptr_t ahead;
   int64_t ahead_step;
@@ -56,6 +57,7 @@ SAMESIGHT_INLINE void MultiplyTile(Product& product, int64_t tile) {
       for (int column = 0; column < kWidth * kLanes; column += kLineFloats) Prefetch(product.expected, (tile * kRows + row) * product.expected_step + column);
     }
   }
+  if (product.streams) product.streams->Step();
   const int64_t shift = product.shift + tile * product.shift_step;
   Floats sums[kHeight][kWidth];
   SAMESIGHT_EACH_SUM sums[row][i] = product.bias ? Load(product.bias + i * kLanes) : Floats{};
@@ -124,11 +126,12 @@ class Grid {
   };
 
   // least_rows: fewer would not pay for reading the weights.
-  Grid(int64_t rows, int64_t panels, int64_t most_rows, int64_t least_rows, int64_t wanted, bool weights_are_larger)
-      : rows_(rows), panels_(panels), by_panels_(weights_are_larger) {
+  // unit: how many panels stay together.
+  Grid(int64_t rows, int64_t panels, int64_t most_rows, int64_t least_rows, int64_t wanted, bool weights_are_larger, int64_t unit = 1)
+      : rows_(rows), panels_(panels), unit_(unit), by_panels_(weights_are_larger) {
     const int64_t fewest = CeilDiv(CeilDiv(rows, kRows), most_rows / kRows);
     blocks_ = by_panels_ ? fewest : std::max(fewest, std::min(wanted, rows / least_rows));
-    runs_ = std::min(panels, CeilDiv(wanted, blocks_));
+    runs_ = std::min(panels / unit, CeilDiv(wanted, blocks_));
   }
 
   int64_t count() const { return blocks_ * runs_; }
@@ -136,10 +139,10 @@ class Grid {
 
   Cell operator[](int64_t index) const {
     const int64_t block = by_panels_ ? index % blocks_ : index / runs_, run = by_panels_ ? index / blocks_ : index % runs_;
-    return {Part(block, blocks_, rows_, kRows), Part(run, runs_, panels_)};
+    return {Part(block, blocks_, rows_, kRows), Part(run, runs_, panels_, unit_)};
   }
 
  private:
-  int64_t rows_, panels_, blocks_, runs_;
+  int64_t rows_, panels_, unit_, blocks_, runs_;
   bool by_panels_;
 };

@@ -4,6 +4,7 @@ namespace {
 #include "activations.inc"
 #include "outputs.inc"
 #include "product.inc"
+#include "sparse.inc"
 #include "direct.inc"
 #include "winograd.inc"
 #include "depthwise.inc"

@@ -92,6 +92,11 @@ SAMESIGHT_INLINE void Prefetch(const float* start, int64_t floats) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + floats * sizeof(float)));
 }
 
+// The same, into the second-level cache.
+SAMESIGHT_INLINE void PrefetchFar(const float* start, int64_t floats) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + floats * sizeof(float)), 0, 2);
+}
+
 // What a window reads beyond the edge of a map. Pages that are never written take no memory.
 class Zeros {
  public:
