@@ -18,7 +18,7 @@ from detectors.model.rcnn import RCNN
 from detectors.operators.interface import Operators, operators_for
 from samesight.plugin import cache, explained
 from samesight.plugin.system import quiet
-from samesight.plugin.torch import Compiled
+from samesight.plugin.torch import Inductor
 
 _log = logging.getLogger("samesight")
 Constants = Mapping[str, Sequence[Tensor]]
@@ -110,7 +110,7 @@ def cached(lowering: Lowering, constants: Constants) -> tuple[Path, bool]:
     )
 
     def build(draft: Path) -> None:
-        Compiled.check(target.device, "fp32")
+        Inductor.check(target.device, "fp32")
         _log.info("Compiling for this machine. It can take minutes, and is kept in %s", folder.parent)
         with quiet(), explained("cannot compile the detector", "Set SAMESIGHT_DEBUG=1 for the whole error."):
             compile_to(draft, export(lowering, constants))
