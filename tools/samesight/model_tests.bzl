@@ -92,6 +92,7 @@ def model_tests(name = "model_tests"):
             "commands/doctor_test.py",
             "models/loading_test.py",
             "models/torch_module_test.py",
+            "sides/identity_test.py",
             "sides/reading_test.py",
         ],
         devices = _BOTH,

@@ -1,6 +1,9 @@
 """pytest plugin: keeps tests out of the user's samesight cache, and their libraries quiet."""
 
+import os
+import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -15,3 +18,8 @@ def pytest_configure(config: pytest.Config) -> None:
     # A test may import a runtime before it imports samesight, which would switch these off.
     for name in ("OPENVINO_TELEMETRY_OPTOUT", "ORT_DISABLE_TELEMETRY"):
         environment.setenv(name, "1")
+
+
+def pytest_runtest_setup() -> None:
+    """What a check says and runs must not depend on the tests before it."""
+    shutil.rmtree(Path(os.environ["SAMESIGHT_CACHE"], "results"), ignore_errors=True)

@@ -173,6 +173,9 @@ def _check(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a setting for the port alone, such as channels=bgr, or its weights=FILE",
     )
+    parser.add_argument(
+        "--fresh", action="store_true", help="run the reference again, though its results were kept"
+    )
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:

@@ -12,6 +12,7 @@ from samesight.core.noise import Noise
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
 from samesight.datasets.journal import Journal
+from samesight.datasets.keeping import Kept
 from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import RecordedSide, record_side
 from samesight.decoders.choice import TENSORS
@@ -56,6 +57,8 @@ class BlackBoxCheck:
     """If the user has stated it."""
     boxes_only: bool
     causes: bool = True
+    kept: Kept | None = None
+    """What earlier checks found of the reference."""
 
     def run(self, reference: Side | Results, candidate: Side | Results, journal: Journal) -> Verdict:
         sides = {"reference": reference, "candidate": candidate}
@@ -65,8 +68,11 @@ class BlackBoxCheck:
         for name, side in sorted(sides.items(), key=lambda each: isinstance(each[1], Pipeline)):
             if isinstance(side, Pipeline):
                 side.preferred_decoder = decoder_for(next(iter(recorded.values())).results)
+            kept = self.kept if side is reference else None
             recorded[name] = (
-                sized(side) if isinstance(side, Results) else record_side(side, self.files, journal, name)
+                sized(side)
+                if isinstance(side, Results)
+                else record_side(side, self.files, journal, name, kept)
             )
         runnable = [None if isinstance(side, Results) else side for side in sides.values()]
         return self.judged([recorded[name] for name in sides], runnable)
@@ -75,7 +81,7 @@ class BlackBoxCheck:
         """Each has the reference's and then the candidate's. A side that is given can be run again."""
         results = [side.results for side in recorded]
         reruns = [Reruns(side, self.paths) if isinstance(side, Pipeline) else None for side in sides]
-        noise = self.noise or measured_noise(results[0], results[1], reruns, self.weigh)
+        noise = self.noise or measured_noise(results[0], results[1], reruns, self.weigh, self.kept)
         weigh = partial(self.weigh, noise=noise)
         held = results if images_that_fit(*recorded) else map(in_memory, results)
         return examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns, weigh))
@@ -89,7 +95,7 @@ class BlackBoxCheck:
         verdict: Verdict,
     ) -> Verdict:
         tried = [(own, again.pipeline) if again else None for own, again in zip(results, reruns, strict=True)]
-        verdict = with_sides_tried(verdict, tried, self.files)
+        verdict = with_sides_tried(verdict, tried, self.files, self.kept)
         if (unjudged := withheld(verdict)) is not None:
             return unjudged
         for index, side in enumerate(sides):

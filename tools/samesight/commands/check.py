@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from samesight.base.crashes import working_on
 from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.limits import check_model_sizes
@@ -21,9 +20,11 @@ from samesight.core.noise import FLOOR, Noise
 from samesight.core.results import Results
 from samesight.core.tolerances import DEFAULT_MAX_LOSS, DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
+from samesight.datasets.crews import REFERENCE, Duo
 from samesight.datasets.journal import Journal
+from samesight.datasets.keeping import Kept
 from samesight.datasets.parts import images_that_fit, in_memory, sized
-from samesight.datasets.running import LocalWorker, RecordedSide, record
+from samesight.datasets.running import RecordedSide, record
 from samesight.diagnosis.causes.acceptance import with_accepted
 from samesight.diagnosis.causes.instability import withheld
 from samesight.diagnosis.causes.network.search import unless_in_training, with_network_causes
@@ -38,7 +39,7 @@ from samesight.inputs.sources import LocalCopies, find_anywhere, sources_of
 from samesight.judge import check_limits, judge
 from samesight.runners.choice import check_choice
 from samesight.sides.pipeline import Pipeline
-from samesight.sides.side import Job, entered
+from samesight.sides.side import Job, Side, entered
 from samesight.tasks.detections.accuracy.annotations import read_annotations
 from samesight.tasks.detections.accuracy.measuring import with_accuracy
 from samesight.tasks.store import load_results, names_results
@@ -64,6 +65,7 @@ def check(
     annotations: StrPath | None = None,
     layers: bool = False,
     save: StrPath | None = None,
+    fresh: bool = False,
     device: str | None = None,
     threads: int | None = None,
     streams: int | None = None,
@@ -80,6 +82,7 @@ def check(
     its file or `against_set` says otherwise. Or it is a program, or a result file that one wrote for these images.
     causes: whether to look for the causes of "different", which with `against` runs a side again.
     layers: whether to look for the first layer that departs, as `explain` does. save: a folder for that subgraph.
+    fresh: whether to run the reference even on the images whose results were kept from an earlier check.
     The other arguments are those of `run` and `compare`.
     """
     check_limits(min_score, max_loss)
@@ -125,8 +128,10 @@ def check(
     if on and not ray:
         check_choice(on, device, threads)
     weigh = partial(judge, min_score=min_score, max_loss=max_loss, boxes_only=boxes_only)
-    with Journal(job.facts("check", sources)) as journal:
-        checking = _Check(job, files, journal, recorded, weigh, noise, causes or bool(accept), boxes_only)
+    with Journal(job.facts("check", sources), bool(ray)) as journal:
+        checking = _Check(
+            job, files, journal, recorded, weigh, noise, causes or bool(accept), boxes_only, fresh
+        )
         if ray:
             verdict = checking.on_cluster(ray)
         else:
@@ -147,14 +152,16 @@ class _Check:
     """If the user has stated it."""
     causes: bool
     boxes_only: bool
+    fresh: bool
 
     def with_black_box(self) -> Verdict:
         job, files = self.job, self.files
         with ExitStack() as stack:
             paths = LocalCopies(files, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             reference = entered(stack, job.reference(len(files)))
+            kept = self._kept(stack, reference)
             candidate = self.recorded or entered(stack, job.port(len(files)))
-            checking = BlackBoxCheck(files, paths, self.weigh, self.noise, self.boxes_only, self.causes)
+            checking = BlackBoxCheck(files, paths, self.weigh, self.noise, self.boxes_only, self.causes, kept)
             return checking.run(reference, candidate, self.journal)
 
     def here(self, layers: bool, save: StrPath | None) -> Verdict:
@@ -163,23 +170,16 @@ class _Check:
         with ExitStack() as stack:
             paths = LocalCopies(files, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             first = stack.enter_context(Pipeline(original, job.reference_target(original, port, len(files))))
+            kept = self._kept(stack, first)
             second = stack.enter_context(Pipeline(port, job.target(port, len(files))))
-            # A port that cannot be built says so before the reference takes its time.
-            with working_on(second.origin().name):
-                worker = LocalWorker(second, samples, warm_up=True)
-            with working_on(first.origin().name):
-                reference = record(
-                    LocalWorker(first, samples, warm_up=True), files, self.journal, "reference"
-                )
-            second.preferred_decoder = first.decoder
-            with working_on(second.origin().name):
-                candidate = record(worker, files, self.journal, "candidate")
-
+            reference, candidate = record(
+                Duo(first, second, samples, warm_up=True), files, self.journal, kept
+            )
             reruns = [Reruns(side, paths) for side in (first, second)]
 
             def examine(verdict: Verdict) -> Verdict:
                 verdict = with_sides_tried(
-                    verdict, [(reference.results, first), (candidate.results, second)], files
+                    verdict, [(reference.results, first), (candidate.results, second)], files, kept
                 )
                 if (unjudged := withheld(verdict)) is not None:
                     return unless_in_training(verdict, unjudged, reruns[1], reruns[0], self.boxes_only)
@@ -196,22 +196,30 @@ class _Check:
                     )
                 return with_trail(verdict, reruns[0], reruns[1], self.boxes_only, save) if layers else verdict
 
-            noise = self.noise or measured_noise(reference.results, candidate.results, reruns, self.weigh)
-            return timed(self._judged(reference, candidate, noise, examine))
+            noise = self.noise or measured_noise(
+                reference.results, candidate.results, reruns, self.weigh, kept
+            )
+            verdict = self._judged(reference, candidate, noise, examine)
+            return verdict if kept and kept.used else timed(verdict)
 
     def on_cluster(self, address: str) -> Verdict:
-        from samesight.datasets.cluster import ClusterWorker, connected
+        from samesight.datasets.actors import ClusterCrew
+        from samesight.datasets.cluster import connected
 
-        samples = list(self.files.values())
+        sides, decoder = ([REFERENCE], decoder_for(self.recorded)) if self.recorded else (Duo.sides, None)
         with connected(address, self.job):
-            decoder = decoder_for(self.recorded) if self.recorded else None
-            first = ClusterWorker(self.job, samples, is_reference=True, preferred_decoder=decoder)
-            reference = record(first, self.files, self.journal, "reference")
-            if self.recorded:
-                return self._judged(reference, sized(self.recorded), self.noise, self._from_results)
-            second = ClusterWorker(self.job, samples, preferred_decoder=first.heading().decoder)
-            candidate = record(second, self.files, self.journal, "candidate")
-        return self._judged(reference, candidate, self.noise, self._from_results)
+            # Its actors then make room for the workers that judge.
+            with ClusterCrew(self.job, sides, self.files, decoder) as crew:
+                recorded = record(crew, self.files, self.journal)
+            candidate = sized(self.recorded) if self.recorded else recorded[1]
+            return self._judged(recorded[0], candidate, self.noise, self._from_results)
+
+    def _kept(self, stack: ExitStack, reference: Side) -> Kept | None:
+        """A program, or an object in memory, may depend on anything."""
+        if not isinstance(reference, Pipeline) or self.job.has_reference_in_memory:
+            return None
+        kept = Kept.of(reference, self.fresh)
+        return kept and stack.enter_context(kept)
 
     def _judged(
         self,

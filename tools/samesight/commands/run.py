@@ -1,5 +1,6 @@
 """`samesight run`: record what a model sees."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -71,12 +72,15 @@ def run(
     if on and not ray:
         check_choice(on, device, threads)
     planned = {"--out": out, "--out's sidecar": out and sidecar_path(Path(out))}
-    with planning(planned), Journal(job.facts("run", sources)) as journal:
+    with planning(planned), Journal(job.facts("run", sources), bool(ray)) as journal, ExitStack() as stack:
         if ray:
-            from samesight.datasets.cluster import ClusterWorker, connected
+            from samesight.datasets.actors import ClusterCrew
+            from samesight.datasets.cluster import connected
 
-            with connected(ray, job):
-                recording = record(ClusterWorker(job, list(files.values())), files, journal, "run")
+            # Its workers write the output's text too.
+            stack.enter_context(connected(ray, job))
+            with ClusterCrew(job, ["run"], files) as crew:
+                [recording] = record(crew, files, journal)
         else:
             with job.port(len(files)) as side:
                 recording = record_side(side, files, journal, "run")

@@ -3,7 +3,8 @@
 import base64
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from samesight.base.arrays import Array, Floats
 from samesight.core.ids import ImageId
 from samesight.core.noise import Noise
-from samesight.core.results import Results
+from samesight.core.results import ImageInfo, Results
+from samesight.core.spreading import in_parts, runs_of
 from samesight.core.statistics import allowance, expit
 from samesight.core.words import count_of
 
@@ -38,6 +40,27 @@ class RawOutputs(NamedTuple):
     notes: list[str]
     noise: float
     """The largest of the outputs' median errors, in the unit of `Noise`."""
+
+
+class _Seen(NamedTuple):
+    """In some images, by the outputs' names."""
+
+    pairs: dict[str, list[Floats]]
+    softmaxed: dict[str, list[bool]]
+    broken: Counter[tuple[str, str]]
+    unmatched: dict[str, dict[str, None]]
+
+    @classmethod
+    def nothing(cls) -> "_Seen":
+        return cls(defaultdict(list), defaultdict(list), Counter(), {side: {} for side in _SIDES})
+
+    def add(self, other: "_Seen") -> None:
+        for name in other.pairs:
+            self.pairs[name] += other.pairs[name]
+            self.softmaxed[name] += other.softmaxed[name]
+        self.broken.update(other.broken)
+        for side in _SIDES:
+            self.unmatched[side] |= other.unmatched[side]
 
 
 def sampled(outputs: Mapping[str, Array], head: str | None = None) -> Samples:
@@ -79,27 +102,11 @@ def checked(stored: Mapping[str, Any]) -> Samples:
 def weigh_outputs(
     reference: Results, candidate: Results, keys: Sequence[ImageId], noise: Noise
 ) -> RawOutputs:
-    pairs: dict[str, list[Floats]] = defaultdict(list)
-    softmaxed: dict[str, list[bool]] = defaultdict(list)
-    broken: Counter[tuple[str, str]] = Counter()
-    unmatched: dict[str, dict[str, None]] = {side: {} for side in _SIDES}
-    for place, key in enumerate(keys):
-        first, second = (getattr(side.images.get(key), "outputs", None) for side in (reference, candidate))
-        if not (first and second):
-            continue
-        links = dict(_counterparts(first, second))
-        for side, own, linked in zip(_SIDES, (first, second), (links, links.values()), strict=True):
-            broken.update((side, name) for name in own if name not in linked and _has_nan(own[name]))
-            # A lone output is the one that the decoder has read.
-            unmatched[side] |= dict.fromkeys(name for name in own if name not in linked and len(own) > 1)
-        for name, other in links.items():
-            if first[name]["finite"] != second[other]["finite"]:
-                broken[_SIDES[first[name]["finite"]], name] += 1
-            elif _has_nan(first[name]):
-                broken["both", name] += 1
-            elif place % math.ceil(len(keys) / _MOST_IMAGES) == 0:
-                pairs[name].append(np.array([_values(first[name]), _values(second[other])]))
-                softmaxed[name].append(first[name].get("softmax") != second[other].get("softmax"))
+    weighed = frozenset(keys[:: math.ceil(len(keys) / _MOST_IMAGES) or 1])
+    seen = _Seen.nothing()
+    for part in in_parts(partial(_seen_in, weighed), runs_of(keys), reference.images, candidate.images):
+        seen.add(part)
+    pairs, softmaxed, broken, unmatched = seen
     found = RawOutputs([], [], [], 0.0)
     for (side, name), count in broken.items():
         words = f"output {name} has NaN or infinite values in {count_of(count, 'image')}"
@@ -124,6 +131,31 @@ def weigh_outputs(
             largest = max(largest, float(np.median(errors)) / _UNIT)
             found.faults.extend(_faults(name, np.hstack(compared), errors, noise))
     return found._replace(noise=largest)
+
+
+def _seen_in(
+    weighed: Collection[ImageId], keys: Sequence[ImageId], *sides: Mapping[ImageId, ImageInfo]
+) -> _Seen:
+    """weighed: the images whose values are compared. The rest are searched for values that are not finite."""
+    pairs, softmaxed, broken, unmatched = seen = _Seen.nothing()
+    for key in keys:
+        first, second = (getattr(side.get(key), "outputs", None) for side in sides)
+        if not (first and second):
+            continue
+        links = dict(_counterparts(first, second))
+        for side, own, linked in zip(_SIDES, (first, second), (links, links.values()), strict=True):
+            broken.update((side, name) for name in own if name not in linked and _has_nan(own[name]))
+            # A lone output is the one that the decoder has read.
+            unmatched[side] |= dict.fromkeys(name for name in own if name not in linked and len(own) > 1)
+        for name, other in links.items():
+            if first[name]["finite"] != second[other]["finite"]:
+                broken[_SIDES[first[name]["finite"]], name] += 1
+            elif _has_nan(first[name]):
+                broken["both", name] += 1
+            elif key in weighed:
+                pairs[name].append(np.array([_values(first[name]), _values(second[other])]))
+                softmaxed[name].append(first[name].get("softmax") != second[other].get("softmax"))
+    return seen
 
 
 def _has_nan(entry: Mapping[str, Any]) -> bool:

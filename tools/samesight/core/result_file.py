@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,6 +29,7 @@ from samesight.core.documents import check_version
 from samesight.core.ids import ImageId, image_ids
 from samesight.core.on_demand import OnDemand
 from samesight.core.results import ImageInfo, Omissions, Result, Results, Timing
+from samesight.core.spreading import for_each
 
 FORMAT = "samesight-results"
 _VERSION = 1
@@ -122,21 +124,28 @@ def _timing(stored: dict[str, Any]) -> Timing:
 
 def document(results: Results, to_json: Callable[[Any], Any] | None, **more: Any) -> Iterator[str]:
     """Its text, with one image's result at a time in memory. Without `to_json` it only describes them."""
+    stored = (results.images, results.by_image if to_json else {})
+    entries = for_each(partial(_entry, to_json), list(results.by_image), *stored)
+    return json_in_pieces(_describe(results) | more, "images", entries)
 
-    def entry(key: ImageId) -> str:
-        known = vars(results.images[key]) if key in results.images else {}
-        image = {"id": key} | {
-            name: value for name, value in known.items() if value is not None or name == "path"
-        }
-        text = json.dumps(image | {"result": to_json(results.by_image[key])} if to_json else image)
-        if len(text) > MAX_RESULTS_BYTES:
-            raise SamesightError(
-                f"the result of image {key} is over the limit of {MAX_RESULTS_BYTES // MEGABYTE:,} MB, "
-                "and could not be read again. Use a smaller --size, or another --decoder."
-            )
-        return text
 
-    return json_in_pieces(_describe(results) | more, "images", map(entry, results.by_image))
+def _entry(
+    to_json: Callable[[Any], Any] | None,
+    key: ImageId,
+    images: Mapping[ImageId, ImageInfo],
+    by_image: Mapping[ImageId, Result],
+) -> str:
+    known = vars(images[key]) if key in images else {}
+    image = {"id": key} | {
+        name: value for name, value in known.items() if value is not None or name == "path"
+    }
+    text = json.dumps(image | {"result": to_json(by_image[key])} if to_json else image)
+    if len(text) > MAX_RESULTS_BYTES:
+        raise SamesightError(
+            f"the result of image {key} is over the limit of {MAX_RESULTS_BYTES // MEGABYTE:,} MB, "
+            "and could not be read again. Use a smaller --size, or another --decoder."
+        )
+    return text
 
 
 def starts_as_own(head: IO[bytes], path: Path) -> bool:

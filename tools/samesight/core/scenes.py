@@ -13,6 +13,7 @@ from samesight.core.results import ImageInfo
 _ALIKE_PIXELS = 0.05
 # With more scenes than this between two copies, there are samples enough.
 _REMEMBERED = 64
+_FOR_ROUNDING = 0.001
 
 
 def scenes_of(
@@ -31,7 +32,13 @@ def scenes_of(
     scenes = np.arange(len(keys))
     lengths = [np.linalg.norm(rows, axis=1) for rows, _ in views]
     firsts: list[int] = []
+    may_be_copy = np.zeros(0, bool)
     for image in range(len(keys) if views else 0):
+        if image % _REMEMBERED == 0:
+            may_be_copy = _near_any(*views[-1], firsts[-_REMEMBERED:], image)
+        if not may_be_copy[image % _REMEMBERED]:
+            firsts.append(image)
+            continue
         known = np.array(firsts[-_REMEMBERED:], np.int64)
         for (rows, most), length in zip(views, lengths, strict=True):
             apart = np.square(rows[known] - rows[image]).sum(axis=1)
@@ -41,6 +48,17 @@ def scenes_of(
         else:
             firsts.append(image)
     return scenes
+
+
+def _near_any(rows: Array, most: float, firsts: list[int], start: int) -> Array:
+    """For the images from `start` on, whether one of the firsts or another of them may be alike. Mostly none is."""
+    own = rows[start : start + _REMEMBERED].astype(np.float64)
+    others = np.vstack([rows[firsts], own])
+    with np.errstate(all="ignore"):
+        lengths, of_others = np.linalg.norm(own, axis=1)[:, None], np.linalg.norm(others, axis=1)
+        apart = lengths**2 + of_others**2 - 2 * own @ others.T
+        is_far = apart > np.square((most + _FOR_ROUNDING) * (lengths + of_others))
+    return np.asarray(np.tril(~is_far, len(firsts) - 1).any(axis=1))
 
 
 def weights_of(scenes: Indices) -> Floats:

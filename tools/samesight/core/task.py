@@ -20,6 +20,7 @@ from samesight.core.ids import ImageId
 from samesight.core.noise import Noise
 from samesight.core.result_file import document
 from samesight.core.results import ImageInfo, Result, Results
+from samesight.core.spreading import part_of
 
 R = TypeVar("R", bound=Result)
 
@@ -153,12 +154,17 @@ def task_of(kind: str) -> Task[Any]:
 class _LinedUp(Mapping[ImageId, Any]):
     """Each pair is read when it is asked for."""
 
-    def __init__(self, keys: Iterable[ImageId], sides: Sequence[tuple[Results, Any]]) -> None:
+    def __init__(
+        self, keys: Iterable[ImageId], sides: Sequence[tuple[Mapping[ImageId, Result], Any]]
+    ) -> None:
         self._keys, self._sides = dict.fromkeys(keys), sides
 
     def __getitem__(self, key: ImageId) -> tuple[Any, ...]:
         self._keys[key]
-        return tuple(side.by_image.get(key, nothing) for side, nothing in self._sides)
+        return tuple(side.get(key, nothing) for side, nothing in self._sides)
+
+    def part(self, keys: Sequence[ImageId]) -> "_LinedUp":
+        return _LinedUp(keys, [(part_of(side, keys), nothing) for side, nothing in self._sides])
 
     def __iter__(self) -> Iterator[ImageId]:
         return iter(self._keys)
@@ -184,7 +190,7 @@ def line_up(reference: Results, candidate: Results) -> tuple[Mapping[ImageId, An
             skipped[key] = f"image {key} is not among those of {unseen[0].name}."
         else:
             keys.append(key)
-    return _LinedUp(keys, sides), skipped
+    return _LinedUp(keys, [(side.by_image, nothing) for side, nothing in sides]), skipped
 
 
 def encoded(arrays: Mapping[str, Array]) -> list[dict[str, Any]]:

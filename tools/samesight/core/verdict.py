@@ -93,6 +93,12 @@ class Verdict:
         status, reasons = decision(verdict.faults, verdict.doubts, verdict.loss)
         return replace(verdict, status=status, reasons=reasons)
 
+    def disagreements(self, key: ImageId) -> list[Finding]:
+        """An image's findings that are borderline or differ. A large set's others are then never made."""
+        tally = self.tallies[key]
+        findings = self.findings[key] if tally.total > tally.agree else ()
+        return [finding for finding in findings if finding.outcome is not Outcome.AGREES]
+
     def worst_first(self) -> list[ImageId]:
         def badness(key: ImageId) -> tuple[int, int, float]:
             tally = self.tallies[key]

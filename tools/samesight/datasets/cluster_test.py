@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -9,7 +10,10 @@ import pytest
 
 import samesight
 from samesight.cli import main
+from samesight.core.on_demand import Packed
+from samesight.core.results import Result
 from samesight.datasets.journal import Journal
+from samesight.tasks.detections.judging import blocks
 from samesight.testing.toy_cluster import two_nodes
 from testkit.toy_images import write_many
 from testkit.toy_onnx import grid_detector
@@ -30,9 +34,22 @@ def cluster():
         yield started
 
 
+def busy(*titles):
+    found = []
+    for each in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [each] if " ".join(each.cmdline()).startswith(titles) else []
+    return found
+
+
 def actors():
-    found = [each for each in psutil.Process().children(recursive=True) if each.status() != "zombie"]
-    return [each for each in found if "MapWorker" in " ".join(each.cmdline())]
+    return busy("ray::_Actor")
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def at_image(monkeypatch, number, act):
@@ -60,17 +77,56 @@ class TestTwoNodes:
     def test_the_results_are_the_local_ones_though_the_workers_are_killed(self, cluster, monkeypatch):
         killed = []
 
-        def kill():
+        def kill_all():
             killed.extend(actors())
-            for process in killed:
-                os.kill(process.pid, signal.SIGKILL)
+            kill(killed)
 
         Path("photos/7.png").write_text("torn")
-        added = at_image(monkeypatch, 1, kill)
+        added = at_image(monkeypatch, 1, kill_all)
         assert main([*RUN, "ray.json", "--ray", cluster[0].address]) == 2
         assert len({process.pid for process in killed}) == 2
         assert len(added) == len(set(added)) == 599
         assert_equal_to_the_local_run(status=2)
+
+    def test_the_workers_judge_as_this_machine_does_though_they_are_killed(self, cluster, monkeypatch):
+        monkeypatch.setattr(blocks, "_SAMPLE", 1)
+        monkeypatch.setattr(blocks, "BLOCK", 4000)
+        grid_detector(Path("port.onnx"), shift=0.5)
+        unpacked, killed = [], []
+
+        def part(self, keys, real=Packed.part):
+            if len(killed) < 2 and (found := busy("ray::_work_on", "ray::IDLE")):
+                killed.append(found)
+                kill(found)
+            return real(self, keys)
+
+        def make(self, key, real=Packed.__getitem__):
+            value = real(self, key)
+            unpacked.extend([key] * isinstance(value, Result))
+            return value
+
+        def judged(**options):
+            unpacked.clear()
+            verdict = samesight.check(
+                "model.onnx", "photos", against="port.onnx", causes=False, fresh=True, threads=1, **options
+            )
+            return verdict, len(set(unpacked))
+
+        monkeypatch.setattr(Packed, "__getitem__", make)
+        monkeypatch.setattr("samesight.datasets.parts._MOST_IMAGES", 50)
+        local, read_here = judged()
+        monkeypatch.setattr(Packed, "part", part)
+        there, read_by_the_driver = judged(ray=cluster[0].address)
+        assert killed
+        assert (read_here, read_by_the_driver < 250) == (600, True)
+        for name in ("status", "reasons", "loss", "measures", "tallies", "findings"):
+            assert getattr(there, name) == getattr(local, name)
+
+    @pytest.mark.manual
+    def test_an_image_that_kills_every_worker_ends_the_run(self, cluster, capsys):
+        Path("fatal.py").write_text("import os\ndef prepare(pixels):\n    os._exit(1)")
+        assert main([*RUN, "ray.json", "--ray", cluster[0].address, "--preprocess", "fatal.py:prepare"]) == 2
+        assert "a worker on Ray fails" in capsys.readouterr().err
 
     @pytest.mark.manual
     def test_check_names_the_cause(self, cluster):

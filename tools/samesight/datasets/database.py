@@ -17,10 +17,14 @@ class Database:
         self.connection = sqlite3.connect(
             path or "", timeout=0, isolation_level=None, check_same_thread=False
         )
+        self.last_row = 0
+        """The id of the one that the last statement added."""
         self.close = weakref.finalize(self, self.connection.close)
 
     def ask(self, statement: str, values: Sequence[Any] = ()) -> list[Any]:
         try:
-            return self.connection.execute(statement, values).fetchall()
+            cursor = self.connection.execute(statement, values)
+            self.last_row = cursor.lastrowid or 0
+            return cursor.fetchall()
         except sqlite3.Error as error:
             raise SamesightError(f"cannot keep results in {self._where}: {error}. {self._advice}") from error

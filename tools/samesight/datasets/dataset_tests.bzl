@@ -1,4 +1,4 @@
-"""Tests and the benchmark of runs over whole data sets."""
+"""Tests and the benchmarks of runs over whole data sets."""
 
 load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
@@ -14,7 +14,7 @@ def dataset_tests(name = "datasets_test"):
     device_test(
         name = name,
         srcs = native.glob(["datasets/*_test.py"], exclude = ["datasets/cluster_test.py"]) + ["base/urls_test.py"],
-        deps = _ONNX + ["//edgetpu", "//trt"],
+        deps = _ONNX + ["//edgetpu", "//trt", "@pypi//onnx_ir"],
     )
 
     for suffix, manual in (("test", False), ("long_test", True)):
@@ -30,4 +30,11 @@ def dataset_tests(name = "datasets_test"):
         testonly = True,
         srcs = ["benchmarks/datasets.py", "benchmarks/command.py", "benchmarks/__init__.py"],
         deps = _ONNX + _RAY,
+    )
+
+    benchmark(
+        name = "repeated_check",
+        srcs = ["benchmarks/repeated_check.py", "benchmarks/command.py", "benchmarks/__init__.py"],
+        tags = ["manual"],
+        deps = [":all_runners"],
     )

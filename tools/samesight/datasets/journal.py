@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,15 +19,17 @@ from samesight.base import cache_limit
 from samesight.base.cache import cache_root
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
-from samesight.core.on_demand import OnDemand
+from samesight.core.on_demand import Packed
 from samesight.core.results import ImageInfo, Result
 from samesight.datasets.database import Database
-from samesight.datasets.packing import unpack
+from samesight.datasets.packing import pack, pack_info, unpack, unpack_info
 
 _log = logging.getLogger("samesight")
 _VERSION = 3
 _ADVICE = "Free some space. The same command then goes on where this one stopped."
 _OUT_OF_SPACE = ("disk is full", "disk I/O error")
+# Each page costs several system calls, and each write at least three pages.
+_SMALL_PAGES, _LARGE_PAGES = 2**12, 2**15
 # A write-ahead log survives a kill or a power cut without a sync for each image.
 _SET_UP = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -41,18 +44,26 @@ _postponed: ContextVar[list[Callable[[], None]] | None] = ContextVar("postponed"
 
 
 class Entry(NamedTuple):
+    """As it is stored, so that a cluster's workers do the packing."""
+
     packed: bytes
-    image: ImageInfo
+    info: str
     seconds: float
+
+    @classmethod
+    def of(cls, result: Result, image: ImageInfo, seconds: float) -> Self:
+        return cls(pack(result), pack_info(image), seconds)
 
 
 class Journal:
     """A context manager. Its file is kept after an error, and deleted after success.
 
     facts: all that determines the results. With None they cannot be told again, and the file is temporary.
+    in_shards: whether many images come at once.
     """
 
-    def __init__(self, facts: object) -> None:
+    def __init__(self, facts: object, in_shards: bool = False) -> None:
+        self._page_bytes = _LARGE_PAGES if in_shards else _SMALL_PAGES
         name = hashlib.sha256(ascii((_VERSION, facts)).encode()).hexdigest()[:32]
         self._path: Path | None = None if facts is None else cache_root() / "unfinished" / f"{name}.sqlite"
         try:
@@ -86,29 +97,38 @@ class Journal:
             # Stores read on from the file, which is closed with the last of them.
             self._delete()
 
-    def row_of(self, side: str, key: ImageId, stamp: str) -> int | None:
-        query = "SELECT rowid FROM seen WHERE side = ? AND image = ? AND stamp = ?"
-        found = self._database.ask(query, [side, json.dumps(key), stamp])
-        return int(found[0][0]) if found else None
+    def rows_of(self, side: str, stamps: Mapping[ImageId, str]) -> dict[ImageId, int]:
+        """Those of the images that still have these stamps."""
+        found = self._database.ask("SELECT image, stamp, rowid FROM seen WHERE side = ?", [side])
+        return {key: row for image, stamp, row in found if stamps.get(key := json.loads(image)) == stamp}
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """What is added within it goes to the disk in one write, even if it fails."""
+        self._database.ask("BEGIN")
+        try:
+            yield
+        finally:
+            if self._database.connection.in_transaction:
+                self._database.ask("COMMIT")
 
     def add(self, side: str, key: ImageId, stamp: str, target: str, entry: Entry, pace: float) -> int:
         """pace: the seconds since the image before it. Gives its row, which takes the place of any earlier one."""
-        info = json.dumps(list(vars(entry.image).values()))
-        values = [
+        values = (
             side,
             json.dumps(key),
             stamp,
             target,
             entry.seconds,
             pace,
-            info,
+            entry.info,
             len(entry.packed),
             entry.packed,
-        ]
+        )
         self._database.ask(
             "REPLACE INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [*values, _checksum(values)]
         )
-        return int(self._database.ask("SELECT last_insert_rowid()")[0][0])
+        return self._database.last_row
 
     def forget(self, side: str) -> None:
         self._database.ask("DELETE FROM seen WHERE side = ?", [side])
@@ -116,11 +136,22 @@ class Journal:
     def columns(self, names: str, row: int) -> tuple[Any, ...]:
         return tuple(self._database.ask(f"SELECT {names} FROM seen WHERE rowid = ?", [row])[0])
 
-    def stores(self, rows: Mapping[ImageId, int]) -> tuple[OnDemand[Result], OnDemand[ImageInfo]]:
+    def costs(self, side: str) -> dict[int, tuple[float, float, int]]:
+        """By row: the seconds, the pace and the bytes."""
+        found = self._database.ask("SELECT rowid, seconds, pace, size FROM seen WHERE side = ?", [side])
+        return {row: (seconds, pace, size) for row, seconds, pace, size in found}
+
+    def stores(self, rows: Mapping[ImageId, int], size: int) -> tuple[Packed[Result], Packed[ImageInfo]]:
+        """size: the bytes of those results."""
         return (
-            OnDemand(rows, lambda key: unpack(*self.columns("result", rows[key]))),
-            OnDemand(rows, lambda key: _image_info(*self.columns("info", rows[key]))),
+            Packed(rows, partial(self._column, "result", rows), unpack, size),
+            Packed(rows, partial(self._column, "info", rows), unpack_info),
         )
+
+    def _column(self, name: str, rows: Mapping[ImageId, int], keys: Sequence[ImageId]) -> list[Any]:
+        own = [rows[key] for key in keys]
+        query = f"SELECT rowid, {name} FROM seen WHERE rowid IN ({', '.join('?' * len(own))})"
+        return list(map(dict(self._database.ask(query, own)).__getitem__, own))
 
     def _open(self) -> Database:
         if self._path:
@@ -128,7 +159,7 @@ class Journal:
             self._path.parent.mkdir(parents=True, exist_ok=True)
         database = Database(self._path, _ADVICE)
         try:
-            database.connection.executescript(_SET_UP)
+            database.connection.executescript(f"PRAGMA page_size = {self._page_bytes}; {_SET_UP}")
             _check_whole(database.connection)
         except sqlite3.Error:
             database.close()
@@ -156,7 +187,7 @@ def kept_until_done() -> Iterator[None]:
 
 def _checksum(values: Sequence[Any]) -> int:
     *about, seconds, pace, info, size, packed = values
-    return zlib.crc32(packed, zlib.crc32(ascii((about, float(seconds), float(pace), info, size)).encode()))
+    return zlib.crc32(packed, zlib.crc32(f"{(about, float(seconds), float(pace), size)!a}{info}".encode()))
 
 
 def _check_whole(connection: sqlite3.Connection) -> None:
@@ -169,7 +200,3 @@ def _check_whole(connection: sqlite3.Connection) -> None:
         is_whole = False
     if not is_whole:
         raise sqlite3.DatabaseError("it is damaged")
-
-
-def _image_info(text: str) -> ImageInfo:
-    return ImageInfo(*json.loads(text))

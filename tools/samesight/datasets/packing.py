@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from samesight.core.results import Result
+from samesight.core.results import ImageInfo, Result
 from samesight.core.task import task_of
 
 
@@ -25,3 +25,11 @@ def unpack(packed: bytes) -> Result:
         offset += arrays[name].nbytes
     result: Result = task_of(kind).from_arrays(arrays, extra)
     return result
+
+
+def pack_info(image: ImageInfo) -> str:
+    return json.dumps(list(vars(image).values()))
+
+
+def unpack_info(text: str) -> ImageInfo:
+    return ImageInfo(*json.loads(text))

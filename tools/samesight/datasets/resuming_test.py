@@ -10,7 +10,6 @@ import pytest
 import samesight
 from samesight.base.cache import cache_root
 from samesight.cli import main
-from samesight.core.results import ImageInfo
 from samesight.datasets.journal import Entry, Journal
 from samesight.sides import pipeline
 from testkit.toy_images import blotches, write_many
@@ -118,12 +117,21 @@ def test_an_output_with_no_room_costs_no_second_run(opened, capsys):
     assert_ends_as_an_unbroken_run()
 
 
-def test_check_goes_on_in_its_second_side_and_after_a_report_that_failed(opened):
+def test_check_goes_on_in_the_middle_of_a_turn_and_after_a_report_that_failed(opened, monkeypatch):
     grid_detector(Path("port.onnx"), shift=2)
     check = [*CHECK, "--no-causes", "--json"]
-    interrupt(opened, [*check, "report.json"], after=COUNT + 30)
+    real, added = Journal.add, []
+
+    def add(*arguments):
+        added.append(arguments[1:3])
+        if len(added) == COUNT + 30:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(Journal, "add", add)
+    interrupt(opened, [*check, "report.json"], after=None)
     assert main([*check, "/dev/full"]) == 2
-    assert len(set(opened)) < COUNT - 10
+    assert len(added) - 1 == len(set(added)) == 2 * COUNT
     opened.clear()
     assert main([*check, "report.json"]) == 1
     assert len(set(opened)) <= 6
@@ -174,9 +182,9 @@ def test_an_image_that_failed_is_tried_again(opened):
 
 def test_two_runs_of_one_command_do_not_disturb_each_other():
     with Journal("same") as first, Journal("same") as second:
-        first.add("run", 1, "", "", Entry(b"x", ImageInfo(1, 1), 1.0), 1.0)
-        assert second.row_of("run", 1, "") is None
-        assert first.row_of("run", 1, "") == 1
+        first.add("run", 1, "", "", Entry(b"x", "", 1.0), 1.0)
+        assert second.rows_of("run", {1: ""}) == {}
+        assert first.rows_of("run", {1: ""}) == {1: 1}
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_a_run(monkeypatch):
@@ -188,7 +196,7 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_run(monkeypatch):
 def test_a_journal_that_is_damaged_anywhere_starts_afresh(place):
     with pytest.raises(KeyboardInterrupt), Journal("facts") as journal:
         for key in range(20):
-            journal.add("side", key, "stamp", "target", Entry(bytes(9000), ImageInfo(1, 1), 1), 1.0)
+            journal.add("side", key, "stamp", "target", Entry(bytes(9000), "", 1), 1.0)
         raise KeyboardInterrupt
     [path] = (cache_root() / "unfinished").glob("*.sqlite")
     if place is not None:
@@ -196,5 +204,5 @@ def test_a_journal_that_is_damaged_anywhere_starts_afresh(place):
             file.seek(int(place * path.stat().st_size) if isinstance(place, float) else place)
             file.write(b"\xff" * 4000)
     with Journal("facts") as journal:
-        assert {journal.row_of("side", key, "stamp") is None for key in range(20)} == {place is not None}
-        assert journal.add("side", 99, "stamp", "target", Entry(b"", ImageInfo(1, 1), 0.5), 1.0)
+        assert len(journal.rows_of("side", dict.fromkeys(range(20), "stamp"))) == (20 if place is None else 0)
+        assert journal.add("side", 99, "stamp", "target", Entry(b"", "", 0.5), 1.0)

@@ -7,7 +7,7 @@ the network amplifies small errors. In a port it also draws each layer's own rou
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from samesight.base.arrays import Array
 from samesight.core.noise import FLOOR, Noise
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
+from samesight.datasets.keeping import Kept
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial
 
@@ -28,7 +29,11 @@ _WITH_WEIGHTS = 2
 
 
 def measured_noise(
-    reference: Results, candidate: Results, reruns: Sequence[Reruns | None], weigh: Weigh
+    reference: Results,
+    candidate: Results,
+    reruns: Sequence[Reruns | None],
+    weigh: Weigh,
+    kept: Kept | None = None,
 ) -> Noise:
     """reruns: the reference's and the candidate's, or None for one that cannot be run."""
     stated = Noise.stated(reference.precision, candidate.precision)
@@ -47,7 +52,8 @@ def measured_noise(
         return stated
     _log.info("Measuring what %s does to this model", stated.precision)
     trials = [_disturbance(stated.precision)]
-    disturbed = (own and own.results(trials, keys) for own in reruns)
+    first, second = (partial(own.results, trials, keys) if own else lambda: None for own in reruns)
+    disturbed = kept.under(f"rounding to {stated.precision}", keys, first) if kept else first(), second()
     sizes = [
         _sizes(weigh(side, again, noise=stated))
         for side, again in zip(sides, disturbed, strict=True)

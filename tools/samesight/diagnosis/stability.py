@@ -14,6 +14,7 @@ from samesight.core.results import Results
 from samesight.core.task import task_of
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
+from samesight.datasets.keeping import Kept
 from samesight.datasets.packing import pack
 from samesight.diagnosis.causes.instability import marked_random, marked_unstable
 from samesight.inputs.images import ImageFile
@@ -53,7 +54,10 @@ def with_stability(
 
 
 def with_sides_tried(
-    verdict: Verdict, sides: Sequence[tuple[Results, Pipeline] | None], files: Mapping[ImageId, ImageFile]
+    verdict: Verdict,
+    sides: Sequence[tuple[Results, Pipeline] | None],
+    files: Mapping[ImageId, ImageFile],
+    kept: Kept | None = None,
 ) -> Verdict:
     """sides: what each gave before the verdict brought them to common units. None for one that cannot be run."""
     keys = verdict.worst_first()[: 1 if verdict.same else _MOST_IMAGES] or None
@@ -68,7 +72,15 @@ def with_sides_tried(
             notes=[*judged.notes, *own.notes[len(side[0].notes) :]],
         )
 
-    reference, candidate = map(tried, (verdict.reference, verdict.candidate), sides)
+    # A reference that passed before has just repeated a kept result too.
+    is_proven = kept is not None and kept.is_stable and verdict.same
+    reference = tried(verdict.reference, None if is_proven else sides[0])
+    candidate = tried(verdict.candidate, sides[1])
+    if kept:
+        kept.is_stable = (reference.failures, [*reference.notes]) == (
+            verdict.reference.failures,
+            [*verdict.reference.notes],
+        )
     notes = dict.fromkeys((*verdict.notes, *reference.notes, *candidate.notes))
     return replace(verdict, reference=reference, candidate=candidate, notes=list(notes))
 

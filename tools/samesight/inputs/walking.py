@@ -29,7 +29,8 @@ def files_under(root: Path) -> list[Path]:
             continue
         for entry in (entry for entry in entries if not entry.name.startswith(".")):
             if entry.is_dir(follow_symlinks=False):
-                waiting.appendleft(Path(entry))
+                waiting.appendleft(folder / entry.name)
             else:
-                (waiting if os.path.isdir(entry) else files).append(Path(entry))  # noqa: PTH112 (links may loop)
-    return sorted(files)
+                is_folder = entry.is_symlink() and os.path.isdir(entry)  # noqa: PTH112 (links may loop)
+                (waiting if is_folder else files).append(folder / entry.name)
+    return sorted(files, key=lambda path: path.parts)

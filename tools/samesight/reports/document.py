@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from samesight.base.files import json_in_pieces
-from samesight.core.findings import Cause, Outcome
+from samesight.core.findings import Cause
 from samesight.core.ids import ImageId
 from samesight.core.loss import Loss
 from samesight.core.results import Result, Results
@@ -95,8 +95,7 @@ def _side(results: Results) -> dict[str, Any]:
 
 
 def _image(verdict: Verdict, key: ImageId) -> dict[str, Any]:
-    findings = verdict.findings[key]
-    listed = [finding for finding in findings if finding.outcome is not Outcome.AGREES]
+    listed = verdict.disagreements(key)
     sides = [_objects(side.by_image.get(key)) for side in (verdict.reference, verdict.candidate) if listed]
     differences = [
         {

@@ -47,8 +47,8 @@ def junit(*verdicts: Verdict, speeds: Sequence[Mapping[str, Any]] = ()) -> Itera
 def _cases(verdict: Verdict) -> Iterator[_Case]:
     problem = {Status.SAME: None, Status.DIFFERENT: "failure", Status.UNKNOWN: "error"}[verdict.status]
     yield _Case("samesight", "verdict", problem, summary(verdict).splitlines())
-    for key, findings in verdict.findings.items():
-        listed = [finding for finding in findings if finding.outcome is not Outcome.AGREES]
+    for key in verdict.findings:
+        listed = verdict.disagreements(key)
         listed.sort(key=lambda finding: finding.outcome is not Outcome.DIFFERS)
         # An outlier that the verdict excused must not fail the build.
         failed = verdict.status is Status.DIFFERENT and listed and listed[0].outcome is Outcome.DIFFERS

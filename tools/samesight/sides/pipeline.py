@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -21,6 +21,7 @@ from typing_extensions import Self
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
+from samesight.base.reading import absolute, files_opened
 from samesight.core import raw_outputs
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
@@ -46,6 +47,8 @@ _log = logging.getLogger("samesight")
 _MOST_CALIBRATED = 32
 _MOST_TRIED = 8
 _File = TypeVar("_File", bound=ImageFile)
+Pixels = dict[ImageFile, Image.Image]
+"""Images that are decoded already."""
 
 
 class _Batch(NamedTuple):
@@ -97,6 +100,8 @@ class Pipeline:
         self.preferred_decoder: str | None = None
         self.runner = runner_class(target.runner, model.graph)(model.graph, target, model.settings.free_axes)
         self.compile_s = 0.0
+        self.files_read: set[Path] = set()
+        """Those that Python opened between an image's pixels and its result."""
         self._precision = coarsest(target.precision, model.graph.precision)
         self._calibrated = False
         self._notes = model.notes
@@ -126,6 +131,14 @@ class Pipeline:
     @decoder.setter
     def decoder(self, name: str | None) -> None:
         self._decoding.decoder, self._is_settled = name, name is not None
+
+    @property
+    def at_once(self) -> int:
+        """How many images fill the slots of all its streams."""
+        return self._slots * self.target.streams
+
+    def opened(self, path: ImageFile) -> Image.Image:
+        return open_image(path, self.model.settings.bit_depth)
 
     def build(self, paths: Iterable[ImageFile]) -> ImageFile | None:
         """Compile for the first image that can be read, which is returned. A model that cannot be built says so."""
@@ -168,12 +181,13 @@ class Pipeline:
             timing=Timing(self.compile_s, warmup_s, image_s, self.clock() - started),
         )
 
-    def see(self, paths: Iterable[ImageFile]) -> Generator[Seen | Failure, None, None]:
+    def see(
+        self, paths: Iterable[ImageFile], pixels: Pixels | None = None
+    ) -> Generator[Seen | Failure, None, None]:
         """What came of each image, in their order."""
         paths = list(paths)
-        if paths and not self._is_settled:
-            self._settle(self._samples or paths)
-        with closing(self._in_order(paths)) as outcomes:
+        self.settle(paths)
+        with closing(self._in_order(paths, pixels)) as outcomes:
             for outcome in outcomes:
                 yield from outcome()
 
@@ -191,16 +205,24 @@ class Pipeline:
             files=self.model.files,
         )
 
-    def _settle(self, paths: Sequence[ImageFile]) -> None:
+    def settle(self, paths: Sequence[ImageFile]) -> None:
+        """Chooses the decoder, once: on the images that it was built for, or else on these."""
+        if self._is_settled or not paths:
+            return
+
         def images() -> Iterator[Image.Image]:
-            some = spread(paths)
+            some = spread(self._samples or paths)
             for path in some[:: math.ceil(len(some) / _MOST_TRIED)]:
                 with suppress(SamesightError):
-                    yield open_image(path, self.model.settings.bit_depth)
+                    yield self.opened(path)
 
         started, compiled = time.perf_counter(), self.compile_s
         self._decoding.preferred, self._is_settled = self.preferred_decoder, True
-        self._decoding.settle(images(), self.probe)
+        with self._noting_files():
+            self._decoding.settle(images(), self.probe)
+        self.files_read -= {
+            absolute(path) for path in spread(self._samples or paths) if isinstance(path, Path)
+        }
         self.compile_s = compiled + time.perf_counter() - started
 
     def probe(self, image: Image.Image, settings: Settings) -> tuple[Outputs, Placement]:
@@ -270,7 +292,7 @@ class Pipeline:
         return self.clock() - started
 
     def _in_order(
-        self, paths: Iterable[ImageFile]
+        self, paths: Iterable[ImageFile], pixels: Pixels | None
     ) -> Generator[Callable[[], list[Seen | Failure]], None, None]:
         """For each batch's worth of images, a call that gives what was seen. Work on the next has begun by then."""
         streams = self.target.streams
@@ -278,9 +300,9 @@ class Pipeline:
 
         def start(some: Sequence[ImageFile]) -> Callable[[], list[Seen | Failure]]:
             if streams > 1:
-                return pool.submit(self._see, some, partial(self._read, some)).result
+                return pool.submit(self._see, some, partial(self._read, some, pixels)).result
             # The model stays on the caller's thread, and only decoding runs ahead of it.
-            return partial(self._see, some, pool.submit(self._read, some).result)
+            return partial(self._see, some, pool.submit(self._read, some, pixels).result)
 
         begun: deque[Callable[[], list[Seen | Failure]]] = deque()
         waiting = iter(paths)
@@ -293,12 +315,12 @@ class Pipeline:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _read(self, paths: Sequence[ImageFile]) -> _Read:
+    def _read(self, paths: Sequence[ImageFile], pixels: Pixels | None = None) -> _Read:
         by_shape: dict[tuple[int, ...], list[tuple[Array, Placement, ImageFile, str]]] = {}
         failures = {}
         for path in paths:
             try:
-                image, placement, small = self._preprocessed(path)
+                image, placement, small = self._preprocessed(path, pixels or {})
                 by_shape.setdefault(image.shape, []).append((image, placement, path, small))
             except SamesightError as error:
                 failures[path] = Failure(str(error), of_the_model=False)
@@ -310,12 +332,19 @@ class Pipeline:
         inputs, in_outputs = graph.with_sizes(graph.feed(filled(stacked, self._slots)), placements)
         return _Batch(inputs, paths, in_outputs, thumbnails, images[0])
 
-    def _preprocessed(self, path: ImageFile) -> tuple[Array, Placement, str]:
-        image = open_image(path, self.model.settings.bit_depth)
+    def _preprocessed(self, path: ImageFile, pixels: Pixels) -> tuple[Array, Placement, str]:
+        image = pixels.get(path) or self.opened(path)
         try:
-            return *preprocess(image, self.model.settings, self.model.integer_pixels), thumbnail(image)
+            with self._noting_files():
+                return *preprocess(image, self.model.settings, self.model.integer_pixels), thumbnail(image)
         except SamesightError as error:
             raise SamesightError(f"{path}: {error}") from error
+
+    @contextmanager
+    def _noting_files(self) -> Iterator[None]:
+        with files_opened() as opened:
+            yield
+        self.files_read |= opened
 
     def _prepare_runner(self, batch: _Batch) -> None:
         what = (
@@ -348,7 +377,8 @@ class Pipeline:
             return [Failure(str(error), of_the_model=True)] * len(paths)
         for batch in batches:
             try:
-                found.update(zip(batch.paths, self._see_batch(batch), strict=True))
+                with self._noting_files():
+                    found.update(zip(batch.paths, self._see_batch(batch), strict=True))
             except SamesightError as error:
                 found |= dict.fromkeys(batch.paths, Failure(str(error), of_the_model=True))
         # A stream that compiled meanwhile has set the clock back.

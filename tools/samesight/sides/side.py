@@ -75,6 +75,10 @@ class Job:
     def has_program(self) -> bool:
         return names_program(self.model) or names_program(self.against)
 
+    @property
+    def has_reference_in_memory(self) -> bool:
+        return not isinstance(self.model, str | os.PathLike) or any(map(callable, self.settings.values()))
+
     def check_options(self, ray: str | None = None) -> None:
         """Refuses those that would have no effect, since the side that they are for is a program."""
         named = [self.model] if self.against is None else [self.model, self.against]

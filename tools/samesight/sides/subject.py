@@ -162,7 +162,7 @@ def _of_model(model: Any) -> str:
         return _of_value([program.fingerprint(), program.main_file and _of_path(program.main_file)])
     if not isinstance(model, str | os.PathLike):
         with explained("cannot read the model's weights", "Give a torch module, or a model's file."):
-            return _of_value([repr(model), *_of_tensors(model.state_dict())])
+            return _of_value([repr(model), *of_tensors(model.state_dict())])
     name, function = _located(os.fspath(model))
     if function:
         return _of_value([_of_named(name), function])
@@ -182,7 +182,7 @@ def _located(name: str) -> tuple[str, str | None]:
     return without_prefix(name), None
 
 
-def _of_tensors(state: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def of_tensors(state: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     import torch
 
     for name, tensor in state.items():

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ from samesight.core.result_file import (
     sidecar_path,
 )
 from samesight.core.results import Omissions, Result, Results
+from samesight.core.spreading import for_each
 from samesight.tasks.detections.coco import from_coco, to_coco
 from samesight.tasks.detections.result import Detections
 
@@ -88,28 +90,33 @@ def _is_from_ultralytics(stored: Any) -> bool:
 def _listing(results: Results, digest: Any) -> Iterator[str]:
     yield "["
     separator = ""
-    for key, (own_key, found) in zip(image_ids(results.by_image), results.by_image.items(), strict=True):
-        if rows := to_coco({own_key: found}):
-            yield separator + ",\n".join(map(json.dumps, rows))
+    listed = for_each(partial(_rows, results.name), list(results.by_image), results.by_image)
+    for key, (text, values) in zip(image_ids(results.by_image), listed, strict=True):
+        if text:
+            yield separator + text
             separator = ",\n"
-            [as_read] = from_coco(
-                [row | {"segmentation": None} for row in rows], results.name
-            ).by_image.values()
-            _digest_image(digest, key, as_read)
+            digest.update(json.dumps(key).encode() + values)
     yield "]\n"
+
+
+def _rows(name: str, key: ImageId, by_image: Mapping[ImageId, Result]) -> tuple[str, bytes]:
+    """One image's text, and the values that it will be read as."""
+    if not (rows := to_coco({key: by_image[key]})):
+        return "", b""
+    [as_read] = from_coco([row | {"segmentation": None} for row in rows], name).by_image.values()
+    return ",\n".join(map(json.dumps, rows)), _values(as_read)
 
 
 def _digest(listed: Results) -> str:
     """Ties a sidecar to its list. It is of the values, so it survives a tool that spells them another way."""
     digest = hashlib.sha256()
     for key, found in listed.by_image.items():
-        _digest_image(digest, key, found)
+        digest.update(json.dumps(key).encode() + _values(found))
     return digest.hexdigest()
 
 
-def _digest_image(digest: Any, key: ImageId, found: Result) -> None:
+def _values(found: Result) -> bytes:
     assert isinstance(found, Detections)
     values = np.column_stack([found.boxes, found.scores, found.classes])
     # Adding zero turns -0.0 into 0.0.
-    plain = np.where(np.isfinite(values), values + 0.0, np.inf).astype("<f8", order="C")
-    digest.update(json.dumps(key).encode() + plain.tobytes())
+    return np.where(np.isfinite(values), values + 0.0, np.inf).astype("<f8", order="C").tobytes()

@@ -3,11 +3,15 @@
 The first is the sample, which shows the noise and the loss. Unless the set is large, it is all of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from typing import TypeVar
 
 import numpy as np
 
 from samesight.base.arrays import Indices
+from samesight.core.ids import ImageId
+from samesight.core.spreading import in_parts
 from samesight.core.tolerances import Tolerances
 from samesight.tasks.detections.judging.keypoint_changes import KeypointChanges
 from samesight.tasks.detections.judging.letterbox_gain import gain_difference, with_one_convention
@@ -16,6 +20,7 @@ from samesight.tasks.detections.judging.pairing import NONE, Pairs, Side, matche
 from samesight.tasks.detections.judging.survey import BLOCK, Images, Survey
 from samesight.tasks.detections.result import Detections
 
+T = TypeVar("T")
 # Detections of both sides, and images with one that counts.
 _SAMPLE, _FEWEST_IMAGES = 200_000, 100
 
@@ -42,6 +47,19 @@ class Blocks:
         pairs = self._paired(places)
         pairs.boxes = with_one_convention(pairs, self._survey.shapes[places], self._gain)
         return pairs
+
+    def of_others(self, work: Callable[["Blocks", Pairs], T]) -> Iterator[T]:
+        """What it makes of each block after the sample. It may be pickled, and reads only what it is given."""
+        keys, bare = self._survey.keys, copy(self)
+        bare._images = {}
+        by_first = {keys[places[0]]: places for places in self.others}
+
+        def on(part: Sequence[ImageId], images: Images) -> T:
+            blocks = copy(bare)
+            blocks._images = images
+            return work(blocks, blocks.pairs(by_first[part[0]]))
+
+        return in_parts(on, [[keys[place] for place in own.tolist()] for own in self.others], self._images)
 
     def measured(self, pairs: Pairs, tolerances: Tolerances, keypoints: KeypointChanges) -> Pairs:
         """With the changes of their masks and keypoints."""

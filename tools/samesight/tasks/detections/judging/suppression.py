@@ -1,14 +1,14 @@
 """What two sides' kept boxes show about their NMS, from how far those boxes overlap one another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.tolerances import NMS_THRESHOLDS, NMS_WITNESSES
+from samesight.tasks.detections.judging.blocks import Blocks
 from samesight.tasks.detections.judging.overlaps import overlaps_by_image, sampled
 from samesight.tasks.detections.judging.pairing import Pairs, Rules, Side
 from samesight.tasks.detections.judging.survey import Survey
@@ -40,18 +40,16 @@ class Suppression:
         """The lowest usual threshold that both sides' kept boxes respect; infinite where there was no NMS."""
         return max(own.threshold for own in self._neighbours)
 
-    def faults(
-        self, others: Iterable[Pairs], survey: Survey, unpaired: list[Indices], noisy: bool
-    ) -> Iterator[str]:
+    def faults(self, blocks: Blocks, survey: Survey, unpaired: list[Indices], noisy: bool) -> Iterator[str]:
         """One side keeps neighbours that overlap more than any that the other keeps.
 
-        others: the blocks after the sample. unpaired: for each side, the images that could show it.
+        unpaired: for each side, the images that could show it.
         """
         # Large noise makes duplicates by itself, in a model that needs no NMS.
         witnesses = NMS_WITNESSES * (3 if noisy else 1)
         if all(len(np.unique(survey.scenes[images])) < witnesses for images in unpaired):
             return
-        ceilings, alone, by_image = self._largest_overlaps(others, survey)
+        ceilings, alone, by_image = self._largest_overlaps(blocks, survey)
         for index, names in enumerate((("reference", "candidate"), ("candidate", "reference"))):
             for same_class, kind in ((1, "one class"), (0, "different classes")):
                 ceiling = ceilings[1 - index, same_class]
@@ -63,25 +61,35 @@ class Suppression:
                         f"{ceiling:.2f}, and the {names[1]} never does, as with another NMS."
                     )
 
-    def _largest_overlaps(self, others: Iterable[Pairs], survey: Survey) -> tuple[Floats, Floats, Floats]:
+    def _largest_overlaps(self, blocks: Blocks, survey: Survey) -> tuple[Floats, Floats, Floats]:
         """By side, then as `_Neighbours.most`: of all boxes, of those that are alone, and of each image's unpaired."""
-        ceilings, alone = np.full((2, 2), NMS_THRESHOLDS[0]), np.zeros((2, 2))
-        by_image = np.zeros((2, 2, len(survey.keys)))
-        measured = ((pairs, list(map(_neighbours_of, pairs.sides))) for pairs in others)
-        for pairs, neighbours in chain([(self._sample, self._neighbours)], measured):
-            for index, side in enumerate(pairs.sides):
-                # The other file may simply stop at a higher score.
-                unpaired = pairs.unpaired(index, survey.lowest)
-                counted = pairs.alone[index][unpaired[pairs.alone[index]]]
-                for kind, most in enumerate(neighbours[index].most):
-                    ceilings[index, kind] = most.max(initial=ceilings[index, kind])
-                    alone[index, kind] = most[counted].max(initial=alone[index, kind])
-                    np.maximum.at(by_image[index, kind], pairs.places[side.image[unpaired]], most[unpaired])
-        return ceilings, alone, by_image
+        lowest = survey.lowest
+        others = blocks.of_others(
+            lambda _, pairs: _largest(pairs, list(map(_neighbours_of, pairs.sides)), lowest)
+        )
+        ceilings, alone, by_image = zip(
+            _largest(self._sample, self._neighbours, lowest), *others, strict=True
+        )
+        order = np.argsort(np.concatenate([self._sample.places, *blocks.others]))
+        return np.max(ceilings, axis=0), np.max(alone, axis=0), np.concatenate(by_image, axis=-1)[..., order]
 
     @cached_property
     def _neighbours(self) -> list[_Neighbours]:
         return [_neighbours_of(side) for side in self._sample.sides]
+
+
+def _largest(pairs: Pairs, neighbours: list[_Neighbours], lowest: Floats) -> tuple[Floats, Floats, Floats]:
+    """`Suppression._largest_overlaps` for one block."""
+    ceilings, alone, by_image = np.zeros((2, 2)), np.zeros((2, 2)), np.zeros((2, 2, len(pairs.places)))
+    for index, side in enumerate(pairs.sides):
+        # The other file may simply stop at a higher score.
+        unpaired = pairs.unpaired(index, lowest)
+        counted = pairs.alone[index][unpaired[pairs.alone[index]]]
+        for kind, most in enumerate(neighbours[index].most):
+            ceilings[index, kind] = most.max(initial=NMS_THRESHOLDS[0])
+            alone[index, kind] = most[counted].max(initial=0)
+            np.maximum.at(by_image[index, kind], side.image[unpaired], most[unpaired])
+    return ceilings, alone, by_image
 
 
 def _neighbours_of(side: Side) -> _Neighbours:

@@ -1,13 +1,16 @@
 """What one reading of all the images shows, before any box is matched."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
+from samesight.core.results import ImageInfo
 from samesight.core.scenes import scenes_of
+from samesight.core.spreading import in_parts, runs_of
 from samesight.core.task import Comparison
 from samesight.core.tolerances import NOMINAL_SIDE
 from samesight.tasks.detections.boxes import bounds
@@ -36,27 +39,25 @@ class Survey:
     def __init__(self, images: Images, comparison: Comparison) -> None:
         self.keys = keys = list(images)
         self.pixel = _pixel(images.values())
-        self.shapes: Floats = np.full((len(keys), 2), np.nan)
+        read = partial(_Part, self.pixel, comparison.min_score, comparison.boxes_only)
+        parts = list(in_parts(read, runs_of(keys), images, comparison.images))
+        self.shapes: Floats = np.vstack([part.shapes for part in parts])
         """Width and height, from the image's record or a mask; else NaN."""
-        self.has_masks = [False, False]
-        self.keypoints, self.broken_keypoints = [0, 0], [0, 0]
-        """How many an object has; and how many objects have some that are not finite."""
-        self.boxless = False
-        self.counts: Indices = np.zeros((2, len(keys)), np.int64)
-        self.has_counted: Array = np.zeros(len(keys), bool)
+        self.has_masks: list[bool] = np.any([part.has_masks for part in parts], axis=0).tolist()
+        self.keypoints: list[int] = np.max([part.keypoints for part in parts], axis=0).tolist()
+        """How many an object has."""
+        self.broken_keypoints: list[int] = np.sum([part.broken_keypoints for part in parts], axis=0).tolist()
+        """How many objects have some that are not finite."""
+        self.boxless = any(part.boxless for part in parts)
+        self.counts: Indices = np.hstack([part.counts for part in parts])
+        self.has_counted: Array = np.hstack([part.has_counted for part in parts])
         """Whether a detection reaches the minimum score."""
-        self.broken: Indices = np.zeros(2, np.int64)
-        self.lowest: Floats = np.full(2, np.inf)
+        self.broken: Indices = np.sum([part.broken for part in parts], axis=0)
+        self.lowest: Floats = np.min([part.lowest for part in parts], axis=0)
         """Of the finite scores."""
-        self.classes = [np.empty(0, np.int64)] * 2
-        self._widths: set[int] = set()
-        reach, signatures = np.zeros((2, len(keys))), np.zeros((len(keys), 2, _FEATURES), np.float32)
-        for block, sides in self._blocks(images, comparison):
-            for index, side in enumerate(sides):
-                self._add(index, block, side, comparison.min_score)
-                signatures[block, index] = _signatures(side, self.pixel)
-                for own, edges in zip(reach[:, block], bounds(side.boxes[side.finite]).T[2:], strict=True):
-                    np.maximum.at(own, side.image[side.finite], edges)
+        self.classes = [np.unique(np.hstack([part.classes[own] for part in parts])) for own in (0, 1)]
+        self._widths = {width for part in parts for width in part.widths}
+        reach, signatures = np.hstack([x.reach for x in parts]), np.vstack([x.signatures for x in parts])
         self.scenes = scenes_of(keys, comparison.images, signatures.reshape(len(keys), -1), _ALIKE)
         self.is_copied: Array = np.bincount(self.scenes)[self.scenes] > 1
         width, height = self.shapes.T
@@ -65,20 +66,51 @@ class Survey:
         """Indices into `SHAPE_GROUPS`, from the size or else from how far the boxes reach."""
 
     def sides(self, pairs: Iterable[tuple[Detections, Detections]]) -> tuple[Side, Side]:
-        bare = [[edited(found, masks=None) if found.masks else found for found in pair] for pair in pairs]
-        self._widths |= {found.boxes.shape[1] for pair in bare for found in pair if len(found)}
-        if len(self._widths) > 1:
-            raise SamesightError(
-                "some boxes are upright and some are rotated. Give five numbers for all, or four."
-            )
-        width = min(self._widths, default=4)
-        first, second = (Side([pair[own] for pair in bare], width) for own in (0, 1))
-        return first, second
+        return _sides(pairs, self._widths)
 
-    def _blocks(self, images: Images, comparison: Comparison) -> Iterator[tuple[slice, Sequence[Side]]]:
+
+class _Part:
+    """The same for some of the images, which another process may read."""
+
+    def __init__(
+        self,
+        pixel: float,
+        min_score: float,
+        boxes_only: bool,
+        keys: Sequence[ImageId],
+        images: Images,
+        infos: Mapping[ImageId, ImageInfo],
+    ) -> None:
+        self.shapes: Floats = np.full((len(keys), 2), np.nan)
+        self.has_masks = [False, False]
+        self.keypoints, self.broken_keypoints = [0, 0], [0, 0]
+        self.boxless = False
+        self.counts: Indices = np.zeros((2, len(keys)), np.int64)
+        self.has_counted: Array = np.zeros(len(keys), bool)
+        self.broken: Indices = np.zeros(2, np.int64)
+        self.lowest: Floats = np.full(2, np.inf)
+        self.classes = [np.empty(0, np.int64)] * 2
+        self.widths: set[int] = set()
+        self.reach, self.signatures = (
+            np.zeros((2, len(keys))),
+            np.zeros((len(keys), 2, _FEATURES), np.float32),
+        )
+        for block, sides in self._blocks(keys, images, infos, boxes_only):
+            for index, side in enumerate(sides):
+                self._add(index, block, side, min_score)
+                self.signatures[block, index] = _signatures(side, pixel)
+                for own, edges in zip(
+                    self.reach[:, block], bounds(side.boxes[side.finite]).T[2:], strict=True
+                ):
+                    np.maximum.at(own, side.image[side.finite], edges)
+
+    def _blocks(
+        self, keys: Sequence[ImageId], images: Images, infos: Mapping[ImageId, ImageInfo], boxes_only: bool
+    ) -> Iterator[tuple[slice, Sequence[Side]]]:
         pairs, size = [], 0
-        for image, (key, pair) in enumerate(images.items()):
-            for index, found in enumerate(() if comparison.boxes_only else pair):
+        for image, key in enumerate(keys):
+            pair = images[key]
+            for index, found in enumerate(() if boxes_only else pair):
                 mask = next((mask for mask in found.masks or () if mask is not None), None)
                 self.has_masks[index] |= mask is not None
                 if isinstance(mask, dict):
@@ -89,12 +121,12 @@ class Survey:
                         np.sum(~points.are_finite(found.keypoints).all(axis=1))
                     )
                     self.boxless |= found.boxless
-            if info := comparison.images.get(key):
+            if info := infos.get(key):
                 self.shapes[image] = info.width, info.height
             pairs.append(pair)
             size += 1 + len(pair[0]) + len(pair[1])
-            if size >= BLOCK or image + 1 == len(images):
-                yield slice(image + 1 - len(pairs), image + 1), self.sides(pairs)
+            if size >= BLOCK or image + 1 == len(keys):
+                yield slice(image + 1 - len(pairs), image + 1), _sides(pairs, self.widths)
                 pairs, size = [], 0
 
     def _add(self, index: int, block: slice, side: Side, min_score: float) -> None:
@@ -103,6 +135,18 @@ class Survey:
         self.broken[index] += np.count_nonzero(~side.finite)
         self.lowest[index] = side.scores[side.finite].min(initial=self.lowest[index])
         self.classes[index] = np.union1d(self.classes[index], side.classes)
+
+
+def _sides(pairs: Iterable[tuple[Detections, Detections]], widths: set[int]) -> tuple[Side, Side]:
+    """widths: those of the boxes so far, to which it adds."""
+    bare = [[edited(found, masks=None) if found.masks else found for found in pair] for pair in pairs]
+    widths |= {found.boxes.shape[1] for pair in bare for found in pair if len(found)}
+    if len(widths) > 1:
+        raise SamesightError(
+            "some boxes are upright and some are rotated. Give five numbers for all, or four."
+        )
+    first, second = (Side([pair[own] for pair in bare], min(widths, default=4)) for own in (0, 1))
+    return first, second
 
 
 def _pixel(pairs: Iterable[tuple[Detections, Detections]]) -> float:

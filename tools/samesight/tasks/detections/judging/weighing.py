@@ -36,18 +36,18 @@ def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
     keypoints = KeypointChanges(survey, rules, comparison.noise, scatter.noise)
     measured = partial(blocks.measured, tolerances=rules.tolerances, keypoints=keypoints)
 
-    def judged(pairs: Pairs) -> tuple[Outcomes, Census]:
-        measured(pairs)
+    def judged(blocks: Blocks, pairs: Pairs) -> tuple[Outcomes, Census]:
+        blocks.measured(pairs, rules.tolerances, keypoints)
         clipped = scatter.clipped(pairs)
         outcomes = outcomes_of(pairs, decide(pairs, rules, thresholds, clipped))
         return outcomes, census_of(pairs, outcomes, survey, rules, clipped)
 
-    outcomes, census = judged(sample)
+    outcomes, census = judged(blocks, sample)
     samples = Samples(census, survey, labels, scatter.is_noisy)
     biases = Biases(sample, rules, scatter, samples, samples.patches(outcomes))
     noisy, biased = list(noise_faults(sample, rules, scatter, samples)), list(biases.faults())
     if blocks.others:
-        census = joined([census, *(judged(blocks.pairs(places))[1] for places in blocks.others)])
+        census = joined([census, *blocks.of_others(lambda *block: judged(*block)[1])])
         samples = Samples(census, survey, labels, scatter.is_noisy)
     evidence = Evidence(census, survey, rules, scatter, samples)
     faults = [*evidence.outliers(), *noisy, *evidence.ties(), *evidence.raised_threshold(), *biased]
@@ -56,7 +56,7 @@ def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
         census.places[own & lacks.any()]
         for own, lacks in zip(census.has_unpaired, census.lacks[::-1], strict=True)
     ]
-    faults += suppression.faults(map(blocks.pairs, blocks.others), survey, unpaired, scatter.is_noisy)
+    faults += suppression.faults(blocks, survey, unpaired, scatter.is_noisy)
     weighing = Weighing("detection", DetectionFindings(survey.keys, census, blocks, measured, labels))
     weighing.measures = {"noise": scatter.size, **evidence.measures(), **_medians(sample, biases)}
     _conclude(weighing, faults, evidence, survey, census, comparison.min_score)
