@@ -7,7 +7,7 @@ class Direct {
       : c_(convolution),
         outputs_(convolution),
         words_(Words(c_.filter)),
-        chunk_(RoundUp(CeilDiv(words_, CeilDiv(words_, kMostWords)), 2)),
+        chunk_(std::min(words_, RoundUp(CeilDiv(words_, CeilDiv(words_, kMostWords)), 8))),
         row_step_(RoundUp(chunk_, 16) + 16),
         pixels_(c_.batch * outputs_.height * outputs_.width),
         tasks_(pixels_, c_.filter.outputs, kMostRows, threads) {}
@@ -15,7 +15,7 @@ class Direct {
   int64_t count() const { return tasks_.count(); }
 
   int64_t scratch_words() const {
-    return kMostRows * (row_step_ + (chunk_ < words_ ? RoundUp(c_.filter.outputs, kStrip) : kStrip));
+    return WindowWords() + kMostRows * (chunk_ < words_ ? RoundUp(c_.filter.outputs, kStrip) : kStrip);
   }
 
   void Run(int64_t index, float* windows) const {
@@ -30,8 +30,12 @@ class Direct {
       if (c_.gain) ChooseLevels(pixel, offsets[row]);
       if (++pixel.x == outputs_.width) pixel = At(task.first_row + row + 1);
     }
+    float* const all_sums = windows + WindowWords();
+#if DETECTORS_LANES == 8
+    if (IsSparse(pixels[task.rows / 2])) return RunSparse(task, pixels, offsets, windows, all_sums);
+#endif
     std::fill(windows + task.rows * row_step_, windows + padded_rows * row_step_, 0.f);
-    float* const all_sums = windows + kMostRows * row_step_;
+    Streams streams = StreamsAfter(task, CeilDiv(words_, chunk_) * padded_rows / kRows);
     for (int64_t first = 0; first < words_; first += chunk_) {
       const int64_t words = std::min(chunk_, words_ - first);
       const bool last = first + words == words_;
@@ -39,11 +43,11 @@ class Direct {
         Gather(pixels[row], offsets[row], first * kPerWord, (first + words) * kPerWord, reinterpret_cast<Packed*>(windows + row * row_step_));
       }
       for (int64_t strip = task.first_strip; strip < task.end_strip; ++strip) {
-        const float* next = strip + 1 < task.end_strip ? Weights(strip + 1, first) : Weights(task.first_strip, last ? 0 : first + words);
-        Ahead ahead[2] = {{next, words * kStrip * 4, words * padded_rows / kRows}, {}};
+        Ahead ahead[2] = {{NextWeights(task, strip, first), words * kStrip * 4, words * padded_rows / kRows}, {}};
         for (int64_t row = 0; row < task.rows; row += kRows) {
           const int64_t rows = std::min(kRows, task.rows - row);
           float* sums = all_sums + (chunk_ < words_ ? (strip * kMostRows + row) * kStrip : 0);
+          streams.Step();
           if (last) outputs_.Expect(offsets + row, rows, strip);
           Multiply<kMethod>({windows + row * row_step_, row_step_, Weights(strip, first), words, sums, first > 0}, outputs_.Columns(strip), ahead);
           if (last) outputs_.Finish(sums, offsets + row, rows, strip);
@@ -57,6 +61,68 @@ class Direct {
   static constexpr int64_t kMostRows = 96, kMostWords = 512;
   static constexpr int64_t kPerWord = PerWord(kMethod);
   using Packed = std::conditional_t<kPerWord == 1, float, std::conditional_t<kPerWord == 2, uint16_t, uint8_t>>;
+
+  // With room for them as sparse rows.
+  int64_t WindowWords() const { return kMostRows * (RoundUp(chunk_, 96) * 3 / 2 + 32); }
+
+  // turns: for each strip.
+  Streams StreamsAfter(const Task& task, int64_t turns) const {
+    Streams streams;
+    const Filter& filter = c_.filter;
+    const auto add = [&](const void* map, int64_t pixel_bytes) {
+      // More would push this task's own memory out of the second-level cache.
+      if (!map || task.rows * pixel_bytes > 200 * 1024 || task.first_row + 2 * task.rows > pixels_) return;
+      streams.Add(static_cast<const char*>(map) + (task.first_row + task.rows) * pixel_bytes, task.rows * pixel_bytes, turns * (task.end_strip - task.first_strip));
+    };
+    if (filter.size == 1 && filter.stride == 1 && !filter.padding) add(c_.input, filter.channels * BytesOf(kType));
+    add(c_.output, filter.outputs * BytesOf(c_.output_type));
+    if (!c_.residual_shift) add(c_.residual, filter.outputs * BytesOf(c_.output_type));
+    return streams;
+  }
+
+#if DETECTORS_LANES == 8
+  // By one pixel's window.
+  bool IsSparse(Pixel pixel) const {
+    if (kType != Type::kFloat32 || c_.gain || c_.filter.channels % kLanes || c_.filter.outputs % kStrip) return false;
+    Counter counter;
+    ForRuns(pixel, 0, words_, counter);
+    // Finding the zeros costs as much as ten outputs' products.
+    return counter.kept <= words_ * (SparseRows::kMostDensity - 10.f / c_.filter.outputs);
+  }
+
+  struct Counter {
+    int32_t kept = 0;
+    DETECTORS_INLINE void operator()(const Element<kType>* run, int64_t, int64_t count) {
+      for (int64_t at = 0; at < count; ++at) kept += run[at] != 0;
+    }
+  };
+
+  void RunSparse(const Task& task, const Pixel* pixels, const Offsets* offsets, float* lists, float* all_sums) const {
+    alignas(kLine) float window[kMostWords + kLanes];
+    Streams streams = StreamsAfter(task, CeilDiv(words_, chunk_) * CeilDiv(chunk_, SparseRows::kBlock) * task.rows);
+    for (int64_t first = 0; first < words_; first += chunk_) {
+      const int64_t words = std::min(chunk_, words_ - first);
+      const bool last = first + words == words_;
+      const SparseRows rows(lists, task.rows, words);
+      for (int64_t row = 0; row < task.rows; ++row) {
+        Gather(pixels[row], offsets[row], first, first + words, window);
+        rows.Add(row, window);
+      }
+      for (int64_t strip = task.first_strip; strip < task.end_strip; ++strip) {
+        float* const sums = all_sums + (chunk_ < words_ ? strip * kMostRows * kStrip : 0);
+        rows.Multiply(Weights(strip, first), NextWeights(task, strip, first), sums, first > 0, streams);
+        for (int64_t row = 0; last && row < task.rows; row += kRows) {
+          outputs_.Expect(offsets + row + kRows, std::min(kRows, task.rows - row - kRows), strip);
+          outputs_.Finish(sums + row * kStrip, offsets + row, std::min(kRows, task.rows - row), strip);
+        }
+      }
+    }
+  }
+#endif
+
+  const float* NextWeights(const Task& task, int64_t strip, int64_t word) const {
+    return strip + 1 < task.end_strip ? Weights(strip + 1, word) : Weights(task.first_strip, word + chunk_ < words_ ? word + chunk_ : 0);
+  }
 
   Pixel At(int64_t row) const {
     return {row / outputs_.width / outputs_.height, row / outputs_.width % outputs_.height, row % outputs_.width};

@@ -20,6 +20,26 @@ class Ahead {
   uintptr_t next_ = reinterpret_cast<uintptr_t>(&kLine), step_ = 0;
 };
 
+// The next task's part of the large maps, asked for in order, as memory gives it quickest.
+class Streams {
+ public:
+  // `turns` calls of `Step` ask for all of it.
+  void Add(const void* start, int64_t bytes, int64_t turns) { streams_[count_++] = {reinterpret_cast<uintptr_t>(start), RoundUp(CeilDiv(bytes, turns), kLine)}; }
+
+  DETECTORS_INLINE void Step() {
+    for (int i = 0; i < count_; streams_[i].next += streams_[i].step, ++i) {
+      for (int64_t at = 0; at < streams_[i].step; at += kLine) __builtin_prefetch(reinterpret_cast<const void*>(streams_[i].next + at), 0, 2);
+    }
+  }
+
+ private:
+  struct {
+    uintptr_t next;
+    int64_t step;
+  } streams_[3];
+  int count_ = 0;
+};
+
 // Words and sums are typed as floats, whatever their bits hold. The two dot products are assembly so that one
 // target serves the processors with and without them.
 template <Method kMethod>

@@ -2,20 +2,25 @@
 namespace {
 #include "detectors/kernels/vectors.inc"
 #include "detectors/kernels/product.inc"
+#include "detectors/kernels/sparse.inc"
 #include "detectors/kernels/outputs.inc"
 #include "detectors/kernels/direct.inc"
 #include "detectors/kernels/winograd.inc"
 #include "detectors/kernels/roi_align.inc"
 
-// Runs each of a kernel's tasks, in any order, with scratch memory.
+// Runs each of a kernel's tasks, with scratch memory.
 template <typename Kernel>
 bool Run(const Kernel& kernel, int64_t threads) {
   bool done = true;
-#pragma omp parallel for schedule(dynamic) num_threads(threads) reduction(&& : done)
-  for (int64_t index = 0; index < kernel.count(); ++index) {
-    float* scratch = static_cast<float*>(Scratch(kernel.scratch_words() * 4));
-    if (scratch) kernel.Run(index, scratch);
-    done = done && scratch;
+  Shares shares(kernel.count(), threads);
+#pragma omp parallel num_threads(threads) reduction(&& : done)
+  {
+    for (int64_t own = shares.Join(), index; (index = shares.Next(own)) >= 0; shares.Finish()) {
+      float* scratch = static_cast<float*>(Scratch(kernel.scratch_words() * 4));
+      if (scratch) kernel.Run(index, scratch);
+      done = done && scratch;
+    }
+    shares.Wait();
   }
   return done;
 }

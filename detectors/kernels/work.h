@@ -1,8 +1,12 @@
 // Sharing a kernel's work among threads, and their scratch memory.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <memory>
+#include <thread>
+#include <vector>
 
 #include "detectors/kernels/layout.h"
 
@@ -23,6 +27,43 @@ inline void* Scratch(int64_t bytes) {
   }
   return memory.get();
 }
+
+// Each thread takes its own run of tasks in order, so that it can ask for the next one's memory. Then it helps the others.
+class Shares {
+ public:
+  Shares(int64_t tasks, int64_t threads) : tasks_(tasks), taken_(threads) {}
+
+  int64_t Join() { return joined_++; }
+
+  // Negative if none is left.
+  int64_t Next(int64_t own) {
+    const int64_t threads = taken_.size();
+    for (int64_t turn = 0; turn < threads; ++turn) {
+      const int64_t share = (own + turn) % threads, task = tasks_ * share / threads + taken_[share].count++;
+      if (task < tasks_ * (share + 1) / threads) return task;
+    }
+    return -1;
+  }
+
+  void Finish() { ++finished_; }
+
+  // OpenMP's barrier spins for milliseconds. On a busy machine that holds the core which the awaited thread needs.
+  void Wait() const {
+    const auto start = std::chrono::steady_clock::now();
+    while (finished_ < tasks_) {
+      if (std::chrono::steady_clock::now() - start > std::chrono::microseconds(500)) std::this_thread::sleep_for(std::chrono::microseconds(30));
+    }
+  }
+
+ private:
+  struct alignas(kLine) Taken {
+    std::atomic<int64_t> count{0};
+  };
+
+  const int64_t tasks_;
+  std::vector<Taken> taken_;
+  std::atomic<int64_t> joined_{0}, finished_{0};
+};
 
 struct Task {
   int64_t first_row, rows, first_strip, end_strip;

@@ -55,6 +55,23 @@ def test_it_is_torchs_convolution(instructions, method, data, source, dtype, rel
     )
 
 
+@settings(max_examples=25)
+@given(
+    st.sampled_from([8, 64, 200, 1096]),
+    st.sampled_from([64, 192]),
+    st.sampled_from([1, 3]),
+    st.integers(1, 2),
+    st.integers(1, 15),
+)
+def test_passing_over_zeros_changes_no_bit(channels, outputs, size, stride, side):
+    torch.manual_seed(0)
+    x, bias = (torch.randn(2, channels, side, 9) - 0.5).relu(), torch.randn(outputs + 1)
+    weight = torch.randn(outputs + 1, channels, size, size)
+    # One more output rules the sparse product out.
+    dense = run(Method.FLOAT, x, weight, bias, stride)
+    assert torch.equal(run(Method.FLOAT, x, weight[:-1], bias[:-1], stride), dense[:, :-1])
+
+
 @pytest.mark.parametrize(
     ("instructions", "method"), [pair for pair in ABLE if pair[1] in (Method.FLOAT, Method.BYTES)]
 )

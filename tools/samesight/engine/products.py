@@ -107,12 +107,16 @@ class _Filter:
 def _follows_relu(graph: Graph, name: str) -> bool:
     while (node := graph.writers.get(name)) and node.op in _KEEPING_ZEROS:
         name = node.inputs[0]
-    return node is not None and (node.epilogue.bounds[0] == 0 or node.epilogue.activation[:2] == (Function.CLIP, 0))
+    return node is not None and (
+        node.epilogue.bounds[0] == 0 or node.epilogue.activation[:2] == (Function.CLIP, 0)
+    )
 
 
 def _finish(builder: Builder, node: Node, operation: Operation) -> None:
     epilogue, follows_relu = node.epilogue, _follows_relu(builder.graph, node.inputs[0])
-    builder.emit(replace(operation, activation=epilogue.activation, bounds=epilogue.bounds, follows_relu=follows_relu))
+    builder.emit(
+        replace(operation, activation=epilogue.activation, bounds=epilogue.bounds, follows_relu=follows_relu)
+    )
 
 
 def _residual(builder: Builder, node: Node, axis: int) -> View | None:

@@ -119,10 +119,19 @@ def test_a_matrix_product(batch, rows, depth, outputs, second):
 
 
 @settings(max_examples=25)
-@given(st.integers(32, 300), st.sampled_from([64, 128, 384]), pairs(5, 14), st.sampled_from([1, 2]), st.sampled_from([-9, -1, 0, 1]))
+@given(
+    st.integers(32, 300),
+    st.sampled_from([64, 128, 384]),
+    pairs(5, 14),
+    st.sampled_from([1, 2]),
+    st.sampled_from([-9, -1, 0, 1]),
+)
 def test_passing_over_zeros_changes_no_bit(channels, outputs, sides, side, shift):
     sketch = Sketch((1, channels, *sides))
-    positive, weights = sketch("Relu", sketch("Add", "x", shift)), sketch.normal(outputs, channels, side, side)
+    positive, weights = (
+        sketch("Relu", sketch("Add", "x", shift)),
+        sketch.normal(outputs, channels, side, side),
+    )
     sparse, dense = (
         sketch("Conv", given, weights, np.arange(outputs, dtype=np.float32), pads=[side - 1] * 4)
         for given in (positive, sketch("Mul", positive, 1))
