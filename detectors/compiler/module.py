@@ -1,12 +1,14 @@
 """A compiled detector, with its weights."""
 
 import statistics
+import tempfile
 import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +20,7 @@ from detectors.model.layers import layers_of
 from detectors.model.rcnn import Outputs, with_weights
 from detectors.preprocessing import Inputs, check_size
 from samesight import SamesightError
+from samesight.plugin import explained
 
 Tensors = Sequence[Tensor | None] | Mapping[str, Tensor]
 
@@ -46,9 +49,9 @@ class CompiledModel:
         self.config, self.target = config, target
         self.path: Path | None = None
         """The package that it was saved to or loaded from."""
-        self._model = with_weights(config, weights)
         self._ranges, self._lowering = ranges, Lowering(config, target, kept)
-        self._constants = self._lowering.pack(self._model, ranges)
+        self._constants = self._lowering.pack(with_weights(config, weights), ranges)
+        self._model = with_weights(config, _on_disk(weights))
         self.program_path, self.built = (
             (compiled, False) if compiled else program.cached(self._lowering, self._constants)
         )
@@ -169,6 +172,19 @@ class CompiledModel:
             "classes": (rows, torch.int64),
         }
         return shapes | ({"masks": ((*rows, side, side), torch.float32)} if self.config.mask_on else {})
+
+
+def _on_disk(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Only a layer that has a weight replaced needs its plain ones again. Until then they take no memory."""
+    with (
+        explained(f"cannot write to {tempfile.gettempdir()}", "Free some space, or set TMPDIR."),
+        tempfile.TemporaryFile() as file,
+    ):
+        for tensor in weights.values():
+            file.write(tensor.detach().to("cpu", torch.float32).contiguous().numpy().data)
+        file.flush()
+        parts = torch.from_numpy(np.memmap(file, np.float32, "c")).split([each.numel() for each in weights.values()])
+    return {name: part.view(weights[name].shape) for name, part in zip(weights, parts, strict=True)}
 
 
 def _by_name(given: Any, names: tuple[str, ...], what: str) -> dict[str, Tensor]:
