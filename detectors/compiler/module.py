@@ -183,7 +183,9 @@ def _on_disk(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         for tensor in weights.values():
             file.write(tensor.detach().to("cpu", torch.float32).contiguous().numpy().data)
         file.flush()
-        parts = torch.from_numpy(np.memmap(file, np.float32, "c")).split([each.numel() for each in weights.values()])
+        parts = torch.from_numpy(np.memmap(file, np.float32, "c")).split(
+            [each.numel() for each in weights.values()]
+        )
     return {name: part.view(weights[name].shape) for name, part in zip(weights, parts, strict=True)}
 
 

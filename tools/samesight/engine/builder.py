@@ -14,6 +14,8 @@ from samesight.engine.views import Buffer, Order, Shape, View, collapsed, last
 
 Weights = MutableMapping[Hashable, Array]
 _WORTH_A_TASK = 1024
+# A row this short takes longer to start than to do, so its columns are done one by one.
+_SHORT_ROW = 3
 
 
 class Unsupported(Exception):
@@ -101,18 +103,29 @@ class Builder:
     def reshaped(self, view: View, shape: Shape) -> View:
         return view.reshaped(shape) or self.copy(view, View.dense(view.shape)).split(shape)
 
+    def merged(self, view: View, name: str) -> View:
+        """Copies it into the tensor's shape. What lay side by side stays near, as when channels are shuffled."""
+        shape, before = self.graph.shapes[name], prod(view.shape[: view.order[-1] + 1])
+        axis = next(axis for axis in range(len(shape)) if prod(shape[: axis + 1]) >= before)
+        output = self.room(name, last(axis, range(len(shape))))
+        output = output if output.reshaped(view.shape) else View.dense(shape)
+        self.copy(view, output.split(view.shape))
+        return output
+
     def elementwise(
         self, kind: Kind, output: View, *inputs: View, activation: Activation | None = None
     ) -> None:
         views = collapsed(
             [view.broadcast(output.shape).transposed(output.order) for view in (output, *inputs)]
         )
-        if not views[0].shape or views[0].strides[-1] != 1:
-            views = [view.split((*view.shape, 1)) for view in views]
         shape = views[0].shape
-        if len(shape) > RANK:
-            for index in range(shape[0]):
-                first, *others = (view.sliced(0, range(index, index + 1)) for view in views)
+        has_short_rows = (
+            len(shape) > 1 and shape[-1] <= _SHORT_ROW < shape[-2] and prod(shape) > _WORTH_A_TASK
+        )
+        if len(shape) > RANK or has_short_rows:
+            axis = -1 if has_short_rows else 0
+            for index in range(shape[axis]):
+                first, *others = (view.sliced(axis, range(index, index + 1)) for view in views)
                 self.elementwise(kind, first, *others, activation=activation)
             return
         # A task has rows of the last two axes. They should hold what a transposed input has side by side.

@@ -105,6 +105,15 @@ def test_splits_and_concatenations_move_nothing():
     assert assert_computes(sketch, result) == ["DIRECT"] * 3 + ["COPY"]
 
 
+def test_shuffled_channels_stay_last():
+    sketch = Sketch((1, 3, 9, 11))
+    groups = sketch(
+        "Transpose", sketch("Reshape", sketch.conv("x", 22), [1, 2, 11, 9, 11]), perm=[0, 2, 1, 3, 4]
+    )
+    result = sketch.conv(sketch("Reshape", groups, [1, 22, 9, 11]), 4, (1, 1))
+    assert assert_computes(sketch, result) == ["DIRECT", "COPY", "COPY", "DIRECT", "COPY"]
+
+
 def test_shapes_that_depend_on_the_values_and_branches():
     sketch = Sketch((1, 3, 8, 8))
     scores = sketch("Flatten", sketch.conv("x", 4))

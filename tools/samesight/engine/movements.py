@@ -11,7 +11,7 @@ from samesight.engine.views import View
 def reshape(builder: Builder, node: Node) -> View:
     given, shape = builder.view(node.inputs[0]), builder.graph.shapes[node.outputs[0]]
     require(View.dense(given.shape).buffer.size == View.dense(shape).buffer.size)
-    return builder.reshaped(given, shape)
+    return given.reshaped(shape) or builder.merged(given, node.outputs[0])
 
 
 def unchanged(builder: Builder, node: Node) -> View:

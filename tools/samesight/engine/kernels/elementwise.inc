@@ -1,4 +1,4 @@
-// Arithmetic and copies between tensors of any strides, with an activation. The output's last axis is dense.
+// Arithmetic and copies between tensors of any strides, with an activation.
 
 class Elementwise : public Step {
  public:
@@ -56,24 +56,32 @@ class Elementwise : public Step {
   void Combine(int64_t task, Regions regions, float* scratch) const {
     const int64_t matrix = task / runs_ / blocks_;
     const Range rows = Part(task / runs_ % blocks_, blocks_, op_.output.shape[kRowAxis]), columns = Part(task % runs_, runs_, op_.output.shape[kLastAxis], kLanes);
+    const int64_t apart = op_.output.strides[kLastAxis];
     const Tensor &first = op_.input, &second = kKind == Kind::kCopy ? op_.input : op_.other;
     const float* const lefts = RowOf(first, regions, matrix, rows.first) + columns.first * first.strides[kLastAxis];
     const float* const rights = RowOf(second, regions, matrix, rows.first) + columns.first * second.strides[kLastAxis];
-    float *const output = RowOf(op_.output, regions, matrix, rows.first) + columns.first, *const staged = scratch + 2 * row_floats_;
-    const bool activates = op_.activation.function != Function::kIdentity;
+    float *const output = RowOf(op_.output, regions, matrix, rows.first) + columns.first * apart, *const staged = scratch + 2 * row_floats_;
+    const bool stages = op_.activation.function != Function::kIdentity || apart != 1;
     const int64_t count = columns.size(), staged_step = RoundUp(count, kLanes), output_step = op_.output.strides[kRowAxis];
     for (int64_t row = 0; row < rows.size(); ++row) {
       const float* const left = Dense(lefts + row * first.strides[kRowAxis], first.strides[kLastAxis], count, scratch);
       const float* const right = kKind == Kind::kCopy ? left : Dense(rights + row * second.strides[kRowAxis], second.strides[kLastAxis], count, scratch + row_floats_);
-      float* const to = activates ? staged + row * staged_step : output + row * output_step;
+      float* const to = stages ? staged + row * staged_step : output + row * output_step;
       for (int64_t at = 0; at < count; at += kLanes) {
         Store(Apply<kKind>(Load(left + at, count - at), Load(right + at, count - at)), to + at, count - at);
       }
     }
-    if (!activates) return;
+    if (!stages) return;
     Activate(op_.activation, staged, rows.size() * staged_step);
     for (int64_t row = 0; row < rows.size(); ++row) {
-      for (int64_t at = 0; at < count; at += kLanes) Store(Load(staged + row * staged_step + at), output + row * output_step + at, count - at);
+      const float* const from = staged + row * staged_step;
+      float* const to = output + row * output_step;
+      if (apart == 1) {
+        for (int64_t at = 0; at < count; at += kLanes) Store(Load(from + at), to + at, count - at);
+      } else {
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < count; ++at) to[at * apart] = from[at];
+      }
     }
   }
 

@@ -105,6 +105,14 @@ TEST_P(KernelsTest, Convolutions) {
   }
 }
 
+TEST_P(KernelsTest, PassingOverZeros) {
+  Operation op = Convolution(Kind::kDirect, Random({1, 9, 11, 37}), 128, 2);
+  for (float& value : memory_[op.input.region]) value = std::max(value - 0.2f, 0.f);
+  op.follows_relu = true;
+  Run({op});
+  ExpectMaps(op.output, [&](int64_t n, int64_t y, int64_t x, int64_t c) { return Sum(op, n, y, x, c); });
+}
+
 TEST_P(KernelsTest, WinogradsMethod) {
   for (const Kind kind : {Kind::kWinograd2, Kind::kWinograd4}) {
     const std::vector<double> points = kind == Kind::kWinograd2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5};
