@@ -152,6 +152,13 @@ def test_a_package_of_format_version_1_opens(model, package, tmp_path):
     assert_close(compiled(*INPUTS), model(*INPUTS))
 
 
+@pytest.mark.manual
+def test_torchs_convolutions_give_the_same_masks_when_compiled(model, tmp_path):
+    compiled = compile_model(model, detect_target("fp32", "cpu", "torch"), tmp_path, "small")
+    inputs = preprocess(picture(150, 100), SMALL)
+    torch.testing.assert_close(compiled(*inputs), model(*inputs), atol=2e-3, rtol=0)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_gpu_replays_it_without_making_the_host_wait(model, tmp_path, precision):

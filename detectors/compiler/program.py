@@ -37,7 +37,9 @@ class _Traced(nn.Module):
         super().__init__()
         device = torch.device(lowering.target.device)
         self._lowering, self._forward = lowering, forward
-        self._operators = operators_for(device)._replace(fixed_shapes=device.type == "cuda")
+        # A CUDA graph needs fixed shapes. So do torch's convolutions on the CPU: for a batch whose length depends on
+        # the data, Inductor reads their results as channels first, whatever they are.
+        self._operators = operators_for(device)._replace(fixed_shapes=lowering.target.convolutions == "torch")
         self.model = lowering.model
 
     def forward(self, inputs: Sequence[Tensor], constants: Constants) -> Sequence[Tensor]:

@@ -203,14 +203,13 @@ def _measured(
 
 def _away_from_borders(reference: Array, candidate: Array, changed: Array, reach: int) -> int:
     """How many changed pixels took a class that the reference has nowhere near them."""
-    rows, columns = np.nonzero(changed)
-    padded = np.pad(reference, reach, mode="edge")
+    padded, far = np.pad(reference, reach, mode="edge"), changed.copy()
+    height, width = changed.shape
     steps = sorted({0, reach // 2, reach, reach + (reach + 1) // 2, 2 * reach})
     for down in steps:
         for across in steps:
-            far = padded[rows + down, columns + across] != candidate[rows, columns]
-            rows, columns = rows[far], columns[far]
-    return len(rows)
+            far &= padded[down : down + height, across : across + width] != candidate
+    return int(np.count_nonzero(far))
 
 
 def _shift(reference: Array, candidate: Array, axis: int) -> float:
