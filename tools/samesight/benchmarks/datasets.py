@@ -103,7 +103,7 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--images", type=int, default=5_000, help="in the larger set; the smaller has a fifth"
+        "--images", type=int, default=10_000, help="in the larger set; the smaller has a fifth"
     )
     parser.add_argument("--only", choices=measures)
     options = parser.parse_args()
