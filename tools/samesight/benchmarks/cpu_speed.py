@@ -2,7 +2,7 @@
 
     bazel run //tools/samesight:cpu_speed -- IMAGES MODEL...
 
-Each MODEL is named as on the command line, with its settings in a sidecar. OpenVINO gets the same ONNX at a fixed size,
+Each MODEL is named as on the command line, and any settings are in MODEL.toml. OpenVINO gets the same ONNX at a fixed size,
 shares its inputs and outputs, and is timed with its threads pinned and free. The faster counts.
 """
 
@@ -109,10 +109,13 @@ def _profile(model: CompiledModel, inputs: Mapping[str, Array], threads: int) ->
 
 def measure(name: str, images: Sequence[Path], threads: int, turns: int, side: int = _FREE_SIDE) -> Measured:
     """side: for a model that states no size."""
-    loaded = load_model(name, None, None, {})
+    config = Path(f"{name}.toml") if Path(f"{name}.toml").exists() else None
+    loaded = load_model(name, None, config, {})
     size = loaded.settings.size
     settings: dict[str, Any] = {"size": side} if loaded.lacks_size else {}
-    verdict = samesight.check(name, images, on="compiled", device="cpu", threads=threads, **settings)
+    verdict = samesight.check(
+        name, images, on="compiled", device="cpu", threads=threads, config=config, **settings
+    )
     height, width = (size.height, size.width) if size else (side, side)
     fed = loaded.graph.feed(np.random.default_rng(0).random((1, 3, height, width), np.float32))
     files = OnnxFiles(loaded.graph, loaded.settings.free_axes)
