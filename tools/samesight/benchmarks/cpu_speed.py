@@ -2,8 +2,8 @@
 
     bazel run //tools/samesight:cpu_speed -- IMAGES MODEL...
 
-Each MODEL is named as on the command line, and any settings are in MODEL.toml. OpenVINO gets the same ONNX at a fixed size,
-shares its inputs and outputs, and is timed with its threads pinned and free. The faster counts.
+Each MODEL is named as on the command line, and any settings are in MODEL.toml. OpenVINO gets the same ONNX at a fixed
+size, shares its inputs and outputs, and is timed with its threads pinned and free. The faster counts.
 """
 
 import argparse
