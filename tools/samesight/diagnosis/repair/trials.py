@@ -6,9 +6,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice, product
+from itertools import compress, islice, product
 from pathlib import Path
 from time import perf_counter as clock
+
+import numpy as np
 
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import digest
@@ -16,14 +18,16 @@ from samesight.core.ids import ImageId
 from samesight.core.noise import Noise
 from samesight.core.plan import Plan, Sensitivity
 from samesight.core.results import Results
+from samesight.core.scenes import scenes_of
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
+from samesight.inputs.images import find_images
 from samesight.judge import judge
 from samesight.models.types import Model
 from samesight.runners.base import Target
 from samesight.runners.choice import reference_target, runner_class
 from samesight.sides.conversion import Conversion
-from samesight.sides.pipeline import Pipeline, for_calibration
+from samesight.sides.pipeline import Pipeline, spread
 from samesight.tasks.store import save_results
 
 _log = logging.getLogger("samesight")
@@ -51,13 +55,22 @@ class Trials:
         self.failures = self.reference.failures
         # A copy of a searched image would not be an unseen one.
         distinct = {digest(path): (key, path) for key, path in paths.items() if key not in self.failures}
-        usable = list(distinct.values())
+        usable = dict(distinct.values())
         self.copies = len(paths) - len(self.failures) - len(usable)
-        self.searched, self.unseen = dict(usable[::2]), dict(usable[1::2])
+        # Nor would the next frame of a still scene.
+        turns = np.unique(scenes_of(list(usable), self.reference.images), return_inverse=True)[1] % 2
+        self.searched, self.unseen = (dict(compress(usable.items(), turns == turn)) for turn in (0, 1))
         if not self.unseen:
             raise SamesightError(
-                "repair searches on half of the images and judges on the rest, and has only one. Name 20 or more."
+                "repair searches on half of the images and judges on the rest, and has only one, "
+                "or near-copies of one. Name 20 or more."
             )
+        named = list(find_images(model.settings.calibration).values()) if model.settings.calibration else []
+        for_the_verdict = {content for content, (key, _) in distinct.items() if key in self.unseen}
+        others = [path for path in named if digest(path) not in for_the_verdict]
+        self._withheld = len(named) - len(others)
+        self.calibration = others or list(self.searched.values())
+        """None of them is an unseen image, whose values would then all lie within the ranges."""
         for half in (self.searched, self.unseen):
             own = self.judged(half, _only(self.reference, half))
             if not own.same:
@@ -74,7 +87,11 @@ class Trials:
 
     def left_out(self) -> list[str]:
         notes = [f"Left out: {message}" for message in self.failures.values()]
-        return notes + [f"Left out: {count_of(self.copies, 'image')} that others repeat."] * bool(self.copies)
+        if self.copies:
+            notes.append(f"Left out: {count_of(self.copies, 'image')} that others repeat.")
+        if self._withheld:
+            notes.append(f"Left out of --calibration: {count_of(self._withheld, 'image')} that the verdict is on.")
+        return notes
 
     def sensitivity(self) -> list[Sensitivity]:
         _log.info("Measuring what %s does to each layer", self.target.precision)
@@ -84,9 +101,7 @@ class Trials:
             kind(self.model.graph, self.target, self.model.settings.free_axes) as runner,
             explained(f"cannot measure the layers of {self.model.name}", "Try another runner with --on."),
         ):
-            layers = runner.sensitivity(
-                [job.inputs_for(path) for path in for_calibration(self.model, job.images)]
-            )
+            layers = runner.sensitivity([job.inputs_for(path) for path in spread(self.calibration)])
         if not any(layer.lowers for layer in layers):
             raise SamesightError(
                 f"{self.model.name} has no convolution or matrix product that {self.target} could lower. Use fp32."

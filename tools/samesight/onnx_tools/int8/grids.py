@@ -66,6 +66,9 @@ def grids_of(
     # One set of weights cannot absorb the factors of several inputs, nor those along another axis.
     even = {layer.input for layer in network.sharing}
     even |= {layer.input for layer in network.layers.values() if layer.channel_axis != axes[layer.input]}
+    # A last layer's channels are classes. With a range of its own, one that these images lack could never be found.
+    for layer in network.last_layers():
+        even |= {layer.name, (network.rectifier(layer) or [layer.name])[0]}
     ceilings = dict(filter(None, map(network.rectifier, network.layers.values())))
     grids: dict[str, Grid] = {}
     for region in _regions(network, axes):

@@ -103,6 +103,14 @@ class Network:
                 waiting += self.moved_from(name)
         return found
 
+    def last_layers(self) -> list[Layer]:
+        """Those that no other layer comes after."""
+        before = {layer.input for layer in self.layers.values()}
+        for node in reversed(self.nodes):
+            if not before.isdisjoint(node.output):
+                before.update(read_by(node))
+        return [layer for name, layer in self.layers.items() if name not in before]
+
     def rectifier(self, layer: Layer) -> tuple[str, float] | None:
         """The output and the ceiling of a ReLU or ReLU6 that alone reads the layer."""
         if layer.name in self.outputs or len(self.readers[layer.name]) != 1:

@@ -262,6 +262,18 @@ def test_the_bias_makes_up_for_values_that_all_round_one_way():
         assert np.median(outputs) == pytest.approx(1.6, abs=0.05)
 
 
+@pytest.mark.parametrize("runtime", KERNELS)
+def test_a_class_that_no_calibration_image_shows_can_still_be_found(runtime):
+    """All classes but the first need channel 1 without channel 0, and these images have both or neither."""
+    weights = np.array([[12.0, 0, 0, 0], *[[-12, 12, 0, 0]] * 9])
+    model = one_convolution(weights[..., None, None], np.full(10, -8.0))
+    random = np.random.default_rng(0)
+    seen = [{"x": random.random((1, 1, 16, 16), np.float32).repeat(4, axis=1)} for _ in range(8)]
+    new = {"x": seen[0]["x"] * np.float32([0, 1, 1, 1])[:, None, None]}
+    [logits] = session(Quantiser(model, seen, dict, KERNELS[runtime]).model()).run(None, new)
+    assert logits[0, 1].max() == pytest.approx(4, abs=0.3)
+
+
 def test_a_weighted_sum_stays_exact_and_so_does_a_small_layer_in_float():
     text = """<ir_version: 8, opset_import: ["" : 13]> g (float[1, 4, 4, 4] x) => (float[1, 1, 4, 4] y) {
         small = Conv(x, w_small)  large = Conv(small, w_large)  y = Conv(large, w_sum) }"""
