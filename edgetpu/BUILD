@@ -41,7 +41,10 @@ device_test(
         "cpu",
         "edgetpu",
     ],
-    deps = [":for_tests"],
+    deps = [
+        ":for_tests",
+        "@pypi//onnx_ir",
+    ],
 )
 
 device_test(

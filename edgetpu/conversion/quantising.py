@@ -1,4 +1,4 @@
-"""A float .tflite model in int8 throughout."""
+"""A float .tflite model in integers throughout."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,13 @@ from samesight.plugin import Array, explained, require
 from samesight.plugin.system import hardware, quiet
 
 
-def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float, float], name: str) -> bytes:
+def quantised(
+    content: bytes,
+    samples: Iterable[Array],
+    input_range: tuple[float, float],
+    name: str,
+    activation_bits: int = 8,
+) -> bytes:
     """input_range: the real values of the darkest and the brightest pixel."""
     with quiet():
         library = require("ai_edge_quantizer.quantizer", "litert-torch")
@@ -20,10 +26,13 @@ def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float
         content = for_coral(content)
         model = unpacked(content)
         signature = model.signatureDefs[0]
-        quantiser = library.Quantizer(bytearray(content), recipe.static_wi8_ai8())
-        # The compiler predates per-channel weights in this operator.
-        connected = qtyping.TFLOperationName.FULLY_CONNECTED
-        quantiser.add_static_config(".*", connected, 8, 8, qtyping.QuantGranularity.TENSORWISE)
+        for_the_compiler = activation_bits == 8
+        chosen = recipe.static_wi8_ai8() if for_the_compiler else recipe.static_wi8_ai16()
+        quantiser = library.Quantizer(bytearray(content), chosen)
+        if for_the_compiler:
+            # It predates per-channel weights in this operator.
+            connected = qtyping.TFLOperationName.FULLY_CONNECTED
+            quantiser.add_static_config(".*", connected, 8, 8, qtyping.QuantGranularity.TENSORWISE)
         ranges: dict[str, Any] = {}
         # Given all at once, it would take a moving average, in which the first image counts most.
         for sample in samples:
@@ -34,7 +43,7 @@ def quantised(content: bytes, samples: Iterable[Array], input_range: tuple[float
         image = ranges[model.subgraphs[0].tensors[signature.inputs[0].tensorIndex].name.decode()]
         image |= {key: np.full_like(image[key], end) for key, end in zip(_WIDEN, input_range, strict=True)}
         in_int8 = bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)
-        return taking_bytes(for_coral(in_int8))
+        return taking_bytes(for_coral(in_int8)) if for_the_compiler else for_coral(in_int8)
 
 
 _WIDEN = {"min": np.minimum, "max": np.maximum}

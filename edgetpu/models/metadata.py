@@ -15,7 +15,7 @@ from samesight.plugin.system import MEGABYTE
 from samesight.plugin.vision import embedded, parse_labels
 
 OWN_MEMBER = "samesight.json"
-_MAX_MEMBER_BYTES = 16 * MEGABYTE
+MAX_MEMBER_BYTES = 16 * MEGABYTE
 # The fields of metadata_schema.fbs that lead from its root to the first input's process units.
 _TO_PROCESS_UNITS = (3, 2, 4)
 _NORMALISATION = 1
@@ -63,8 +63,8 @@ def _members(path: str) -> dict[str, str]:
         return {}
     with zipfile.ZipFile(path) as archive:
         texts = [entry for entry in archive.infolist() if entry.filename.endswith((".txt", ".json"))]
-        if sum(entry.file_size for entry in texts) > _MAX_MEMBER_BYTES:
-            raise ValueError(f"its text files are over the limit of {_MAX_MEMBER_BYTES // MEGABYTE} MB")
+        if sum(entry.file_size for entry in texts) > MAX_MEMBER_BYTES:
+            raise ValueError(f"its text files are over the limit of {MAX_MEMBER_BYTES // MEGABYTE} MB")
         return {entry.filename: archive.read(entry).decode("utf-8-sig", "replace") for entry in texts}
 
 

@@ -1,4 +1,4 @@
-"""pytest plugin: a fixture for each of `device_test`'s `needs`."""
+"""pytest plugin: a fixture for each of `device_test`'s `needs`, and a folder to work in."""
 
 import shutil
 from pathlib import Path
@@ -21,6 +21,13 @@ def _public_folder(text: str) -> Path:
             f"--public-data must name a folder with data/, field/, rcnn/ and zoo/, not {folder}."
         )
     return folder
+
+
+@pytest.fixture
+def own_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """The test works in `tmp_path`, with an empty cache."""
+    monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")

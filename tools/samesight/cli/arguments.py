@@ -213,12 +213,17 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 a mix is the same, 1 none is, 2 could not tell."
     _runner(parser, metavar="RUNNER:PRECISION", help="a runner with :fp16, :bf16 or :int8", required=True)
     parser.add_argument(
-        "--out", metavar="FILE", help="the model (.onnx, or for int8 .xml), or only a plan (.json)"
+        "--out", metavar="FILE", help="the model (.onnx, or for int8 .xml or .tflite), or only a plan (.json)"
     )
     parser.add_argument(
         "--points", metavar="FOLDER", help="keep an int8 file of every mix, to choose another"
     )
     parser.add_argument("--against", metavar="FILE", help="an int8 .onnx of MODEL, to mend if that is enough")
+    parser.add_argument(
+        "--integers-only",
+        action="store_true",
+        help="a .tflite file for a chip without float: 8-bit activations, or else 16",
+    )
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="the time for the search (1200)")
     _max_loss(parser, 2)
     parser.add_argument("--boxes-only", action="store_true", help="do not compare masks or keypoints")

@@ -1,32 +1,40 @@
 """`repair` to an int8 file that stands alone."""
 
+import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import yaml
 from onnxruntime.quantization import QuantType, quantize_static
+from PIL import Image
 
 import samesight
 from samesight import SamesightError
 from samesight.cli import main
 from samesight.commands.repair import repair
+from samesight.diagnosis.repair import int8_search
 from samesight.diagnosis.repair.int8_trials import Int8Trials
 from samesight.models.loading import load_model
 from samesight.runners.open_vino import OpenVino
 from samesight.sides.conversion import Conversion
 from testkit.seeded_onnx import SIDE, WIDTH, write_classifier
-from testkit.toy_images import write_images
+from testkit.toy_images import blotches, write_images
 from testkit.toy_onnx import channel_classifier
+
+CLEARLY_SLOWER = int8_search._CLEARLY_SLOWER
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
+def no_file_is_clearly_slower(monkeypatch):
+    """These models are too small for their times to mean anything."""
+    monkeypatch.setattr(int8_search, "_CLEARLY_SLOWER", math.inf)
 
 
 @pytest.fixture
@@ -101,10 +109,21 @@ def test_the_written_bytes_are_judged_on_images_that_made_no_part_of_them(uneven
     assert all(keys == set(range(0, 24, 2)) for _, keys in calls[:-1])
     assert set(found.verdict.findings) == set(range(1, 24, 2))
     repair(uneven, images, on="openvino:int8", out="alone.onnx", calibration=images[::2])
-    repair(uneven, images, on="openvino:int8", out="other.onnx", calibration=images[1::2])
-    assert (
-        Path("small.onnx").read_bytes() == Path("alone.onnx").read_bytes() != Path("other.onnx").read_bytes()
-    )
+    repair(uneven, images, on="openvino:int8", out="fewer.onnx", calibration=images[::4])
+    told = repair(uneven, images, on="openvino:int8", out="all.onnx", calibration=images)
+    assert "Left out of --calibration: 12 images that the verdict is on." in str(told)
+    small, alone, fewer, of_all = (Path(f"{x}.onnx").read_bytes() for x in ("small", "alone", "fewer", "all"))
+    assert small == alone == of_all != fewer
+
+
+def test_the_frames_of_one_scene_are_all_in_one_half(uneven, tmp_path, monkeypatch):
+    frames, random = [tmp_path / f"{index}.png" for index in range(48)], np.random.default_rng(0)
+    for index, path in enumerate(frames):
+        noisy = np.array(blotches(SIDE, SIDE, index // 2)) ^ random.integers(0, 2, (SIDE, SIDE, 3), np.uint8)
+        Image.fromarray(noisy).save(path)
+    calls = judging(monkeypatch)
+    repair(uneven, frames, on="openvino:int8", out="small.onnx")
+    assert calls[-1][1] == {index for index in range(48) if index // 2 % 2}
 
 
 @pytest.mark.parametrize(("over", "status"), [(0.5, 2), (20, 1)])
@@ -141,11 +160,21 @@ def test_without_time_to_search_the_weights_alone_are_rounded(frail, images):
         assert words in str(found)
 
 
-@pytest.mark.parametrize(("seconds", "is_worth_it"), [([4.0, 2, 4], True), ([4.0, 5, 4], False)])
-def test_it_says_whether_int8_kernels_pay(uneven, images, monkeypatch, seconds, is_worth_it):
+@pytest.mark.parametrize(
+    ("seconds", "has_kernels", "words"),
+    [
+        ([4.0, 2, 4], True, "2.00x as fast"),
+        ([4.0, 4.2, 4], True, "Row 2, with only the weights in int8, rounds less and is faster"),
+        ([4.0, 6, 4], False, "Row 1 has int8 kernels too, which take 1.50 times as long"),
+    ],
+)
+def test_int8_kernels_that_cost_time_are_given_up(uneven, images, monkeypatch, seconds, has_kernels, words):
+    monkeypatch.setattr(int8_search, "_CLEARLY_SLOWER", CLEARLY_SLOWER)
     monkeypatch.setattr(Int8Trials, "seconds", lambda *_: seconds)
-    summary = str(repair(uneven, images, on="openvino:int8", out="small.onnx"))
-    assert ("2.00x as fast" in summary) == is_worth_it != ("Row 2, with only the weights" in summary)
+    calls = judging(monkeypatch)
+    found = repair(uneven, images, on="openvino:int8", out="small.onnx")
+    assert (found.exit_status, not found.chosen.in_float, words in str(found)) == (0, has_kernels, True)
+    assert calls[-1][0] == Path("small.onnx").read_bytes()
 
 
 def test_without_vnni_the_weights_have_seven_bits(uneven, images, monkeypatch):
@@ -174,7 +203,9 @@ def quantised_by_onnx_runtime(model, images, gain=1):
     inputs = Conversion(loaded, "fp32", images, None, 1).calibration_inputs()
     feeds = ({"image": gain * each[0]} for each in inputs)
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
-    quantize_static(model, "theirs.onnx", reader, per_channel=True, activation_type=QuantType.QUInt8)
+    quantize_static(
+        model, "theirs.onnx", reader, per_channel=True, reduce_range=True, activation_type=QuantType.QUInt8
+    )
     return Path("theirs.onnx")
 
 
@@ -192,6 +223,20 @@ def test_another_tools_file_is_mended_only_if_at_fault_and_keeps_its_weights(ima
     assert weights_of("mended.onnx") == weights_of(theirs)
     with pytest.raises(SamesightError, match="would overwrite"):
         repair(model, images, on="onnxruntime:int8", against=theirs, out=theirs)
+
+
+def test_a_file_is_judged_without_the_option_that_hides_saturation(images, tmp_path, monkeypatch):
+    monkeypatch.setattr("samesight.base.hardware.cpu_has", lambda precision: precision == "fp32")
+    model, opened, session = write_classifier(tmp_path / "m.onnx"), [], onnxruntime.InferenceSession
+
+    def spy(source, options=None, *others, **named):
+        with suppress(RuntimeError):
+            opened.append((source, options and options.get_session_config_entry("session.x64quantprecision")))
+        return session(source, options, *others, **named)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", spy)
+    assert repair(model, images, on="onnxruntime:int8", out="small.onnx").verdict.same
+    assert opened and not [source for source, _ in opened if isinstance(source, str)]
 
 
 def test_a_file_that_no_mend_saves_is_made_afresh(uneven, images):

@@ -24,11 +24,7 @@ from testkit.seeded_onnx import SIDE, write_classifier
 from testkit.toy_images import write_images
 from testkit.toy_onnx import channel_classifier
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("own_folder")
 
 
 @pytest.fixture

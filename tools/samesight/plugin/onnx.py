@@ -8,6 +8,8 @@ __all__ = [
     "DETECTOR_CONFIG",
     "OWN_SETTINGS",
     "Cutter",
+    "Int8Kernels",
+    "Outline",
     "Recipe",
     "append",
     "constant",
@@ -19,6 +21,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from samesight.core.plan import Int8Kernels
     from samesight.models import onnx_file
     from samesight.models.signature import DETECTOR_CONFIG, OWN_SETTINGS
     from samesight.onnx_tools.cutting import Cutter
@@ -26,5 +29,6 @@ if TYPE_CHECKING:
     from samesight.onnx_tools.files import read_onnx
     from samesight.onnx_tools.precision import Recipe, in_precision
     from samesight.onnx_tools.sessions import cpu_session
+    from samesight.sides.conversion import Outline
 else:
     __getattr__ = on_first_use(__name__, __file__)

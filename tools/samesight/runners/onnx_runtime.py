@@ -57,7 +57,7 @@ class OnnxRuntime(OnnxBased):
                 "cudnn_conv_algo_search": "HEURISTIC",
             }
             providers.insert(0, (_CUDA, cuda))
-        if self.target.precision == "int8" and not hardware.cpu_has("int8"):
+        if self.target.precision == "int8" and not (self.as_shipped or hardware.cpu_has("int8")):
             # Without VNNI its quick int8 products saturate.
             options.add_session_config_entry("session.x64quantprecision", "1")
         model = self.typed(path) or str(path)

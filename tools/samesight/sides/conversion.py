@@ -1,17 +1,17 @@
 """What a writer of `samesight convert` is asked for, and the writer of ONNX."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from PIL import Image
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained, require
-from samesight.core.plan import Plan
+from samesight.core.plan import Int8Kernels, Plan
 from samesight.inputs.images import open_image
 from samesight.inputs.preprocess import preprocess
 from samesight.models import embedded
@@ -40,6 +40,8 @@ class Conversion:
     device: str | None
     batch_size: int
     plan: Plan | None = None
+    activation_bits: int = 8
+    """Of int8. Only a writer that has an outline is asked for 16."""
 
     def inputs_for(self, path: Path) -> list[Array]:
         image, _ = preprocess(
@@ -91,9 +93,31 @@ class Written(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class Outline(Protocol):
+    """A float model in a backend's format, as an ONNX graph that `repair` can quantise and need not run."""
+
+    content: bytes
+    """The float file."""
+    graph: "onnx.ModelProto"
+    """Operators that are no layers, rectifiers or moves of whole channels have a domain of their own."""
+    kernels: Int8Kernels
+
+    def tensors(
+        self, names: Sequence[str], batches: Iterable[Mapping[str, Array]], threads: int
+    ) -> Iterator[dict[str, Array]]:
+        """For each batch, the values of these tensors of the graph."""
+
+    def written(self, graph: "onnx.ModelProto") -> bytes:
+        """The file of a copy of the graph that has Q/DQ nodes."""
+
+
 class Writer(NamedTuple):
     write: Callable[[Conversion], Written]
     follows_plans: bool = False
+    outline: Callable[[Conversion], Outline] | None = None
+    """With it, `repair` writes this format too."""
+    runner: str = ""
+    """The one on which `repair` then judges its files."""
 
 
 def write_onnx(job: Conversion) -> Written:

@@ -15,11 +15,13 @@ class Point:
 
     mend: str = ""
     """What was changed, if it is another tool's file. The next three then say nothing."""
-    in_float: frozenset[str]
+    in_float: frozenset[str] = frozenset()
     """The layers that compute in float. Most of their weights are stored in int8 all the same."""
-    fp32_share: float
-    equalised: bool
+    fp32_share: float = 0.0
+    equalised: bool = False
     """Whether each channel of the activations has a range of its own."""
+    activation_bits: int | None = None
+    """8 or 16, if it has integers only."""
     size: int
     """In bytes."""
     verdict: Verdict
@@ -28,6 +30,11 @@ class Point:
     """The model's, and those beside it. Empty if it was not kept."""
     seconds: float | None = None
     """For the network alone, on one image."""
+    notes: Sequence[str] = ()
+
+    @property
+    def integers(self) -> str:
+        return f"integers only, and {self.activation_bits}-bit activations" if self.activation_bits else ""
 
     @property
     def outcome(self) -> str:
@@ -64,11 +71,7 @@ class Int8Repair(Repair):
             )
         if self.weight_bits < 8 and not self.chosen.mend:
             notes.append(f"The weights have {self.weight_bits} bits, since this processor has no VNNI.")
-        last = self.points[-1]
-        if last.seconds and self.mixed_s and last.seconds < self.mixed_s:
-            notes.append(
-                f"Row {len(self.points)}, with only the weights in int8, rounds less and is faster here."
-            )
+        notes += self._trade()
         again = f", of which {self.attempts} files were judged" if self.attempts > 1 else ""
         lines = [
             self._headline(),
@@ -95,13 +98,29 @@ class Int8Repair(Repair):
         kept = len(self.chosen.in_float)
         mix = f"{kept} of {count_of(self.layers, 'layer')} computed in float"
         mix = "only its weights in int8" if kept == self.layers else mix
-        mix = f"{self.chosen.mend} in the given int8 file" if self.chosen.mend else mix
+        mix = (
+            f"{self.chosen.mend} in the given int8 file" if self.chosen.mend else self.chosen.integers or mix
+        )
         if self.verdict.same:
             return f"{self.model} is the same on {self.on} with {mix}."
         return f"No int8 file of {self.model} was found the same on {self.on}. The best has {mix}."
 
+    def _trade(self) -> list[str]:
+        *others, last = self.points
+        if last.integers or not last.seconds:
+            return []
+        if self.chosen is not last:
+            note = f"Row {len(self.points)}, with only the weights in int8, rounds less and is faster here."
+            return [note] if self.mixed_s and last.seconds < self.mixed_s else []
+        for number, point in enumerate(others, 1):
+            if point.verdict.same and point.seconds and point.seconds > last.seconds:
+                ratio = point.seconds / last.seconds
+                return [f"Row {number} has int8 kernels too, which take {ratio:.2f} times as long here."]
+        return []
+
     def _speed(self) -> str:
-        if self.faster and self.fp32_s and self.mixed_s and len(self.chosen.in_float) < self.layers:
+        has_kernels = self.chosen.integers or len(self.chosen.in_float) < self.layers
+        if self.faster and self.fp32_s and self.mixed_s and has_kernels:
             return f"Its network is {self.fp32_s / self.mixed_s:.2f}x as fast."
         return "It is no faster than fp32 on this machine."
 
@@ -112,6 +131,8 @@ class Int8Repair(Repair):
         def mix(point: Point) -> list[str]:
             if point.mend:
                 return ["as given", ""]
+            if point.activation_bits:
+                return [f"0, {point.activation_bits}-bit activations", "0.0%"]
             return [
                 str(len(point.in_float)) + ", one range a tensor" * (not point.equalised),
                 f"{point.fp32_share:.1%}",
@@ -126,4 +147,7 @@ class Int8Repair(Repair):
             ]
             for number, point in enumerate(self.points, 1)
         ]
-        return [*rows, ["  fp32", str(self.layers), "100.0%", *cells(self.float_size, self.fp32_s), ""]]
+        return [
+            *rows,
+            ["  fp32", str(self.layers or "all"), "100.0%", *cells(self.float_size, self.fp32_s), ""],
+        ]

@@ -2,34 +2,30 @@
 
 import logging
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from samesight.base.arrays import Array
-from samesight.base.errors import explained, located, require
+from samesight.base.errors import explained, located
 from samesight.base.files import write_files
 from samesight.core.results import Results
 from samesight.core.task import task_of
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
+from samesight.diagnosis.repair.int8_formats import Int8Format, OnnxFormat, OutlinedFormat
 from samesight.diagnosis.repair.trials import Paths, Trials, now
-from samesight.inputs.images import find_images
 from samesight.models.loading import load_converted
 from samesight.onnx_tools.files import read_onnx
 from samesight.onnx_tools.int8.mending import Mended, mends_of
-from samesight.onnx_tools.int8.openvino_ir import as_ir
 from samesight.onnx_tools.int8.quantiser import Quantiser
 from samesight.runners.base import Target
-from samesight.runners.choice import runner_class
 from samesight.runners.onnx_based import OnnxBased
-from samesight.runners.onnx_files import OnnxFiles
-from samesight.runners.open_vino import OpenVino
-from samesight.sides.conversion import Conversion, stamp
+from samesight.sides.conversion import Writer
 from samesight.sides.pipeline import Pipeline
 
 _log = logging.getLogger("samesight")
@@ -39,57 +35,52 @@ _LEAST_DISTANCE = 1e-5
 
 
 class Int8Trials:
-    def __init__(self, trials: Trials, name: str, scratch: Path, broken: Path | None = None) -> None:
-        """name: that of the file, whose suffix says its format. broken: another tool's int8 file to start from."""
-        self.trials, self._name, self._scratch = trials, name, scratch
-        model, target = trials.model, trials.target
-        runner = runner_class(target.runner, model.graph)
-        assert issubclass(runner, OnnxBased)
-        self.kernels = runner.int8_kernels
-        # The file will run without the option that keeps ONNX Runtime from saturating as OpenVINO does.
-        self.weight_bits = OpenVino.weight_bits() if self.kernels.unsigned else 8
-        self._job = Conversion(model, "fp32", list(trials.searched.values()), None, 1)
-        source, _ = self._job.as_onnx()
-        self.float_bytes: int = source.ByteSize()
-        named = model.settings.calibration
-        images = list(find_images(named).values()) if named else self._job.images
-        images = images[:: math.ceil(len(images) / _MOST_CALIBRATED)]
-        _log.info("Calibrating int8 on %s", count_of(len(images), "image"))
-        files = OnnxFiles(model.graph, model.settings.free_axes)
-        files.path_for(self._job.samples[0])
+    def __init__(self, trials: Trials, name: str, scratch: Path, writer: Writer | None = None) -> None:
+        """name: that of the file, whose suffix says its format. writer: that of a backend's format."""
+        self.trials, self._name, self._scratch, self._written = trials, name, scratch, 0
+        given = trials.model, trials.target, list(trials.searched.values())
+        self.format: Int8Format = (
+            OutlinedFormat(*given, writer, scratch / f"float{Path(name).suffix}")
+            if writer
+            else OnnxFormat(*given)
+        )
+        self._calibration = trials.calibration[:: math.ceil(len(trials.calibration) / _MOST_CALIBRATED)]
 
-        def feed(path: Path) -> dict[str, Array]:
-            return files.named(self._job.inputs_for(path))
-
+    @cached_property
+    def quantiser(self) -> Quantiser:
+        _log.info("Calibrating int8 on %s", count_of(len(self._calibration), "image"))
+        own, threads = self.format, self.trials.target.threads
         with (
-            located(model.name),
-            explained("cannot calibrate it", "Check it with onnx.checker, or use fp32."),
+            located(self.trials.model.name),
+            explained("cannot calibrate it", "Check the model, or use fp32."),
         ):
-            self._quantiser = Quantiser(source, images, feed, self.kernels, self.weight_bits, target.threads)
-        self.arithmetic, self.work = self._quantiser.arithmetic, self._quantiser.work
-        self._written = 0
-        self.mends: list[Mended] = []
-        if broken:
-            _log.info("Measuring the ranges of %s", broken)
-            theirs = read_onnx(broken)
-            with located(str(broken)), explained("cannot mend it", "Leave out --against, to start afresh."):
-                self.mends += mends_of(theirs, source, map(feed, images), target.threads)
+            return Quantiser(
+                own.graph, self._calibration, own.feed, own.kernels, own.weight_bits, threads, own.run
+            )
 
-    def quantised(self, in_float: Collection[str], equalised: bool) -> onnx.ModelProto:
-        return self._quantiser.model(in_float, equalised)
+    def mends(self, broken: Path) -> list[Mended]:
+        """Of another tool's int8 file."""
+        _log.info("Measuring the ranges of %s", broken)
+        theirs, batches = read_onnx(broken), map(self.format.feed, self._calibration)
+        with located(str(broken)), explained("cannot mend it", "Leave out --against, to start afresh."):
+            return list(mends_of(theirs, self.format.graph, batches, self.trials.target.threads))
 
     def write(self, graph: onnx.ModelProto) -> list[Path]:
         """The model's file, and then those that go beside it."""
-        stamp(graph, self._job)
-        self._written += 1
-        path = self._scratch / str(self._written) / self._name
-        contents: Mapping[Path, bytes] = {path: graph.SerializeToString()}
-        if path.suffix.lower() == ".xml":
-            require("openvino", "openvino")
-            with explained(f"cannot convert {self.trials.model.name} to OpenVINO IR", "Write an .onnx file."):
-                contents = as_ir(graph, path)
+        contents = self.format.contents(graph, self._new_path())
         write_files(contents)
         return list(contents)
+
+    def write_in_integers(self, activation_bits: int) -> tuple[list[Path], Sequence[str]]:
+        """The file that has no operator in float, and its writer's notes."""
+        assert isinstance(self.format, OutlinedFormat)
+        path, (content, notes) = self._new_path(), self.format.in_integers(self._calibration, activation_bits)
+        write_files({path: content})
+        return [path], notes
+
+    def _new_path(self) -> Path:
+        self._written += 1
+        return self._scratch / str(self._written) / self._name
 
     def verdict(self, file: Path, paths: Paths) -> Verdict:
         return self.trials.verdict_of(self._pipeline(file), paths)
@@ -109,13 +100,12 @@ class Int8Trials:
 
         The mean is geometric: a detection that happens to flip would outweigh all the rest.
         """
-        file, searched = self._scratch / "probe.onnx", self.trials.searched
-        graph = self._quantiser.with_only(layers)
-        stamp(graph, self._job)
-        file.write_bytes(graph.SerializeToString())
+        (name, target), searched = self.format.probing, self.trials.searched
+        [(file, content)] = self.format.contents(
+            self.quantiser.with_only(layers), self._scratch / name
+        ).items()
+        file.write_bytes(content)
         some = dict(list(searched.items())[:: math.ceil(len(searched) / _PROBED)])
-        # Q/DQ nodes mean the same everywhere, and no other runtime opens a file as quickly.
-        target = Target("onnxruntime", "int8", "cpu", self.trials.target.threads)
         with self._pipeline(file, target) as pipeline:
             moved: Results = pipeline.record(some)
         exact, task = self.trials.reference.by_image, task_of(moved.kind)
@@ -129,9 +119,10 @@ class Int8Trials:
 
         They take turns, and each one's quickest run counts, so that other work on the machine harms each alike.
         """
-        inputs, quickest = self._job.inputs_for(self._job.images[0]), [math.inf] * (1 + len(files))
+        job, in_fp32 = self.format.job, replace(self.trials.target, precision="fp32")
+        inputs, quickest = job.inputs_for(job.images[0]), [math.inf] * (1 + len(files))
         with ExitStack() as stack, explained(f"cannot time {self.trials.model.name} on {self.trials.target}"):
-            pipelines = (self.trials.pipeline(None), *map(self._pipeline, files))
+            pipelines = (Pipeline(job.model, in_fp32), *map(self._pipeline, files))
             runners = [stack.enter_context(pipeline).runner for pipeline in pipelines]
             for index, runner in list(enumerate(runners)) * _TIMED_ROUNDS:
                 runner.prepare(inputs)
@@ -144,4 +135,6 @@ class Int8Trials:
         port = replace(load_converted(file, self.trials.model, {}), name=self._name)
         pipeline = Pipeline(port, target or self.trials.target)
         pipeline.decoder = self.trials.decoder
+        if isinstance(pipeline.runner, OnnxBased):
+            pipeline.runner.as_shipped = True
         return pipeline

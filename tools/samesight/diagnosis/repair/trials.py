@@ -90,7 +90,9 @@ class Trials:
         if self.copies:
             notes.append(f"Left out: {count_of(self.copies, 'image')} that others repeat.")
         if self._withheld:
-            notes.append(f"Left out of --calibration: {count_of(self._withheld, 'image')} that the verdict is on.")
+            notes.append(
+                f"Left out of --calibration: {count_of(self._withheld, 'image')} that the verdict is on."
+            )
         return notes
 
     def sensitivity(self) -> list[Sensitivity]:

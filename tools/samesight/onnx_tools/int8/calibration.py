@@ -86,6 +86,10 @@ def tensors_of(
     network: Network, names: Iterable[str], batches: Iterable[Mapping[str, Array]], threads: int
 ) -> Iterator[dict[str, Array]]:
     """For each batch these tensors, and the shape of each layer's output."""
+    if network.run:
+        for values in network.run([*names, *network.layers], batches, threads):
+            yield values | {x + _SHAPE: np.array(values[x].shape) for x in network.layers}
+        return
     probing = onnx.ModelProto()
     probing.CopyFrom(network.model)
     probing.graph.node.extend(onnx.helper.make_node("Shape", [x], [x + _SHAPE]) for x in network.layers)

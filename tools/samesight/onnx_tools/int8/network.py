@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from samesight.base.errors import explained, require
 from samesight.onnx_tools.cutting import read_by
 from samesight.onnx_tools.precision import normalised
 
+Run = Callable[[Sequence[str], Iterable[Mapping[str, Array]], int], Iterator[dict[str, Array]]]
+"""From names, batches and a number of threads to those tensors for each batch."""
 _FATAL_ONLY = 4
 # These would turn a MatMul into a Gemm between reshapes, or write operators that only ONNX Runtime has.
 _UNWANTED_FUSIONS = ["MatMulAddFusion", "GeluFusionL1", "LayerNormFusionL1"]
@@ -60,8 +62,9 @@ class Layer:
 
 
 class Network:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.model, graph = model, model.graph
+    def __init__(self, model: onnx.ModelProto, run: Run | None = None) -> None:
+        """run: for the outline of a model in another format, what gives its tensors."""
+        self.model, self.run, graph = model, run, model.graph
         self.nodes = list(graph.node)
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
         self.outputs = {value.name for value in graph.output}
@@ -88,6 +91,7 @@ class Network:
             "Concat": own.get("axis") == 1,
             "Split": own.get("axis") == 1,
             "Slice": len(node.input) > 3 and all(x in self.constants for x in node.input[1:]),
+            "Identity": True,
             "MaxPool": len(node.output) == 1,
             "Resize": own.get("mode", b"nearest") == b"nearest",
         }.get(node.op_type)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import onnx
 
@@ -11,20 +11,15 @@ from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
 from samesight.core.plan import Int8Kernels
 from samesight.onnx_tools.int8.calibration import Calibration, tensors_of
-from samesight.onnx_tools.int8.grids import Grid, grids_of, mean_errors, watched
-from samesight.onnx_tools.int8.network import Network, simplified
-from samesight.onnx_tools.int8.rounding import Rounded, rounded
+from samesight.onnx_tools.int8.grids import grids_of, mean_errors, watched
+from samesight.onnx_tools.int8.network import Network, Run, simplified
+from samesight.onnx_tools.int8.rounding import Rounding, rounded
 from samesight.onnx_tools.int8.writing import Writing
 
 _Image = TypeVar("_Image")
 _IMAGES_FOR_MEANS = 16
 # Of all the weights. A layer with few has few to make up for each one's error, and costs little room.
 _MOST_IN_FLOAT = 0.02
-
-
-class _Rounding(NamedTuple):
-    grids: Mapping[str, Grid]
-    weights: Mapping[str, Rounded]
 
 
 class Quantiser:
@@ -36,9 +31,10 @@ class Quantiser:
         kernels: Int8Kernels,
         weight_bits: int = 8,
         threads: int = 0,
+        run: Run | None = None,
     ) -> None:
-        """feed: gives the model's inputs for an image."""
-        self._network, self._kernels = Network(simplified(model)), kernels
+        """feed: gives the model's inputs for an image. run: gives its tensors, if it is only an outline."""
+        self._network, self._kernels = Network(model if run else simplified(model), run), kernels
         self._weight_bits, self._threads = weight_bits, threads
         if not self._network.layers:
             raise SamesightError(
@@ -47,14 +43,12 @@ class Quantiser:
         self._axes = watched(self._network, kernels.rounds_outputs)
         self._calibration = Calibration(self._network, self._axes, map(feed, images), threads)
         self._some = list(map(feed, images[:: math.ceil(len(images) / _IMAGES_FOR_MEANS)]))
-        self._roundings = {True: self._rounding(equalised=True)}
+        self._roundings = {True: self._rounded(equalised=True)}
         self.arithmetic, self.work = self._calibration.arithmetic, self._calibration.work
         """Of each layer, in the graph's order."""
 
     def model(self, in_float: Collection[str] = (), equalised: bool = True) -> onnx.ModelProto:
         """The weights of the layers that compute in float are stored in int8 too, but for the smallest."""
-        if equalised not in self._roundings:
-            self._roundings[equalised] = self._rounding(equalised)
         in_int8 = self.work.keys() - set(in_float)
         sizes = {name: layer.weights.size for name, layer in self._network.layers.items()}
         smallest = sorted((name for name in sizes if name not in in_int8), key=sizes.__getitem__)
@@ -64,15 +58,22 @@ class Quantiser:
             for name, size in zip(smallest, accumulate(map(sizes.__getitem__, smallest)), strict=True)
             if size <= most
         ]
-        return Writing(self._network, self._kernels, *self._roundings[equalised], in_int8, exact).model()
+        own = self._rounding(equalised)
+        # Weights that have taken up their input's factors would have to lose them again for every image.
+        of_float = own if self._kernels.folds_weights or not in_float else self._rounding(equalised=False)
+        return Writing(self._network, self._kernels, own, of_float, in_int8, exact).model()
 
     def with_only(self, in_int8: Collection[str]) -> onnx.ModelProto:
         """The other layers are exact, so that all the error is from these."""
-        return Writing(
-            self._network, self._kernels, *self._roundings[True], in_int8, self._network.makers
-        ).model()
+        own = self._roundings[True]
+        return Writing(self._network, self._kernels, own, own, in_int8, self._network.makers).model()
 
-    def _rounding(self, equalised: bool) -> _Rounding:
+    def _rounding(self, equalised: bool) -> Rounding:
+        if equalised not in self._roundings:
+            self._roundings[equalised] = self._rounded(equalised)
+        return self._roundings[equalised]
+
+    def _rounded(self, equalised: bool) -> Rounding:
         network, moments = self._network, self._calibration.moments
         grids = grids_of(network, self._axes, self._calibration.extremes, self._kernels.unsigned, equalised)
         biased = {
@@ -85,4 +86,4 @@ class Quantiser:
             )
             for name, x in network.layers.items()
         }
-        return _Rounding(grids, weights)
+        return Rounding(grids, weights)

@@ -1,5 +1,6 @@
 """A layer's weights as int8 codes, rounded so that its output changes least on the calibration images."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,13 @@ class Rounded(NamedTuple):
     """With the mean error of the weights' rounding taken out."""
     int8_bias: Array | None
     """With that of the input's rounding taken out too."""
+
+
+class Rounding(NamedTuple):
+    """Of a whole network."""
+
+    grids: Mapping[str, Grid]
+    weights: Mapping[str, Rounded]
 
 
 def input_factors(layer: Layer, grid: Grid) -> Array:

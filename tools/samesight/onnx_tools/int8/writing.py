@@ -1,6 +1,6 @@
 """The Q/DQ graph in which some layers compute in int8, and the others in float."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from samesight.core.plan import Int8Kernels
 from samesight.onnx_tools.cutting import read_by
 from samesight.onnx_tools.int8.grids import Grid
 from samesight.onnx_tools.int8.network import Layer, Network
-from samesight.onnx_tools.int8.rounding import Rounded, input_factors
+from samesight.onnx_tools.int8.rounding import Rounding, input_factors
 
 _TINY = 1e-20
 
@@ -24,13 +24,14 @@ class Writing:
         self,
         network: Network,
         kernels: Int8Kernels,
-        grids: Mapping[str, Grid],
-        weights: Mapping[str, Rounded],
+        rounding: Rounding,
+        of_float_layers: Rounding,
         in_int8: Collection[str],
         exact: Collection[str],
     ) -> None:
         """exact: the layers, of those that compute in float, whose weights are not rounded either."""
-        self._network, self._kernels, self._grids, self._weights = network, kernels, grids, weights
+        self._network, self._kernels, self._of_float_layers = network, kernels, of_float_layers
+        self._grids, self._weights = rounding
         self._in_int8, self._with_float_weights = in_int8, exact
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[tuple[Any, ...], onnx.TensorProto] = {}
@@ -105,10 +106,14 @@ class Writing:
         return next((end for end in ends if end in self._coded and end not in self._exact), None)
 
     def _float_layer(self, layer: Layer) -> None:
-        codes, scales, bias, _ = self._weights[layer.name]
-        by_output = scales.reshape(-1, *[1] * (codes.ndim - 1))
-        by_input = 1 / input_factors(layer, self._grids[layer.input])
-        parts = [by_output * by_input] if by_input.shape[1] == 1 else [by_output, by_input]
+        codes, scales, bias, _ = self._of_float_layers.weights[layer.name]
+        grid, by_output = (
+            self._of_float_layers.grids[layer.input],
+            scales.reshape(-1, *[1] * (codes.ndim - 1)),
+        )
+        by_input = 1 / input_factors(layer, grid)
+        is_one_factor = grid.is_even or by_input.shape[1] == 1
+        parts = [by_output * by_input[:, :1]] if is_one_factor else [by_output, by_input]
         weights = self._widened(*(part.T if layer.is_transposed else part for part in (codes, *parts)))
         biases = [] if bias is None else [self._constant(bias)]
         self._like(layer.node, [layer.input, weights, *biases], [layer.name])
