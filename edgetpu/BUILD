@@ -43,6 +43,7 @@ device_test(
     ],
     deps = [
         ":for_tests",
+        "//tools/testkit:toys",
         "@pypi//onnx_ir",
     ],
 )
