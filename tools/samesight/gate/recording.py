@@ -28,10 +28,9 @@ from samesight.datasets.journal import Journal
 from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import RecordedSide, record_side
 from samesight.diagnosis.causes.instability import withheld
-from samesight.diagnosis.causes.ports import examined_port
+from samesight.diagnosis.causes.ports import examined_port, needs_original
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
-from samesight.diagnosis.causes.sizes import may_be_of_size
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
 from samesight.gate import originals
@@ -212,9 +211,9 @@ class Recording:
                 if against is None:
                     return with_causes(verdict, boxes_only)
                 with ExitStack() as stack:
-                    # Loading the model may take longer than all the rest, so only this cause is worth it.
-                    resized = may_be_of_size(verdict, model.settings, used)
-                    again, notes = self._model_again(stack, stored) if resized else (None, [])
+                    # Loading the model may take longer than all the rest.
+                    is_needed = needs_original(verdict, model, used)
+                    again, notes = self._model_again(stack, stored) if is_needed else (None, [])
                     reference = again and Reruns(again, subject.images)
                     verdict = examined_port(verdict, reruns, used, boxes_only, original=reference)
                 return replace(verdict, notes=[*verdict.notes, *notes])

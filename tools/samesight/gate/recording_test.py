@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 
 import samesight
@@ -74,6 +75,19 @@ def test_a_fixed_size_is_shown_by_running_the_original_again_if_it_loads(monkeyp
     monkeypatch.setattr("samesight.gate.recording.load_model", missing)
     verdict = gate.check(against="port.onnx")
     assert (verdict.exit_status, "for lack of the model: torch" in str(verdict)) == (1, True)
+
+
+def test_a_dropout_that_the_runtime_leaves_out_does_not_pass():
+    graph = """(float[1, 3, 16, 24] x) => (float[1, 3] logits) <float half = {{0.5}}, bool yes = {{1}}> {{
+        means = ReduceMean<axes = [2, 3], keepdims = 0>(x)  kept = {}  logits = Neg(kept) }}"""
+    for name, node in (("model", "Identity(means)"), ("port", "Dropout(means, half, yes)")):
+        onnx.save(
+            onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 13]> g ' + graph.format(node)),
+            f"{name}.onnx",
+        )
+    recording(decoder="tensors").update()
+    verdict = recording(decoder="tensors").check(against="port.onnx", on="onnxruntime")
+    assert (verdict.exit_status, [cause.id for cause in verdict.causes]) == (1, ["training_mode"])
 
 
 @pytest.mark.parametrize("count", [6, 40])

@@ -12,14 +12,14 @@ from samesight.core.fixes import TIGHT, Case, Pairs, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import with_undone_fault
-from samesight.diagnosis.causes.network.search import with_network_causes
+from samesight.diagnosis.causes.network.search import may_hide_dropout, with_network_causes
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
-from samesight.diagnosis.causes.sizes import with_size_undone
+from samesight.diagnosis.causes.sizes import may_be_of_size, with_size_undone
 from samesight.diagnosis.causes.slots import with_slots
 from samesight.inputs.settings import Settings
-from samesight.models.types import FileGraph
+from samesight.models.types import FileGraph, Model
 from samesight.runners.choice import second_target
 from samesight.sides.pipeline import Pipeline
 
@@ -61,6 +61,11 @@ def examined_port(
         explain if causes else None,
         partial(with_undone_fault, reruns=port, reference=reference, boxes_only=boxes_only),
     )
+
+
+def needs_original(verdict: Verdict, port: Model, reference: Settings) -> bool:
+    """Whether `examined_port` may miss a fault or its cause without the reference itself."""
+    return may_be_of_size(verdict, port.settings, reference) or may_hide_dropout(port.graph)
 
 
 def _examined(verdict: Verdict, explain: _Step | None, undo: _Step) -> Verdict:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from samesight.diagnosis.causes.network.overflow import overflow_on_runner
 from samesight.diagnosis.causes.network.ranking import ranked
 from samesight.diagnosis.causes.network.rounding import Rounding
 from samesight.diagnosis.causes.reruns import Reruns
-from samesight.models.types import OnnxGraph
+from samesight.models.types import Graph, OnnxGraph
 
 _log = logging.getLogger("samesight")
 # A quantised port that loses less than this, in percent, has little to gain from other ranges.
@@ -106,16 +105,18 @@ def _searches(
         yield lambda: _in_ranges(rounding())
         yield partial(operator_attributes, inside)
     elif not inside.is_one_graph:
-        if isinstance(graph, OnnxGraph) and inside.has_another_graph and _mentions(graph.path, b"Dropout"):
+        if inside.has_another_graph and may_hide_dropout(graph):
             yield partial(_in_onnx, inside, is_different=False)
         if verdict.loss and verdict.loss.estimate > _SLIGHT_LOSS:
             yield lambda: _in_ranges(rounding())
 
 
-def _mentions(path: Path, word: bytes) -> bool:
+def may_hide_dropout(graph: Graph) -> bool:
     """A sound port is not parsed again for nothing."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(word) >= 0
+    if not isinstance(graph, OnnxGraph):
+        return False
+    with graph.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b"Dropout") >= 0
 
 
 def _in_onnx(inside: Inside, is_different: bool) -> list[Cause]:
