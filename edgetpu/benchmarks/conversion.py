@@ -14,39 +14,15 @@ from edgetpu.benchmarks.peers import in_tflite_runtime, public_data
 from edgetpu.conversion.obstacles import obstacles
 from edgetpu.utils.edgetpu import make_interpreter, run_inference
 from testkit.inputs import model_folder
-from testkit.peers import with_packages
+from testkit.peers import LITERT_TORCH, with_packages
 
-# What litert-torch needs beyond the lock.
-_PACKAGES = (
-    *(
-        "litert-torch==0.10.0",
-        "litert-converter==0.5.0",
-        "litert-lm-builder==0.18.1",
-        "ai-edge-litert==2.3.0",
-    ),
-    *(
-        "ai-edge-quantizer==0.10.0",
-        "jax==0.10.2",
-        "jaxlib==0.10.2",
-        "jaxtyping==0.3.11",
-        "wadler-lindig==0.1.8",
-    ),
-    *(
-        "opt-einsum==3.4.0",
-        "immutabledict==4.2.1",
-        "lark==1.3.1",
-        "multipledispatch==1.0.0",
-        "ordered-set==4.1.0",
-    ),
-    *("tabulate==0.10.0", "torchao==0.18.0", "xdsl==0.28.0"),
-)
 _PLATYPUS = 103
 
 
 def _samesight(*arguments: object) -> None:
     words = list(map(str, arguments))
     print("\n$ samesight", *words, flush=True)
-    subprocess.run([sys.executable, "-m", "samesight", *words], env=with_packages(*_PACKAGES), check=True)
+    subprocess.run([sys.executable, "-m", "samesight", *words], env=with_packages(*LITERT_TORCH), check=True)
 
 
 def main() -> int:

@@ -38,7 +38,7 @@ def repair_tests(name = "repair_test"):
         testonly = True,
         needs = ["public_data"],
         tags = ["manual"],
-        deps = [":all_runners", ":published", "//tools/testkit:peers"],
+        deps = [":all_runners", ":published", "//edgetpu", "//tools/testkit:peers"],
     )
     benchmark(
         name = "repairs",

@@ -13,6 +13,26 @@ _SPECS = {
     "detectron2": ("python 3.12.*", "detectron2 ==0.6 cpu_py312*", "pytorch 2.10.* cpu*", "opencv"),
     "mmcv": ("python 3.11.*", "mmcv ==2.2.0 cpu_py311*", "pytorch 2.10.* cpu*", "opencv"),
 }
+# What litert-torch and ai-edge-quantizer need beyond the lock.
+LITERT_TORCH = (
+    "litert-torch==0.10.0",
+    "litert-converter==0.5.0",
+    "litert-lm-builder==0.18.1",
+    "ai-edge-litert==2.3.0",
+    "ai-edge-quantizer==0.10.0",
+    "jax==0.10.2",
+    "jaxlib==0.10.2",
+    "jaxtyping==0.3.11",
+    "wadler-lindig==0.1.8",
+    "opt-einsum==3.4.0",
+    "immutabledict==4.2.1",
+    "lark==1.3.1",
+    "multipledispatch==1.0.0",
+    "ordered-set==4.1.0",
+    "tabulate==0.10.0",
+    "torchao==0.18.0",
+    "xdsl==0.28.0",
+)
 
 
 def in_peer(name: str, program: Path) -> tuple[list[str], dict[str, str]]:
