@@ -30,7 +30,7 @@ _GATES = {"LOGISTIC": "Sigmoid", "HARD_SWISH": "HardSwish", "RELU": "Relu", "MUL
 
 
 class TfliteOutline:
-    kernels = Int8Kernels(unsigned=True, rounds_outputs=True, folds_weights=False)
+    kernels = Int8Kernels(unsigned=True, rounds_outputs=True)
 
     def __init__(self, content: bytes) -> None:
         self.content, self._model = content, unpacked(content)

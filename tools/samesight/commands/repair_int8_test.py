@@ -177,11 +177,14 @@ def test_int8_kernels_that_cost_time_are_given_up(uneven, images, monkeypatch, s
     assert calls[-1][0] == Path("small.onnx").read_bytes()
 
 
-def test_without_vnni_the_weights_have_seven_bits(uneven, images, monkeypatch):
+def test_without_vnni_the_weights_of_int8_layers_have_seven_bits(uneven, images, monkeypatch):
     monkeypatch.setattr(OpenVino, "weight_bits", lambda: 7)
-    assert "7 bits" in str(repair(uneven, images, on="onnxruntime:int8", out="small.onnx"))
+    found = repair(uneven, images, on="openvino:int8", out="small.onnx", points="all", budget=1e-3)
+    assert "7 bits" in str(found)
     stored = map(onnx.numpy_helper.to_array, onnx.load("small.onnx").graph.initializer)
     assert max(np.abs(x).max() for x in stored if x.dtype == np.int8) == 63
+    stored = map(onnx.numpy_helper.to_array, onnx.load(found.points[-1].files[0]).graph.initializer)
+    assert max(np.abs(x).max() for x in stored if x.dtype == np.int8) == 127
 
 
 def test_openvino_ir_is_written_with_the_metadata_that_ultralytics_reads(uneven, images, capsys):
@@ -196,6 +199,13 @@ def test_openvino_ir_is_written_with_the_metadata_that_ultralytics_reads(uneven,
     assert Path("ir/small.bin").stat().st_size < uneven.stat().st_size / 3
     with pytest.raises(SamesightError, match=r"metadata\.yaml is another model's"):
         repair(uneven, images, on="openvino:int8", out="ir/other.xml")
+
+
+def test_an_ir_stores_the_weights_of_float_layers_in_int8_too(uneven, images):
+    found = repair(uneven, images, on="openvino:int8", out="ir/small.xml", points="all", budget=1e-3)
+    assert (found.points[-1].verdict.same, found.points[-1].fp32_share) == (True, 1)
+    assert found.points[-1].files[1].stat().st_size < uneven.stat().st_size / 3
+    assert Path("ir/small.xml").read_text().count("<dim>") < 20
 
 
 def quantised_by_onnx_runtime(model, images, gain=1):

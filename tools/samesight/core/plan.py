@@ -47,8 +47,6 @@ class Int8Kernels(NamedTuple):
     """Whether it finds by itself that a concatenation or a pooling of codes gives codes."""
     casts_weights: bool = False
     """Whether int8 weights may go into a Cast, which it then computes once and not for every image."""
-    folds_weights: bool = True
-    """Whether a float layer's weights may be a product of constants."""
 
 
 @dataclass(frozen=True, eq=False)

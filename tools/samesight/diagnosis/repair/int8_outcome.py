@@ -69,8 +69,10 @@ class Int8Repair(Repair):
             notes.append(
                 "No mend of the given int8 file was found the same, so the float model was quantised afresh."
             )
-        if self.weight_bits < 8 and not self.chosen.mend:
-            notes.append(f"The weights have {self.weight_bits} bits, since this processor has no VNNI.")
+        if self.weight_bits < 8 and not self.chosen.mend and len(self.chosen.in_float) < self.layers:
+            notes.append(
+                f"The int8 layers' weights have {self.weight_bits} bits, since this processor has no VNNI."
+            )
         notes += self._trade()
         again = f", of which {self.attempts} files were judged" if self.attempts > 1 else ""
         lines = [

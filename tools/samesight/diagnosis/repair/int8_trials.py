@@ -29,7 +29,9 @@ from samesight.sides.conversion import Writer
 from samesight.sides.pipeline import Pipeline
 
 _log = logging.getLogger("samesight")
-_MOST_CALIBRATED, _PROBED, _TIMED_ROUNDS = 200, 6, 10
+_MOST_CALIBRATED, _PROBED = 200, 6
+# Quick models get more rounds, since a pause of the process outweighs their whole run.
+_LEAST_ROUNDS, _MOST_ROUNDS, _TIMED_SECONDS = 10, 50, 2.0
 # Under this, a distance is float32's own rounding.
 _LEAST_DISTANCE = 1e-5
 
@@ -124,11 +126,15 @@ class Int8Trials:
         with ExitStack() as stack, explained(f"cannot time {self.trials.model.name} on {self.trials.target}"):
             pipelines = (Pipeline(job.model, in_fp32), *map(self._pipeline, files))
             runners = [stack.enter_context(pipeline).runner for pipeline in pipelines]
-            for index, runner in list(enumerate(runners)) * _TIMED_ROUNDS:
-                runner.prepare(inputs)
-                started = now()
-                runner.run(inputs)
-                quickest[index] = min(quickest[index], now() - started)
+            until = now() + _TIMED_SECONDS
+            for turn in range(_MOST_ROUNDS):
+                if turn >= _LEAST_ROUNDS and now() > until:
+                    break
+                for index, runner in enumerate(runners):
+                    runner.prepare(inputs)
+                    started = now()
+                    runner.run(inputs)
+                    quickest[index] = min(quickest[index], now() - started)
         return quickest
 
     def _pipeline(self, file: Path, target: Target | None = None) -> Pipeline:

@@ -19,7 +19,7 @@ from samesight.onnx_tools.precision import normalised
 
 Run = Callable[[Sequence[str], Iterable[Mapping[str, Array]], int], Iterator[dict[str, Array]]]
 """From names, batches and a number of threads to those tensors for each batch."""
-_FATAL_ONLY = 4
+_FATAL_ONLY, _OF_HARD_SWISH = 4, 14
 # These would turn a MatMul into a Gemm between reshapes, or write operators that only ONNX Runtime has.
 _UNWANTED_FUSIONS = ["MatMulAddFusion", "GeluFusionL1", "LayerNormFusionL1"]
 
@@ -179,4 +179,18 @@ def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
     del folded.opset_import[:], folded.graph.value_info[:], folded.metadata_props[:]
     folded.opset_import.extend(source.opset_import)
     folded.metadata_props.extend(model.metadata_props)
+    if any(not each.domain and each.version >= _OF_HARD_SWISH for each in source.opset_import):
+        _join_hard_swish(folded)
     return folded
+
+
+def _join_hard_swish(model: onnx.ModelProto) -> None:
+    """ONNX Runtime has split it in two, which OpenVINO cannot fuse with the convolution before it."""
+    network = Network(model)
+    for gate in (node for node in network.nodes if node.op_type == "HardSigmoid"):
+        own, [gated] = attributes_of(gate), gate.output
+        readers, line = network.readers[gated], [own.get("alpha", 0), own.get("beta", 0.5)]
+        is_product = [(x.op_type, set(x.input)) for x in readers] == [("Mul", {gate.input[0], gated})]
+        if is_product and gated not in network.outputs and np.allclose(line, [1 / 6, 0.5]):
+            readers[0].op_type, readers[0].input[:] = "HardSwish", gate.input
+            model.graph.node.remove(gate)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
+import numpy as np
 import onnx
 
 from samesight.base.arrays import Array
@@ -13,7 +14,7 @@ from samesight.core.plan import Int8Kernels
 from samesight.onnx_tools.int8.calibration import Calibration, tensors_of
 from samesight.onnx_tools.int8.grids import grids_of, mean_errors, watched
 from samesight.onnx_tools.int8.network import Network, Run, simplified
-from samesight.onnx_tools.int8.rounding import Rounding, rounded
+from samesight.onnx_tools.int8.rounding import Rounded, Rounding, rounded
 from samesight.onnx_tools.int8.writing import Writing
 
 _Image = TypeVar("_Image")
@@ -44,6 +45,7 @@ class Quantiser:
         self._calibration = Calibration(self._network, self._axes, map(feed, images), threads)
         self._some = list(map(feed, images[:: math.ceil(len(images) / _IMAGES_FOR_MEANS)]))
         self._roundings = {True: self._rounded(equalised=True)}
+        self._of_float_layers: dict[str, Rounded] = {}
         self.arithmetic, self.work = self._calibration.arithmetic, self._calibration.work
         """Of each layer, in the graph's order."""
 
@@ -58,15 +60,28 @@ class Quantiser:
             for name, size in zip(smallest, accumulate(map(sizes.__getitem__, smallest)), strict=True)
             if size <= most
         ]
-        own = self._rounding(equalised)
-        # Weights that have taken up their input's factors would have to lose them again for every image.
-        of_float = own if self._kernels.folds_weights or not in_float else self._rounding(equalised=False)
-        return Writing(self._network, self._kernels, own, of_float, in_int8, exact).model()
+        widened = {name: self._for_float(name) for name in sizes if name not in in_int8 and name not in exact}
+        return Writing(
+            self._network, self._kernels, self._rounding(equalised), widened, in_int8, exact
+        ).model()
 
     def with_only(self, in_int8: Collection[str]) -> onnx.ModelProto:
         """The other layers are exact, so that all the error is from these."""
-        own = self._roundings[True]
-        return Writing(self._network, self._kernels, own, own, in_int8, self._network.makers).model()
+        return Writing(
+            self._network, self._kernels, self._roundings[True], {}, in_int8, self._network.makers
+        ).model()
+
+    def _for_float(self, name: str) -> Rounded:
+        """Float kernels need no factors, and do not saturate. Weights that int8 layers may share stay theirs."""
+        if name not in self._of_float_layers:
+            layer, (grids, weights) = self._network.layers[name], self._roundings[True]
+            even = grids[layer.input]._replace(factors=np.ones(1, np.float32))
+            moments, is_shared = (
+                self._calibration.moments[layer.node.input[1]],
+                layer in self._network.sharing,
+            )
+            self._of_float_layers[name] = weights[name] if is_shared else rounded(layer, even, moments, 0, 8)
+        return self._of_float_layers[name]
 
     def _rounding(self, equalised: bool) -> Rounding:
         if equalised not in self._roundings:

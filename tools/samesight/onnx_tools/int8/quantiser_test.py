@@ -274,6 +274,17 @@ def test_a_class_that_no_calibration_image_shows_can_still_be_found(runtime):
     assert logits[0, 1].max() == pytest.approx(4, abs=0.3)
 
 
+def test_hard_swish_stays_one_operator_and_a_gate_on_another_tensor_two():
+    text = """<ir_version: 8, opset_import: ["" : 14]> g (float[1, 4, 4, 4] x) => (float[1, 4, 4, 4] y) {
+        first = Conv(x, w)  swished = HardSwish(first)  second = Conv(swished, v)
+        gate = HardSigmoid<alpha = 0.16666667>(second)  y = Mul(swished, gate) }"""
+    weights = dict(zip("wv", np.random.default_rng(0).normal(size=(2, 4, 4, 1, 1)), strict=True))
+    source, some = with_weights(text, weights), batches(4, shape=(1, 4, 4, 4))
+    model = Quantiser(source, some, dict, KERNELS["openvino"]).model()
+    assert [x.op_type for x in model.graph.node if "Hard" in x.op_type] == ["HardSwish", "HardSigmoid"]
+    np.testing.assert_allclose(*(session(x).run(None, some[0]) for x in (model, source)), atol=0.15)
+
+
 def test_a_weighted_sum_stays_exact_and_so_does_a_small_layer_in_float():
     text = """<ir_version: 8, opset_import: ["" : 13]> g (float[1, 4, 4, 4] x) => (float[1, 1, 4, 4] y) {
         small = Conv(x, w_small)  large = Conv(small, w_large)  y = Conv(large, w_sum) }"""

@@ -36,7 +36,7 @@ class Rounding(NamedTuple):
     weights: Mapping[str, Rounded]
 
 
-def input_factors(layer: Layer, grid: Grid) -> Array:
+def _input_factors(layer: Layer, grid: Grid) -> Array:
     """The factor of the channel that each weight meets, to broadcast against `Layer.weights`."""
     factors = np.resize(grid.factors, (layer.groups, layer.weights.shape[1]))
     if layer.groups > 1:
@@ -47,7 +47,7 @@ def input_factors(layer: Layer, grid: Grid) -> Array:
 def rounded(layer: Layer, grid: Grid, moments: Moments, input_errors: Array | float, bits: int) -> Rounded:
     """grid, input_errors: those of its input."""
     highest, groups = 2 ** (bits - 1) - 1, layer.groups
-    factors = np.broadcast_to(input_factors(layer, grid), layer.weights.shape)
+    factors = np.broadcast_to(_input_factors(layer, grid), layer.weights.shape)
     factors = factors.reshape(groups, len(layer.weights) // groups, -1)[:, 0]
     weights = layer.weights.reshape(groups, -1, factors.shape[1]) * factors[:, None]
     scales = np.maximum(np.abs(weights).max(axis=2) / highest, _TINY)

@@ -1,6 +1,6 @@
 """The Q/DQ graph in which some layers compute in int8, and the others in float."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from samesight.core.plan import Int8Kernels
 from samesight.onnx_tools.cutting import read_by
 from samesight.onnx_tools.int8.grids import Grid
 from samesight.onnx_tools.int8.network import Layer, Network
-from samesight.onnx_tools.int8.rounding import Rounding, input_factors
+from samesight.onnx_tools.int8.rounding import Rounded, Rounding
 
 _TINY = 1e-20
 
@@ -25,7 +25,7 @@ class Writing:
         network: Network,
         kernels: Int8Kernels,
         rounding: Rounding,
-        of_float_layers: Rounding,
+        of_float_layers: Mapping[str, Rounded],
         in_int8: Collection[str],
         exact: Collection[str],
     ) -> None:
@@ -106,15 +106,9 @@ class Writing:
         return next((end for end in ends if end in self._coded and end not in self._exact), None)
 
     def _float_layer(self, layer: Layer) -> None:
-        codes, scales, bias, _ = self._of_float_layers.weights[layer.name]
-        grid, by_output = (
-            self._of_float_layers.grids[layer.input],
-            scales.reshape(-1, *[1] * (codes.ndim - 1)),
-        )
-        by_input = 1 / input_factors(layer, grid)
-        is_one_factor = grid.is_even or by_input.shape[1] == 1
-        parts = [by_output * by_input[:, :1]] if is_one_factor else [by_output, by_input]
-        weights = self._widened(*(part.T if layer.is_transposed else part for part in (codes, *parts)))
+        codes, scales, bias, _ = self._of_float_layers[layer.name]
+        parts = codes, scales.reshape(-1, *[1] * (codes.ndim - 1))
+        weights = self._widened(*(part.T if layer.is_transposed else part for part in parts))
         biases = [] if bias is None else [self._constant(bias)]
         self._like(layer.node, [layer.input, weights, *biases], [layer.name])
 
@@ -170,14 +164,12 @@ class Writing:
             inputs.append(self._constant(np.zeros(len(scales), np.int8), shared=False))
         return self._add("DequantizeLinear", inputs, axis=axis)
 
-    def _widened(self, codes: Array, *factors: Array) -> str:
+    def _widened(self, codes: Array, scales: Array) -> str:
         if self._kernels.casts_weights:
             name = self._add("Cast", [self._constant(codes)], to=onnx.TensorProto.FLOAT)
         else:
             name = self._add("DequantizeLinear", [*map(self._constant, (codes, np.ones((), np.float32)))])
-        for factor in factors:
-            name = self._add("Mul", [name, self._constant(factor)])
-        return name
+        return self._add("Mul", [name, self._constant(scales)])
 
     def _like(
         self, node: onnx.NodeProto, inputs: Sequence[str], outputs: Sequence[str], named: bool = True
