@@ -168,4 +168,5 @@ class TfliteOutline:
     def _node(
         self, op_type: str, inputs: Sequence[str], outputs: Sequence[str], place: int | None, **more: Any
     ) -> None:
-        self._nodes.append(helper.make_node(op_type, inputs, outputs, **more, **{PLACE: place}))
+        more[PLACE] = place
+        self._nodes.append(helper.make_node(op_type, inputs, outputs, **more))

@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,7 @@ def _ai_edge_quantizer(source: Path, out: Path, given: Any) -> None:
 
 _PEERS: dict[str, Callable[[Path, Path, Any], None]] = {
     "NNCF": _nncf,
-    "NNCF with labels": lambda *arguments: _nncf(*arguments, tuned=True),
+    "NNCF with labels": partial(_nncf, tuned=True),
     "quantize_static": _quantize_static,
     "MCT": _mct,
     "ai-edge-quantizer": _ai_edge_quantizer,

@@ -214,7 +214,7 @@ class Recording:
                     # Loading the model may take longer than all the rest.
                     is_needed = needs_original(verdict, model, used)
                     again, notes = self._model_again(stack, stored) if is_needed else (None, [])
-                    reference = again and Reruns(again, subject.images)
+                    reference = Reruns(again, subject.images) if again else None
                     verdict = examined_port(verdict, reruns, used, boxes_only, original=reference)
                 return replace(verdict, notes=[*verdict.notes, *notes])
 

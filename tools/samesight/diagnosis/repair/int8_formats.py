@@ -80,7 +80,7 @@ class OutlinedFormat:
         return {path: self._outline.written(graph)}
 
     def in_integers(self, images: Sequence[Path], activation_bits: int) -> Written:
-        model = replace(self.job.model, settings=replace(self.job.model.settings, calibration=None))
+        model = replace(self.job.model, settings=replace(self.job.model.settings, calibration=()))
         return self._writer.write(Conversion(model, "int8", images, None, 1, None, activation_bits))
 
 
