@@ -77,7 +77,9 @@ def _quantize_static(source: Path, out: Path, given: Any) -> None:
 
 def _mct(source: Path, out: Path, given: Any) -> None:
     """It takes torch modules, and writes ONNX that rounds as its chips do and has float weights."""
-    mct, timm = map(importlib.import_module, ("model_compression_toolkit", "timm"))
+    mct, timm, torch = map(importlib.import_module, ("model_compression_toolkit", "timm", "torch"))
+    # Its exporter was written when this was the default.
+    torch.onnx.export = partial(torch.onnx.export, dynamo=False)
 
     def batches() -> Iterator[list[Array]]:
         return ([each] for each in given.inputs)
