@@ -12,9 +12,9 @@ from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
 from samesight.core.plan import Int8Kernels
 from samesight.onnx_tools.int8.calibration import Calibration, tensors_of
-from samesight.onnx_tools.int8.grids import grids_of, mean_errors, watched
+from samesight.onnx_tools.int8.grids import Grid, grids_of, mean_errors, watched
 from samesight.onnx_tools.int8.network import Network, Run, simplified
-from samesight.onnx_tools.int8.rounding import Rounded, Rounding, rounded
+from samesight.onnx_tools.int8.rounding import Rounded, Rounding, needs_factors, rounded
 from samesight.onnx_tools.int8.writing import Writing
 
 _Image = TypeVar("_Image")
@@ -45,7 +45,7 @@ class Quantiser:
         self._calibration = Calibration(self._network, self._axes, map(feed, images), threads)
         self._some = list(map(feed, images[:: math.ceil(len(images) / _IMAGES_FOR_MEANS)]))
         self._roundings = {True: self._rounded(equalised=True)}
-        self._of_float_layers: dict[str, Rounded] = {}
+        self._of_float_layers: dict[str, tuple[Grid, Rounded]] = {}
         self.arithmetic, self.work = self._calibration.arithmetic, self._calibration.work
         """Of each layer, in the graph's order."""
 
@@ -71,16 +71,15 @@ class Quantiser:
             self._network, self._kernels, self._roundings[True], {}, in_int8, self._network.makers
         ).model()
 
-    def _for_float(self, name: str) -> Rounded:
-        """Float kernels need no factors, and do not saturate. Weights that int8 layers may share stay theirs."""
+    def _for_float(self, name: str) -> tuple[Grid, Rounded]:
+        """Float kernels do not saturate. Weights that an int8 layer may share stay as that has them."""
         if name not in self._of_float_layers:
             layer, (grids, weights) = self._network.layers[name], self._roundings[True]
-            even = grids[layer.input]._replace(factors=np.ones(1, np.float32))
-            moments, is_shared = (
-                self._calibration.moments[layer.node.input[1]],
-                layer in self._network.sharing,
-            )
-            self._of_float_layers[name] = weights[name] if is_shared else rounded(layer, even, moments, 0, 8)
+            grid, moments = grids[layer.input], self._calibration.moments[layer.node.input[1]]
+            # Dividing the input by its factors takes a pass over it.
+            grid = grid if needs_factors(layer, grid) else grid._replace(factors=np.ones(1, np.float32))
+            own = weights[name] if layer in self._network.sharing else rounded(layer, grid, moments, 0, 8)
+            self._of_float_layers[name] = grid, own
         return self._of_float_layers[name]
 
     def _rounding(self, equalised: bool) -> Rounding:

@@ -16,6 +16,7 @@ _BLOCK = 64
 # Half of what an int32 holds, which leaves the rest to the products.
 _LARGEST_BIAS = 2**30
 _TINY = 1e-20
+_TWO_BITS = 4
 
 
 class Rounded(NamedTuple):
@@ -42,6 +43,16 @@ def _input_factors(layer: Layer, grid: Grid) -> Array:
     if layer.groups > 1:
         factors = factors.repeat(len(layer.weights) // layer.groups, axis=0)
     return factors.reshape(*factors.shape, *[1] * (layer.weights.ndim - 2))
+
+
+def needs_factors(layer: Layer, grid: Grid) -> bool:
+    """Whether its input's channels are so unlike that weights which do not take up their factors lose two bits."""
+    factors = np.broadcast_to(_input_factors(layer, grid), layer.weights.shape).reshape(
+        len(layer.weights), -1
+    )
+    sizes = np.abs(layer.weights).reshape(factors.shape)
+    plain = sizes.max(axis=1) * np.sqrt(np.square(factors).mean(axis=1))
+    return bool(np.median(plain / (sizes * factors).max(axis=1).clip(_TINY)) > _TWO_BITS)
 
 
 def rounded(layer: Layer, grid: Grid, moments: Moments, input_errors: Array | float, bits: int) -> Rounded:

@@ -25,7 +25,7 @@ class Writing:
         network: Network,
         kernels: Int8Kernels,
         rounding: Rounding,
-        of_float_layers: Mapping[str, Rounded],
+        of_float_layers: Mapping[str, tuple[Grid, Rounded]],
         in_int8: Collection[str],
         exact: Collection[str],
     ) -> None:
@@ -106,11 +106,11 @@ class Writing:
         return next((end for end in ends if end in self._coded and end not in self._exact), None)
 
     def _float_layer(self, layer: Layer) -> None:
-        codes, scales, bias, _ = self._of_float_layers[layer.name]
+        grid, (codes, scales, bias, _) = self._of_float_layers[layer.name]
         parts = codes, scales.reshape(-1, *[1] * (codes.ndim - 1))
         weights = self._widened(*(part.T if layer.is_transposed else part for part in parts))
         biases = [] if bias is None else [self._constant(bias)]
-        self._like(layer.node, [layer.input, weights, *biases], [layer.name])
+        self._like(layer.node, [self._times(layer.input, grid, -1), weights, *biases], [layer.name])
 
     def _other(self, node: onnx.NodeProto) -> None:
         # A shortcut that reads the codes too saves writing the tensor twice.
