@@ -18,7 +18,7 @@ from testkit.toy_images import blotches, write_images
 
 SIDE, LAYERS = 16, 7
 FUSED = schema.ActivationFunctionType
-OPTIONS = {"scale": 255, "decoder": "classes"}
+OPTIONS = {"scale": 255, "decoder": "classes", "threads": 1}
 
 
 def uneven():

@@ -17,6 +17,7 @@ from samesight.base.arrays import Array
 from samesight.benchmarks.published.quantisers import QUANTISERS
 from samesight.models.loading import load_model
 from samesight.runners.choice import named_target
+from samesight.runners.open_vino import OpenVino
 from samesight.sides.pipeline import Pipeline
 
 # That of `repair`.
@@ -72,7 +73,9 @@ def _validation(source: Path, given: Any) -> Callable[[Any, Iterable[Array]], tu
 def _quantize_static(source: Path, out: Path, given: Any) -> None:
     # Its default rounds a detector's boxes and scores together, which would be no contest.
     name, quantise = onnx.load(source).graph.input[0].name, QUANTISERS["int8 by channel"]
-    quantise(source, out, [{name: each} for each in given.inputs], images=len(given.inputs))  # type: ignore[call-arg]
+    # As its manual asks of a processor without VNNI.
+    options = {"images": len(given.inputs), "reduce_range": OpenVino.weight_bits() < 8}
+    quantise(source, out, [{name: each} for each in given.inputs], **options)
 
 
 def _mct(source: Path, out: Path, given: Any) -> None:
