@@ -97,33 +97,36 @@ MODELS = (
     ),
     Published("RegNetY", "timm/regnety_002.pycls_in1k", "imagenet"),
     Published("EfficientNet-B0", "timm/efficientnet_b0.ra_in1k", "imagenet"),
+    Published("PicoDet-S", "picodet-onnxruntime/coco/picodet_s_320_coco.onnx", "coco", _PICODET),
     Published(
-        "PicoDet-S", "picodet-onnxruntime/coco/picodet_s_320_coco.onnx", "coco", _PICODET, held_out=True
-    ),
-    Published(
-        "DEIMv2-Atto",
-        "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_atto_coco.onnx",
-        "coco",
-        held_out=True,
-        lacks=("int8",),
+        "DEIMv2-Atto", "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_atto_coco.onnx", "coco", lacks=("int8",)
     ),
     Published(
         "FastestDet",
         "FastestDet/example/onnx-runtime/FastestDet.onnx",
         "coco",
         _FASTEST | {"decoder": heads.fastest_det},
-        held_out=True,
     ),
     Published(
         "Yolo-FastestV2",
         "yolo-fastestv2-opencv/model.onnx",
         "coco",
         _FASTEST | {"decoder": heads.yolo_fastest},
-        held_out=True,
     ),
-    Published("YOLO11n-seg", "zoo/yolo11n-seg/yolo11n-seg_int8.tflite", "masks", held_out=True),
-    Published("DeiT-Tiny", "timm/deit_tiny_patch16_224.fb_in1k", "imagenet", held_out=True),
-    Published("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", "imagenet", held_out=True),
+    Published("YOLO11n-seg", "zoo/yolo11n-seg/yolo11n-seg_int8.tflite", "masks"),
+    Published("DeiT-Tiny", "timm/deit_tiny_patch16_224.fb_in1k", "imagenet"),
+    Published("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", "imagenet"),
+    Published("YOLO26n", "yolo26n.onnx", "coco", held_out=True),
+    Published("YOLOv5-Lite-e", "Yolov5-Lite-Raspberry-Pi/v5Lite-e-sim-320.onnx", "coco", held_out=True),
+    Published(
+        "DEIMv2-Femto",
+        "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_femto_coco.onnx",
+        "coco",
+        held_out=True,
+        lacks=("int8",),
+    ),
+    Published("MobileNetV2", "timm/mobilenetv2_100.ra_in1k", "imagenet", held_out=True),
+    Published("MobileNetV4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", "imagenet", held_out=True),
 )
 _ROUNDED = (
     Port("int8", on="onnxruntime:int8"),
