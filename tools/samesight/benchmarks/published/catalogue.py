@@ -117,7 +117,13 @@ MODELS = (
     Published("DeiT-Tiny", "timm/deit_tiny_patch16_224.fb_in1k", "imagenet"),
     Published("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", "imagenet"),
     Published("YOLO26n", "yolo26n.onnx", "coco", held_out=True),
-    Published("YOLOv5-Lite-e", "Yolov5-Lite-Raspberry-Pi/v5Lite-e-sim-320.onnx", "coco", held_out=True),
+    Published(
+        "YOLOv5-Lite-e",
+        "Yolov5-Lite-Raspberry-Pi/v5Lite-e-sim-320.onnx",
+        "coco",
+        _FASTEST | {"resize": "letterbox", "channels": "rgb", "decoder": heads.yolov5_lite},
+        held_out=True,
+    ),
     Published(
         "DEIMv2-Femto",
         "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_femto_coco.onnx",
@@ -125,7 +131,6 @@ MODELS = (
         held_out=True,
         lacks=("int8",),
     ),
-    Published("MobileNetV2", "timm/mobilenetv2_100.ra_in1k", "imagenet", held_out=True),
     Published("MobileNetV4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", "imagenet", held_out=True),
 )
 _ROUNDED = (

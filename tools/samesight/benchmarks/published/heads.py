@@ -1,4 +1,4 @@
-"""Decoders for two heads that end before their boxes are decoded. Both models take 352 by 352 pixels."""
+"""Decoders for heads that end before their boxes are decoded."""
 
 from collections.abc import Mapping
 
@@ -7,16 +7,21 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.core.statistics import expit
 
-_SIDE = 352
+_SIDE, _LITE_SIDE = 352, 320
 _FASTEST_ANCHORS = {
     16: ((12.64, 19.39), (37.88, 51.48), (55.71, 138.31)),
     32: ((126.91, 78.23), (131.57, 214.55), (279.92, 258.87)),
 }
+_LITE_ANCHORS = {
+    8: ((10, 13), (16, 30), (33, 23)),
+    16: ((30, 61), (62, 45), (59, 119)),
+    32: ((116, 90), (156, 198), (373, 326)),
+}
 
 
-def _cells(stride: int) -> Array:
+def _cells(stride: int, side: int = _SIDE) -> Array:
     """(cells, 2): each one's column and row."""
-    return np.indices((_SIDE // stride,) * 2)[::-1].reshape(2, -1).T
+    return np.indices((side // stride,) * 2)[::-1].reshape(2, -1).T
 
 
 def _corners(centres: Array, sizes: Array) -> Array:
@@ -42,3 +47,20 @@ def yolo_fastest(outputs: Mapping[str, Array]) -> tuple[Array, Array]:
     doubled = 2 * rows[:, :12].reshape(-1, 3, 4)
     boxes = _corners(strides * (cells + doubled[..., :2] - 0.5), anchors * doubled[..., 2:] ** 2)
     return boxes, (rows[:, 12:15, None] * rows[:, None, 15:]).reshape(-1, 80)
+
+
+def yolov5_lite(outputs: Mapping[str, Array]) -> tuple[Array, Array]:
+    """From (1, 6300, 85): for each stride and anchor, every cell's box, objectness and classes."""
+    [table] = outputs.values()
+    rows = table.reshape(-1, 85).astype(np.float32)
+    priors = np.vstack(
+        [
+            np.hstack([cells, np.tile([stride, *anchor], (len(cells), 1))])
+            for stride, anchors in _LITE_ANCHORS.items()
+            for cells in [_cells(stride, _LITE_SIDE)]
+            for anchor in anchors
+        ]
+    )
+    doubled = 2 * rows[:, :4]
+    centres = priors[:, 2:3] * (priors[:, :2] + doubled[:, :2] - 0.5)
+    return _corners(centres, priors[:, 3:] * doubled[:, 2:] ** 2), rows[:, 4:5] * rows[:, 5:]
