@@ -24,7 +24,14 @@ def verdict_tests():
     py_library(
         name = "published",
         srcs = native.glob(["benchmarks/published/*.py"], exclude = ["**/*_test.py"]),
-        deps = [":rates", "@pypi//onnx", "@pypi//onnx_ir", "@pypi//onnxruntime"],
+        deps = [":rates", "@pypi//onnx", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//scipy"],
+    )
+    benchmark(
+        name = "loss_fit",
+        srcs = ["benchmarks/loss_fit.py"],
+        needs = ["public_data"],
+        tags = ["manual"],
+        deps = [":all_runners", ":published", "//edgetpu"],
     )
     benchmark(
         name = "verdict_rates",
@@ -35,7 +42,7 @@ def verdict_tests():
     )
     device_test(
         name = "published_test",
-        srcs = ["benchmarks/published/draws_test.py"],
+        srcs = ["benchmarks/published/draws_test.py", "benchmarks/published/fitting_test.py"],
         deps = [":published", ":testing"],
     )
     py_library(

@@ -37,8 +37,8 @@ class Credit:
     """The estimate's own standard error on other models, as a part of it."""
     groups: Mapping[str, Grouping] = field(default_factory=dict)
     """By "class" and by "size"."""
-    overstatement: float = 0.0
-    """A further such error that goes only downward, for a port that may differ and be no worse."""
+    least_variance: float = 1.0
+    """Between scenes, over the square of the disagreement. It is for the lower end: the upper one always takes 1."""
 
 
 class Interval(NamedTuple):
@@ -105,19 +105,26 @@ def _interval(credit: Credit, rows: Indices) -> tuple[Interval, int, float]:
         np.bincount(credit.scenes[rows], side[rows]) for side in (credit.reference, credit.candidate)
     )
     total, scenes = before.sum(), int(np.count_nonzero(before + after))
-    lost, at_stake = 1 - after.sum() / total, credit.disagreement[rows].sum() / total
+    lost, at_stake = (
+        1 - after.sum() / total,
+        max(min(credit.disagreement[rows].sum(), after.sum()), 0) / total,
+    )
     # The variance of a ratio of sums. A few scenes can agree by chance, so it is no less than the stakes suggest.
     residuals = ((1 - lost) * before - after) / total
     spread = np.square(residuals).sum()
-    sampling = max(spread * scenes / max(scenes - 1, 1), min(at_stake, 1 - min(lost, 1)) ** 2 / scenes)
+    below, above = (
+        max(spread * scenes / max(scenes - 1, 1), least * at_stake**2 / scenes)
+        for least in (credit.least_variance, 1)
+    )
     # Most of a loss is in a few scenes, and a draw that lacks them also looks steadier than it is.
     skewness = np.clip((residuals**3).sum() / (spread**1.5 + 1e-24), -_MOST_SKEWNESS, _MOST_SKEWNESS)
-    middle, scale = lost + _OF_SKEWNESS * skewness * math.sqrt(sampling), lost * (1 - max(lost, 0))
-    above = math.sqrt(
-        sampling
-        + credit.label_noise * min(at_stake, 1 - min(lost, 1)) / max(scenes, _LABELLED_IMAGES)
-        + (credit.model_error * scale) ** 2
+    middle, scale = lost + _OF_SKEWNESS * skewness * math.sqrt(above), lost * (1 - max(lost, 0))
+    lasting = (
+        credit.label_noise * at_stake / max(scenes, _LABELLED_IMAGES) + (credit.model_error * scale) ** 2
     )
-    below = math.hypot(above, credit.overstatement * scale)
-    ends = lost, middle - _DEVIATIONS * below, min(middle + _DEVIATIONS * above, 1)
-    return Interval(*(round(100 * float(end), 2) + 0.0 for end in ends)), scenes, 100 * math.sqrt(sampling)
+    low, high = (
+        middle - _DEVIATIONS * math.sqrt(below + lasting),
+        middle + _DEVIATIONS * math.sqrt(above + lasting),
+    )
+    ends = lost, low, min(high, 1)
+    return Interval(*(round(100 * float(end), 2) + 0.0 for end in ends)), scenes, 100 * math.sqrt(above)

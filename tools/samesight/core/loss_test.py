@@ -41,11 +41,11 @@ def test_as_many_more_images_as_it_asks_for_do_tell():
     assert (decided(48)[0], decided(49)[0]) == ("could not tell", "same")
 
 
-def test_an_overstatement_lowers_only_the_lower_end():
-    plain = credit(np.linspace(0, 0.4, 100))
-    before, after = (estimated(each, 10) for each in (plain, replace(plain, overstatement=0.4)))
-    assert (after.estimate, after.high) == (before.estimate, before.high)
-    assert after.low < before.low - 5
+def test_a_smaller_least_variance_raises_only_the_lower_end():
+    plain = credit(np.full(30, 0.25), 0.4)
+    before, after = (estimated(each, 10) for each in (plain, replace(plain, least_variance=0.25)))
+    assert replace(after, low=before.low) == before
+    assert 25 - after.low == pytest.approx((25 - before.low) / 2, abs=0.1)
 
 
 def test_no_evidence_is_wanted_against_a_loss_of_more_than_everything():

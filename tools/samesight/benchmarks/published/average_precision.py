@@ -50,6 +50,14 @@ def _matches(
     return list(filter(None, evaluation.evalImgs))
 
 
+def hits_of(images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results) -> Array:
+    """(10, detections): whether each box is on an object, at each threshold of IoU."""
+    hits = np.zeros((10, sum(len(results.by_image[key]) for key in images)), bool)  # type: ignore[arg-type]
+    for match in _matches(images, places, results, "bbox"):
+        hits[:, np.array(match["dtIds"], int) - 1] = (match["dtMatches"] > 0) & (match["dtIgnore"] == 0)
+    return hits
+
+
 def average_precision(
     images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results, of: str = "bbox"
 ) -> Callable[[Array], float]:

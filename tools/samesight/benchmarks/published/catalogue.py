@@ -124,13 +124,6 @@ MODELS = (
         _FASTEST | {"resize": "letterbox", "channels": "rgb", "decoder": heads.yolov5_lite},
         held_out=True,
     ),
-    Published(
-        "DEIMv2-Femto",
-        "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_femto_coco.onnx",
-        "coco",
-        held_out=True,
-        lacks=("int8",),
-    ),
     Published("MobileNetV4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", "imagenet", held_out=True),
 )
 _ROUNDED = (

@@ -27,6 +27,8 @@ class Labelled(NamedTuple):
     calibration: Sequence[Path]
     """Of the other half."""
     metric: Callable[[Results], Metric]
+    boxes: tuple[Mapping[ImageId, Any], Mapping[int, int]] | None = None
+    """Where the metric is their AP: the images with their objects, and the label of each of the model's classes."""
 
 
 def _coco(parts: Sequence[tuple[Path, Path]]) -> dict[ImageId, dict[str, Any]]:
@@ -99,6 +101,7 @@ def labelled(labels: str, held_out: bool, public_data: Path, more: Path) -> Labe
     halves = _coco_halves(public_data, more)
     images, others = halves[held_out], halves[not held_out]
     metric: Callable[[Results], Metric]
+    boxes = None
     if labels in ("voc", "masks"):
         images = {key: x for key, x in images.items() if all("segmentation" in each for each in x["objects"])}
         metric = (
@@ -120,6 +123,6 @@ def labelled(labels: str, held_out: bool, public_data: Path, more: Path) -> Labe
         )
         first = {"coco-91": 0, "coco-90": 1}.get(labels)
         places = {} if first is None else {label - first: place for place, label in enumerate(ids)}
-        metric = partial(average_precision, images, places)
+        metric, boxes = partial(average_precision, images, places), (images, places)
     paths = {key: image["path"] for key, image in images.items()}
-    return Labelled(paths, [image["path"] for image in others.values()][::5], metric)
+    return Labelled(paths, [image["path"] for image in others.values()][::5], metric, boxes)

@@ -69,7 +69,7 @@ def detector(path, *edits, opset=18, **gains):
 
 
 def with_a_loud_channel():
-    # One channel that nothing reads takes up the whole range of its tensor. In int8 that loses about 8%.
+    # One channel that nothing reads takes up the whole range of its tensor.
     deaf = np.arange(WIDTH) > 0
     return detector("model.onnx", w0=np.where(deaf, 1, 300)[:, None, None, None], w1=deaf[:, None, None])
 
@@ -166,13 +166,11 @@ def test_a_wrong_input_is_not_laid_on_the_ranges():
 
 
 def test_layers_are_ranked_by_their_loss():
-    verdict = explained(
-        quantised(source=with_a_loud_channel(), nodes_to_exclude=HEAD, per_channel=True), max_loss=5
-    )
+    verdict = explained(quantised(source=with_a_loud_channel(), nodes_to_exclude=HEAD, per_channel=True))
     ranking = verdict.trail.ranking
     assert not verdict.causes and "No known cause but quantisation itself" in str(verdict)
     assert ranking.costs[0].names == ["stem"] and ranking.costs[0].loss > 5 * ranking.costs[1].loss
-    assert ranking.losses[1] < 5 < ranking.losses[0]
+    assert ranking.losses[1] < 10 < ranking.losses[0]
     assert "stem (Conv) loses" in str(verdict) and "stem" in advised(ranking.advice, "nodes_to_exclude")
     assert overview(verdict)["layers"]["ranking"]["costs"][0]["names"] == ["stem"]
 

@@ -19,7 +19,7 @@ from samesight.tasks.detections.accuracy.categories import ClassMatch, match_cla
 from samesight.tasks.detections.accuracy.evaluation import Table, evaluate
 from samesight.tasks.detections.accuracy.images import ImageMatch, match_images
 from samesight.tasks.detections.boxes import are_rotated, as_bboxes, sizes
-from samesight.tasks.detections.judging.loss import common_cut
+from samesight.tasks.detections.judging.ranking import common_cut
 from samesight.tasks.detections.masks import extent
 from samesight.tasks.detections.pose.changes import KEYPOINT_AP
 from samesight.tasks.detections.result import Detections

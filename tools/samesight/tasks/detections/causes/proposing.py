@@ -25,7 +25,7 @@ from samesight.tasks.detections.causes import (
 )
 from samesight.tasks.detections.causes.gauge import DetectionGauge
 from samesight.tasks.detections.causes.matches import MOST_ROWS, Matches, ranked, upright
-from samesight.tasks.detections.judging.loss import common_cut
+from samesight.tasks.detections.judging.ranking import common_cut
 from samesight.tasks.detections.result import Detections, edited, taken
 
 # An image's detections are paired in quadratic time, and a mask that counts is decoded.

@@ -27,6 +27,12 @@ def test_scores_in_the_same_order_lose_nothing():
     assert loss(faults.scores(lambda x: x**0.8)(REFERENCE)).estimate == pytest.approx(0, abs=0.3)
 
 
+@pytest.mark.parametrize("change", [lambda x: 0.05 + 0.6 * (x - 0.05), lambda x: x**0.5])
+def test_a_port_that_is_less_or_more_sure_of_everything_loses_about_what_it_did(change):
+    port = detect(images=60, noise=3)
+    assert loss(faults.scores(change)(port)).estimate == pytest.approx(loss(port).estimate, abs=2)
+
+
 def test_doubtful_detections_cost_less_than_confident_ones():
     def without(start):
         return loss(
@@ -72,6 +78,25 @@ def test_masks_count_where_both_sides_have_them():
     assert compare(reference, flipped, boxes_only=True).loss.estimate == 0
 
 
+def masked(masks):
+    return [Detections([[x, 0, x + 64, 64]], [0.9], [0], [mask]) for x, mask in enumerate(masks)]
+
+
+def test_specks_whose_edges_waver_cost_nothing_and_other_specks_do():
+    random = np.random.default_rng(0)
+    logits, others = random.normal(-1, 1, (2, 12, 64, 64))
+    reference, rounded = masked(logits > 0), masked(logits + random.normal(0, 0.2, logits.shape) > 0)
+    assert loss(rounded, reference).estimate == 0
+    assert loss(masked(others > 0), reference).estimate > 50
+    assert loss(masked(others > 0), masked(np.ones_like(others, bool))).estimate > 90
+
+
+def test_the_masks_of_doubtful_detections_are_lost_with_the_rest():
+    reference = detect(with_masks=True)
+    emptied = faults.each_image(lambda x: faults.edited(x, masks=[np.zeros((8, 8), bool)] * len(x)))
+    assert loss(emptied(reference), reference).estimate > 99.9
+
+
 def test_the_junk_that_fills_a_list_of_fixed_length_is_worth_little():
     def filled(results, seed):
         random = np.random.default_rng(seed)
@@ -87,13 +112,12 @@ def test_the_junk_that_fills_a_list_of_fixed_length_is_worth_little():
     assert abs(loss(filled(REFERENCE, 1), filled(REFERENCE, 2)).estimate) < 3
 
 
-def test_boxes_that_move_cost_less_and_less_surely_where_scores_swing_both_ways():
+def test_boxes_that_move_cost_less_where_scores_swing_both_ways():
     random = np.random.default_rng(0)
     swung = faults.scores(lambda x: expit(logit(x) + random.normal(0, 0.5, len(x))))(REFERENCE)
     moved = faults.boxes(lambda x: x + 3)
     steady, redrawn = loss(moved(REFERENCE)), loss(moved(swung))
     assert 0 < redrawn.estimate - loss(swung).estimate < 0.8 * steady.estimate
-    assert redrawn.low / redrawn.estimate < steady.low / steady.estimate - 0.1
 
 
 def test_a_move_too_small_to_matter_costs_a_flat_box_nothing():

@@ -15,6 +15,7 @@ from samesight.tasks.detections.masks import Mask, Rle, as_rle, extent
 _BATCH = 240
 # It measures every pair of two lists, and a call costs as much as many pairs do.
 _TABLE = 6
+_NOT_LAST = dict.fromkeys(range(ord("0") + 32, ord("0") + 64))
 
 
 class MaskChange(NamedTuple):
@@ -23,13 +24,15 @@ class MaskChange(NamedTuple):
     error: float = np.nan
     """In tolerances."""
     iou: float = np.nan
+    kept: float = np.nan
+    """The IoU, without a move of the edge that is too small to matter. That may be all of a mask of specks."""
     growth: float = np.nan
     """The mean outward move of the edge, in pixels."""
     x: float = np.nan
     y: float = np.nan
 
 
-_UNKNOWN, _EQUAL, _UNRELATED = MaskChange(), MaskChange(0, 1, 0, 0, 0), MaskChange(np.inf, 0)
+_UNKNOWN, _EQUAL, _UNRELATED = MaskChange(), MaskChange(0, 1, 1, 0, 0, 0), MaskChange(np.inf, 0, 0)
 
 
 def mask_changes(pairs: Iterator[tuple[Mask | None, ...]], tolerances: Tolerances) -> Floats:
@@ -76,12 +79,21 @@ def _measured(firsts: list[Rle], seconds: list[Rle], traced: Array, tolerances: 
         error = np.minimum(
             np.maximum(edge, 0) / tolerances.mask_pixels, changed / union / tolerances.mask_of_area
         )
+        # Specks and holes make the edge longer than the box around it, by the runs in each column.
+        folds = (np.array([_runs(firsts), _runs(seconds)]) / around[..., 2].clip(1)).min(axis=0).clip(1)
+        floor = tolerances.bias_pixels * folds
+        lost = changed / union * np.sqrt(1 - (floor / np.maximum(edge, floor)) ** 2)
         changes = np.column_stack(
-            [error, shared / union, (areas[1] - areas[0]) / perimeter, middles[1] - middles[0]]
+            [error, shared / union, 1 - lost, (areas[1] - areas[0]) / perimeter, middles[1] - middles[0]]
         )
-    changes[(traced == 1) | ~areas.all(axis=0), 2:] = np.nan
+    changes[(traced == 1) | ~areas.all(axis=0), 3:] = np.nan
     changes[changed == 0] = _EQUAL
     return changes
+
+
+def _runs(masks: list[Rle]) -> list[int]:
+    """Those inside each mask. In COCO's text, the last character of a length is one of the first 32."""
+    return [len(mask["counts"].translate(_NOT_LAST)) // 2 for mask in masks]
 
 
 def _ious(firsts: list[Rle], seconds: list[Rle]) -> Floats:

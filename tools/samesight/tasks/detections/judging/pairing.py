@@ -99,9 +99,7 @@ class Pairs:
         self.keypoints_differ: Array = np.broadcast_to(False, len(first))
         self.boxless = False
         self.metric = "AP"
-        """The name of the AP that `similarity` is for."""
-        self.similarity: Floats = self.mask_iou
-        """What takes the place of the boxes' IoU in the loss. NaN where nothing does."""
+        """The name of the AP for which `similarity`, unless it is NaN, takes the place of the boxes' IoU."""
 
     def ignore_boxes(self) -> None:
         """For those that only stand for keypoints."""
@@ -109,8 +107,7 @@ class Pairs:
 
     def measure_masks(self, images: Iterable[tuple[Detections, Detections]], tolerances: Tolerances) -> None:
         self._keep_mask_changes(mask_changes(self._masks(images), tolerances))
-        # A pixel or two may be all of a tiny mask, and still do not matter.
-        self.metric, self.similarity = "mask AP", np.where(self.mask_error == 0, 1, self.mask_iou)
+        self.metric = "mask AP"
 
     @cached_property
     def middle(self) -> Floats:
@@ -157,8 +154,8 @@ class Pairs:
         return lacks
 
     def _keep_mask_changes(self, changes: Floats) -> None:
-        self.mask_error, self.mask_iou, self.mask_growth = changes.T[:3]
-        self.mask_shift = changes[:, 3:]
+        self.mask_error, self.mask_iou, self.similarity, self.mask_growth = changes.T[:4]
+        self.mask_shift = changes[:, 4:]
 
     def _masks(self, images: Iterable[tuple[Detections, Detections]]) -> Iterator[tuple[Mask | None, ...]]:
         places = {int(self.image[own.start]): own for own in runs(self.image)} if len(self.image) else {}

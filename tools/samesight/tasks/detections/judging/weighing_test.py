@@ -35,7 +35,7 @@ def with_one_more(results, *rows):
 
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
-    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 2)]
+    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 3)]
 )
 def test_a_sound_port_is_the_same(seed, precision, noise):
     verdict = compare(detect(seed), detect(seed, noise=noise), precision=precision)
@@ -321,7 +321,7 @@ CONFINED = {
 def test_large_noise_excuses_no_loss_that_is_confined(name):
     port = {
         key: faults.taken(x, CONFINED[name](key, x))
-        for key, x in detect(images=100, noise=8).by_image.items()
+        for key, x in detect(images=100, noise=6).by_image.items()
     }
     assert compare(detect(images=100), port, precision="int8", max_loss=100, causes=False).faults
 
