@@ -106,7 +106,7 @@ def fitted(detectors: Sequence[Detector], start: Fit = START) -> Fit:
 
 
 def fitted_errors(cases: Sequence[tuple[Case, Fit]]) -> Errors:
-    """Those with the best interval score on draws of the images. Each case comes with a fit that did not see its model."""
+    """Those with the best interval score on draws of the images. Each fit did not see its case's model."""
     random, draws = np.random.default_rng(0), []
     for case, fit in cases:
         parts = parts_of_ap(case.objects, fit.chances, fit.costs)

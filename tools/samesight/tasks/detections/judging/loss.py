@@ -124,7 +124,7 @@ def real_and_misfit(confidence: Floats, size: Floats, chances: Chances) -> tuple
 
 
 def fits(misfit: Floats, added: Floats | float) -> Floats:
-    """(3, N): the chance of fitting within each threshold. Misfits add in squares, and follow Rayleigh's distribution."""
+    """(3, N): the chance of passing each threshold. Misfits add in squares, and follow Rayleigh's distribution."""
     return np.asarray(1 - np.exp2(-np.maximum(_ALLOWED**2 - added**2, 0) / misfit**2))
 
 

@@ -171,7 +171,7 @@ def _objects(pairs: Pairs, cut: float, rules: Rules) -> _Objects:
     moves = np.abs(points(reference.boxes[first]) - points(candidate.boxes[second])).max(axis=(1, 2))
     overlap[moves < rules.tolerances.bias_pixels * rules.pixel] = 1
     if (measured := ~np.isnan(pairs.similarity)).any():
-        # Masks and keypoints are measured where a score counts. The rest are taken to be as much worse than their boxes.
+        # Masks and keypoints are measured where a score counts. The rest fall as far short of their boxes.
         rows = np.flatnonzero(pairs.counted)[measured]
         overlap -= max(np.mean(overlap[rows] - pairs.similarity[measured]), 0)
         overlap[rows] = pairs.similarity[measured]
