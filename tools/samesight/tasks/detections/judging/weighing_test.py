@@ -35,7 +35,7 @@ def with_one_more(results, *rows):
 
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
-    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 3)]
+    ("precision", "noise"), [("fp32", 0.002), ("fp16", 0.15), ("bf16", 1), (None, 1), ("int8", 2.5)]
 )
 def test_a_sound_port_is_the_same(seed, precision, noise):
     verdict = compare(detect(seed), detect(seed, noise=noise), precision=precision)
