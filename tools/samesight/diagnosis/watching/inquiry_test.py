@@ -101,7 +101,8 @@ def test_preprocessing_that_is_built_into_the_port_is_no_fault(folder):
     ],
 )
 def test_a_fault_of_no_known_kind_gets_its_part(folder, fault, part):
-    verdict = check(folder, **fault)
+    # The damage could be int8's noise, and its loss is too near the budget to decide.
+    verdict = check(folder, options={"precision": "fp32"} if part == "network" else None, **fault)
     assert found(verdict) == ("different", [], [part])
     assert f"The fault is in the {part}" in str(verdict)
     assert json.loads(json.dumps(overview(verdict)))["parts"].keys() == {part}
