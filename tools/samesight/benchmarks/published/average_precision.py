@@ -52,7 +52,8 @@ def _matches(
 
 def hits_of(images: Mapping[ImageId, Any], places: Mapping[int, int], results: Results) -> Array:
     """(10, detections): whether each box is on an object, at each threshold of IoU."""
-    hits = np.zeros((10, sum(len(results.by_image[key]) for key in images)), bool)  # type: ignore[arg-type]
+    found: Any = results.by_image
+    hits = np.zeros((10, sum(len(found[key]) for key in images)), bool)
     for match in _matches(images, places, results, "bbox"):
         hits[:, np.array(match["dtIds"], int) - 1] = (match["dtMatches"] > 0) & (match["dtIgnore"] == 0)
     return hits

@@ -116,7 +116,7 @@ def fitted_errors(cases: Sequence[tuple[Case, Fit]]) -> Errors:
     def score(errors: Errors) -> float:
         total = 0.0
         for truth, (before, after, at_stake) in draws:
-            credit = Credit("AP", before, after, np.arange(len(before)), at_stake, **errors._asdict())  # type: ignore[arg-type]
+            credit = Credit("AP", before, after, np.arange(len(before)), at_stake, **errors._asdict())
             loss = estimated(credit, DEFAULT_MAX_LOSS)
             assert loss
             # Winkler's, which is least for an interval that each end misses once in twenty.

@@ -95,7 +95,7 @@ def ranked_objects(pairs: Pairs, rules: Rules) -> RankedObjects | None:
         ),
         confidences[:2, kept],
         confidences[2, kept],
-        found.all(axis=0)[kept],
+        (found[0] & found[1])[kept],
         objects.apart[kept],
         _sizes(objects.boxes)[kept],
         known[kept],
