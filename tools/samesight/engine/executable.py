@@ -9,11 +9,12 @@ import numpy as np
 
 from samesight.base.arrays import Array
 from samesight.engine.binding import Instructions, Places, Program, Team
-from samesight.engine.fallback import Fallback
+from samesight.engine.fallback import Fallbacks
 from samesight.engine.graph import Graph
 from samesight.engine.lowering import Stage
 from samesight.engine.memory import plan_arena
 from samesight.engine.packing import aligned
+from samesight.engine.source import SMALL
 from samesight.engine.views import Buffer, Shape
 
 _ARENA = 0
@@ -35,7 +36,13 @@ class _Step:
     """A stage, ready to run."""
 
     def __init__(
-        self, graph: Graph, stage: Stage, places: Places, instructions: Instructions, threads: int
+        self,
+        graph: Graph,
+        stage: Stage,
+        places: Places,
+        instructions: Instructions,
+        threads: int,
+        fallbacks: Fallbacks,
     ) -> None:
         self.operations, self.lacking = stage.operations, tuple(sorted(stage.lacking))
         self.program = Program(stage.operations, places, instructions, threads)
@@ -49,15 +56,25 @@ class _Step:
         made = [name for node in stage.nodes for name in node.outputs if name]
         reads = {name for node in stage.nodes for name in node.reads}.difference(made)
         wanted = [name for name in made if name in graph.outputs or not own.issuperset(graph.readers[name])]
-        constants = {name: graph.constants[name].load() for name in sorted(reads) if name in graph.constants}
+        constants = {name: graph.constants[name] for name in sorted(reads) if name in graph.constants}
         protos = [proto for node in stage.nodes for proto in node.origin]
         self.reads = sorted(reads.difference(constants))
-        self.fallback = Fallback(graph.source, protos, wanted, constants, threads) if protos else None
+        # What depends on the size is given at each run, so that other sizes can share the weights.
+        has_weights = any(
+            each.size > SMALL and name not in graph.of_the_size for name, each in constants.items()
+        )
+        self.given = {name: constants.pop(name).load() for name in reads & graph.of_the_size if has_weights}
+        self.fallback = fallbacks(protos, wanted, constants) if protos else None
 
 
 class Executable:
     def __init__(
-        self, graph: Graph, stages: Sequence[Stage], instructions: Instructions, threads: int
+        self,
+        graph: Graph,
+        stages: Sequence[Stage],
+        instructions: Instructions,
+        threads: int,
+        fallbacks: Fallbacks,
     ) -> None:
         operations = [each for stage in stages for each in stage.operations]
         offsets, self.arena_floats = plan_arena(operations)
@@ -74,7 +91,7 @@ class Executable:
         addresses = [0 if buffer.array is None else buffer.array.ctypes.data for buffer in others]
         self._addresses = np.array([0, *addresses], np.uintp)
         # Their operations keep the weights alive.
-        self.steps = [_Step(graph, stage, places, instructions, threads) for stage in stages]
+        self.steps = [_Step(graph, stage, places, instructions, threads, fallbacks) for stage in stages]
         self._outputs = graph.outputs
         self._fixed = {
             name: graph.constants[name].load() for name in graph.outputs if name in graph.constants
@@ -82,10 +99,9 @@ class Executable:
         last_use = {
             name: step for step in self.steps for name in (*step.reads, *(each[0] for each in step.named))
         }
-        self._spent = {
-            step: [name for name, last in last_use.items() if last is step and name not in graph.outputs]
-            for step in self.steps
-        }
+        self._spent: dict[_Step, list[str]] = {step: [] for step in self.steps}
+        for name in last_use.keys() - graph.outputs:
+            self._spent[last_use[name]].append(name)
 
     def run(
         self,
@@ -110,7 +126,7 @@ class Executable:
                 step.program.run(workspace.team, addresses, profile[at] if profile else None)
             if step.fallback:
                 started = time.perf_counter()
-                results = step.fallback({name: values[name] for name in step.reads})
+                results = step.fallback({name: values[name] for name in step.reads} | step.given)
                 values.update(zip(step.fallback.outputs, results, strict=True))
                 elsewhere[step.lacking] += time.perf_counter() - started  # type: ignore[assignment]
             for name in self._spent[step]:

@@ -1,16 +1,22 @@
 """Nodes that ONNX Runtime runs: those that have no kernel here, and those that are computed while compiling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnx
 import onnxruntime
 
 from samesight.base.arrays import Array
-from samesight.engine.source import Source
+from samesight.engine.source import Constant, Source
 
 _FATAL_ONLY = 4
+
+
+def is_numpys(element: int) -> bool:
+    """Only such values get into and out of ONNX Runtime. bf16, fp8 and int4 do not."""
+    return element < onnx.TensorProto.BFLOAT16
 
 
 def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
@@ -38,6 +44,7 @@ class Fallback:
             nodes, "part", [], [onnx.ValueInfoProto(name=name) for name in outputs], weights
         )
         self._model = onnx.helper.make_model(graph, opset_imports=source.opsets, ir_version=source.ir_version)
+        self._model.functions.extend(source.functions)
         self.outputs, self._threads = list(outputs), threads
         self._session: Any = None
 
@@ -64,8 +71,29 @@ class Fallback:
         self._session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
         )
+        # It keeps them in case it is given other providers, which would hold the weights twice.
+        self._session._model_bytes = None
         self._model = onnx.ModelProto()
         return self._session
+
+
+class Fallbacks:
+    """Those of one file. All sizes of input that leave the same nodes to ONNX Runtime share its weights."""
+
+    def __init__(self, source: Source, threads: int) -> None:
+        self._source, self._threads = source, threads
+        self._alive: WeakValueDictionary[Hashable, Fallback] = WeakValueDictionary()
+
+    def __call__(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], constants: Mapping[str, Constant]
+    ) -> Fallback:
+        made = tuple(name for node in nodes for name in node.output)
+        key = made, tuple(outputs), tuple((name, each.key) for name, each in constants.items())
+        fallback = self._alive.get(key)
+        if fallback is None:
+            arrays = {name: each.load() for name, each in constants.items()}
+            fallback = self._alive[key] = Fallback(self._source, nodes, outputs, arrays, self._threads)
+        return fallback
 
 
 class Evaluator:
@@ -86,7 +114,13 @@ class Evaluator:
     def __call__(self, node: onnx.NodeProto, inputs: Sequence[Array]) -> list[Any]:
         """Inputs and outputs that the node leaves out are not in the lists."""
         node = self.nameless(node)
+        named, outputs = (
+            dict(zip(filter(None, node.input), inputs, strict=True)),
+            list(filter(None, node.output)),
+        )
+        if not all(is_numpys(onnx.helper.np_dtype_to_tensor_dtype(each.dtype)) for each in inputs):
+            return Fallback(self._source, [node], outputs, named)({})
         key = (node.SerializeToString(), *(each.dtype for each in inputs))
         if key not in self._sessions:
-            self._sessions[key] = Fallback(self._source, [node], list(filter(None, node.output)), {})
-        return self._sessions[key](dict(zip(filter(None, node.input), inputs, strict=True)))
+            self._sessions[key] = Fallback(self._source, [node], outputs, {})
+        return self._sessions[key](named)

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from samesight.base.arrays import Array
-from samesight.engine.fallback import Evaluator
+from samesight.engine.fallback import Evaluator, is_numpys
 from samesight.engine.operations import Activation
 from samesight.engine.source import SMALL, STANDARD, Constant, Source, reads_of
 from samesight.engine.views import Shape
@@ -30,7 +30,13 @@ _NEVER_FOLDED = (
     "Sequence",
     "Optional",
 )
+_CHOOSING_A_TYPE = ("Cast", "BitCast", "QuantizeLinear", "ConstantOfShape", "EyeLike")
+# An empty sequence does not tell its type.
+_FILLING_A_SEQUENCE = ("SplitToSequence", "SequenceConstruct", "SequenceInsert")
+_OPSET_OF_NEGATIVE_AXES = 11
+_ENDLESS = (2**31 - 1, 2**63 - 1)
 _MOST_PROBED = 2**28
+_MOST_DEFERRED = 50
 
 
 @dataclass
@@ -77,6 +83,8 @@ class Graph:
         self.source, self.evaluate, self.outputs = source, evaluate, source.outputs
         self.opset = source.versions.get("", 0)
         self.constants = dict(source.constants)
+        self.of_the_size: set[str] = set()
+        """The constants that were computed from a shape."""
         self.shapes: dict[str, Shape] = {}
         self._types: dict[str, onnx.TypeProto] = {}
         for name, constant in self.constants.items():
@@ -109,6 +117,15 @@ class Graph:
             and all(self.shapes[name])
         )
 
+    def can_leave(self, node: Node, name: str) -> bool:
+        """Whether this output, as far as is known, can be taken from ONNX Runtime and given back to it."""
+        kind = self._types.get(name)
+        if kind is None or kind.WhichOneof("value") in (None, "tensor_type"):
+            return kind is None or is_numpys(kind.tensor_type.elem_type)
+        return node.op in _FILLING_A_SEQUENCE and is_numpys(
+            kind.sequence_type.elem_type.tensor_type.elem_type
+        )
+
     def scalar(self, name: str) -> float | None:
         constant = self.constants.get(name)
         return float(constant.load().item()) if constant and constant.size == 1 else None
@@ -132,6 +149,7 @@ class Graph:
             shape = self.shapes[node.inputs[0]][node.attributes.get("start") : node.attributes.get("end")]
             value = np.array(shape if node.op == "Shape" else prod(shape), np.int64)
             self._set_constant(node.outputs[0], Constant.of(value))
+            self.of_the_size.add(node.outputs[0])
             return True
         if any(name not in self.constants for name in node.reads) or any(
             word in node.op for word in _NEVER_FOLDED
@@ -146,13 +164,20 @@ class Graph:
         key = hashlib.sha256(repr([each.key for each in inputs]).encode()).digest()
         evaluate = self.evaluate
         results = cache(lambda: evaluate(node.origin[0], [each.load() for each in inputs]))
-        if any(each.size > SMALL for each in inputs):
+        if node.op in _CHOOSING_A_TYPE or any(
+            each.size > SMALL or not is_numpys(each.element) for each in inputs
+        ):
             self._infer(node)
+        if not all(self.can_leave(node, name) for name in names):
+            return False
+        if not self.of_the_size.isdisjoint(node.inputs):
+            self.of_the_size.update(names)
+        depth = 1 + max((each.depth for each in inputs), default=0)
         for at, name in enumerate(names):
             load = partial(lambda index: results()[index], at)
-            if name in self.shapes and prod(self.shapes[name]) > SMALL:
+            if name in self.shapes and prod(self.shapes[name]) > SMALL and depth <= _MOST_DEFERRED:
                 element = self._types[name].tensor_type.elem_type
-                self._set_constant(name, Constant(self.shapes[name], element, (name, key), load))
+                self._set_constant(name, Constant(self.shapes[name], element, (name, key), load, depth))
             else:
                 self._set_constant(name, Constant.of(load(), (name, key)))
         return True
@@ -181,11 +206,26 @@ class Graph:
                 is_sized = all(axis.HasField("dim_value") and axis.dim_value >= 0 for axis in shape.dim)
                 if kind.tensor_type.HasField("shape") and is_sized:
                     self.shapes[name] = tuple(axis.dim_value for axis in shape.dim)
-        if node.op in ("Resize", "Upsample") or node.attributes.get("ceil_mode"):
+        if not domain and self._is_disputed(node):
             self._measure(node)
 
+    def _is_disputed(self, node: Node) -> bool:
+        """Whether ONNX's rules may give its output another shape than ONNX Runtime does."""
+        get = node.attributes.get
+        if node.op == "Slice":
+            ends, steps = (self.constants.get(node.input(at)) for at in (2, 4))
+            cuts = zip(ends.load().ravel(), steps.load().ravel(), strict=False) if ends and steps else ()
+            return any(step < 0 and int(end) in _ENDLESS for end, step in cuts)
+        if node.op == "Squeeze" and self.shapes.get(node.input(1)) == (0,):
+            return True
+        if get("auto_pad", b"").startswith(b"SAME"):
+            is_dilated_pool = node.op.endswith("Pool") and prod(get("dilations", ())) > 1
+            if is_dilated_pool or any(get("output_padding", ())):
+                return True
+        counts_back_too_soon = self.opset < _OPSET_OF_NEGATIVE_AXES and min(get("axes") or [0]) < 0
+        return node.op in ("Resize", "Upsample") or bool(get("ceil_mode")) or counts_back_too_soon
+
     def _measure(self, node: Node) -> None:
-        """ONNX's rules round these sizes otherwise than the runtimes do."""
         sizes = [prod(self.shapes.get(name, [_MOST_PROBED])) for name in (node.inputs[0], node.outputs[0])]
         for name in node.outputs:
             self.shapes.pop(name, None)

@@ -1,10 +1,14 @@
 """Where a tensor should be written so that a concatenation has nothing to copy."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import accumulate
 
 from samesight.engine.graph import Graph, Node
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+# Of homes within homes. The builder follows them by recursion.
+_MOST_NESTED = 100
 
 
 @dataclass(frozen=True)
@@ -30,48 +34,53 @@ def slices_of(graph: Graph, node: Node) -> dict[int, range] | None:
     return {axis % len(shape): range(shape[axis])[start:end:step] for axis, start, end, step in cuts}
 
 
-def _piece(graph: Graph, name: str, axis: int) -> tuple[str, int] | None:
-    """The tensor that this was cut from along the axis, and where."""
-    node = graph.writers.get(name)
-    if node is None or node.op not in ("Split", "Slice") or not graph.is_floats(node.inputs[0]):
-        return None
-    if node.op == "Split":
-        start = sum(graph.shapes[other][axis] for other in node.outputs[: node.outputs.index(name)])
-        return (
-            (node.inputs[0], start)
-            if node.attributes.get("axis", 0) % len(graph.shapes[name]) == axis
-            else None
-        )
-    cuts = slices_of(graph, node) or {}
-    return (node.inputs[0], cuts[axis].start) if list(cuts) == [axis] and cuts[axis].step == 1 else None
+def _pieces(graph: Graph) -> dict[str, Home]:
+    """The tensors that are cut from another along one axis, and where."""
+    pieces: dict[str, Home] = {}
+    for node in graph.nodes:
+        if node.op not in ("Split", "Slice") or not all(
+            map(graph.is_floats, (node.inputs[0], *node.outputs))
+        ):
+            continue
+        source = node.inputs[0]
+        if node.op == "Split":
+            axis = node.attributes.get("axis", 0) % len(graph.shapes[source])
+            starts = accumulate((graph.shapes[name][axis] for name in node.outputs), initial=0)
+            pieces |= {
+                name: Home(source, axis, start) for name, start in zip(node.outputs, starts, strict=False)
+            }
+        elif len(cuts := slices_of(graph, node) or {}) == 1:
+            [(axis, indices)] = cuts.items()
+            if indices.step == 1:
+                pieces[node.outputs[0]] = Home(source, axis, indices.start)
+    return pieces
 
 
 def find_homes(graph: Graph) -> dict[str, Home]:
     homes: dict[str, Home] = {}
+    pieces, depths = _pieces(graph), dict[str, int]()
+
+    def settle(name: str, home: Home) -> None:
+        if (depth := depths.get(home.parent, 0) + 1) <= _MOST_NESTED:
+            homes[name], depths[name] = home, depth
+
     for node in reversed(graph.nodes):
         whole = node.outputs[0]
         if not graph.is_floats(whole) or not graph.is_floats(node.input(0)):
             continue
-        if node.op in RESHAPES and (whole in homes or whole in graph.outputs):
-            homes.setdefault(node.inputs[0], Home(whole))
+        if node.op in RESHAPES and (whole in homes or whole in graph.outputs) and node.inputs[0] not in homes:
+            settle(node.inputs[0], Home(whole))
         if node.op != "Concat" or not all(map(graph.is_floats, node.inputs)):
             continue
         axis, start = node.attributes["axis"] % len(graph.shapes[whole]), 0
-        pieces = []
+        covered: dict[tuple[str, Home], int] = defaultdict(int)
         for name in node.inputs:
-            homes[name] = Home(whole, axis, start)
-            if piece := _piece(graph, name, axis):
-                pieces.append(
-                    (
-                        Home(whole, axis, start - piece[1]),
-                        piece[0],
-                        range(piece[1], piece[1] + graph.shapes[name][axis]),
-                    )
-                )
+            settle(name, Home(whole, axis, start))
+            if (piece := pieces.get(name)) and piece.axis == axis:
+                covered[piece.parent, Home(whole, axis, start - piece.start)] += graph.shapes[name][axis]
             start += graph.shapes[name][axis]
         # A tensor whose pieces are all put together again, as they were, can lie there from the start.
-        for home, source, _ in pieces:
-            covered = [at for *own, indices in pieces if own == [home, source] for at in indices]
-            if covered == list(range(graph.shapes[source][axis])):
-                homes[source] = home
+        for (source, home), length in covered.items():
+            if length == graph.shapes[source][axis]:
+                settle(source, home)
     return homes

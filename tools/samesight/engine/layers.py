@@ -7,7 +7,7 @@ import numpy as np
 
 from samesight.engine import packing
 from samesight.engine.builder import Builder, require
-from samesight.engine.graph import Node
+from samesight.engine.graph import Graph, Node
 from samesight.engine.operations import RANK, Kind, Operation, Window
 from samesight.engine.products import CHANNELS_LAST, maps, window_of
 from samesight.engine.views import Shape, View, collapsed, last
@@ -19,7 +19,7 @@ ARITHMETIC = {
     "Div": Kind.DIVIDE,
     "PRelu": Kind.PRELU,
 }
-_OPSET_OF_BROADCASTING, _OPSET_OF_SOFTMAX_AXES = 7, 13
+_OPSET_OF_BROADCASTING, _OPSET_OF_REGIONS, _OPSET_OF_SOFTMAX_AXES = 7, 11, 13
 
 
 def _broadcasts_to(shape: Shape, whole: Shape) -> bool:
@@ -77,7 +77,7 @@ def pool(builder: Builder, node: Node) -> View:
     for axis in (0, 1):
         starts = np.arange(shape[2 + axis]) * window.stride[axis] - window.padding[axis]
         ends, length = starts + window.size[axis], given.shape[2 + axis]
-        require(ends[0] > 0 and starts[-1] < length)
+        require(0 < ends[0] <= length + after[axis] and starts[-1] < length)
         counts_padding = node.attributes.get("count_include_pad")
         bounds = (-window.padding[axis], length + after[axis]) if counts_padding else (0, length)
         counts.append(ends.clip(*bounds) - starts.clip(*bounds))
@@ -89,12 +89,24 @@ def pool(builder: Builder, node: Node) -> View:
     return output
 
 
+def _scales_only_maps(graph: Graph, node: Node) -> bool:
+    """A scale a little over 1 leaves the number of channels or images as it is, but not their values."""
+    get = node.attributes.get
+    given = graph.constants.get(node.input(1 if graph.opset < _OPSET_OF_REGIONS else 2))
+    scales = given.load().tolist() if given else get("scales")
+    places = [at for at, axis in enumerate(get("axes") or range(4)) if axis % 4 < 2]
+    if scales:
+        return all(scales[at] == 1 for at in places)
+    return not places or get("keep_aspect_ratio_policy", b"stretch") == b"stretch"
+
+
 def resize(builder: Builder, node: Node) -> View:
     """ONNX has many rules for where a pixel comes from. Resizing the coordinates themselves follows them all."""
     graph, get, given = builder.graph, node.attributes.get, builder.view(node.inputs[0])
     shape, mode = graph.shapes[node.outputs[0]], get("mode", b"nearest")
     require(len(shape) == 4 and shape[:2] == given.shape[:2] and mode in (b"nearest", b"linear"))
     require(not get("antialias") and get("coordinate_transformation_mode") != b"tf_crop_and_resize")
+    require(_scales_only_maps(graph, node))
 
     def sampled(axis: int) -> list[float]:
         ramp = np.indices(given.shape, np.float32, sparse=True)[axis] + np.zeros(given.shape, np.float32)

@@ -74,6 +74,8 @@ def lower(graph: Graph, instructions: Instructions, weights: Weights) -> list[St
     builder, stages = Builder(graph, instructions, weights), [Stage()]
     waiting: set[str] = set()
     """What the last stage's nodes give, which its operations cannot have."""
+    bound: set[Node] = set()
+    """Later nodes that must be in the last stage too, since they read what cannot leave it."""
 
     def collect() -> None:
         stages[-1].operations += builder.operations
@@ -82,7 +84,9 @@ def lower(graph: Graph, instructions: Instructions, weights: Weights) -> list[St
     for node in graph.nodes:
         reads = [name for name in node.reads if name not in graph.constants]
         is_light = node.op not in _HEAVY and prod(graph.shapes.get(node.outputs[0], ())) < _WORTH_A_RETURN
-        stays = node.op in _LOWERINGS and is_light and reads and waiting.issuperset(reads)
+        must_wait = bound and not waiting.isdisjoint(reads)
+        stays = node.op in _LOWERINGS and (must_wait or (is_light and reads and waiting.issuperset(reads)))
+        bound.discard(node)
         if not stays and _lowered(builder, node):
             if not waiting.isdisjoint(reads):
                 stages.append(Stage())
@@ -93,6 +97,8 @@ def lower(graph: Graph, instructions: Instructions, weights: Weights) -> list[St
             stages[-1].nodes.append(node)
             stages[-1].lacking.update(() if stays else (proto.op_type for proto in node.origin[:1]))
             waiting.update(node.outputs)
+            for name in node.outputs:
+                bound.update(() if graph.can_leave(node, name) else graph.readers[name])
         collect()
     for name in graph.outputs:
         builder.export(name)

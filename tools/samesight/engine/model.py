@@ -14,7 +14,7 @@ from samesight.engine.binding import Instructions, instruction_sets
 from samesight.engine.builder import Weights
 from samesight.engine.chains import link_chains
 from samesight.engine.executable import Executable, Workspace
-from samesight.engine.fallback import Evaluator
+from samesight.engine.fallback import Evaluator, Fallbacks
 from samesight.engine.graph import Graph
 from samesight.engine.lowering import lower
 from samesight.engine.source import Source
@@ -29,8 +29,8 @@ class CompiledModel:
     ) -> None:
         """streams: how many threads may call it at once, each for its share of `threads`."""
         self.instructions = instructions or instruction_sets()[-1]
-        self._source, self._threads = Source(path), threads // streams
-        self._evaluate = Evaluator(self._source)
+        self._source, self._threads = Source(path), max(threads // streams, 1)
+        self._evaluate, self._fallbacks = Evaluator(self._source), Fallbacks(self._source, self._threads)
         self._weights: Weights = WeakValueDictionary()
         self._compiling, self._compiled = threading.Lock(), lru_cache(_SIZES_KEPT)(self._compile)
         self._idle: SimpleQueue[Workspace] = SimpleQueue()
@@ -60,7 +60,7 @@ class CompiledModel:
             graph = Graph(self._source, self._evaluate, dict(shapes))
             stages = lower(graph, self.instructions, self._weights)
             link_chains([stage.operations for stage in stages], self._threads)
-            return Executable(graph, stages, self.instructions, self._threads)
+            return Executable(graph, stages, self.instructions, self._threads, self._fallbacks)
         finally:
             self._source.release()
 
