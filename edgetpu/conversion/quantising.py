@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
-from edgetpu.conversion.coral import for_coral, taking_bytes, unpacked
+from edgetpu.conversion.coral import for_coral, operator_names, taking_bytes, unpacked
 from samesight.plugin import Array, explained, require
 from samesight.plugin.system import hardware, quiet
 
@@ -44,6 +45,20 @@ def quantised(
         image |= {key: np.full_like(image[key], end) for key, end in zip(_WIDEN, input_range, strict=True)}
         in_int8 = bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)
         return taking_bytes(for_coral(in_int8)) if for_the_compiler else for_coral(in_int8)
+
+
+def float_islands(content: bytes) -> list[str]:
+    """The operators in float whose results are quantised again. Those at the end can run on any host."""
+    model, wanted, found = unpacked(content), set[int](), []
+    graph = model.subgraphs[0]
+    for name, operator in reversed(list(zip(operator_names(model), graph.operators, strict=True))):
+        is_wanted = not wanted.isdisjoint(operator.outputs)
+        if name == "QUANTIZE" or (is_wanted and name != "DEQUANTIZE"):
+            wanted |= {
+                x for x in operator.inputs if x >= 0 and graph.tensors[x].type == schema.TensorType.FLOAT32
+            }
+            found += [name] * (name != "QUANTIZE")
+    return found[::-1]
 
 
 _WIDEN = {"min": np.minimum, "max": np.maximum}

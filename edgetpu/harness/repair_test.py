@@ -153,14 +153,28 @@ def test_an_int8_file_is_no_source(repaired, tmp_path):
         samesight.repair(repaired[0].written[0], repaired[2], on="litert:int8", out=tmp_path / "m.tflite")
 
 
-@pytest.mark.parametrize(("broken", "tried"), [(0, [8]), (1, [8, 16])])
-def test_with_integers_only_16_bits_are_tried_if_8_fail(repaired, tmp_path, monkeypatch, broken, tried):
-    """ai-edge-quantizer is not among the locked packages, so two of repair's own files stand in for its."""
-    files = {8: repaired[0].points[1 - broken], 16: repaired[0].points[-1]}
+def quantising_as(monkeypatch, points):
+    """ai-edge-quantizer is not among the locked packages, so repair's own files stand in for its, by their bits."""
     monkeypatch.setattr(
         "edgetpu.conversion.quantising.quantised",
-        lambda *given: packed(unpacked(files[given[-1]].files[0].read_bytes())),
+        lambda *given: packed(unpacked(points[given[-1]].files[0].read_bytes())),
     )
+
+
+def test_a_file_with_operators_left_in_float_is_not_one_of_integers_only(repaired, tmp_path, monkeypatch):
+    quantising_as(monkeypatch, dict.fromkeys((8, 16), repaired[0].points[1]))
+    found = samesight.repair(
+        *repaired[1:], on="litert:int8", out=tmp_path / "m.tflite", integers_only=True, max_loss=10, **OPTIONS
+    )
+    [fault] = found.verdict.faults
+    assert (found.exit_status, "LOGISTIC" in fault, "FULLY_CONNECTED" in fault) == (1, True, False)
+
+
+@pytest.mark.parametrize(("broken", "tried"), [(0, [8]), (1, [8, 16])])
+def test_with_integers_only_16_bits_are_tried_if_8_fail(repaired, tmp_path, monkeypatch, broken, tried):
+    files = {8: repaired[0].points[1 - broken], 16: repaired[0].points[-1]}
+    quantising_as(monkeypatch, files)
+    monkeypatch.setattr("edgetpu.conversion.quantising.float_islands", lambda _: [])
     found = samesight.repair(
         *repaired[1:], on="litert:int8", out=tmp_path / "m.tflite", integers_only=True, max_loss=10, **OPTIONS
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from edgetpu.conversion.members import with_members_of
 from edgetpu.harness.formats import TfliteGraph
 from edgetpu.models.metadata import OWN_MEMBER
+from edgetpu.models.structure import counted
 from samesight import SamesightError
 from samesight.plugin import Conversion, TorchGraph, Writer, Written, explained, require
 from samesight.plugin.vision import embedded, input_range
@@ -23,11 +24,11 @@ def write(job: Conversion) -> Written:
     if job.precision == "fp32":
         return Written(_with_settings(content, content, job))
     from edgetpu.conversion.obstacles import obstacles
-    from edgetpu.conversion.quantising import quantised
+    from edgetpu.conversion.quantising import float_islands, quantised
 
     samples, model = (inputs[0] for inputs in job.calibration_inputs()), job.model
     in_int8 = quantised(content, samples, input_range(model.settings), model.name, job.activation_bits)
-    return Written(_with_settings(content, in_int8, job), obstacles(in_int8))
+    return Written(_with_settings(content, in_int8, job), obstacles(in_int8), counted(float_islands(in_int8)))
 
 
 def outline(job: Conversion) -> "Outline":

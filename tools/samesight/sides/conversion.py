@@ -91,6 +91,8 @@ class Conversion:
 class Written(NamedTuple):
     content: bytes
     notes: Sequence[str] = ()
+    left_in_float: str = ""
+    """Of int8, the operators between integer ones that the quantiser could not lower."""
 
 
 class Outline(Protocol):

@@ -105,6 +105,8 @@ class Int8Repair(Repair):
         )
         if self.verdict.same:
             return f"{self.model} is the same on {self.on} with {mix}."
+        if self.chosen.integers:
+            return f"No file of {self.model} with integers only was found the same on {self.on}."
         return f"No int8 file of {self.model} was found the same on {self.on}. The best has {mix}."
 
     def _trade(self) -> list[str]:

@@ -46,6 +46,7 @@ class Int8Trials:
             if writer
             else OnnxFormat(*given)
         )
+        self._faults: dict[Path, str] = {}
         self._calibration = trials.calibration[:: math.ceil(len(trials.calibration) / _MOST_CALIBRATED)]
 
     @cached_property
@@ -76,16 +77,21 @@ class Int8Trials:
     def write_in_integers(self, activation_bits: int) -> tuple[list[Path], Sequence[str]]:
         """The file that has no operator in float, and its writer's notes."""
         assert isinstance(self.format, OutlinedFormat)
-        path, (content, notes) = self._new_path(), self.format.in_integers(self._calibration, activation_bits)
-        write_files({path: content})
-        return [path], notes
+        path, written = self._new_path(), self.format.in_integers(self._calibration, activation_bits)
+        write_files({path: written.content})
+        if written.left_in_float:
+            self._faults[path] = f"The quantiser left these operators in float: {written.left_in_float}."
+        return [path], written.notes
 
     def _new_path(self) -> Path:
         self._written += 1
         return self._scratch / str(self._written) / self._name
 
     def verdict(self, file: Path, paths: Paths) -> Verdict:
-        return self.trials.verdict_of(self._pipeline(file), paths)
+        verdict = self.trials.verdict_of(self._pipeline(file), paths)
+        return (
+            verdict.decided(faults=[*verdict.faults, self._faults[file]]) if file in self._faults else verdict
+        )
 
     def on_all(self, searched: Verdict, unseen: Verdict) -> Verdict:
         first, second = searched.candidate, unseen.candidate
