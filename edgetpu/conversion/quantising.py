@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from edgetpu.conversion.coral import for_coral, operator_names, taking_bytes, unpacked
+from edgetpu.conversion.coral import for_coral, operator_names, packed, taking_bytes, unpacked
 from samesight.plugin import Array, explained, require
 from samesight.plugin.system import hardware, quiet
 
@@ -24,7 +24,7 @@ def quantised(
     from ai_edge_quantizer import qtyping, recipe
 
     with quiet(), explained(f"cannot quantise {name}", "Convert it again with `samesight convert`."):
-        content = for_coral(content)
+        content = _signed(for_coral(content))
         model = unpacked(content)
         signature = model.signatureDefs[0]
         for_the_compiler = activation_bits == 8
@@ -45,6 +45,19 @@ def quantised(
         image |= {key: np.full_like(image[key], end) for key, end in zip(_WIDEN, input_range, strict=True)}
         in_int8 = bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)
         return taking_bytes(for_coral(in_int8)) if for_the_compiler else for_coral(in_int8)
+
+
+def _signed(content: bytes) -> bytes:
+    """The quantiser runs a model through its signature, which an older file lacks."""
+    model = unpacked(content)
+    if model.signatureDefs:
+        return content
+    graph = model.subgraphs[0]
+    ends = (
+        [schema.TensorMapT(graph.tensors[x].name, x) for x in side] for side in (graph.inputs, graph.outputs)
+    )
+    model.signatureDefs = [schema.SignatureDefT(*ends, signatureKey=b"serving_default")]
+    return packed(model)
 
 
 def float_islands(content: bytes) -> list[str]:
