@@ -68,7 +68,10 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
 
 def _streams(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--streams", type=int, metavar="N", help="how many images openvino or litert runs at once"
+        "--streams",
+        type=int,
+        metavar="N",
+        help="how many images openvino, litert or compiled ONNX runs at once",
     )
     parser.add_argument("--batch", type=int, metavar="N", help="how many images are in one input")
 

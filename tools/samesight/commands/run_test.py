@@ -1,9 +1,13 @@
 import json
 
+import numpy as np
+import onnxruntime
 import pytest
+from PIL import Image
 
 import samesight
 from samesight.cli import main
+from samesight.testing.onnx_sketch import Sketch
 from testkit.toy_images import write_images
 from testkit.toy_onnx import channel_classifier, write_onnx
 
@@ -62,3 +66,17 @@ def test_a_yolo_file_needs_no_flags_to_give_coco_results(tmp_path, photos):
 def test_an_output_that_cannot_be_written_is_refused_before_the_model_is_loaded(tmp_path, photos):
     with pytest.raises(samesight.SamesightError, match="it is a folder"):
         samesight.run("absent.onnx", photos, out=tmp_path)
+
+
+def test_an_int8_file_gives_what_plain_onnx_runtime_gives_even_where_that_saturates(tmp_path):
+    sketch, zero = Sketch((1, 3, 8, 8)), np.uint8(0)
+    codes = sketch("QuantizeLinear", sketch("Mul", "x", 9), 1 / 255, zero)
+    weights = np.full((8, 3, 3, 3), 127, np.int8)
+    sums = sketch("QLinearConv", codes, 1 / 255, zero, weights, 1 / 127, np.int8(0), 0.125, zero)
+    model = sketch.save(tmp_path / "int8.onnx", [sketch("DequantizeLinear", sums, 0.125, zero)])
+    Image.new("RGB", (8, 8), "white").save(tmp_path / "white.png")
+    [result] = samesight.run(
+        model, tmp_path / "white.png", on="onnxruntime", decoder="tensors"
+    ).by_image.values()
+    [plain] = onnxruntime.InferenceSession(model).run(None, {"x": np.ones((1, 3, 8, 8), np.float32)})
+    np.testing.assert_array_equal(np.ravel(*result.arrays.values()), plain.ravel())

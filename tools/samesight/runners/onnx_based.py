@@ -20,8 +20,6 @@ class OnnxBased(Runner):
     int8_kernels: ClassVar[Int8Kernels] = Int8Kernels()
     aborts_on_subgraphs: ClassVar[bool] = False
     """Whether a graph that no exporter would write can end its process."""
-    as_shipped: bool = False
-    """Whether to open a file as the runtime does by default, with no option that makes int8 more exact."""
 
     def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
         super().__init__(graph, target, free_axes)

@@ -57,8 +57,8 @@ class OnnxRuntime(OnnxBased):
                 "cudnn_conv_algo_search": "HEURISTIC",
             }
             providers.insert(0, (_CUDA, cuda))
-        if self.target.precision == "int8" and not (self.as_shipped or hardware.cpu_has("int8")):
-            # Without VNNI its quick int8 products saturate.
+        if self.target.precision == "int8" != self.graph.precision and not hardware.cpu_has("int8"):
+            # Without VNNI its quick int8 products saturate. A file that is int8 already runs as it does for its users.
             options.add_session_config_entry("session.x64quantprecision", "1")
         model = self.typed(path) or str(path)
         session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)

@@ -24,7 +24,6 @@ from samesight.onnx_tools.files import read_onnx
 from samesight.onnx_tools.int8.mending import Mended, mends_of
 from samesight.onnx_tools.int8.quantiser import Quantiser
 from samesight.runners.base import Target
-from samesight.runners.onnx_based import OnnxBased
 from samesight.sides.conversion import Writer
 from samesight.sides.pipeline import Pipeline
 
@@ -147,6 +146,4 @@ class Int8Trials:
         port = replace(load_converted(file, self.trials.model, {}), name=self._name)
         pipeline = Pipeline(port, target or self.trials.target)
         pipeline.decoder = self.trials.decoder
-        if isinstance(pipeline.runner, OnnxBased):
-            pipeline.runner.as_shipped = True
         return pipeline
