@@ -139,6 +139,10 @@ class Gauge:
         """From 0 for equal results to 1 for unrelated ones."""
         return task_of(pair[REFERENCE].kind).distance(*pair)
 
+    def gap_across(self, pair: Pair) -> float:
+        """Between the results of two images, which may differ in size."""
+        return self.gap(pair)
+
     def content(self, result: Any) -> float:
         """About how many things it shows. Many faults give nothing alike."""
         return 1.0

@@ -60,6 +60,7 @@ def with_models(folder):
         onnx.save(port, folder / name)
 
     save("takes_bgr_bytes.onnx", w=lambda w: w[:, ::-1] / 255, half=lambda _: 127.5)
+    save("other_anchors.onnx", **dict.fromkeys(("base", "reach"), lambda x: x * [1, 1, 1.3, 1.3, 1, 1, 1, 1]))
     save("damaged.onnx", w=lambda w: np.roll(w, 3, axis=3))
     return folder
 

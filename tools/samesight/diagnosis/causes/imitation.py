@@ -20,7 +20,9 @@ EXACT = 0.05
 """With no more of the gap unexplained than this, nothing further is sought."""
 # Rounding is no excuse for an account that leaves more of the gap than this.
 _MOST_LEFT = 0.5
-_MOST_DITHERED = 24
+_MOST_DITHERED = _MOST_CROSSED = 24
+# An account must be this much nearer to an image's own results than to another's.
+_MOST_LIKENESS = 0.7
 # In each round, the accounts are tried on so many images, and so many go on with those that tie with the best.
 _ROUNDS = ((1, 8), (3, 4), (6, 2))
 _FITTED_ON, _FITS_FOLLOWED, _MOST_ITERATIONS = 3, 2, 5
@@ -103,8 +105,14 @@ class Imitation(Undoing):
         """Its gap over that to the program's results on other images. Junk comes nearer to any other junk."""
         pairs = list(applied(self._fixes, self.pairs(account, keys) or {}).values())
         others = zip(pairs, pairs[1:] + pairs[:1], strict=True)
-        gaps = [self.gauge.gap((own[REFERENCE], other[CANDIDATE])) for own, other in others]
-        return self.distance(account, keys) / max(float(np.mean(gaps or [0])), 1e-12)
+        gaps = [self.gauge.gap_across((own[REFERENCE], other[CANDIDATE])) for own, other in others]
+        across = float(np.mean(gaps or [0]))
+        return self.distance(account, keys) / across if across else 1.0
+
+    def is_specific(self, account: Account) -> bool:
+        """Whether it gives each image's own results. Any fault that blanks them looks like any other that does."""
+        keys = self.telling[:_MOST_CROSSED]
+        return len(keys) < 2 or self.likeness(account, keys) <= _MOST_LIKENESS
 
     def is_mere_rounding(self) -> bool:
         """Whether a change of the pixels by one level does far more to the reference."""

@@ -202,6 +202,8 @@ class _Inquiry:
         pairs = imitation.pairs(account, keys)
         if not pairs or imitation.unexplained(account, keys) > TIGHT or self._only_silences(imitation):
             return None
+        if not imitation.is_specific(account):
+            return None
         if any(each and all(map(self._is_free, each)) for each in (account, rival)):
             self._is_explained = True
             return None
@@ -219,7 +221,7 @@ class _Inquiry:
             verdict = closely if is_fixed(closely) else verdict
         rest = _in_results(replace(case, verdict=verdict), differs=True)
         causes = []
-        # Beside a fault, another library's bilinear filter is none.
+        # Beside a fault, what libraries differ in is none.
         faulty = [trial for trial in account if not is_a_matter_of_taste(trial, self._reruns.model)]
         for trial in faulty if faulty or rest.causes else account:
             others = imitation.pairs([other for other in account if other is not trial], keys)

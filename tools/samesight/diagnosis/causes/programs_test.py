@@ -11,7 +11,11 @@ from PIL import Image, ImageEnhance, ImageFilter
 import samesight
 from samesight.diagnosis.causes.acceptance import with_accepted
 from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.trials import is_a_matter_of_taste, scaling
+from samesight.inputs.config import spanning
+from samesight.inputs.settings import Settings
 from samesight.judge import judge
+from samesight.models.types import Model
 from samesight.testing.letterbox_app import (
     SETTINGS,
     SIZES,
@@ -141,6 +145,21 @@ def test_a_fault_of_another_kind_gets_no_cause_and_a_bounded_search(explain, mon
     verdict = explain(picture=picture, options={"precision": "fp32"})
     assert (verdict.status, ids(verdict)) == ("different", [])
     assert 40 < sum(each.runs for each in made) < 450
+
+
+@pytest.mark.parametrize(
+    ("quantised_for", "given", "is_free"),
+    [
+        ((-1, 127 / 128), (-1, 127 / 128), True),
+        ((-1, 127 / 128), (0, 1), False),
+        ((0, 1), (0, 1), False),
+        (None, (-1, 127 / 128), False),
+    ],
+)
+def test_bytes_may_go_into_an_input_that_is_quantised_for_nearly_their_range(quantised_for, given, is_free):
+    own = spanning(Settings(), -1, 1)
+    model = Model("model", None, own, input_range=quantised_for)
+    assert is_a_matter_of_taste(scaling(own, spanning(own, *given)), model) == is_free
 
 
 def test_without_causes_a_slight_fault_is_still_one(explain):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,16 @@ def matters_of_taste(model: Model) -> list[Trial]:
 
 
 def is_a_matter_of_taste(trial: Trial, model: Model) -> bool:
-    """Whether it is one library's bilinear filter for another's, where nothing says which the model knows."""
+    """Whether sound programs differ in it.
+
+    They do in their library's bilinear filter, where nothing says which the model knows. And some give an 8-bit
+    input the pixels as they are, where scaling and quantising them would come to the same within a level.
+    """
+    if model.input_range and trial.aspect == "scaling":
+        own, other = (black_and_white(changed(model.settings, each)) for each in ([], [trial]))
+        as_they_are = black_and_white(spanning(model.settings, *model.input_range))
+        level = np.ptp(own) / 255
+        return bool(np.abs(other - as_they_are).max() < level / 2 and np.abs(other - own).max() < 1.5 * level)
     filters = {model.settings.filter, trial.changes.get("filter")}
     return filters == {"bilinear", "opencv-linear"} and "filter" in model.assumed
 
@@ -165,8 +175,8 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
             yield scaling(own, other, name)
     if own.size:
         yield from (Trial("resize_filter", {"filter": name}) for name in FILTERS if name != own.filter)
-        modes = [("stretch", 1.0), ("letterbox", 1.0), ("crop", 1.0), ("crop", 0.875)]
-        for resize, fraction in modes:
+        fractions = dict.fromkeys((1.0, own.crop_fraction, 0.875))
+        for resize, fraction in [("letterbox", 1.0), *product(("stretch", "crop"), fractions)]:
             if (resize, fraction) != (own.resize, own.crop_fraction):
                 yield Trial("resize_mode", {"resize": resize, "crop_fraction": fraction})
         for position in ("centre", "top-left") if own.resize != "letterbox" else ():

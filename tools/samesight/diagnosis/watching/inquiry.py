@@ -37,6 +37,7 @@ from samesight.diagnosis.watching.unseen import (
     is_unplaced,
     passes_as_quantised,
     with_float_file,
+    with_symptoms_placed,
     with_unseen_part,
 )
 from samesight.sides.programs.base import Program
@@ -54,8 +55,9 @@ _STRANGE = 5
 _CHANGED = 0.1
 _UNSTEADY = (
     "No known cause. The program gives other results from run to run. Look for memory that is not initialised, "
-    "a result that is read before it is ready, or a network in training mode."
+    "a result that is read before it is ready, a random augmentation, or a network in training mode."
 )
+_CHANGES = "Two runs of the program on one image differ by more than rounding makes them."
 _HIDDEN = (
     "No run of a network was seen in the program. If it makes one, let it save its tensors where "
     "SAMESIGHT_TENSORS says, to find the part."
@@ -85,12 +87,17 @@ def examined_program(subject: ProgramCase, program: Program | None, weigh: Weigh
     found = with_imitation(subject) if watched is None else watched
     found = replace(found, notes=[*found.notes, *notes])
     found = with_float_file(found, subject, program, weigh) if program else found
+    worst = {key: subject.reruns.paths[key] for key in verdict.worst_first()[:MADE]}
+    # A quantiser's noise is the same in each run, so it is no excuse for this.
+    if program and not found.faults and (notes or found.status is Status.UNKNOWN):
+        with guessing():
+            found = found.decided(faults=[_CHANGES]) if _is_unsteady(subject, program, worst) else found
     if not causes:
         return replace(found, causes=(), clues=(), parts={})
+    found = with_symptoms_placed(found, subject, program) if program and watched is None else found
     if program and is_open(found) and not any(cause.part == "input" for cause in found.causes):
         with guessing():
-            worst = {key: subject.reruns.paths[key] for key in verdict.worst_first()[:MADE]}
-            if _is_unsteady(subject, program, worst):
+            if _CHANGES in found.faults or _is_unsteady(subject, program, worst):
                 # What seemed to pick out some images or a part was chance.
                 found = replace(found, causes=(), parts={}, clues=(_UNSTEADY,))
                 return replace(found, parts=unsteady_part(program, worst, subject.bare.gauge))
@@ -175,7 +182,8 @@ class _Inquiry:
         left = with_imitation(known.rest, tried=lambda trial: trial.aspect in _BUILT_IN and not is_sound)
         if passes_as_quantised(left, known.rest) and stages.output_error() < _SAME_OUTPUTS:
             left = left.decided(faults=[_NO_QUANTISER])
-        left = stages.with_parts(left, self._subject.case) if is_open(left) else left
+        left = stages.with_symptoms_placed(left, self._subject.case)
+        left = stages.with_parts(left, self._subject.case) if is_open(left) and not left.parts else left
         return known.concluded(left, "It was seen in the input tensor.", self._doubts)
 
     def _with_unknown_input(self, recovery: Recovery) -> Verdict:

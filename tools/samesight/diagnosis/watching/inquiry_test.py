@@ -131,6 +131,18 @@ def test_a_known_fault_does_not_cover_another(folder):
     assert not verdict.causes[0].complete
 
 
+def test_a_fault_of_the_decoding_is_put_where_that_is_done(folder):
+    exported = check(folder, port="other_anchors.onnx")
+    assert (found(exported), "1.3 times" in str(exported)) == (("different", [], ["network"]), True)
+    for port in ("model.onnx", "quantised.onnx"):
+        own = check(folder, port=port, table=lambda rows: rows * [1, 1, 1.3, 1.3, 1, 1, 1, 1])
+        assert found(own) == ("different", ["box_scale"], [])
+
+
+def test_a_program_that_never_finds_anything_gets_no_part_from_made_images(folder):
+    assert found(check(folder, hidden=True, table=lambda rows: rows * 0)) == ("different", [], [])
+
+
 def odd_resizing(image):
     return image if image.size == (SIDE, SIDE) else image.filter(ImageFilter.MaxFilter(15))
 

@@ -117,7 +117,7 @@ def with_made_images(
             # With no resizing in the way, a fault of the colours or the scaling shows by itself.
             apart = Imitation(plain, again)
             start = apart.search(list(usual(reruns.model, has_exif=False)), []) if apart.screened else []
-            if not start or apart.unexplained(start) > 2 * EXACT:
+            if not start or apart.unexplained(start) > 2 * EXACT or not apart.is_specific(start):
                 return found
         restarted = with_imitation(subject, start=start)
         if any(cause.complete and cause.part == "input" for cause in restarted.causes):

@@ -1,5 +1,7 @@
 """The part at fault where the tensors are hidden or there are several networks, and results other than boxes."""
 
+from itertools import cycle
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -41,6 +43,7 @@ def found(verdict):
     [
         ("quantised.onnx", "", ("same", [], [])),
         ("damaged.onnx", "", ("different", [], ["network"])),
+        ("other_anchors.onnx", "", ("different", [], ["network"])),
         ("model.onnx", "table=warped", ("different", [], ["output"])),
         ("model.onnx", "table=rescored", ("different", [], ["output"])),
         (
@@ -131,6 +134,59 @@ def test_a_threshold_on_a_class_map_is_named(tmp_path, least, expected):
         tmp_path / "model.onnx", tmp_path, against=app, decoder="segmentation", **STRETCHED
     )
     assert found(verdict) == expected
+
+
+def test_nearly_blank_maps_are_not_put_on_another_fault_that_blanks_them(tmp_path):
+    write_images(tmp_path, [(32 + key, 32) for key in range(8)])
+    small_network(tmp_path / "model.onnx", "y = Softmax<axis = 1>(planes)", "1, 3, 32, 32")
+
+    def app(pil):
+        classes = np.zeros(pil.size[::-1], int)
+        classes[:5, pil.width - 32 :][:, :5] = 1
+        return {"class_map": classes}
+
+    verdict = samesight.check(
+        tmp_path / "model.onnx", tmp_path, against=app, decoder="segmentation", **STRETCHED
+    )
+    assert found(verdict) == ("different", [], [])
+
+
+@pytest.fixture
+def embed(tmp_path):
+    write_images(tmp_path, [(90, 60), (60, 80)] * 6)
+    small_network(tmp_path / "model.onnx", "y = Flatten(planes)", "1, 3072")
+    run = onnxruntime.InferenceSession(tmp_path / "model.onnx").run
+    settings = STRETCHED | {"resize": "crop", "crop_fraction": 0.8, "decoder": "embedding"}
+
+    def check(cropped):
+        def app(pil):
+            pixels = np.asarray(cropped(pil), np.float32).transpose(2, 0, 1)[None] / 255
+            return {"embedding": run(None, {"x": pixels})[0][0].tolist()}
+
+        return samesight.check(tmp_path / "model.onnx", tmp_path, against=app, **settings)
+
+    return check
+
+
+def test_a_stretch_before_the_models_own_crop_is_named(embed):
+    verdict = embed(lambda pil: pil.resize((40, 40), Image.Resampling.BILINEAR).crop((4, 4, 36, 36)))
+    assert (found(verdict), verdict.causes[0].flags) == (
+        ("different", ["resize_mode"], []),
+        ("--resize=stretch",),
+    )
+
+
+def test_a_random_crop_is_no_quantisers_noise(embed):
+    corners = cycle([(14, 4), (12, 3), (13, 5), (15, 3), (14, 5)])
+
+    def cropped(pil):
+        size, order = ((60, 40), 1) if pil.width > pil.height else ((40, 53), -1)
+        left, top = next(corners)[::order]
+        top -= 3 * (order < 0)
+        return pil.resize(size, Image.Resampling.BILINEAR).crop((left, top, left + 32, top + 32))
+
+    verdict = embed(cropped)
+    assert (verdict.status, "from run to run" in str(verdict)) == ("different", True)
 
 
 def test_an_embedding_is_judged_as_one(tmp_path):

@@ -25,7 +25,17 @@ from samesight.inputs.geometry import Placement
 
 # A part is sound if it makes no more of the gap than this, and the input at fault if no more is left without it.
 _SOUND, _LEFT = 0.3, 0.5
+ALIKE = 0.003
+"""The gap between two runtimes, or a model and its copy in fp16."""
+_GIVEN = "From the same input tensors"
 _Results = Sequence[Result] | None
+
+
+def in_the_network(verdict: Verdict, evidence: str) -> Verdict:
+    """What looked like causes in the output code are then only what was seen."""
+    seen = [f"Seen in the results: {cause.text}" for cause in verdict.causes if cause.part == "output"]
+    causes = tuple(cause for cause in verdict.causes if cause.part == "network")
+    return replace(verdict, parts={"network": evidence}, causes=causes, clues=(*seen, *verdict.clues))
 
 
 class Stages:
@@ -78,27 +88,37 @@ class Stages:
         left = self._gap(self._ours, self._theirs)
         return NOTICEABLE < left < np.inf and self._gap(self._ours, self._decoded) <= _SOUND * left
 
+    def with_symptoms_placed(self, verdict: Verdict, case: Case) -> Verdict:
+        """A fault that the results show may have been exported with the network, as its decoding can be."""
+        if not any(cause.part == "output" for cause in verdict.causes):
+            return verdict
+        is_read_alike = self._gap(self._decoded, self._theirs) < ALIKE
+        if is_read_alike and (evidence := self._against_the_network(case)):
+            return in_the_network(verdict, evidence)
+        return verdict
+
+    def _against_the_network(self, case: Case) -> str:
+        left = self._gap(self._ours, self._theirs)
+        is_kept = NOTICEABLE < left < np.inf and self._gap(self._decoded, self._theirs) <= _SOUND * left
+        if not is_kept or self._have_a_fault(case, self._decoded, self._theirs):
+            return ""
+        return (
+            f"{_GIVEN}, its network gives other outputs than the reference, and it decodes them rightly. "
+            "Name its model's file with --against, to check that alone."
+        )
+
     def with_parts(self, verdict: Verdict, case: Case) -> Verdict:
         """For a program whose input the account gives. A wrong reading of its outputs would fit neither end."""
-        left, given = self._gap(self._ours, self._theirs), "From the same input tensors"
         if any(cause.part == "output" and cause.id not in SYMPTOMS for cause in verdict.causes):
             return verdict
         # A gap is blind to some faults, such as those of keypoints, and a verdict on so few images to slight ones.
         misreads = self._have_a_fault(case, self._decoded, self._theirs)
         if self.has_sound_network() or (misreads and self._gap(self._ours, self._decoded) <= NOTICEABLE):
             evidence = (
-                f"{given}, its network gives outputs that decode to the reference's results. Its own do not."
+                f"{_GIVEN}, its network gives outputs that decode to the reference's results. Its own do not."
             )
             return verdict if verdict.causes else replace(verdict, parts={"output": evidence})
-        if (
-            NOTICEABLE < left < np.inf
-            and self._gap(self._decoded, self._theirs) <= _SOUND * left
-            and not misreads
-        ):
-            evidence = (
-                f"{given}, its network gives other outputs than the reference, and it decodes them rightly. "
-                "Name its model's file with --against, to check that alone."
-            )
+        if evidence := self._against_the_network(case):
             # What looked like a fault of the output code is a symptom.
             causes = tuple(cause for cause in verdict.causes if cause.part != "output")
             return replace(verdict, parts={"network": evidence}, causes=causes)

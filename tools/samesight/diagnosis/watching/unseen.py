@@ -23,6 +23,7 @@ from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.known_input import KnownInput
 from samesight.diagnosis.watching.made_images import differs_without_resizing, with_made_images
 from samesight.diagnosis.watching.model_files import is_runnable, model_files, running
+from samesight.diagnosis.watching.stages import ALIKE, in_the_network
 from samesight.diagnosis.watching.traces import TraceGauge, traced, unmoved
 from samesight.models.loading import load_converted
 from samesight.sides.pipeline import Pipeline
@@ -32,8 +33,6 @@ from samesight.sides.side import results_on
 _log = logging.getLogger("samesight")
 # Code is sound if it makes no more of the gap than the first, and a model's file if no more than the second.
 _SOUND_CODE, _SOUND_FILE = 0.3, 0.5
-# The gap between two runtimes, or a model and its copy in fp16.
-_ALIKE = 0.003
 # A change of the input must leave no more of the gap than this, on so many images.
 _MOST_LEFT, _CONFIRMING = 0.7, 24
 _SOUND = "Its model's file is sound. Look first at its input code, and then at its runtime."
@@ -85,6 +84,16 @@ def with_float_file(found: Verdict, subject: ProgramCase, program: Program, weig
     return found
 
 
+def with_symptoms_placed(found: Verdict, subject: ProgramCase, program: Program) -> Verdict:
+    """A cause of the output code is none if the program's file makes it, with our code around it."""
+    parts = {cause.part for cause in found.causes}
+    if "output" in parts and "input" not in parts:
+        with guessing(), _port_of(subject, program) as port:
+            if port and port.blame and port.of_code * subject.bare.distance([], subject.bare.keys) < ALIKE:
+                return in_the_network(found, port.blame["network"])
+    return found
+
+
 def passes_as_quantised(found: Verdict, subject: ProgramCase) -> bool:
     """Whether it has no fault only because nothing states its precision."""
     is_excused = not found.faults and found.noise.is_unstated
@@ -117,7 +126,7 @@ def with_unseen_part(
             return in_the_code(found, subject, _names_the_reference(subject, program))
         if port.blame:
             return replace(found, parts=port.blame, causes=())
-        if port.of_file > _SOUND_FILE or port.of_file * subject.bare.distance([], subject.bare.keys) < _ALIKE:
+        if port.of_file > _SOUND_FILE or port.of_file * subject.bare.distance([], subject.bare.keys) < ALIKE:
             return in_the_code(found, subject, port.of_file <= _SOUND_FILE)
         # In the reference's place, it takes a quantiser's noise out of the way.
         verdict = weigh(port.results, subject.case.verdict.candidate).decided(faults=found.reasons)

@@ -8,7 +8,7 @@ import numpy as np
 
 from samesight.base.arrays import Array
 from samesight.core import class_ids
-from samesight.core.fixes import Case, Causes, Fix, Pairs, applied
+from samesight.core.fixes import Case, Causes, Fix, Gauge, Pair, Pairs, applied
 from samesight.core.pixels import TURNS, resized, shift_words, shifted
 from samesight.tasks.segmentation.result import SegmentationMap
 
@@ -16,7 +16,16 @@ _MOST_LEFT = 0.6
 _MAPS, _MOST_SHIFT, _POINTS = 6, 8, 24
 
 
+class _MapGauge(Gauge):
+    def gap_across(self, pair: Pair) -> float:
+        first, second = pair
+        return self.gap((first, SegmentationMap(resized(second.classes, first.classes.shape))))
+
+
 class MapCauses(Causes):
+    def gauge(self, case: Case) -> Gauge:
+        return _MapGauge()
+
     def propose(self, case: Case, pairs: Pairs) -> Iterator[list[Fix]]:
         yield _fixes(pairs)
 
@@ -35,7 +44,14 @@ def _fixes(pairs: Pairs) -> list[Fix]:
         return SegmentationMap(ids(result.classes.astype(np.int64)).clip(-1, 2**31 - 1), result.near_ties)
 
     first, second = np.hstack(points)
-    return [*fixes, *class_ids.fit(first, second, relabel)]
+
+    def keeps_borders(fix: Fix) -> bool:
+        """A table that merges all classes makes any map equal to a blank one."""
+        table = dict(fix.details.get("table", ()))
+        known = np.unique(first).tolist()
+        return len(known) == 1 or len({table.get(label, label) for label in known}) > 1
+
+    return [*fixes, *filter(keeps_borders, class_ids.fit(first, second, relabel))]
 
 
 def _map_geometry(pairs: Pairs) -> Iterator[Fix]:
