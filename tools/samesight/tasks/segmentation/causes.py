@@ -46,10 +46,11 @@ def _fixes(pairs: Pairs) -> list[Fix]:
     first, second = np.hstack(points)
 
     def keeps_borders(fix: Fix) -> bool:
-        """A table that merges all classes makes any map equal to a blank one."""
+        """A table that merges most objects with the background makes any map like a blank one."""
         table = dict(fix.details.get("table", ()))
-        known = np.unique(first).tolist()
-        return len(known) == 1 or len({table.get(label, label) for label in known}) > 1
+        known, counts = np.unique(first, return_counts=True)
+        new, commonest = np.array([table.get(label, label) for label in known.tolist()]), counts.argmax()
+        return bool(counts[new != new[commonest]].sum() >= (len(first) - counts[commonest]) / 2)
 
     return [*fixes, *filter(keeps_borders, class_ids.fit(first, second, relabel))]
 
