@@ -272,6 +272,8 @@ class _Inquiry:
         return replace(unproven, clues=(*unproven.clues, _NOTHING_HELPS)) if unproven.clues else unproven
 
     def _likely(self, account: Account) -> str:
+        if not self._beside.is_specific(account):
+            return "Its results hardly depend on the image, and many faults do that."
         return (
             f"A fault is likely in the input code: a change of {account[0].id} takes away "
             f"{1 - self._beside.share(account):.0%} of the difference on the worst images, too little to name it."

@@ -148,7 +148,7 @@ def test_nearly_blank_maps_are_not_put_on_another_fault_that_blanks_them(tmp_pat
     verdict = samesight.check(
         tmp_path / "model.onnx", tmp_path, against=app, decoder="segmentation", **STRETCHED
     )
-    assert found(verdict) == ("different", [], [])
+    assert (found(verdict), "likely in the input" in str(verdict)) == (("different", [], []), False)
 
 
 @pytest.fixture
