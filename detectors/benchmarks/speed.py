@@ -28,7 +28,7 @@ from samesight import Detections, Results
 from samesight.plugin.system import hardware
 from samesight.plugin.testing import ImageId, duration, judge, table
 from testkit.inputs import model_folder
-from testkit.peers import in_peer
+from testkit.peers import busy_jobs, in_peer
 
 _PEER = "detectron2"
 # A library's threads spin for up to 0.2 s after their work, which would slow the next contender.
@@ -119,6 +119,7 @@ def main() -> int:
     add_public_data(parser)
     parser.add_argument("--images", type=int, default=10, help="how many, spread evenly over the set")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--busy", type=int, default=0, help="how many other jobs use the processor meanwhile")
     parser.add_argument("--precisions", nargs="+", default=list(filter(hardware.cpu_has, ("fp32", "bf16"))))
     options = parser.parse_args()
     torch.set_num_threads(hardware.default_threads())
@@ -130,7 +131,8 @@ def main() -> int:
         arguments = dict(_arguments(model, options.precisions, Path(scratch)))
         with ExitStack() as stack:
             contenders = {name: _Contender(name, given, stack) for name, given in arguments.items()}
-            text, same = _race(contenders, images, options.rounds)
+            with busy_jobs(options.busy):
+                text, same = _race(contenders, images, options.rounds)
         loading = _load_seconds(Path(scratch, f"{options.precisions[0]}.rcnn"))
         print(f"{text}\n\nA new process loads the package in {duration(loading)} beyond importing torch.")
         for precision in options.precisions:

@@ -89,7 +89,10 @@ benchmark(
     ],
     main = "benchmarks/cpu_speed.py",
     tags = ["manual"],
-    deps = [":all_runners"],
+    deps = [
+        ":all_runners",
+        "//tools/testkit:peers",
+    ],
 )
 
 py_library(
@@ -129,6 +132,7 @@ device_test(
     deps = [
         ":cpu_engine",
         ":testing",
+        "//tools/testkit:peers",
         "@pypi//openvino",
     ],
 )

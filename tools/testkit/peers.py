@@ -1,8 +1,11 @@
 """The libraries that benchmarks compare with. Each has an environment of its own, and runs as a child process."""
 
 import os
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bootstrap.cache import cached_folder
@@ -60,3 +63,15 @@ def with_packages(*pins: str, python: str | None = None) -> dict[str, str]:
 
     folder = cached_folder("packages", repr((pins, python)), install)
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *([] if python else sys.path)])}
+
+
+@contextmanager
+def busy_jobs(count: int) -> Iterator[None]:
+    """Other work that a server's cores are shared with."""
+    children = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for child in children:
+            child.kill()
+            child.wait()

@@ -7,12 +7,10 @@ size, shares its inputs and outputs, and is timed with its threads pinned and fr
 """
 
 import argparse
-import subprocess
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -30,6 +28,7 @@ from samesight.engine.operations import Kind, Operation
 from samesight.inputs.images import find_images
 from samesight.models.loading import load_model
 from samesight.runners.onnx_files import OnnxFiles
+from testkit.peers import busy_jobs
 
 _AIM = 1.2
 _FREE_SIDE = 640
@@ -141,17 +140,6 @@ def _limits() -> str:
     return f"{peak:.0f} GFLOP/s, and {bandwidth:.0f} GB/s to a core"
 
 
-@contextmanager
-def _beside(jobs: int) -> Iterator[None]:
-    children = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(jobs)]
-    try:
-        yield
-    finally:
-        for child in children:
-            child.kill()
-            child.wait()
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("images", metavar="IMAGES")
@@ -162,7 +150,7 @@ def main() -> int:
     options = parser.parse_args()
     print(f"{cpu_name()}, {options.threads} threads: {_limits()}")
     images = list(find_images(options.images).values())
-    with _beside(options.busy):
+    with busy_jobs(options.busy):
         rows = {
             Path(name).name: measure(name, images, options.threads, options.turns) for name in options.models
         }
