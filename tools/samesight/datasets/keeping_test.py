@@ -192,8 +192,12 @@ def test_what_the_user_s_code_reads_for_one_image_counts(monkeypatch, gain, chan
             sys.modules.pop(name, None)
         return check(preprocess="own.py:prepare", causes=False)
 
+    os.utime("own.py", (0, 1000.1))
     first, again = as_a_new_process(), as_a_new_process()
+    before = Path("own.py").read_text()
     change(monkeypatch)
+    if Path("own.py").read_text() != before:
+        os.utime("own.py", (0, 1000.9))
     changed = as_a_new_process()
     assert [kept(verdict) for verdict in (first, again, changed)] == [0, COUNT, 0]
     assert changed.reference.by_image[5].scores.max() == pytest.approx(

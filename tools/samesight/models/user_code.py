@@ -63,9 +63,12 @@ class _Folder:
         outer_path, known = list(sys.path), set(sys.modules)
         sys.modules.update(self.modules)
         sys.path[:0] = self.search_path
+        # Another process would take that bytecode for an edit of the same size within the same second.
+        wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             yield
         finally:
+            sys.dont_write_bytecode = wrote_none
             added = list(Counter(sys.path) - Counter(outer_path))
             of_libraries = [entry for entry in added if is_installed(absolute(entry))]
             self.search_path = [*(entry for entry in added if entry not in of_libraries), str(self.path)]

@@ -4,6 +4,8 @@ import pytest
 
 import samesight
 from samesight.base.errors import SamesightError
+from samesight.models.loading import load_model
+from samesight.runners.choice import named_target
 from samesight.testing.onnx_sketch import Sketch
 from testkit.toy_images import write_images
 
@@ -30,6 +32,6 @@ def test_bench_names_the_operators_that_have_no_kernel(model, tmp_path):
     assert 0 < float(share[1]) < 100
 
 
-def test_it_has_fp32_only(model, tmp_path):
+def test_it_has_fp32_only(model):
     with pytest.raises(SamesightError, match="the compiled runner does not make bf16 of this model"):
-        samesight.run(model, write_images(tmp_path), on="compiled:bf16")
+        named_target("compiled:bf16", None, None, load_model(model, None, None, {}).graph)
