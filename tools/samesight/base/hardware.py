@@ -43,6 +43,11 @@ def cpu_has(precision: str) -> bool:
     return precision == "fp32" or bool(cpu_flags() & _NATIVE_FLAGS.get(precision, set()))
 
 
+def int8_weight_bits() -> int:
+    """An x86 processor without VNNI adds pairs of products in 16 bits, which full weights saturate."""
+    return 7 if "sse2" in cpu_flags() and not cpu_flags() & {"avx512_vnni", "avx_vnni"} else 8
+
+
 def default_threads() -> int:
     """One for each core that this process may use. A core's second thread adds nothing to dense arithmetic."""
     import psutil

@@ -18,6 +18,7 @@ from samesight.diagnosis.repair import trials
 from samesight.models.onnx_file import load
 from samesight.runners.base import Target
 from samesight.runners.onnx_based import OnnxBased
+from samesight.runners.onnx_runtime import OnnxRuntime
 from samesight.runners.open_vino import OpenVino
 from samesight.tasks.classes.result import Classes
 from testkit.seeded_onnx import SIDE, write_classifier
@@ -108,14 +109,14 @@ def test_int8_is_fixed_and_every_command_follows_the_plan(frail, images, on):
 @pytest.mark.parametrize(
     ("flags", "bits"), [({"sse2", "avx2"}, 7), ({"sse2", "avx_vnni"}, 8), ({"asimd"}, 8)]
 )
-def test_openvino_drops_a_bit_of_the_weights_only_on_x86_without_vnni(monkeypatch, flags, bits):
+def test_the_cpu_s_runners_drop_a_bit_of_the_weights_only_on_x86_without_vnni(monkeypatch, flags, bits):
     monkeypatch.setattr("samesight.base.hardware.cpu_flags", lambda: flags)
-    assert OpenVino.weight_bits() == bits
+    assert OpenVino.weight_bits() == OnnxRuntime.weight_bits() == bits
 
 
 @pytest.mark.parametrize(("bits", "highest"), [(7, 63), (8, 127)])
 def test_a_plan_keeps_the_weights_that_were_judged(frail, images, monkeypatch, bits, highest):
-    monkeypatch.setattr(OnnxBased, "weight_bits", lambda *_: bits)
+    monkeypatch.setattr(OnnxRuntime, "weight_bits", lambda *_: bits)
     repair(frail, images, on="onnxruntime:int8", out="p.json")
     samesight.convert(frail, out="fixed.onnx", plan="p.json")
     graph = onnx.load("fixed.onnx").graph

@@ -38,6 +38,10 @@ class OnnxRuntime(OnnxBased):
         # On a CPU it rounds to fp16, and then computes most operators in fp32.
         return precision == "fp32" or device != "cpu"
 
+    @classmethod
+    def weight_bits(cls) -> int:
+        return hardware.int8_weight_bits()
+
     def open(self, path: Path) -> Any:
         import onnxruntime
 
@@ -58,7 +62,7 @@ class OnnxRuntime(OnnxBased):
             }
             providers.insert(0, (_CUDA, cuda))
         if self.target.precision == "int8" != self.graph.precision and not hardware.cpu_has("int8"):
-            # Without VNNI its quick int8 products saturate. A file that is int8 already runs as it does for its users.
+            # Without VNNI a plan's 8-bit weights would saturate. A file that is int8 runs as it does for its users.
             options.add_session_config_entry("session.x64quantprecision", "1")
         model = self.typed(path) or str(path)
         session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)

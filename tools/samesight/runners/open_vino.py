@@ -39,9 +39,7 @@ class OpenVino(OnnxBased):
 
     @classmethod
     def weight_bits(cls) -> int:
-        """An x86 processor without VNNI adds pairs of products in 16 bits, which full weights saturate."""
-        flags = hardware.cpu_flags()
-        return 7 if "sse2" in flags and not flags & {"avx512_vnni", "avx_vnni"} else 8
+        return hardware.int8_weight_bits()
 
     def read(self, core: Any, path: Path) -> tuple[Any, list[str]]:
         """The model, and its outputs' names."""
