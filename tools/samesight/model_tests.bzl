@@ -96,7 +96,7 @@ def model_tests(name = "model_tests"):
             "sides/reading_test.py",
         ],
         devices = _BOTH,
-        deps = _FRAMEWORKS + [":parity"],
+        deps = _FRAMEWORKS + [":parity", "//trt"],
     )
 
     device_test(

@@ -69,8 +69,8 @@ class DeviceView(NamedTuple):
 class DeviceArray:
     """An output on the GPU, for `torch.from_dlpack` and its like. Its memory lasts as long as it or they need it."""
 
-    def __init__(self, loan: Loan, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: int) -> None:
-        self.shape, self.dtype, self._loan, self._gpu = shape, dtype, loan, gpu
+    def __init__(self, memory: Loan, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: int) -> None:
+        self.shape, self.dtype, self._loan, self._gpu = shape, dtype, memory, gpu
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CUDA, self._gpu

@@ -32,7 +32,7 @@ _RUNNERS = {
     "litert": ["//edgetpu"],
     "mnn": _MNN,
     "ncnn": ["@pypi//ncnn", "@pypi//pnnx"],
-    "onnxruntime": ["@pypi//onnxruntime"],
+    "onnxruntime": ["@pypi//onnx_ir", "@pypi//onnxruntime"],
     "openvino": ["@pypi//openvino"],
     "tensorrt": _ENGINE,
     "torch": _TORCH,

@@ -15,7 +15,7 @@ def gate_tests(name = "gate_test"):
     device_test(
         name = name,
         srcs = native.glob(["gate/*_test.py"]) + ["commands/baseline_test.py", "commands/slowdown_test.py"],
-        deps = _ONNX + ["@pypi//openvino"],
+        deps = _ONNX + ["@pypi//onnx_ir", "@pypi//openvino"],
     )
 
     cc_binary(

@@ -225,11 +225,9 @@ def test_a_resumed_run_holds_nothing_from_before_a_change(change, monkeypatch):
 def test_no_output_replaces_a_file_that_a_side_read(arguments, capsys):
     write_external("y.onnx", "y.onnx.data", 1), write_external("z.onnx", "z.bin", 1), write_net("net.py", 1)
     Path("link").symlink_to("y.onnx.data")
-    (
-        Path("y.toml").write_text('labels = "labels.txt"'),
-        Path("labels.txt").write_text("cat"),
-        np.save("mean.npy", np.zeros(3)),
-    )
+    Path("y.toml").write_text('labels = "labels.txt"')
+    Path("labels.txt").write_text("cat")
+    np.save("mean.npy", np.zeros(3))
     before = Path(arguments[-1]).read_bytes()
     assert main(arguments) == 2
     assert f"{arguments[-2]} would overwrite {arguments[-1]}" in capsys.readouterr().err
