@@ -5,11 +5,11 @@ load(":macro.bzl", "samesight_test")
 
 _ONNX = ["onnx", "runtime"]
 _PACKAGES = {
-    "app_program": _ONNX + ["onnxruntime"],
+    "app_program": _ONNX + ["onnx_ir", "onnxruntime"],
     "binary.update": ["runtime"],
     "binary_program_gpu": ["runtime"],
-    "file.update": _ONNX + ["onnxruntime"],
-    "file_onnxruntime_fp16_gpu": _ONNX + ["onnxruntime", "onnxscript"],
+    "file.update": _ONNX + ["onnx_ir", "onnxruntime"],
+    "file_onnxruntime_fp16_gpu": _ONNX + ["onnx_ir", "onnxruntime", "onnxscript"],
     "file_openvino": _ONNX + ["openvino"],
     "file_tensorrt_fp16": _ONNX + ["tensorrt_rtx"],
     "function_openvino": ["onnxscript", "openvino", "runtime", "safetensors", "torch"],
