@@ -21,7 +21,6 @@ from samesight.commands.repair import repair
 from samesight.diagnosis.repair import int8_search
 from samesight.diagnosis.repair.int8_trials import Int8Trials
 from samesight.models.loading import load_model
-from samesight.runners.open_vino import OpenVino
 from samesight.sides.conversion import Conversion
 from testkit.seeded_onnx import SIDE, WIDTH, write_classifier
 from testkit.toy_images import blotches, write_images
@@ -178,7 +177,7 @@ def test_int8_kernels_that_cost_time_are_given_up(uneven, images, monkeypatch, s
 
 
 def test_without_vnni_the_weights_of_int8_layers_have_seven_bits(uneven, images, monkeypatch):
-    monkeypatch.setattr(OpenVino, "weight_bits", lambda: 7)
+    monkeypatch.setattr("samesight.base.hardware.int8_weight_bits", lambda: 7)
     found = repair(uneven, images, on="openvino:int8", out="small.onnx", points="all", budget=1e-3)
     assert "7 bits" in str(found)
     stored = map(onnx.numpy_helper.to_array, onnx.load("small.onnx").graph.initializer)

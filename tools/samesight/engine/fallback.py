@@ -10,8 +10,7 @@ import onnxruntime
 
 from samesight.base.arrays import Array
 from samesight.engine.source import Constant, Source
-
-_FATAL_ONLY = 4
+from samesight.onnx_tools.sessions import exact_options
 
 
 def is_numpys(element: int) -> bool:
@@ -58,16 +57,11 @@ class Fallback:
             # Another stream has opened it meanwhile.
             return self._session
         model.graph.input.extend(_declared(name, value) for name, value in inputs.items())
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self._threads
+        options = exact_options(self._threads)
         # The nodes that are computed while compiling must not keep their memory.
         options.enable_cpu_mem_arena = self._threads > 1
-        # Errors come as exceptions too, and would be printed twice.
-        options.log_severity_level = _FATAL_ONLY
         # Threads that spin on after a run would take the processor from the kernels.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without VNNI its quick int8 products saturate.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         self._session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
         )

@@ -4,10 +4,8 @@ from bisect import insort
 from collections.abc import Sequence
 
 from samesight.engine.operations import Operation
-from samesight.engine.packing import rounded_up
+from samesight.engine.packing import LINE_FLOATS, rounded_up
 from samesight.engine.views import Buffer
-
-_LINE_FLOATS = 16
 
 
 def plan_arena(operations: Sequence[Operation]) -> tuple[dict[Buffer, int], int]:
@@ -38,7 +36,7 @@ def plan_arena(operations: Sequence[Operation]) -> tuple[dict[Buffer, int], int]
             for other in alive:
                 if offsets[other] - start >= buffer.size:
                     break
-                start = rounded_up(offsets[other] + other.size, _LINE_FLOATS)
+                start = rounded_up(offsets[other] + other.size, LINE_FLOATS)
             offsets[buffer] = start
             insort(alive, buffer, key=offsets.__getitem__)
     return offsets, max((offset + buffer.size for buffer, offset in offsets.items()), default=0)

@@ -10,7 +10,7 @@ from samesight.engine.binding import Instructions
 from samesight.engine.graph import Graph, Node
 from samesight.engine.operations import Kind
 
-_LINE_FLOATS = 16
+LINE_FLOATS = 16
 # By the side of a tile. kernels/winograd.inc has them too.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 TILES = {Kind.WINOGRAD_2: 2, Kind.WINOGRAD_4: 4}
@@ -22,8 +22,8 @@ _PER_WEIGHT_BYTE = 0.5
 
 def aligned(shape: Sequence[int]) -> Array:
     """Zeros that start on a cache line."""
-    spare = np.zeros(prod(shape) + _LINE_FLOATS, np.float32)
-    start = -spare.ctypes.data // spare.itemsize % _LINE_FLOATS
+    spare = np.zeros(prod(shape) + LINE_FLOATS, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % LINE_FLOATS
     return spare[start : start + prod(shape)].reshape(shape)
 
 

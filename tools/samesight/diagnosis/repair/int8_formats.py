@@ -15,7 +15,6 @@ from samesight.runners.base import Target
 from samesight.runners.choice import runner_class
 from samesight.runners.onnx_based import OnnxBased
 from samesight.runners.onnx_files import OnnxFiles
-from samesight.runners.open_vino import OpenVino
 from samesight.sides.conversion import Conversion, Outline, Writer, Written, stamp
 
 
@@ -29,8 +28,7 @@ class OnnxFormat:
         runner = runner_class(target.runner, model.graph)
         assert issubclass(runner, OnnxBased)
         self.kernels = runner.int8_kernels
-        # The file will run without the option that keeps ONNX Runtime from saturating as OpenVINO does.
-        self.weight_bits = OpenVino.weight_bits() if self.kernels.unsigned else 8
+        self.weight_bits = runner.weight_bits()
         self.job = Conversion(model, "fp32", images, None, 1)
         self.graph, _ = self.job.as_onnx()
         self.float_bytes: int = self.graph.ByteSize()
