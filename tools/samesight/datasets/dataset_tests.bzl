@@ -3,7 +3,7 @@
 load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
 _ONNX = [":testing", "@pypi//onnx", "@pypi//onnxruntime"]
-_RAY = ["@pypi//pandas", "@pypi//pyarrow", "@pypi//ray"]
+_RAY = ["@pypi//ray"]
 
 def dataset_tests(name = "datasets_test"):
     """Declares the targets.
