@@ -32,6 +32,7 @@ def examined(
         loss=seen.loss,
         causes=seen.causes,
         parts=seen.parts,
+        inputs=seen.inputs,
         clues=seen.clues,
         trail=seen.trail,
         notes=[*seen.notes, *sample],

@@ -49,5 +49,5 @@ def with_variants(
         fault = f"Other preprocessing takes away {1 - left:.0%} of the difference, which rounding would not give up."
         details = {**variant.settings, "difference_left": round(left, 3)}
         cause = Cause(variant.id, variant.text, agreement(verdict), agreement(rest), True, flags, details)
-        return verdict.decided(faults=verdict.faults or [fault], causes=(cause,))
+        return verdict.decided(faults=verdict.faults or [fault], causes=(replace(cause, undone=rest),))
     return verdict

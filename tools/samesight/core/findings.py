@@ -10,7 +10,9 @@ from samesight.core.ids import ImageId
 from samesight.core.loss import Credit
 
 if TYPE_CHECKING:
+    from samesight.core.pictures import Inputs
     from samesight.core.results import Results
+    from samesight.core.verdict import Verdict
 
 
 class _Word(str, Enum):
@@ -140,6 +142,10 @@ class Cause:
     """Whether the flags give the reference the same fault, and do not take it out of the port."""
     rest: "tuple[Results, Results] | None" = field(default=None, repr=False, compare=False)
     """Both sides with all the causes allowed for, where that was done for every image."""
+    undone: "Verdict | None" = field(default=None, repr=False, compare=False)
+    """For the report: the verdict with it allowed for, on the images that showed it."""
+    inputs: "Mapping[ImageId, Inputs]" = field(default_factory=dict, repr=False, compare=False)
+    """For the report: what a fault of the input does to a few images."""
 
     @property
     def part(self) -> str | None:

@@ -18,6 +18,7 @@ from samesight.core.findings import (
 from samesight.core.ids import ImageId
 from samesight.core.loss import Loss
 from samesight.core.noise import Noise
+from samesight.core.pictures import Inputs
 from samesight.core.results import Results
 from samesight.core.summary import summary
 from samesight.core.trail import Trail
@@ -56,6 +57,8 @@ class Verdict:
     """Why the status is "different", best first."""
     parts: Mapping[str, str] = field(default_factory=dict)
     """Where a fault is that has no cause: "input", "network" or "output", each with the evidence."""
+    inputs: Mapping[ImageId, Inputs] = field(default_factory=dict)
+    """For the report: a few of a program's tensors, where `parts` names its input."""
     clues: Sequence[str] = ()
     """What was seen of the differences that no cause explains."""
     trail: Trail | None = None

@@ -94,7 +94,7 @@ def with_undone_fault(
         # It may only resemble the fault.
         return replace(found, clues=(f"No known cause, but a change of {cause.id} comes near it.",))
     details = {**cause.details, "difference_left": round(share, 3)}
-    return replace(found, causes=(replace(cause, complete=True, details=details),), clues=())
+    return replace(found, causes=(replace(cause, complete=True, details=details, undone=after),), clues=())
 
 
 def _distinct_images(verdict: Verdict) -> list[ImageId]:

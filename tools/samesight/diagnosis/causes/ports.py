@@ -110,6 +110,5 @@ def _with_second_runtime(case: Case, port: Pipeline, paths: Mapping[ImageId, Pat
         return verdict
     text = f"{first.runner} is at fault, and not {model.name}: on {target.runner} that file agrees."
     flags, details = ("--on", target.runner), {"faulty": first.runner, "sound": target.runner}
-    return replace(
-        verdict, causes=(Cause("runtime", text, agreement(verdict), agreement(other), True, flags, details),)
-    )
+    cause = Cause("runtime", text, agreement(verdict), agreement(other), True, flags, details, undone=other)
+    return replace(verdict, causes=(cause,))

@@ -51,11 +51,11 @@ def as_shown(verdict: Verdict, case: Case, proof: Proof, notes: Sequence[str]) -
 def concluded(case: Case, proof: Proof) -> Verdict:
     with np.errstate(all="ignore"):
         seen = [] if proof.complete else clues(case, proof)
-    is_whole = case.whole is None and not PARTS & {cause.id for cause in proof.causes}
+    undone = None if PARTS & {cause.id for cause in proof.causes} else proof.verdict
+    is_whole = case.whole is None and undone is not None
     rest = (proof.verdict.reference, proof.verdict.candidate) if is_whole and proof.complete else None
-    return replace(
-        case.verdict, causes=tuple(replace(cause, rest=rest) for cause in proof.causes), clues=tuple(seen)
-    )
+    causes = tuple(replace(cause, rest=rest, undone=undone) for cause in proof.causes)
+    return replace(case.verdict, causes=causes, clues=tuple(seen))
 
 
 def search(case: Case) -> Proof:

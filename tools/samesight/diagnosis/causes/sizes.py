@@ -71,4 +71,13 @@ def _shown(case: Case, undoing: Undoing, trial: Trial, text: str, flags: list[st
     if not is_fixed(rest) and after >= TIGHT * before:
         return None
     shares = agreement(case.verdict), agreement(rest)
-    return Cause(trial.id, text, *shares, is_fixed(rest), tuple(flags), _spelled(trial))
+    return Cause(
+        trial.id,
+        text,
+        *shares,
+        is_fixed(rest),
+        tuple(flags),
+        _spelled(trial),
+        undone=rest,
+        inputs=undoing.inputs([trial]),
+    )

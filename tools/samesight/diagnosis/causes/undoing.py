@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from samesight.base.arrays import Floats
-from samesight.core.findings import Cause
+from samesight.base.arrays import Array, Floats
+from samesight.core.findings import Cause, part_of
 from samesight.core.fixes import CANDIDATE, Case, Fix, Pairs, applied
 from samesight.core.ids import ImageId
+from samesight.core.pictures import Inputs
 from samesight.diagnosis.causes import trials as catalogue
 from samesight.diagnosis.causes.deeds import deed_of
+from samesight.diagnosis.causes.feeding import fed
+from samesight.diagnosis.causes.input_pictures import pictured_inputs
 from samesight.diagnosis.causes.reruns import Reruns, distance
 from samesight.diagnosis.causes.trials import Trial
 from samesight.inputs.settings import spelled
@@ -49,6 +52,16 @@ class Undoing:
     def distance(self, trials: list[Trial], keys: Sequence[ImageId]) -> float:
         return float(self.distances(trials, keys).mean())
 
+    def inputs(self, trials: list[Trial]) -> dict[ImageId, Inputs]:
+        """Of the worst images. The trials take a fault out of the candidate, or give it to the reference."""
+        reruns, own = self._reruns, self._reruns.model.settings
+        faulty, sound = ([], trials) if self._runs_candidate else (trials, [])
+
+        def tensors(key: ImageId) -> tuple[Array, Array]:
+            return fed(reruns.photograph(key), own, faulty)[0], fed(reruns.photograph(key), own, sound)[0]
+
+        return pictured_inputs(self._case.verdict.worst_first(), tensors, catalogue.changed(own, sound))
+
     def cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
         given = self._reruns.model.settings
         needed = catalogue.changed(given, trials)
@@ -66,4 +79,6 @@ class Undoing:
                 ", by our assumption: its file does not say." if is_assumed else "."
             )
         flags = flags_for(values, self._runs_candidate)
-        return Cause(trial.id, text, before, after, True, flags, values, imitates=not self._runs_candidate)
+        inputs = self.inputs(trials) if part_of(trial.id) == "input" else {}
+        imitates = not self._runs_candidate
+        return Cause(trial.id, text, before, after, True, flags, values, imitates, inputs=inputs)

@@ -31,7 +31,7 @@ from samesight.diagnosis.watching.known_input import (
 )
 from samesight.diagnosis.watching.made_images import MADE
 from samesight.diagnosis.watching.recovery import Recovery, recovered
-from samesight.diagnosis.watching.sightings import Sighting, varied, watch
+from samesight.diagnosis.watching.sightings import Sighting, pictured, varied, watch
 from samesight.diagnosis.watching.stages import Stages
 from samesight.diagnosis.watching.unseen import (
     is_unplaced,
@@ -103,6 +103,8 @@ def examined_program(subject: ProgramCase, program: Program | None, weigh: Weigh
                 return replace(found, parts=unsteady_part(program, worst, subject.bare.gauge))
     if is_unplaced(found) and _UNSTEADY not in found.clues:
         found = with_unseen_part(found, subject, program, weigh, is_input_seen=watched is not None)
+    if "input" in found.parts:
+        found = replace(found, inputs=pictured(sightings, subject.reruns.model.settings))
     is_hidden = program and not (sightings or notes or found.causes or found.parts)
     return replace(found, clues=(*found.clues, _HIDDEN)) if is_hidden and is_open(found) else found
 

@@ -106,6 +106,15 @@ def test_a_fault_of_no_known_kind_gets_its_part(folder, fault, part):
     assert found(verdict) == ("different", [], [part])
     assert f"The fault is in the {part}" in str(verdict)
     assert json.loads(json.dumps(overview(verdict)))["parts"].keys() == {part}
+    assert {each.seen for each in verdict.inputs.values()} == ({True} if part == "input" else set())
+
+
+def test_a_fault_of_the_input_keeps_both_tensors_and_the_results_without_it(folder):
+    verdict = check(folder, tensor=bgr_bytes)
+    assert len(verdict.causes) == 2
+    for cause in verdict.causes:
+        assert (cause.undone.counts["differs"], cause.undone.counts["agrees"] > 0) == (0, True)
+        assert [(x.fed.high > 100, x.expected.high <= 1) for x in cause.inputs.values()] == [(True, True)] * 2
 
 
 def test_an_input_that_nothing_explains_is_not_the_same_under_noise(folder):

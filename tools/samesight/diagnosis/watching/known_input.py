@@ -99,7 +99,8 @@ class KnownInput:
         complete = not left.faults or any(cause.complete for cause in left.causes)
         is_whole = complete and self._subject.case.whole is None and not doubts
         rest = left.causes[0].rest if left.causes else (left.reference, left.candidate)
-        causes = [*(self._cause(trial, left, seen) for trial in faulty), *left.causes]
+        undone = left.causes[0].undone if left.causes else left
+        causes = [*(replace(self._cause(x, left, seen), undone=undone) for x in faulty), *left.causes]
         return verdict.decided(
             faults=verdict.faults or [OTHER_INPUT],
             causes=tuple(replace(x, complete=complete, rest=rest if is_whole else None) for x in causes),

@@ -10,9 +10,11 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
 from samesight.core.ids import ImageId
+from samesight.core.pictures import Inputs
 from samesight.core.results import Result
-from samesight.diagnosis.causes.feeding import Photograph
-from samesight.inputs.settings import Size
+from samesight.diagnosis.causes.feeding import Photograph, fed
+from samesight.diagnosis.causes.input_pictures import pictured_inputs
+from samesight.inputs.settings import Settings, Size
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Program
 from samesight.sides.programs.saved_tensors import Call
@@ -48,6 +50,14 @@ class Sighting:
         if memory == "nchw":
             return self.tensor.reshape(planes.shape)
         return np.moveaxis(self.tensor.reshape(*planes.shape[1:], -1), 2, 0)
+
+
+def pictured(sightings: Sequence[Sighting], own: Settings) -> dict[ImageId, Inputs]:
+    """Their tensors, beside those that the model's own settings give."""
+    seen = {each.key: each for each in sightings}
+    return pictured_inputs(
+        seen, lambda key: (seen[key].planes(), fed(seen[key].photograph, own, [])[0]), own, seen=True
+    )
 
 
 def varied(keys: Sequence[ImageId], sizes: Mapping[ImageId, tuple[int, int]]) -> list[ImageId]:

@@ -92,7 +92,8 @@ class Outcome(NamedTuple):
         rest = "No fault is left." if self.complete else "It is not the whole difference."
         evidence = f"{self.given}, on {count_of(len(self.after.findings), 'image')} {gain}. {rest}"
         details = {**details, "difference_left": round(self.left, 3), "evidence": evidence}
-        return Cause(name, text, agreement(self.before), agreement(self.after), self.complete, (), details)
+        shares = agreement(self.before), agreement(self.after)
+        return Cause(name, text, *shares, self.complete, (), details, undone=self.after)
 
 
 class Trials:
