@@ -86,6 +86,7 @@ _TABLE: dict[Group, dict[str, str]] = {
         "yunet": "samesight.decoders.grids:YUNET",
         "nanodet": "samesight.decoders.grids:NANODET",
         "yolox": "samesight.decoders.grids:YOLOX",
+        "yolov5-cells": "samesight.decoders.grids:V5_CELLS",
         "yolov5": "samesight.decoders.yolo:V5",
         "yolov8": "samesight.decoders.yolo:V8",
         "yolo-end2end": "samesight.decoders.yolo:END_TO_END",

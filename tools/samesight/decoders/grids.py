@@ -1,23 +1,27 @@
 """Heads that leave their boxes relative to the cells of a grid.
 
 YOLOX:    (1, cells, 4 + 1 + classes)   the centre's offset and the logarithm of the size, in strides
+YOLOv5:   (1, 3 * cells, 4 + 1 + classes)   all after a sigmoid; by stride, then by anchor, then by cell
 NanoDet:  for each stride, (1, cells, classes) of scores and (1, cells, 4 * bins) of logits for each edge's distance;
           or one table with both side by side
 YuNet:    for each stride, two scores (1, cells, 1), boxes as YOLOX's (1, cells, 4), and five points (1, cells, 10)
 """
 
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
 
 from samesight.base.arrays import Array
+from samesight.base.errors import SamesightError
 from samesight.decoders import yolo_tables
 from samesight.decoders.base import DETECTORS, Decoder, Outputs
 from samesight.decoders.cells import grid, strides_of
+from samesight.decoders.cells import level as cells_of
 from samesight.decoders.scores import are_scores, check_label_count, softmax
-from samesight.decoders.suppression import best_classes, every_class, suppressed
+from samesight.decoders.suppression import USUAL_NMS_IOU, best_classes, every_class, suppressed
 from samesight.inputs.geometry import Placement, clipped
-from samesight.inputs.settings import Settings
+from samesight.inputs.settings import Settings, Size
 from samesight.tasks.detections.boxes import from_centres
 from samesight.tasks.detections.result import Detections
 
@@ -25,6 +29,12 @@ from samesight.tasks.detections.result import Detections
 _YOLOX_NMS_IOU, _NANODET_NMS_IOU, _YUNET_NMS_IOU = 0.45, 0.6, 0.3
 _EDGE_LOGITS = 32
 YUNET_WIDTHS = [1, 1, 4, 10]
+# YOLOv5's defaults for each stride, in pixels. A file with such a head does not hold its own.
+_V5_ANCHORS = {
+    8: ((10, 13), (16, 30), (33, 23)),
+    16: ((30, 61), (62, 45), (59, 119)),
+    32: ((116, 90), (156, 198), (373, 326)),
+}
 
 
 def _from_offsets(offsets: Array, cells: Array) -> Array:
@@ -54,6 +64,40 @@ def _decode_yolox(outputs: Outputs, placement: Placement, settings: Settings) ->
     found = best_classes(table[:, 5:] * table[:, 4:5], settings)
     boxes = _from_offsets(table[found.rows], grid(placement.input, len(table))[found.rows])
     return suppressed(found, boxes, placement, settings, _YOLOX_NMS_IOU)
+
+
+@lru_cache(8)
+def _v5_anchors(size: Size) -> Array:
+    """(rows, 5): each one's column, row, stride, width and height."""
+    return np.vstack(
+        [
+            np.hstack([cells, np.tile([stride, *anchor], (len(cells), 1))])
+            for stride, anchors in _V5_ANCHORS.items()
+            for cells in [cells_of(size, stride)]
+            for anchor in anchors
+        ]
+    )
+
+
+def _is_v5(outputs: Outputs, placement: Placement, _: Settings) -> bool:
+    return (
+        _fits_yolox(outputs)
+        and len(_levels(outputs)[0][0]) == len(_v5_anchors(placement.input))
+        and yolo_tables.head_of(outputs, placement.input) == "yolov5-cells"
+    )
+
+
+def _decode_v5(outputs: Outputs, placement: Placement, settings: Settings) -> Detections:
+    [[table]] = outputs.values()
+    if len(anchors := _v5_anchors(placement.input)) != len(table):
+        raise SamesightError(
+            f"{len(table):,} rows are not YOLOv5's anchors for an input of {placement.input}. Try another --decoder."
+        )
+    found = best_classes(table[:, 5:] * table[:, 4:5], settings)
+    doubled, anchors = 2 * table[found.rows, :4], anchors[found.rows]
+    centres = (doubled[:, :2] - 0.5 + anchors[:, :2]) * anchors[:, 2:3]
+    boxes = from_centres(np.hstack([centres, doubled[:, 2:] ** 2 * anchors[:, 3:]]))
+    return suppressed(found, boxes, placement, settings, USUAL_NMS_IOU, clip=True)
 
 
 def _nanodet_tables(outputs: Outputs) -> tuple[Array, Array] | None:
@@ -123,6 +167,7 @@ YOLOX = Decoder(
     DETECTORS,
     dict,
 )
+V5_CELLS = Decoder(_fits_yolox, _decode_v5, _is_v5, DETECTORS, dict)
 NANODET = Decoder(
     lambda outputs: bool(_nanodet_tables(outputs)), _decode_nanodet, _is_nanodet, DETECTORS, dict
 )

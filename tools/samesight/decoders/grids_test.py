@@ -55,3 +55,19 @@ def test_yunet_is_read_whatever_the_names_and_the_order_of_its_outputs():
     found = decode("yunet", outputs, PLACEMENT, SETTINGS)
     assert [*found.boxes[0], *found.scores] == pytest.approx([16, 24, 80, 56, 0.6])
     assert found.keypoints[0, :, :2].tolist() == [[32, 32], [64, 48], [32, 32], [64, 48], [40, 32]]
+
+
+def test_yolov5_s_undecoded_head_is_read_with_its_anchors_or_not_at_all():
+    table = np.full((1, 3 * 84, 7), 0.5, np.float32)
+    table[0, :, 2:4] += np.sin(np.arange(3 * 84) / 5)[:, None] / 10
+    table[0, :, 4:] = 0
+    # The second anchor of stride 16, which is 62 by 45.
+    table[0, 3 * 64 + 16 + 5] = [0.5, 0.75, 0.25, 0.25, 0.8, 0, 0.5]
+    assert choose({"output": table}, PLACEMENT, SETTINGS) == "yolov5-cells"
+    found = decode("yolov5-cells", {"output": table}, PLACEMENT, SETTINGS)
+    expected = [48 - 15.5, 64 - 11.25, 48 + 15.5, 64 + 11.25, 0.4, 1]
+    assert [*found.boxes[0], *found.scores, *found.classes] == pytest.approx(expected)
+    table[0, :, 2:4] = np.tile([[0.3], [0.5], [0.7]], (84, 2))
+    assert choose({"output": table}, PLACEMENT, SETTINGS) == "tensors"
+    with pytest.raises(SamesightError, match="not YOLOv5's anchors"):
+        decode("yolov5-cells", {"output": table[:, 1:]}, PLACEMENT, SETTINGS)

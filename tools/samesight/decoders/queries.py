@@ -5,6 +5,7 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.decoders import yolo_tables
 from samesight.decoders.base import DETECTORS, Decoder, Outputs
+from samesight.decoders.cells import LIST_LENGTH
 from samesight.decoders.scores import are_scores, best_first, class_ids, sigmoid, softmax
 from samesight.decoders.yolo import beside_the_list
 from samesight.inputs.geometry import Placement
@@ -82,6 +83,10 @@ def _is_table(outputs: Outputs, placement: Placement, _: Settings) -> bool:
     table = np.nan_to_num(yolo_tables.split(outputs, placement.input)[0])
     if (
         not _FEWEST_QUERIES <= len(table) <= _MOST_QUERIES
+        or (
+            len(table) != LIST_LENGTH
+            and yolo_tables.grid_family([(1, *table.shape)], placement.input) == "yolov5"
+        )
         or not are_scores(table[:, : 5 if _has_classes(table) else None]).all()
     ):
         return False

@@ -22,11 +22,13 @@ from samesight.decoders.scores import are_corners, are_fractions, are_scores, fo
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings, Size
 
-_V5_ANCHORS_PER_CELL = 3
+V5_ANCHORS_PER_CELL = 3
 # Most anchors see nothing. A score that is usually above this is one given that there is an object.
 _SPARSE = 0.05
 _LARGEST_OFFSET = 50
 _ROWS_SAMPLED = 500
+# Of the input's side: the mean distance of sorted centres from an even spread.
+_UNEVEN = 0.06
 
 
 def grid_family(shapes: Sequence[tuple[int | None, ...]], size: Size) -> str | None:
@@ -34,7 +36,7 @@ def grid_family(shapes: Sequence[tuple[int | None, ...]], size: Size) -> str | N
     table = next((shape for shape in shapes if len(shape) == 3), None)
     if table is None or min(rows := table[1] or 0, columns := table[2] or 0) < 5:
         return None
-    if rows % _V5_ANCHORS_PER_CELL == 0 and strides_of(size, rows // _V5_ANCHORS_PER_CELL):
+    if rows % V5_ANCHORS_PER_CELL == 0 and strides_of(size, rows // V5_ANCHORS_PER_CELL):
         return "yolov5"
     return "yolov8" if strides_of(size, columns) or (rows != LIST_LENGTH and strides_of(size, rows)) else None
 
@@ -173,7 +175,7 @@ def head_of(outputs: Outputs, size: Size) -> str | None:
     if are_corners(rows[:, :4]):
         return _final_head(rows) if rows.shape[1] == 6 and not transposed else None
     if family == "yolov5":
-        return family if scores.all() and len(scores) > 1 else None
+        return _v5_head(rows, bool(mixes)) if scores.all() and len(scores) > 1 else None
     in_place = is_in_place(rows, size)
     if not in_place and sum(values.ndim == 3 for values in outputs.values()) > 1:
         return None
@@ -194,6 +196,17 @@ def head_of(outputs: Outputs, size: Size) -> str | None:
         and (usual[0] > 0.5 or np.median(rows[:, 5:].max(axis=1)) > _SPARSE)
     )
     return "yolov5" if has_objectness else family
+
+
+def _v5_head(rows: Array, has_masks: bool) -> str | None:
+    """Decoded centres cover the input evenly, in any order of the rows. Offsets from a cell crowd around its middle."""
+    evenly = np.linspace(0, 1, len(rows))[:, None]
+    is_uneven = rows[:, :4].any() and np.abs(np.sort(rows[:, :2], axis=0) - evenly).mean() > _UNEVEN
+    if not (is_uneven and are_fractions(rows[:, :4])):
+        return "yolov5"
+    # The next row must be the next cell, and not the same cell's next anchor.
+    near, far = (np.abs(rows[step:, 2:4] - rows[:-step, 2:4]).mean() for step in (1, V5_ANCHORS_PER_CELL))
+    return "yolov5-cells" if are_scores(rows[:, :4]).all() and near < far and not has_masks else None
 
 
 def _final_head(rows: Array) -> str | None:

@@ -15,7 +15,7 @@ _CENTRED = {"scale": 1, "mean": 127.5, "std": 127.5}
 
 YOLO = {"size": 640, "resize": "letterbox", **_OPENCV}
 MAKERS: Mapping[str, Convention] = {
-    **dict.fromkeys(("yolov5", "yolov8", "yolo-end2end", "yolo-obb", "yolo-pose"), YOLO),
+    **dict.fromkeys(("yolov5", "yolov5-cells", "yolov8", "yolo-end2end", "yolo-obb", "yolo-pose"), YOLO),
     "rtdetr": YOLO | {"resize": "stretch"},
     "yolox": YOLO | _PLAIN_BGR | _IN_THE_CORNER | {"rounding": "truncate"},
     "nanodet": _PLAIN_BGR

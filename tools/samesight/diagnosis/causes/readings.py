@@ -20,7 +20,7 @@ from samesight.tasks.detections.result import RECORDED_FROM, Detections, edited,
 _NMS_THRESHOLDS = (0.3, 0.4, 0.45, 0.5, 0.6, 0.65, 0.7)
 _SCORE_THRESHOLDS = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6)
 _MOST_PROPOSALS = 1000
-_WITH_OBJECTNESS, _OBJECTNESS = ("yolov5", "yolox"), 4
+_WITH_OBJECTNESS, _OBJECTNESS = ("yolov5", "yolov5-cells", "yolox"), 4
 _CODES = 256
 _MAP_THRESHOLDS = np.arange(1, 20) / 20
 _MISREADINGS = {
