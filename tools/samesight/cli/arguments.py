@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from samesight import __version__
 from samesight.base import registry
+from samesight.cli.examples import EXAMPLES
 from samesight.inputs.settings import Settings
 
 _EXIT_STATUS = "Exit status: 0 same, 1 different, 2 could not tell."
@@ -22,23 +23,57 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
+class _Command(_Parser):
+    """Its help gives examples, and lists the flags that those use before the others."""
+
+    def __init__(self, *, examples: Sequence[str], **options: Any) -> None:
+        options["description"] += "\n\nexamples:" + "".join(f"\n  samesight {line}" for line in examples)
+        super().__init__(**options, add_help=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+        self._common_flags = {word for line in examples for word in line.split()}
+        self._common = self.add_argument_group("common options")
+        self._others = self.add_argument_group("other options")
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        if not names[0].startswith("-"):
+            return super().add_argument(*names, **options)
+        group = self._common if names[-1] in self._common_flags else self._others
+        return group.add_argument(*names, **options)
+
+    def shorten_usage(self) -> None:
+        words = (
+            {"+": "{}...", "*": "[{}...]"}.get(str(action.nargs), "{}").format(action.metavar)
+            for action in self._actions
+            if not action.option_strings
+        )
+        self.usage = self.usage or " ".join(["%(prog)s", *words, "[options]"])
+
+
 def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     """The options that were given. One that was left out is absent, so the function's default holds."""
     parser = _Parser(
         prog="samesight",
         description="Run a vision model on the accelerator you have, and show that it still sees the same things.",
-        epilog=_EXIT_STATUS,
+        epilog=f"example:\n  samesight {EXAMPLES['check'][0]}\n\n{_EXIT_STATUS}\n"
+        "`samesight COMMAND --help` has more examples, and docs/guides has a guide for each job.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"samesight {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True, parser_class=_Command)
     for name, (about, *groups) in _COMMANDS.items():
         command = commands.add_parser(
-            name, help=about, description=about, allow_abbrev=False, argument_default=argparse.SUPPRESS
+            name,
+            help=about,
+            description=about,
+            examples=EXAMPLES[name],
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
         )
         for add in groups:
             add(command)
         command.add_argument("-q", "--quiet", action="store_true", default=False, help="show no progress")
+        command.add_argument("-h", "--help", action="help", help="show this help")
+        command.shorten_usage()
     words = list(sys.argv[1:] if argv is None else argv)
     if words and words[0] in _COMMANDS:
         # Subparsers cannot take images after a flag.
@@ -54,11 +89,13 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
         'or a program: ultralytics:best.pt, predict:app.py:detect, "cmd:./app {images} {out}" or "cmd:./app {image}"',
     )
     parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
-    group = parser.add_argument_group("what the model does not say about itself")
-    group.add_argument(
+    parser.add_argument(
         "--weights",
         metavar="FILE",
         help="the checkpoint for module:function, a Detectron2 config or a .prototxt",
+    )
+    group = parser.add_argument_group(
+        "preprocessing and decoding, where the model's file does not state them"
     )
     group.add_argument("--config", metavar="FILE", help="a TOML file with any of the keys below")
     for entry in fields(Settings):
@@ -167,8 +204,8 @@ def _run(parser: argparse.ArgumentParser) -> None:
 def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against",
-        metavar="CONVERTED",
-        help="check this port of MODEL, a program that runs it, or results that it wrote, and not MODEL itself",
+        metavar="PORT",
+        help="what to compare with MODEL: its export, a program that runs it, or that program's results",
     )
     parser.add_argument(
         "--against-set",
@@ -177,7 +214,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
         help="a setting for the port alone, such as channels=bgr, or its weights=FILE",
     )
     parser.add_argument(
-        "--fresh", action="store_true", help="run the reference again, though its results were kept"
+        "--fresh", action="store_true", help="run the reference again, and ignore its cached results"
     )
 
 
@@ -185,7 +222,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "reference", metavar="REFERENCE", help="results from `samesight run`, or COCO results"
     )
-    parser.add_argument("candidate", metavar="CANDIDATE", help="likewise")
+    parser.add_argument("candidate", metavar="CANDIDATE", help="the port's results, in any such format")
     parser.add_argument("--labels", metavar="FILE", help="the class names")
     parser.add_argument(
         "--images", metavar="PATH", action="append", help="the photographs, for the HTML report"
@@ -205,7 +242,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--layers",
         action=argparse.BooleanOptionalAction,
-        help="with a model, look for the first layer that departs (the default)",
+        help="with a model, look for the first layer that differs (the default)",
     )
     parser.add_argument(
         "--save", metavar="FOLDER", help="write that subgraph, its input and a test that fails on it"
@@ -213,15 +250,15 @@ def _explain(parser: argparse.ArgumentParser) -> None:
 
 
 def _repair(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exit status: 0 a mix is the same, 1 none is, 2 could not tell."
+    parser.epilog = "Exit status: 0 the new model is the same, 1 it is not, 2 could not tell."
     _runner(parser, metavar="RUNNER:PRECISION", help="a runner with :fp16, :bf16 or :int8", required=True)
     parser.add_argument(
         "--out", metavar="FILE", help="the model (.onnx, or for int8 .xml or .tflite), or only a plan (.json)"
     )
     parser.add_argument(
-        "--points", metavar="FOLDER", help="keep an int8 file of every mix, to choose another"
+        "--points", metavar="FOLDER", help="keep an int8 file for each mixed precision, to choose another"
     )
-    parser.add_argument("--against", metavar="FILE", help="an int8 .onnx of MODEL, to mend if that is enough")
+    parser.add_argument("--against", metavar="FILE", help="an int8 .onnx of MODEL, to fix if that is enough")
     parser.add_argument(
         "--integers-only",
         action="store_true",
@@ -263,7 +300,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
     "demo": ("check a sound port of DETR, and an app with a fault", _demo, _runner),
     "run": ("run a model and record what it sees", _model, _streams, _runner, _ray, _timeout, _run),
     "check": (
-        "run a model in fp32 and as it will ship, and compare",
+        "compare a model with its export, or with itself on another runtime",
         _model,
         _streams,
         _runner,
@@ -286,7 +323,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _verdict,
         _reports,
     ),
-    "repair": ("find the fastest mix of precisions that sees the same", _model, _repair, _min_score),
+    "repair": ("make an int8, fp16 or bf16 model that keeps its accuracy", _model, _repair, _min_score),
     "bench": ("time runners, and check each one's results", _bench, _timeout, _min_score, _reports),
     "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),

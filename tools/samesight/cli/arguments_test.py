@@ -1,11 +1,13 @@
 import inspect
 import re
+import shlex
 from dataclasses import fields
 
 import pytest
 
 import samesight
 from samesight.cli.arguments import parse
+from samesight.cli.examples import EXAMPLES
 from samesight.inputs.settings import Settings
 
 COMMANDS = ("demo", "run", "check", "compare", "explain", "repair", "bench", "convert", "doctor")
@@ -34,6 +36,16 @@ def test_each_flag_is_a_keyword_of_the_command_s_function(capsys, command):
         keywords |= {field.name for field in fields(Settings)}
     assert flags
     assert flags - FOR_THE_SHELL <= keywords
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_starts_with_examples_that_parse_and_then_their_flags(capsys, command):
+    opening, _, rest = help_text(capsys, command).partition("other options:")
+    examples = re.findall(r"(?m)^  samesight (.*)", opening)
+    assert examples == EXAMPLES[command]
+    assert {parse(shlex.split(line))["command"] for line in examples} == {command}
+    assert set(re.findall(r"(?m)^  (--[\w-]+)", opening)) == set(re.findall(r"--[\w-]+", " ".join(examples)))
+    assert (len(opening.splitlines()) < 40, "--quiet" in rest) == (True, True)
 
 
 def test_images_may_follow_flags_and_absent_flags_stay_absent():

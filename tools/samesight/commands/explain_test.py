@@ -53,6 +53,7 @@ def test_every_report_shows_the_cause(files, capsys, command):
         {
             "id": "box_shift",
             "part": "output",
+            "page": "docs/causes/boxes.md",
             "text": text,
             "agreement_before": 0,
             "agreement_after": 1,

@@ -6,6 +6,7 @@ from enum import Enum
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from samesight.core.cause_pages import PAGE_OF
 from samesight.core.ids import ImageId
 from samesight.core.loss import Credit
 
@@ -130,14 +131,17 @@ class Cause:
     id: str
     """Stable, such as "box_shift". docs/causes.md lists them."""
     text: str
+    """What is wrong, in a sentence."""
     before: float
     """The share of findings that agree without this fix, but with those of the other causes."""
     after: float
+    """The share that agree with it."""
     complete: bool = False
     """Whether the causes together leave nothing that makes the verdict "different"."""
     flags: Sequence[str] = ()
     """Words to add to the command line, which fix it."""
     details: Mapping[str, Any] = field(default_factory=dict)
+    """The numbers that were fitted."""
     imitates: bool = False
     """Whether the flags give the reference the same fault, and do not take it out of the port."""
     rest: "tuple[Results, Results] | None" = field(default=None, repr=False, compare=False)
@@ -149,4 +153,10 @@ class Cause:
 
     @property
     def part(self) -> str | None:
+        """Where the fault is: "input", "network" or "output". None if this only says which images have it."""
         return part_of(self.id)
+
+    @property
+    def page(self) -> str | None:
+        """The page of the manual that says how to fix it. None for a plug-in's cause."""
+        return PAGE_OF.get(self.id)

@@ -199,6 +199,8 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
         yield f"  {cause_evidence(cause)}"
         if cause.flags:
             yield f"  {cause_advice(cause)}: {cause_flags(cause)}"
+    if pages := dict.fromkeys(cause.page for cause in verdict.causes if cause.page):
+        yield f"How to fix it: {', '.join(pages)}"
     yield from part_lines(verdict)
 
 

@@ -16,6 +16,7 @@ def test_the_summary_leads_with_the_verdict():
         "  It loses most in small objects 60%.",
         "  Cause (box_shift): Its boxes lie 10 px to the right.",
         "    The fault is in the output code. With that allowed for, agreement goes from 50% to 100%.",
+        "  How to fix it: docs/causes/boxes.md",
         "  4 detections in 3 images: 2 agree, 1 borderline, 1 differ",
         "  Something moved.",
         "  - 3: cat moved by 10 px",

@@ -207,7 +207,7 @@ class Settings:
     layout: str = _choice("the input's axes", "nchw", "nhwc")
     scale: float = _key(255.0, _number(0, 1e6), "X", "the input is (pixel / scale - mean) / std; default 255")
     mean: tuple[float, ...] = _key((0.0,), _per_channel, "X[,X,X]", "in the input's channel order; default 0")
-    std: tuple[float, ...] = _key((1.0,), _per_channel, "X[,X,X]", "likewise; default 1")
+    std: tuple[float, ...] = _key((1.0,), _per_channel, "X[,X,X]", "in the input's channel order; default 1")
     mean_file: str | None = _key(
         None, _path, "FILE", "a .binaryproto or .npy image to subtract from the pixels first"
     )
@@ -215,7 +215,7 @@ class Settings:
         None,
         lambda value: None if value == "none" else _function(value),
         "FILE.py:FUNCTION",
-        "your own way from pixels to the input",
+        "your own preprocessing",
     )
     inputs: Mapping[str, str] = _key({}, _by_name, "NAME=VALUE,...", "what inputs other than the image get")
     outputs: Mapping[str, str] = _key(
@@ -225,9 +225,9 @@ class Settings:
         "how to read the outputs", "auto", *registry.own_names("decoders"), group="decoders"
     )
     nms_iou: float | None = _key(
-        None, _number(0, 1), "X", "the threshold of a raw head's NMS; default its makers'"
+        None, _number(0, 1), "X", "the IoU threshold of NMS; by default the one that is usual for the model"
     )
-    max_detections: int = _key(300, _whole, "N", "the most that are kept of a raw head; default 300")
+    max_detections: int = _key(300, _whole, "N", "the most that NMS keeps; default 300")
     keypoints: int | None = _key(None, _whole, "N", "with yolo-pose, how many points an object has")
     priors: tuple[tuple[float, ...], ...] = _key(
         (), _priors, "FILE", "with prior-boxes, their centres and sizes"
@@ -235,7 +235,7 @@ class Settings:
     labels: Mapping[int, str] = _key({}, _labels, "FILE", "the class names")
     dictionary: tuple[str, ...] = _key((), _characters, "FILE", "with ctc, the characters, one in each line")
     calibration: tuple[str, ...] = _key((), _paths, "IMAGES", "what int8 is calibrated on; default IMAGES")
-    plan: str | None = _key(None, _path, "FILE", "a mix of precisions that `samesight repair` wrote")
+    plan: str | None = _key(None, _path, "FILE", "a mixed precision that `samesight repair` wrote")
 
     @property
     def free_axes(self) -> tuple[int, ...]:

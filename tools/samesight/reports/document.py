@@ -79,6 +79,7 @@ def _cause(cause: Cause) -> dict[str, Any]:
     return {
         "id": cause.id,
         "part": cause.part,
+        "page": cause.page,
         "text": cause.text,
         "agreement_before": cause.before,
         "agreement_after": cause.after,
