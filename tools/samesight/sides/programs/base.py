@@ -22,6 +22,7 @@ from samesight.sides.pipeline import Seen
 from samesight.sides.programs.saved_tensors import Call, read_calls
 from samesight.tasks.classes.result import Classes
 from samesight.tasks.coercion import as_answer
+from samesight.tasks.detections.objects import is_object
 from samesight.tasks.embeddings.result import Embedding
 from samesight.tasks.segmentation.result import SegmentationMap
 
@@ -170,7 +171,7 @@ class Program(ABC):
 
 def _with_arrays(value: Any) -> Any:
     """JSON has no arrays, and so gives scores or a tensor as lists of numbers."""
-    if type(value) is dict:
+    if type(value) is dict and not is_object(value):
         arrays = {key: _with_arrays(part) for key, part in value.items()}
         return arrays if all(isinstance(part, np.ndarray) for part in arrays.values()) else value
     if _holds_numbers(value):

@@ -44,7 +44,13 @@ class Command(Program):
         self.main_file = self._host.main_file()
         self._has_answered = False
         self._writes_lines = False
-        """Only in that format is nothing at all an answer."""
+        """Only where each object has a line is nothing at all an answer."""
+
+    @property
+    def _advice(self) -> str:
+        named = "" if self._is_for_one else ", with its image's file name as image_id"
+        row = '{"category_id": 0, "bbox": [left, top, width, height], "score": 0.9}'
+        return f"Give each detection as JSON like {row}{named}. docs/guides/your-app.md has other forms."
 
     def _open(self) -> None:
         self._host.open()
@@ -112,7 +118,7 @@ class Command(Program):
                     lack = (
                         "wrote no results to {out}" if self._template.has("{out}") else "printed no results"
                     )
-                    complaint = f"{subject} ended with status 0, but {lack}.{ended.last_lines}"
+                    complaint = f"{subject} ended with status 0, but {lack}.{ended.last_lines} {self._advice}"
                     silent += [] if answers else [(given, seconds, complaint) for given in images.values()]
                     self._has_answered |= bool(answers)
                     yield from answers
@@ -137,9 +143,12 @@ class Command(Program):
                 (source / f"{Path(name).stem}.txt").write_text(text)
             elif (value := outputs.json_among(text)) is None:
                 if text.strip() or source != stdout:
-                    raise SamesightError(f"they are neither JSON nor YOLO's lines: {text.strip()[-200:]!r}.")
+                    raise SamesightError(
+                        f"they are neither JSON nor YOLO's lines: {text.strip()[-200:]!r}. {self._advice}"
+                    )
                 return None
             elif self._is_for_one and not outputs.is_document(value):
+                self._writes_lines |= outputs.has_object_lines(text)
                 return Results(by_image={image_id(name): self._result_of(value, first.info)})
             else:
                 source = folder / "printed.json"

@@ -139,8 +139,9 @@ DOCUMENTS = FILES.format("(out / f'{path.stem}.json').write_text(json.dumps(rows
         (TEXTS, "{images} {out}/"),
         (DOCUMENTS, "{images} {out}"),
         ("print(end=app.lines(sys.argv[1]))", "{image}"),
+        ("for row in app.rows(sys.argv[1]): print(json.dumps(row))", "{image}"),
     ],
-    ids=["texts", "texts in our folder", "documents", "printed lines"],
+    ids=["texts", "texts in our folder", "documents", "printed lines", "printed objects"],
 )
 def test_a_file_or_lines_for_each_image_and_none_for_no_objects(body, places):
     Image.new("RGB", (64, 64)).save("photos/0.png")
@@ -148,6 +149,12 @@ def test_a_file_or_lines_for_each_image_and_none_for_no_objects(body, places):
     assert (verdict.same, len(verdict.candidate.by_image[0])) == (True, 0)
     assert "no results for 1 of 4 images" in str(verdict)
     assert not any("written" in note or "printed" in note for note in verdict.notes)
+
+
+def test_one_printed_object_is_one_detection():
+    row = {"xyxy": [1, 2, 30, 40], "score": 0.9, "class_id": 2}
+    results = samesight.run(f"cmd:{script(f'print(json.dumps({row}))')} {{image}}", "photos/0.png")
+    assert results.by_image[0].boxes.tolist() == [row["xyxy"]]
 
 
 def test_a_program_that_makes_its_folder_and_finds_nothing_differs():
@@ -196,6 +203,7 @@ def test_a_failed_call_is_no_image_without_objects(failure, words):
     [
         ("cmd:true {images} {out}", "wrote no results"),
         ("cmd:true {images} {out}/", "wrote no results"),
+        ("cmd:true {image}", "printed no results.*Give each detection as JSON"),
         ("cmd:sh -c 'echo [] >{out}; seq 20; exit 5' {images}", r"status 5. Its last lines: 13 \| .* \| 20"),
         ("cmd:sh -c 'echo [{ >{out}' {images}", "not valid JSON"),
         ("cmd:cp numbered.json {out} --suffix={images}", "image 41, which it was not given"),

@@ -10,6 +10,7 @@ from samesight.base.errors import SamesightError
 from samesight.base.files import read_bytes
 from samesight.base.limits import MAX_RESULTS_BYTES
 from samesight.core.ids import ImageId, image_id
+from samesight.tasks.detections.objects import is_object
 
 # A log's line may start with a bracket too, as "[INFO]" and "[12:00:01]" do.
 _OPENING = re.compile(r"(?m)^[ \t]*([\[{])")
@@ -54,6 +55,11 @@ def json_among(text: str) -> Any:
     if len(values) > 1 and not all(isinstance(value, dict) for value in values):
         raise SamesightError(f"it printed {len(values)} JSON values. Print all but the results to stderr.")
     return values if len(values) > 1 else next(iter(values), None)
+
+
+def has_object_lines(text: str) -> bool:
+    """Whether each detection is a JSON value of its own, so that an image with none has no line."""
+    return any(map(is_object, _json_in(text)))
 
 
 def is_document(value: Any) -> bool:
