@@ -42,7 +42,7 @@ def for_coral(content: bytes) -> bytes:
         pooled = name == "PADV2" and readers.get(operator.outputs[0]) == {"MAX_POOL_2D"}
         if pooled and operator.inputs[0] in rectified and _is_negative(model, operator.inputs[2]):
             operator.opcodeIndex, operator.inputs = (
-                _code_of(model, schema.BuiltinOperator.PAD),
+                code_of(model, schema.BuiltinOperator.PAD),
                 operator.inputs[:2],
             )
             operator.builtinOptionsType, operator.builtinOptions = schema.BuiltinOptions.NONE, None
@@ -60,7 +60,7 @@ def taking_bytes(content: bytes) -> bytes:
     unsigned.quantization.zeroPoint = np.add(signed.quantization.zeroPoint, 128)
     signed.name += b"_int8"
     graph.tensors.append(unsigned)
-    quantise = _code_of(model, schema.BuiltinOperator.QUANTIZE)
+    quantise = code_of(model, schema.BuiltinOperator.QUANTIZE)
     graph.operators.insert(0, schema.OperatorT(quantise, [unsigned_index], [signed_index]))
     graph.inputs = [unsigned_index]
     for signature in model.signatureDefs or []:
@@ -97,7 +97,7 @@ def _is_negative(model: Any, tensor: int) -> bool:
     )
 
 
-def _code_of(model: Any, builtin: int) -> int:
+def code_of(model: Any, builtin: int) -> int:
     known = [code.builtinCode for code in model.operatorCodes]
     if builtin not in known:
         model.operatorCodes.append(schema.OperatorCodeT(builtin, None, 1, builtin))

@@ -7,6 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from edgetpu.conversion.coral import for_coral, operator_names, packed, taking_bytes, unpacked
+from edgetpu.conversion.integer_kernels import with_biases_that_fit, without_hard_swish
 from samesight.plugin import Array, explained, require
 from samesight.plugin.system import hardware, quiet
 
@@ -24,10 +25,10 @@ def quantised(
     from ai_edge_quantizer import qtyping, recipe
 
     with quiet(), explained(f"cannot quantise {name}", "Convert it again with `samesight convert`."):
-        content = _signed(for_coral(content))
+        for_the_compiler, content = activation_bits == 8, _signed(for_coral(content))
+        content = content if for_the_compiler else without_hard_swish(content)
         model = unpacked(content)
         signature = model.signatureDefs[0]
-        for_the_compiler = activation_bits == 8
         chosen = recipe.static_wi8_ai8() if for_the_compiler else recipe.static_wi8_ai16()
         quantiser = library.Quantizer(bytearray(content), chosen)
         if for_the_compiler:
@@ -44,6 +45,7 @@ def quantised(
         image = ranges[model.subgraphs[0].tensors[signature.inputs[0].tensorIndex].name.decode()]
         image |= {key: np.full_like(image[key], end) for key, end in zip(_WIDEN, input_range, strict=True)}
         in_int8 = bytes(quantiser.quantize(ranges, enable_progress_report=False).quantized_model)
+        in_int8 = with_biases_that_fit(content, in_int8)
         return taking_bytes(for_coral(in_int8)) if for_the_compiler else for_coral(in_int8)
 
 
