@@ -106,6 +106,7 @@ py_library(
         ":samesight",
         "//tools/testkit:toys",
         "@pypi//onnx",
+        "@pypi//onnx_ir",
     ],
 )
 

@@ -3,11 +3,13 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 _LONGEST_QUOTE = 400
+_gaps: ContextVar[list[str] | None] = ContextVar("gaps", default=None)
 
 
 class SamesightError(Exception):
@@ -35,7 +37,10 @@ def explained(what: str, advice: str = "") -> Iterator[None]:
     except SamesightError:
         raise
     except Exception as error:
-        raise SamesightError(f"{what}: {brief(error).rstrip('.')}. {advice}".rstrip()) from error
+        message = f"{what}: {brief(error).rstrip('.')}. {advice}".rstrip()
+        if isinstance(error, ImportError):
+            note_gap(message)
+        raise SamesightError(message) from error
 
 
 @contextmanager
@@ -47,6 +52,22 @@ def located(where: str) -> Iterator[None]:
         raise SamesightError(f"{where}: {error}") from error
 
 
+@contextmanager
+def collecting_gaps() -> Iterator[list[str]]:
+    """What could not be looked at meanwhile. Searches pass over failed trials, but a missing package is noted here."""
+    gaps: list[str] = []
+    token = _gaps.set(gaps)
+    try:
+        yield gaps
+    finally:
+        _gaps.reset(token)
+
+
+def note_gap(message: str) -> None:
+    if (gaps := _gaps.get()) is not None and message not in gaps:
+        gaps.append(message)
+
+
 def install_hint(extra: str) -> str:
     return f'pip install ".[{extra}]" in the samesight checkout'
 
@@ -55,7 +76,9 @@ def require_installed(module: str, extra: str) -> Path:
     """Where an optional dependency is, without importing it."""
     spec = find_spec(module)
     if spec is None:
-        raise SamesightError(f"cannot import {module}. Run {install_hint(extra)}.")
+        message = f"cannot import {module}. Run {install_hint(extra)}."
+        note_gap(message)
+        raise SamesightError(message)
     return Path(spec.origin or "")
 
 

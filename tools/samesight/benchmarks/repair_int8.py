@@ -45,6 +45,8 @@ _MODELS = (
     "NanoDet-m",
     "EfficientNet-B0",
     "Yolo-FastestV2",
+    "YOLOv5-Lite-e",
+    "MobileNetV4",
 )
 # Each tool's runner and file.
 _TOOLS = {
@@ -55,6 +57,7 @@ _TOOLS = {
     "quantize_static": ("onnxruntime", "quantize_static.onnx"),
     "MCT": ("onnxruntime", "mct.onnx"),
     "repair for LiteRT": ("litert", "repair.tflite"),
+    "repair with integers only": ("litert", "repair-integers.tflite"),
     "ai-edge-quantizer": ("litert", "ai-edge-quantizer.tflite"),
 }
 _PACKAGES = (
@@ -174,6 +177,7 @@ class Contest:
                     on=f"{runner}:int8",
                     out=out,
                     threads=self._threads,
+                    integers_only=tool.endswith("integers only"),
                     **self._settings,
                 )
                 print(found, file=sys.stderr)

@@ -290,7 +290,7 @@ def _convert(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision", metavar="NAME", help="fp32 (the default), fp16, bf16, or int8 calibrated on IMAGES"
     )
-    parser.add_argument("--device", help="cuda:N, the GPU that an engine is built for")
+    parser.add_argument("--device", help="cuda:N, the GPU that an engine or an int8 .onnx is for")
     parser.add_argument(
         "--batch-size", type=int, metavar="N", help="the largest batch that an engine takes (1)"
     )

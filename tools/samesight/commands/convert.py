@@ -30,7 +30,7 @@ def convert(
     """Write the model to `out`, in the format that its suffix names, and return notes on the result.
 
     images: what int8 is calibrated on.
-    device, batch_size: the GPU that an engine is for, and the largest batch that it takes.
+    device, batch_size: the GPU that an engine or an int8 ONNX file is for, and an engine's largest batch.
     The other arguments are those of `run`.
     """
     out, writers, precision = (

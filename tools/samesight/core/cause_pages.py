@@ -5,7 +5,7 @@ _PAGES = {
     "normalisation": "normalisation value_range",
     "letterbox": "input_size pad_position pad_to_stride pad_value resize_filter resize_mode resize_rounding",
     "layout": "exif_rotation image_rotation input_layout output_layout output_truncated row_stride",
-    "int8": "calibration_range input_quantisation output_quantisation shared_output_scale",
+    "int8": "calibration_range input_quantisation int8_saturation output_quantisation shared_output_scale",
     "fp16": "fp16_overflow",
     "export": "operator_attribute runtime training_mode unstable_runtime",
     "boxes": "angle_direction angle_offset angle_unit box_axes box_clipping box_flip box_format box_rounding "

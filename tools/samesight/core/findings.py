@@ -111,8 +111,8 @@ class Status(_Word):
 _PARTS = {
     "input": "channel_order colour_transform exif_rotation image_rotation input_ normalisation pad_ resize_ row_stride "
     "uv_swap value_range yuv_",
-    "network": "batch_slots calibration_range fp16_overflow operator_attribute runtime shared_output_scale "
-    "training_mode unstable_runtime",
+    "network": "batch_slots calibration_range fp16_overflow int8_saturation operator_attribute runtime "
+    "shared_output_scale training_mode unstable_runtime",
     "output": "angle_ box_ class_ ctc_ dictionary_ dimension duplicates embedding_offset empty_boxes inverse_depth "
     "keypoint_ letter_case map_inverted mask_ nms_ objectness_missing output_ score_ spaces_lost text_truncated "
     "top_k wrong_image",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from PIL import Image
 
+from samesight.base import hardware
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained, require
 from samesight.core.plan import Int8Kernels, Plan
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
 _log = logging.getLogger("samesight")
 # With no images to go by, those of a usual camera and of its widest crop, both ways up.
 _USUAL_SIZES = ((640, 480), (480, 640), (1280, 512), (512, 1280))
+_ON_WEIGHTS = {
+    7: "Its weights have 7 bits, since this processor has no VNNI and 8 would saturate. For a GPU, give --device cuda.",
+    8: "Its 8-bit weights saturate on an x86 processor without VNNI. Convert on the oldest one that you ship to.",
+}
 
 
 @dataclass(frozen=True)
@@ -126,10 +131,13 @@ def write_onnx(job: Conversion) -> Written:
     graph, recipe = job.as_onnx()
     from samesight.onnx_tools.precision import in_precision
 
+    for_gpu = (job.device or "").startswith("cuda")
+    bits = 8 if for_gpu else hardware.int8_weight_bits()
     with explained(f"cannot convert {job.model.name}"):
-        graph = in_precision(graph, recipe)
+        graph = in_precision(graph, recipe._replace(weight_bits=bits))
     stamp(graph, job)
-    return Written(graph.SerializeToString())
+    notes = [_ON_WEIGHTS[bits]] if recipe.calibration and not for_gpu else []
+    return Written(graph.SerializeToString(), notes)
 
 
 def stamp(graph: "onnx.ModelProto", job: Conversion) -> None:

@@ -26,8 +26,8 @@ from samesight.runners.base import Runner
 
 _log = logging.getLogger("samesight")
 _FORMAT, _VERSION = "samesight-piece", 1
-# These name their tensor, whose error a comparison of layers takes for rounding.
-_OF_RANGES = ("shared_output_scale", "calibration_range")
+# These name their tensors, whose error a comparison of layers takes for rounding.
+_OF_INT8 = ("shared_output_scale", "calibration_range", "int8_saturation")
 _TEST = '''"""The subgraph beside this file must give expected.npz for inputs.npz. piece.json says where it runs."""
 
 from pathlib import Path
@@ -64,7 +64,7 @@ def with_trail(
             else verdict
         )
     shown = [cause for cause in verdict.causes if cause.part == "network" and cause.complete]
-    if any(cause.id in _OF_RANGES for cause in shown) and not save:
+    if any(cause.id in _OF_INT8 for cause in shown) and not save:
         return verdict
     image = port.paths[verdict.worst_first()[0]]
     ranking = None if shown else ranking_of(verdict, port, reference, boxes_only)

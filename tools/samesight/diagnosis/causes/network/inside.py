@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import cached_property
 
-from samesight.base.errors import SamesightError, explained
+from samesight.base.errors import SamesightError, explained, require
 from samesight.core.fixes import Case
 from samesight.diagnosis.causes.network.attempts import Trials
 from samesight.diagnosis.causes.network.editors import Editor
@@ -25,6 +25,7 @@ class Inside:
         graph, runner = pipeline.model.graph, pipeline.runner
         with suppress(SamesightError), explained("the port cannot be edited"):
             if isinstance(graph, OnnxGraph):
+                require("onnx_ir", "onnxruntime")
                 from samesight.diagnosis.causes.network.onnx_editor import OnnxEditor
 
                 if isinstance(runner, OnnxBased) and runner.target.precision == "int8":
@@ -47,6 +48,7 @@ class Inside:
         model = self._original.model
         with suppress(SamesightError), explained("the reference cannot be read"):
             if isinstance(model.graph, AS_ONNX):
+                require("onnx_ir", "onnxruntime")
                 from samesight.diagnosis.causes.network.onnx_editor import OnnxEditor
 
                 [inputs] = Trials(self.trials.case, self._original).inputs(self.trials.worst[:1])
@@ -58,7 +60,3 @@ class Inside:
     @property
     def is_one_graph(self) -> bool:
         return self._original is not None and self._original.model.graph is self.trials.port.model.graph
-
-    @property
-    def has_another_graph(self) -> bool:
-        return self._original is not None and not self.is_one_graph

@@ -265,6 +265,19 @@ class OnnxSimulation:
             where = "the calibration_dataset of nncf.quantize" if self._is_nncf else "the quantiser"
         return f"Quantise it again, and give {where} photographs like these, preprocessed as they are for the model."
 
+    def how_to_narrow_weights(self) -> str:
+        if self._is_made:
+            return "Make the plan again with `samesight repair`, on this processor."
+        if self._model.producer_name == "onnx.quantize":
+            call = "quantize_static" if self.quantisers else "quantize_dynamic"
+            return f"Quantise it again with {call}(..., per_channel=True, reduce_range=True)."
+        if self._is_nncf:
+            options = "nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)"
+            return f"Quantise it again with nncf.quantize(..., advanced_parameters={options})."
+        return (
+            "Quantise it again with 7-bit weights, as `samesight convert` and `repair` do on this processor."
+        )
+
     def how_to_leave_out(self, operators: Sequence[Operator]) -> str:
         names = [operator.name for operator in operators]
         if self._is_made:

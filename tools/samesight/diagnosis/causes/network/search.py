@@ -101,13 +101,15 @@ def _searches(
     if verdict.status is Status.DIFFERENT:
         if isinstance(graph, OnnxGraph):
             yield partial(_in_onnx, inside, is_different=True)
+        yield partial(_in_sums, inside)
         yield partial(overflow_on_runner, inside.trials)
         yield lambda: _in_ranges(rounding())
         yield partial(operator_attributes, inside)
     elif not inside.is_one_graph:
-        if inside.has_another_graph and may_hide_dropout(graph):
+        if may_hide_dropout(graph):
             yield partial(_in_onnx, inside, is_different=False)
         if verdict.loss and verdict.loss.estimate > _SLIGHT_LOSS:
+            yield partial(_in_sums, inside)
             yield lambda: _in_ranges(rounding())
 
 
@@ -120,6 +122,8 @@ def may_hide_dropout(graph: Graph) -> bool:
 
 
 def _in_onnx(inside: Inside, is_different: bool) -> list[Cause]:
+    if inside.port is None:
+        return []
     from samesight.diagnosis.causes.network.onnx_editor import OnnxEditor
     from samesight.diagnosis.causes.network.onnx_overflow import overflow_in_file
     from samesight.diagnosis.causes.network.training_mode import hidden_dropout, training_mode
@@ -129,6 +133,19 @@ def _in_onnx(inside: Inside, is_different: bool) -> list[Cause]:
     if not is_different:
         return hidden_dropout(inside, inside.port)
     return training_mode(inside, inside.port) or overflow_in_file(inside, inside.port)
+
+
+def _in_sums(inside: Inside) -> list[Cause]:
+    pipeline = inside.trials.port.pipeline
+    is_int8 = inside.trials.case.verdict.candidate.precision == "int8"
+    may_saturate = is_int8 and pipeline.target.device == "cpu" and pipeline.runner.weight_bits() < 8
+    if not (may_saturate and isinstance(pipeline.model.graph, OnnxGraph) and inside.port):
+        return []
+    from samesight.diagnosis.causes.network.onnx_editor import OnnxEditor
+    from samesight.diagnosis.causes.network.saturation import saturation
+
+    assert isinstance(inside.port, OnnxEditor)
+    return saturation(inside.trials, inside.port)
 
 
 def _in_ranges(rounding: Rounding | None) -> list[Cause]:

@@ -2,16 +2,20 @@
 
 import ast
 import logging
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import samesight
+from samesight.base import hardware
+from samesight.onnx_tools.files import constants_of
 from samesight.reports.document import overview
 from testkit.toy_images import blotches, write_images
 
@@ -175,6 +179,55 @@ def test_layers_are_ranked_by_their_loss():
     assert overview(verdict)["layers"]["ranking"]["costs"][0]["names"] == ["stem"]
 
 
+def with_even_weights():
+    """Each is near its channel's largest, so that neighbouring products add up to more than 16 bits hold."""
+    model = onnx.load("model.onnx")
+    for tensor in model.graph.initializer:
+        if tensor.name == "w0":
+            even = np.sign(onnx.numpy_helper.to_array(tensor)) * np.float32(0.35)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(even, tensor.name))
+    onnx.save(model, "model.onnx")
+
+
+needs_saturation = pytest.mark.skipif(hardware.int8_weight_bits() == 8, reason="no sum saturates here")
+
+
+@needs_saturation
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_weights_that_saturate_without_vnni(form):
+    with_even_weights()
+    options = {
+        "quant_format": quantization.QuantFormat[form],
+        "activation_type": quantization.QuantType.QUInt8,
+        "nodes_to_exclude": HEAD,
+        "per_channel": True,
+    }
+    verdict = explained(quantised(**options))
+    [cause] = verdict.causes
+    assert (cause.id, cause.part, cause.details["node"]) == ("int8_saturation", "network", "stem")
+    mended = explained(quantised(reduce_range=advised(cause.text, "reduce_range"), **options), layers=False)
+    assert verdict.faults and not (mended.faults or mended.causes), str(mended)
+
+
+@needs_saturation
+def test_the_file_of_a_gpu_saturates_on_openvino_and_the_default_does_not():
+    with_even_weights()
+    for device, causes in (("cuda", ["int8_saturation"]), (None, [])):
+        samesight.convert("model.onnx", "photos", out="port.onnx", precision="int8", device=device)
+        verdict = explained("port.onnx", on="openvino", max_loss=20)
+        assert ([cause.id for cause in verdict.causes], bool(verdict.faults)) == (causes, bool(causes))
+
+
+@pytest.mark.parametrize(("bits", "device", "largest"), [(7, None, 63), (7, "cuda", 127), (8, None, 127)])
+def test_convert_writes_weights_that_this_processor_can_multiply(monkeypatch, bits, device, largest):
+    monkeypatch.setattr(hardware, "int8_weight_bits", lambda: bits)
+    notes = samesight.convert("model.onnx", "photos", out="port.onnx", precision="int8", device=device)
+    constants = constants_of(model := onnx.load("port.onnx"))
+    [scales] = [constants[node.input[1]] for node in model.graph.node if node.input[0] == "w1"]
+    assert np.abs(constants["w1"]).max((1, 2, 3)) / scales == pytest.approx(largest)
+    assert any("VNNI" in note for note in notes) == (device is None)
+
+
 def test_an_overflow_in_a_converted_file_and_on_a_runner():
     # On a CPU, only such operators as these hold their values in fp16.
     apart = "[split] p, q = Split<axis = 1, num_outputs = 2>(r)\n[both] b = Concat<axis = 1>(p, q)"
@@ -210,6 +263,36 @@ def test_dropout_in_training_mode_though_the_runtime_leaves_it_out(mode):
         assert only_cause(verdict, "training_mode").details["node"] == "drop"
     else:
         assert verdict.same
+
+
+def test_dropout_in_training_mode_against_a_function():
+    session = onnxruntime.InferenceSession("model.onnx")
+
+    def reference(image):
+        return session.run(None, {"x": np.asarray(image, "f").transpose(2, 0, 1)[None] / 255})[0]
+
+    port = detector("port.onnx", ("[up] f =", "[drop] f = Dropout(u, half, yes)\n[up] u ="))
+    verdict = samesight.check(
+        reference, "photos", against=port, against_set={"decoder": "tensors"}, **OPTIONS
+    )
+    only_cause(verdict, "training_mode")
+
+
+def test_a_search_that_lacks_a_package_withholds_same_and_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx_ir", None)
+    hidden = explained(detector("port.onnx", ("[up] f =", "[drop] f = Dropout(u, half, yes)\n[up] u =")))
+    assert hidden.exit_status == 2 and "cannot import onnx_ir" in hidden.reasons[0], str(hidden)
+    different = explained(detector("port.onnx", ('"linear"', '"nearest"')), layers=False)
+    assert different.exit_status == 1 and "Some causes were not tried: cannot import onnx_ir" in str(
+        different
+    )
+    assert explained(detector("port.onnx")).same
+
+
+def test_dropout_that_cannot_be_tried_withholds_same(monkeypatch):
+    monkeypatch.setattr("samesight.diagnosis.causes.network.onnx_editor.OnnxEditor.saved", lambda *_: 1 / 0)
+    verdict = explained(detector("port.onnx", ("[up] f =", "[drop] f = Dropout(u, half, yes)\n[up] u =")))
+    assert verdict.exit_status == 2 and "drop (Dropout) is in training mode" in verdict.reasons[0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from samesight.base.arrays import Array
+from samesight.base.errors import note_gap
 from samesight.core.findings import Cause
 from samesight.diagnosis.causes.network.attempts import Attempt, Outcome
 from samesight.diagnosis.causes.network.inside import Inside
@@ -47,6 +48,9 @@ def hidden_dropout(inside: Inside, port: OnnxEditor) -> list[Cause]:
     if isinstance(inside.reference, OnnxEditor) and _in_training(inside.reference):
         return []
     dropping = Attempt(trials.port, partial(_with_masks_in_use, port, places))
+    if dropping.results(trials.worst) is None:
+        note_gap(f"{port.nodes[places[0]].name} (Dropout) is in training mode, and cannot be run as written.")
+        return []
     outcome = trials.shown(Attempt(trials.port, partial(_for_inference, port, places, {})), before=dropping)
     if outcome is None or trials.is_sound(dropping, trials.keys):
         return []
