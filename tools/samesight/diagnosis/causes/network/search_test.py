@@ -266,12 +266,12 @@ def test_dropout_in_training_mode_though_the_runtime_leaves_it_out(mode):
 
 
 def test_dropout_in_training_mode_against_a_function():
-    session = onnxruntime.InferenceSession("model.onnx")
+    session = onnxruntime.InferenceSession(detector("model.onnx", anchors=0))
 
     def reference(image):
         return session.run(None, {"x": np.asarray(image, "f").transpose(2, 0, 1)[None] / 255})[0]
 
-    port = detector("port.onnx", ("[up] f =", "[drop] f = Dropout(u, half, yes)\n[up] u ="))
+    port = detector("port.onnx", ("[up] f =", "[drop] f = Dropout(u, half, yes)\n[up] u ="), anchors=0)
     verdict = samesight.check(
         reference, "photos", against=port, against_set={"decoder": "tensors"}, **OPTIONS
     )
