@@ -75,10 +75,10 @@ def _wide_weights(model: onnx.ModelProto) -> Iterator[_Weights]:
             continue
         codes, zero = read(reader, at), read(reader, zero_at)
         if codes is not None:
-            # A zero point that is left out has the shape of the scale, if there is one.
-            zero = (
-                np.zeros(np.shape(read(reader, 1) if at == 0 else 0), codes.dtype) if zero is None else zero
-            )
+            if zero is None:
+                # That of a DequantizeLinear must have the shape of its scale.
+                scales = None if node.op_type in _PLACES else read(reader, 1)
+                zero = np.zeros(() if scales is None else scales.shape, codes.dtype)
             signed, largest = {(reader, at): codes}, np.abs(codes, dtype=float).max(initial=0)
         elif (rounder := maker(nodes[reader].input[at], "QuantizeLinear")) is not None and zero is not None:
             values, scales = read(rounder, 0), read(rounder, 1)
