@@ -12,6 +12,8 @@ _MOST_HIDDEN = 10.0
 # Nor while that much is within this many sampling errors. It is far more than the interval's, since a lucky draw
 # of images also understates its own error, and a false "same" is the worst mistake.
 _LUCKIEST = 3.5
+# More than COCO's validation set are asked for only where the method's own error nearly fills the margin.
+_MOST_WANTED = 5000
 
 
 def decision(faults: Sequence[str], doubts: Sequence[str], loss: Loss | None) -> tuple[Status, list[str]]:
@@ -36,8 +38,8 @@ def _doubts_of(loss: Loss) -> list[str]:
         margin = loss.budget + _MOST_HIDDEN - loss.estimate
     else:
         return _doubts_of_luck(loss)
-    if wanted := loss.images_wanted(margin):
-        return [f"{doubt} About {count_of(wanted, 'more image')} would tell."]
+    if (wanted := loss.images_wanted(margin)) and wanted <= _MOST_WANTED:
+        return [f"{doubt} {_more(wanted)}"]
     return [
         f"{doubt} It is too near for more images to tell. Measure it with labels, or set another --max-loss."
     ]
@@ -48,7 +50,13 @@ def _doubts_of_luck(loss: Loss) -> list[str]:
     wanted = math.ceil(loss.scenes * ((_LUCKIEST * loss.sampling_error / (most - loss.estimate)) ** 2 - 1))
     doubt = (
         f"Too little evidence: a port that loses {most:g}% could do this well on "
-        f"{count_of(loss.scenes, 'distinct image')}. About {count_of(wanted, 'more image')} would tell."
+        f"{count_of(loss.scenes, 'distinct image')}."
     )
     # No port loses more than everything.
-    return [doubt] if wanted > 0 and most <= 100 else []
+    return [f"{doubt} {_more(wanted)}"] if wanted > 0 and most <= 100 else []
+
+
+def _more(wanted: int) -> str:
+    """Rounded up, since the next images will not be just like these."""
+    step = max(10 ** int(math.log10(wanted)), 5)
+    return f"About {math.ceil(wanted / step) * step:,} more images would tell."

@@ -196,6 +196,14 @@ def outlying_groups(
             yield grouping.name(int(keys[index])), float(np.median(values[inside]))
 
 
+def signed_ranks(before: Floats, after: Floats) -> float:
+    """By how many deviations the second distances are the smaller, in Wilcoxon's test of their relative changes."""
+    changed = before != after
+    gains = (before - after)[changed] / (before + after)[changed]
+    ranks = np.argsort(np.argsort(np.abs(gains))) + 1
+    return float(np.sign(gains) @ ranks / np.linalg.norm(ranks)) if changed.any() else 0.0
+
+
 def logit(scores: Array | float) -> Floats:
     """NaN for a number that is no probability."""
     held = np.clip(scores, 1e-7, 1 - 1e-7)

@@ -11,8 +11,11 @@ from samesight.core.fixes import TIGHT, Case, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.noise import FLOOR
 from samesight.core.scenes import scenes_of
+from samesight.core.statistics import signed_ranks
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import trials as catalogue
+from samesight.diagnosis.causes.exchange import SHOWN, Suspicion, suspicion
+from samesight.diagnosis.causes.leaning import leanings
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial
@@ -28,9 +31,12 @@ _CONFIRMING = (30, 100)
 NOTICEABLE = 0.01
 # A trial draws a quantiser's noise anew, and so may win by a little. It must leave no more of the distance than this.
 _MOST_LEFT, _WORTH_CONFIRMING = 0.8, 0.9
-_DEVIATIONS = 2.7
+# A gain of this many deviations is no fault yet, but withholds "same".
+_DOUBTFUL = 2.0
 # What is left must be the rounding of a port that is fit to use.
 _MOST_LOST = 20.0
+_COLLAPSES = "Other preprocessing takes away {:.0%} of the difference, which rounding would not give up."
+_FOLLOWS = "The port errs as the reference does when that gets a wrong input, and rounding would not."
 
 
 def with_undone_fault(
@@ -39,10 +45,12 @@ def with_undone_fault(
     reference: Settings | None,
     boxes_only: bool,
     only: Sequence[Trial] | None = None,
+    original: Reruns | None = None,
 ) -> Verdict:
     """With a fault and its cause, if one of the usual changes to preprocessing takes much of the difference away.
 
     reference: as for `with_causes_by_running`. only: what to try in place of those changes.
+    original: the reference, if `reruns` runs the port and both can be run again.
     """
     case, keys = Case(verdict, boxes_only), _distinct_images(verdict)
     if not keys:
@@ -75,17 +83,20 @@ def with_undone_fault(
             trials = [
                 trials[index] for index in np.argsort(left, kind="stable") if left[index] < _WORTH_CONFIRMING
             ]
-        share, keys = _share_left(undoing, trials[0], keys) if trials and screened else (None, keys)
-    if share is None:
-        return verdict
-    pairs = undoing.pairs(trials[:1], keys)
+        nearest = _confirmed(undoing, trials[0], keys) if trials and screened else None
+        if nearest and _is_shown(nearest):
+            fault = _COLLAPSES.format(1 - nearest.share)
+        else:
+            exchanged = suspicion(case, reruns, original, reference, keys) if original and reference else None
+            if not exchanged or exchanged.deviations <= SHOWN:
+                return _doubted(verdict, undoing, exchanged or nearest)
+            nearest, fault = exchanged, _FOLLOWS
+    trial, keys, share = nearest.trial, list(nearest.keys), nearest.share
+    pairs = undoing.pairs([trial], keys)
     assert pairs is not None
-    fault = (
-        f"Other preprocessing takes away {1 - share:.0%} of the difference, which rounding would not give up."
-    )
     found = verdict.decided(faults=verdict.faults or [fault])
     before, after = judged(case, {key: case.pairs[key] for key in keys}), judged(case, pairs)
-    cause = undoing.cause(trials[0], trials[:1], agreement(before), agreement(after))
+    cause = undoing.cause(trial, [trial], agreement(before), agreement(after))
     bare = (replace(side, images={}) for side in (after.reference, after.candidate))
     rest = judge(
         *bare, noise=verdict.noise, min_score=verdict.min_score, max_loss=_MOST_LOST, boxes_only=boxes_only
@@ -97,22 +108,49 @@ def with_undone_fault(
     return replace(found, causes=(replace(cause, complete=True, details=details, undone=after),), clues=())
 
 
+def unless_leaning(verdict: Verdict, reruns: Reruns, trials: Sequence[Trial], boxes_only: bool) -> Verdict:
+    """In doubt, if a noisy program's results are nearer to the reference's under one of these trials."""
+    if verdict.faults or verdict.measures.get("noise", 0) <= FLOOR or not (keys := _distinct_images(verdict)):
+        return verdict
+    case = Case(verdict, boxes_only)
+    undoing = Undoing(case, reruns, False, case.causes.levelled(case))
+    nearest: dict[str, Suspicion] = {}
+    with np.errstate(all="ignore"):
+        for found in leanings(case, undoing, trials, keys):
+            nearest.setdefault(found.trial.aspect, found)
+    faulty = (
+        each for each in nearest.values() if not catalogue.is_a_matter_of_taste(each.trial, reruns.model)
+    )
+    return _doubted(verdict, undoing, next(faulty, None))
+
+
 def _distinct_images(verdict: Verdict) -> list[ImageId]:
     keys = [key for key, tally in verdict.tallies.items() if tally.total]
     firsts = np.unique(scenes_of(keys, {**verdict.candidate.images, **verdict.reference.images}))
     return [keys[index] for index in np.random.default_rng(0).permutation(firsts)[: _CONFIRMING[-1]]]
 
 
-def _share_left(undoing: Undoing, trial: Trial, keys: list[ImageId]) -> tuple[float | None, list[ImageId]]:
-    """Of the distance, if the trial is beyond chance; and the images that show it."""
-    for count in _CONFIRMING:
-        before, after = (undoing.distances(trials, keys[:count]) for trials in ([], [trial]))
-        share = float(after.sum() / before.sum())
-        if share >= _MOST_LEFT:
+def _confirmed(undoing: Undoing, trial: Trial, every: list[ImageId]) -> Suspicion | None:
+    """On as many images as it takes, unless the trial gains too little to tell from chance."""
+    for keys in (every[:count] for count in _CONFIRMING):
+        before, after = (undoing.distances(trials, keys) for trials in ([], [trial]))
+        found = Suspicion(trial, keys, signed_ranks(before, after), float(after.sum() / before.sum()))
+        if not found.share < _WORTH_CONFIRMING:
+            return None
+        if _is_shown(found):
             break
-        # Wilcoxon's signed ranks.
-        gains = ((before - after) / (before + after))[before != after]
-        ranks = np.argsort(np.argsort(np.abs(gains))) + 1
-        if share < TIGHT or np.sign(gains) @ ranks > _DEVIATIONS * np.linalg.norm(ranks):
-            return share, keys[:count]
-    return None, keys
+    return found if _is_shown(found) or found.deviations > _DOUBTFUL else None
+
+
+def _is_shown(found: Suspicion) -> bool:
+    return found.share < TIGHT or (found.share < _MOST_LEFT and found.deviations > SHOWN)
+
+
+def _doubted(verdict: Verdict, undoing: Undoing, found: Suspicion | None) -> Verdict:
+    if found is None or verdict.faults:
+        return verdict
+    doubt = (
+        f"The port's noise may hide a fault of its input: it agrees no worse {undoing.under(found.trial)}. "
+        "Look at that setting, or check more images, or the port as it was before it was quantised."
+    )
+    return verdict.decided(doubts=[*verdict.doubts, doubt])

@@ -59,13 +59,19 @@ def examined_port(
     return _examined(
         verdict,
         explain if causes else None,
-        partial(with_undone_fault, reruns=port, reference=reference, boxes_only=boxes_only),
+        partial(
+            with_undone_fault, reruns=port, reference=reference, boxes_only=boxes_only, original=original
+        ),
     )
 
 
 def needs_original(verdict: Verdict, port: Model, reference: Settings) -> bool:
     """Whether `examined_port` may miss a fault or its cause without the reference itself."""
-    return may_be_of_size(verdict, port.settings, reference) or may_hide_dropout(port.graph)
+    return (
+        verdict.precision == "int8"
+        or may_be_of_size(verdict, port.settings, reference)
+        or may_hide_dropout(port.graph)
+    )
 
 
 def _examined(verdict: Verdict, explain: _Step | None, undo: _Step) -> Verdict:

@@ -12,7 +12,7 @@ from samesight.core.fixes import REFERENCE, TIGHT, Case, Fix, agreement, applied
 from samesight.core.noise import Noise
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import families, parts, pictures, readings
-from samesight.diagnosis.causes.collapse import NOTICEABLE, with_undone_fault
+from samesight.diagnosis.causes.collapse import NOTICEABLE, unless_leaning, with_undone_fault
 from samesight.diagnosis.causes.deeds import at_the_far_corner, to_strides
 from samesight.diagnosis.causes.imitation import EXACT, Account, Imitation
 from samesight.diagnosis.causes.preprocessing import SYMPTOMS
@@ -269,6 +269,10 @@ class _Inquiry:
                 return _with_another_fault(unproven, self._likely(first))
         if self._is_quantised and verdict.faults and not self._ids and self._bare.is_mere_rounding():
             return verdict.decided(faults=(), doubts=[*verdict.doubts, _TOUCHY])
+        trials = [each for each in usual(self._reruns.model, False) if each.id != "input_layout"]
+        unproven = unless_leaning(
+            unproven, self._reruns, [*filter(self._tried, trials)], self._case.boxes_only
+        )
         return replace(unproven, clues=(*unproven.clues, _NOTHING_HELPS)) if unproven.clues else unproven
 
     def _likely(self, account: Account) -> str:

@@ -159,14 +159,19 @@ def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
         yield Trial("score_transform", {"decoder": other.decoder})
 
 
-def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
-    """The conventions that ports get wrong."""
-    own = model.settings
+def swaps(own: Settings) -> Iterator[Trial]:
+    """Of red and blue: before the mean and std are applied, and after them if that is not the same."""
     if own.channels != "gray":
         swapped = {"channels": "bgr" if own.channels == "rgb" else "rgb"}
         yield Trial("channel_order", swapped)
         if len({*own.mean}) > 1 or len({*own.std}) > 1:
             yield Trial("channel_order", swapped, reverses=True)
+
+
+def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
+    """The conventions that ports get wrong."""
+    own = model.settings
+    yield from swaps(own)
     tried = [own]
     for name, other in _scalings(model):
         fits = own.channels != "gray" or len(other.mean) + len(other.std) == 2

@@ -62,19 +62,30 @@ class Undoing:
 
         return pictured_inputs(self._case.verdict.worst_first(), tensors, catalogue.changed(own, sound))
 
-    def cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
+    def under(self, trial: Trial) -> str:
+        """Such as "when it gets channels rgb, in place of bgr"."""
+        side = "it" if self._runs_candidate else "the reference"
+        return f"when {side} gets {self._words(trial, self._values(trial, [trial]))}"
+
+    def _values(self, trial: Trial, trials: list[Trial]) -> dict[str, str]:
         given = self._reruns.model.settings
         needed = catalogue.changed(given, trials)
         keys = [x for x in trial.keys if getattr(given, x) != getattr(needed, x) and not trial.words]
-        values = {key: spelled(getattr(needed, key)) for key in keys}
-        words = trial.words or (
+        return {key: spelled(getattr(needed, key)) for key in keys}
+
+    def _words(self, trial: Trial, values: Mapping[str, str]) -> str:
+        return trial.words or (
             ", ".join(f"{key} {value}" for key, value in values.items())
-            + f", in place of {'; '.join(spelled(getattr(given, key)) for key in keys)}"
+            + f", in place of {'; '.join(spelled(getattr(self._reruns.model.settings, key)) for key in values)}"
         )
+
+    def cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
+        given, values = self._reruns.model.settings, self._values(trial, trials)
+        needed = catalogue.changed(given, trials)
         if self._runs_candidate:
-            text = f"The port agrees when it gets {words}."
+            text = f"The port agrees when it gets {self._words(trial, values)}."
         else:
-            is_assumed = not {*keys}.isdisjoint(self._reruns.model.assumed)
+            is_assumed = not values.keys().isdisjoint(self._reruns.model.assumed)
             text = f"The program {deed_of(trial, given, needed)}" + (
                 ", by our assumption: its file does not say." if is_assumed else "."
             )

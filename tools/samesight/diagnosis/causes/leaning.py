@@ -1,0 +1,48 @@
+"""Whether a noisy program's results lean towards the reference's under a usual fault of the input.
+
+A program cannot be fed in another way, so its own noise stays in every distance, and no trial takes much away.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from samesight.core.fixes import REFERENCE, Case
+from samesight.core.ids import ImageId
+from samesight.core.statistics import signed_ranks
+from samesight.diagnosis.causes.exchange import CLEARED, LEAST_PART, Suspicion
+from samesight.diagnosis.causes.reruns import distance
+from samesight.diagnosis.causes.trials import Trial
+from samesight.diagnosis.causes.undoing import Undoing
+
+# In each round, so many trials at most are tried on so many images.
+_ROUNDS = ((None, 2), (12, 6), (4, 30), (2, 100))
+
+
+def leanings(
+    case: Case, undoing: Undoing, trials: Sequence[Trial], every: Sequence[ImageId]
+) -> list[Suspicion]:
+    """The trials whose results are nearer to the program's than chance makes likely, the nearest first."""
+    found: list[tuple[Suspicion, bool]] = []
+    for most, count in _ROUNDS:
+        tried = (_tried(case, undoing, trial, every[:count]) for trial in trials[:most])
+        found = sorted(filter(None, tried), key=lambda each: each[0].share)
+        trials = [each.trial for each, _ in found]
+    return [each for each, leans in found if leans]
+
+
+def _tried(
+    case: Case, undoing: Undoing, trial: Trial, keys: Sequence[ImageId]
+) -> tuple[Suspicion, bool] | None:
+    """With whether the program leans that way. None if the trial is clearly further off, or is lost in the noise."""
+    if (pairs := undoing.pairs([trial], keys)) is None:
+        return None
+    before, after = (undoing.distances(trials, keys) for trials in ([], [trial]))
+    moved = sum(distance(case.pairs[key][REFERENCE], pairs[key][REFERENCE]) for key in keys)
+    deviations = signed_ranks(before, after)
+    is_further = deviations < -CLEARED or after.sum() > (1 + 1 / np.sqrt(len(keys))) * before.sum()
+    if is_further or moved <= LEAST_PART * before.sum() or not before.any():
+        return None
+    # The more a trial moves the reference, the further a sound program lies from it, and the less can be chance.
+    leans = deviations > CLEARED * max(1 - moved / before.sum(), 0)
+    return Suspicion(trial, keys, deviations, float(after.sum() / before.sum())), leans
