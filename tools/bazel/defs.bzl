@@ -14,7 +14,7 @@ _NEEDS = {
 
 _PYTEST_MAIN = Label("//tools/testkit:pytest_main.py")
 
-def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = False, **kwargs):
+def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = False, long = False, **kwargs):
     """Makes a py_test (pytest) or a cc_test (gtest) for each device, tagged with that device.
 
     Args:
@@ -24,6 +24,7 @@ def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = F
       devices: Any of "cpu", "gpu", "edgetpu" and "npu". Bazel skips the target of an absent device.
       needs: Any of "detr", "resnet", "public_data", "chromium" and "sshd". Bazel skips a target that lacks one.
       manual: Whether this is a long check: left out of `//...`, and running only tests marked `manual`.
+      long: Whether these files also have long checks for the CPU. They get `NAME_long_test`, for `NAME_test`.
       **kwargs: For the test rule. For C++, `main` names a library with another `main` function.
     """
     _check_names("devices", devices, ["cpu"] + ACCELERATORS)
@@ -34,6 +35,9 @@ def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = F
         attrs = device_attributes(device, _with_needs(needs, kwargs))
         _extend(attrs, tags = ["manual"] if manual else [])
         make_test(name if device == "cpu" else name + "_" + device, srcs, deps, device, attrs)
+    if long:
+        long_name = name.removesuffix("_test") + "_long_test"
+        device_test(long_name, srcs, deps, needs = needs, manual = True, **(kwargs | {"timeout": "eternal"}))
 
 def benchmark(name, srcs, deps = [], needs = [], **kwargs):
     """Makes a package's `:benchmark` binary.

@@ -10,26 +10,17 @@ def repair_tests(name = "repair_test"):
     """
 
     # Without torch, which shows that ONNX files need none.
-    device_test(
-        name = name,
-        srcs = native.glob(["commands/repair*_test.py", "diagnosis/repair/*_test.py", "onnx_tools/int8/*_test.py"]),
-        deps = [":testing", "//edgetpu", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino", "@pypi//pyyaml"],
-    )
+    srcs = native.glob(["commands/repair*_test.py", "diagnosis/repair/*_test.py", "onnx_tools/int8/*_test.py"])
+    deps = [":testing", "//edgetpu", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino", "@pypi//pyyaml"]
+    device_test(name = name, srcs = srcs, deps = deps)
+    device_test(name = "repair_long_test", timeout = "long", srcs = srcs, manual = True, deps = deps + ["//trt:tensorrt_rtx"])
 
     device_test(
-        name = "int8_tensorrt_long_test",
-        srcs = ["onnx_tools/int8/quantiser_test.py"],
-        manual = True,
-        deps = [":testing", "//trt:tensorrt_rtx", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//openvino"],
+        name = "torch_precision_test",
+        srcs = ["runners/torch_precision_test.py"],
+        long = True,
+        deps = [":all_runners", ":testing"],
     )
-
-    for suffix, manual in (("test", False), ("long_test", True)):
-        device_test(
-            name = "torch_precision_" + suffix,
-            srcs = ["runners/torch_precision_test.py"],
-            manual = manual,
-            deps = [":all_runners", ":testing"],
-        )
 
     # Programs and not tests, since they install the peers from the network.
     benchmark(

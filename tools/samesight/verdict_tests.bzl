@@ -26,20 +26,14 @@ def verdict_tests():
         srcs = native.glob(["benchmarks/published/*.py"], exclude = ["**/*_test.py"]),
         deps = [":rates", "@pypi//onnx", "@pypi//onnx_ir", "@pypi//onnxruntime", "@pypi//scipy"],
     )
-    benchmark(
-        name = "loss_fit",
-        srcs = ["benchmarks/loss_fit.py"],
-        needs = ["public_data"],
-        tags = ["manual"],
-        deps = [":all_runners", ":published", "//edgetpu"],
-    )
-    benchmark(
-        name = "verdict_rates",
-        srcs = ["benchmarks/verdict_rates.py"],
-        needs = ["public_data"],
-        tags = ["manual"],
-        deps = [":all_runners", ":published", "//edgetpu"],
-    )
+    for name in ("loss_fit", "verdict_rates"):
+        benchmark(
+            name = name,
+            srcs = ["benchmarks/{}.py".format(name)],
+            needs = ["public_data"],
+            tags = ["manual"],
+            deps = [":all_runners", ":published", "//edgetpu"],
+        )
     device_test(
         name = "published_test",
         srcs = ["benchmarks/published/draws_test.py", "benchmarks/published/fitting_test.py"],
@@ -96,6 +90,7 @@ def verdict_tests():
     )
     device_test(
         name = "causes_test",
+        long = True,
         timeout = "long",
         srcs = ["commands/explain_test.py", "commands/hidden_differences_test.py"] + native.glob(
             ["diagnosis/causes/*_test.py", "tasks/detections/accuracy/*_test.py", "tasks/detections/causes/*_test.py"],
@@ -112,6 +107,7 @@ def verdict_tests():
     )
     device_test(
         name = "watching_test",
+        long = True,
         timeout = "long",
         srcs = native.glob(["diagnosis/watching/*_test.py"], exclude = [_FIELD]),
         deps = [":testing", "@pypi//onnx", "@pypi//onnxruntime"],
@@ -123,15 +119,13 @@ def verdict_tests():
         tags = ["manual"],
         deps = [":samesight", "@pypi//onnx", "@pypi//onnxruntime"],
     )
-    for name, manual in {"field_long_test": True, "field_test": False}.items():
-        device_test(
-            name = name,
-            size = "enormous" if manual else "medium",
-            srcs = [_FIELD],
-            manual = manual,
-            needs = ["public_data"],
-            deps = [":testing", "//edgetpu", "@pypi//ai_edge_litert", "@pypi//onnx", "@pypi//onnxruntime"],
-        )
+    device_test(
+        name = "field_test",
+        srcs = [_FIELD],
+        long = True,
+        needs = ["public_data"],
+        deps = [":testing", "//edgetpu", "@pypi//ai_edge_litert", "@pypi//onnx", "@pypi//onnxruntime"],
+    )
     device_test(
         name = "verdict_test",
         timeout = "long",
@@ -143,23 +137,24 @@ def verdict_tests():
     )
     device_test(
         name = "zoo_test",
+        long = True,
         srcs = native.glob(["decoders/published_test.py", "tasks/*/published_test.py"]),
         needs = ["public_data"],
         deps = [":all_runners", ":testing", "//edgetpu"],
     )
     device_test(
         name = "real_results_test",
+        long = True,
         timeout = "long",
         srcs = _ON_REAL_RESULTS,
         needs = ["public_data"],
         deps = [":rates", "//edgetpu"],
     )
-    for name, manual in {"demo_long_test": True, "demo_test": False}.items():
-        device_test(
-            name = name,
-            size = "large",
-            srcs = ["commands/demo_test.py"],
-            manual = manual,
-            needs = ["detr"],
-            deps = [":all_runners"],
-        )
+    device_test(
+        name = "demo_test",
+        size = "large",
+        srcs = ["commands/demo_test.py"],
+        long = True,
+        needs = ["detr"],
+        deps = [":all_runners"],
+    )

@@ -1,4 +1,6 @@
-"""pytest plugin: chooses the tests that run, by their device and by the `manual` marker."""
+"""pytest plugin: chooses the tests that run, by their device and by the markers `manual` and `thinned`."""
+
+from collections import Counter
 
 import pytest
 
@@ -28,10 +30,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     asked_for = config.getoption("device")
-    chosen, left_out = [], []
+    chosen, left_out, cases = [], [], Counter[str]()
     for item in items:
         devices = [each for each in ACCELERATORS if item.get_closest_marker(each)] or ["cpu"]
         is_manual = item.get_closest_marker("manual") is not None
+        if (thinned := item.get_closest_marker("thinned")) and not is_manual and devices == ["cpu"]:
+            test = item.nodeid.partition("[")[0]
+            is_manual = cases[test] % thinned.args[0] > 0
+            cases[test] += 1
         if is_manual != config.getoption("manual") or (asked_for and asked_for not in devices):
             left_out.append(item)
             continue

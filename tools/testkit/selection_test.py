@@ -70,3 +70,12 @@ def test_a_missing_device_that_was_asked_for_fails(run_sample):
 def test_a_target_with_no_test_for_its_device_fails(run_sample):
     result = run_sample("--device=edgetpu", present=["edgetpu"])
     assert result.returncode == pytest.ExitCode.NO_TESTS_COLLECTED
+
+
+def test_a_thinned_test_runs_each_case_once_between_the_two_runs(run_sample, monkeypatch):
+    cases = (
+        "import pytest\n@pytest.mark.thinned(3)\n@pytest.mark.parametrize('n', range(4))\ndef test_of(n): ..."
+    )
+    monkeypatch.setitem(globals(), "SAMPLE", cases)
+    assert list(outcomes(run_sample())) == ["of[0]", "of[3]"]
+    assert list(outcomes(run_sample("--manual"))) == ["of[1]", "of[2]"]

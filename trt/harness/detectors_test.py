@@ -71,6 +71,7 @@ def test_it_runs_in_fp16_as_a_converted_engine(stand_in, export, images, tmp_pat
     assert verdict.same, str(verdict)
 
 
+@pytest.mark.manual
 def test_it_builds_in_fp16(export, tmp_path):
     notes = samesight.convert(export, out=tmp_path / "m.engine", precision="fp16", device="cpu", batch_size=2)
     assert "images takes [1, 32, 32, 3] to [2, 256, 256, 3]." in notes

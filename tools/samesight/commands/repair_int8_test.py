@@ -75,6 +75,7 @@ def judging(monkeypatch, change=lambda verdict, unseen: verdict):
     return calls
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize("runner", ["onnxruntime", "openvino"])
 def test_unlike_channels_are_mended_with_no_layer_in_float(uneven, images, runner):
     assert samesight.check(uneven, images, on=f"{runner}:int8").status == "different"
@@ -125,6 +126,7 @@ def test_the_frames_of_one_scene_are_all_in_one_half(uneven, tmp_path, monkeypat
     assert calls[-1][1] == {index for index in range(48) if index // 2 % 2}
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize(("over", "status"), [(0.5, 2), (20, 1)])
 def test_a_missed_budget_is_said_and_the_best_file_is_written(uneven, images, monkeypatch, over, status):
     losses = []
@@ -159,6 +161,7 @@ def test_without_time_to_search_the_weights_alone_are_rounded(frail, images):
         assert words in str(found)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     ("seconds", "has_kernels", "words"),
     [

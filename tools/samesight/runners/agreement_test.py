@@ -19,10 +19,10 @@ QUICK = [
     "openvino:bf16",
 ]
 COMPILED = ["compiled:bf16", "compiled:fp16"]
-# Each compilation takes many seconds, so these are manual. builds_test.py has one that is not.
+# Each export takes seconds, and each compilation many. builds_test.py has a compilation that is not manual.
 CASES = [
-    pytest.param(toy, on, marks=[] if on in QUICK else pytest.mark.manual)
-    for toy in TOYS
+    pytest.param(toy, on, marks=[] if on in QUICK and place % 3 == 0 else pytest.mark.manual)
+    for place, toy in enumerate(TOYS)
     for on in QUICK + COMPILED
 ]
 

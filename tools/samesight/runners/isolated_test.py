@@ -94,7 +94,8 @@ def here(made, tmp_path, monkeypatch):
 def test_a_port_runs_on_its_own_runtime_and_a_fault_shows(port, runner, precision):
     verdict = samesight.check("net.onnx", "photos", against=port, device="cpu")
     assert (verdict.same, verdict.candidate.runner, verdict.candidate.precision) == (True, runner, precision)
-    if precision == "fp32":
+    # ExecuTorch's process takes seconds to start, and the search for causes is the same for every runner.
+    if precision == "fp32" and runner != "executorch":
         swapped = samesight.check("net.onnx", "photos", against=port, against_set={"channels": "bgr"})
         assert [cause.id for cause in swapped.causes] == ["channel_order"]
 

@@ -64,6 +64,7 @@ def test_a_sound_program_is_the_same(explain, quantised):
     assert (verdict.status, verdict.causes, verdict.clues) == ("same", (), ())
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize(
     ("faults", "cause", "part", "words"),
     [
@@ -131,6 +132,7 @@ def test_two_faults_are_both_named(explain, faults, expected):
     assert set(ids(explain(**faults))) == expected
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     "picture",
     [

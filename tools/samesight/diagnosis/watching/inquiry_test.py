@@ -156,6 +156,7 @@ def odd_resizing(image):
     return image if image.size == (SIDE, SIDE) else image.filter(ImageFilter.MaxFilter(15))
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     ("fault", "part", "words"),
     [
@@ -202,6 +203,7 @@ def test_without_tensors_a_fault_of_the_network_is_not_put_elsewhere(folder):
     )
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     ("faults", "expected"),
     [

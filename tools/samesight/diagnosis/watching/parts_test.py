@@ -38,6 +38,7 @@ def found(verdict):
     return verdict.status, sorted(cause.id for cause in verdict.causes), list(verdict.parts)
 
 
+@pytest.mark.thinned(2)
 @pytest.mark.parametrize(
     ("port", "faults", "expected"),
     [

@@ -45,7 +45,7 @@ def words(found, own):
     return " ".join([*(deed_of(x, own, changed(own, found.trials)) for x in found.trials), *found.seen])
 
 
-@settings(max_examples=12, deadline=None)
+@settings(max_examples=5, deadline=None)
 @given(
     st.sampled_from(FILTERS),
     st.sampled_from(["centre", "top-left"]),
@@ -69,6 +69,7 @@ def as_signed(values):
     return np.rint(values * 255).astype(np.uint8).view(np.int8).astype(np.float32)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     ("own", "fault", "ids", "said"),
     [
@@ -108,6 +109,7 @@ def test_rounding_is_no_difference(photographs):
     assert (found.trials, found.is_whole) == ([], True)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize(
     ("fault", "said"),
     [

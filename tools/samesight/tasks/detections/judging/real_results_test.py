@@ -39,6 +39,7 @@ def test_a_sound_published_int8_classifier_is_the_same_and_fed_bgr_is_not(public
     assert cause.id == "channel_order"
 
 
+@pytest.mark.manual
 def test_a_published_int8_detector_shows_its_loss_and_does_not_hide_bgr(public_data):
     model, port = (public_data / f"zoo/yolov5n/yolov5n-{name}.tflite" for name in ("fp16", "int8"))
     photos = sorted((public_data / "zoo/photos").iterdir())[:30]
