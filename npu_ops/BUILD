@@ -72,6 +72,7 @@ _TESTS = glob(
         deps = [
             ":fixtures",
             "//tools/testkit:gpu_code",
+            "@pypi//hypothesis",
             "@pypi//onnx",
             "@pypi//onnxruntime",
             "@pypi//onnxscript",

@@ -1,5 +1,6 @@
 """Checks of what callers pass."""
 
+import math
 from typing import Any
 
 import torch
@@ -45,6 +46,11 @@ def check_one_device(**tensors: Tensor | None) -> None:
     if len(set(devices.values())) > 1:
         places = ", ".join([f"{name} on {device}" for name, device in devices.items()])
         raise BadArgument(f"the tensors are on several devices: {places}. Move them to one.")
+
+
+def check_threshold(iou_threshold: float) -> None:
+    if math.isnan(iou_threshold):
+        raise BadArgument("iou_threshold is NaN. Give a number from 0 to 1.")
 
 
 def working_type(dtype: torch.dtype) -> torch.dtype:

@@ -5,7 +5,15 @@ import math
 import torch
 from torch import Tensor
 
-from npu_ops.arguments import BadArgument, as_rows, check_one_device, described, turned, working_type
+from npu_ops.arguments import (
+    BadArgument,
+    as_rows,
+    check_one_device,
+    check_threshold,
+    described,
+    turned,
+    working_type,
+)
 from npu_ops.devices import backend
 from npu_ops.registration import operator
 
@@ -24,8 +32,7 @@ def _kept_shape(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Ten
 
 def _kept(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None) -> Tensor:
     _check(boxes, scores, labels)
-    if math.isnan(iou_threshold):
-        raise BadArgument("iou_threshold is NaN. Give a number from 0 to 1.")
+    check_threshold(iou_threshold)
     # torch sorts NaN above every number, which would let it suppress real boxes.
     order = scores.nan_to_num(-math.inf, math.inf, -math.inf).argsort(descending=True, stable=True)
     if not len(order):

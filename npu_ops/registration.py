@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 
+from npu_ops.exporting import registration as exporters
+
+exporters.register()
 _LIBRARY = torch.library.Library("npu_ops", "FRAGMENT")
 
 

@@ -18,7 +18,6 @@ from npu_ops.arguments import (
     working_type,
 )
 from npu_ops.devices import Sampling, backend
-from npu_ops.devices.plain_roi_align import traceable_roi_align
 from npu_ops.registration import operator
 
 MOST_POOLED = 2000
@@ -162,9 +161,6 @@ def roi_align_rotated(
     sampling = Sampling(
         spatial_scale, sampling_ratio, pooled_height, pooled_width, bool(aligned), bool(clockwise)
     )
-    if torch.onnx.is_in_onnx_export():
-        _check(features.shape, rois, sampling)
-        return traceable_roi_align(features.float(), rois.float(), sampling).to(features.dtype)
     pooled: Tensor = _POOL(features, rois, *sampling)
     return pooled
 

@@ -1,7 +1,5 @@
-"""The operators under torch's compiler, its exporters and autocast."""
+"""The operators under torch's compiler, `torch.export` and autocast."""
 
-import onnx
-import onnxruntime
 import pytest
 import torch
 
@@ -79,24 +77,3 @@ def test_autocast_rounds_no_box(device):
     with torch.autocast(device, torch.bfloat16):
         found = Head()(features.bfloat16(), *others)
     torch.testing.assert_close(found, Head()(features.bfloat16(), *others), atol=0, rtol=0)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("dynamo", "ratio", "aligned"), [(True, 0, True), (False, 0, False), (False, 2, True)]
-)
-def test_roi_align_exports_to_standard_onnx_for_any_size(tmp_path, dynamo, ratio, aligned):
-    layer, path = (
-        npu_ops.RoIAlignRotated(0.5, ratio, 2, 3, aligned, clockwise=True).eval(),
-        tmp_path / "pool.onnx",
-    )
-    axes = {"features": {0: "batch", 2: "height", 3: "width"}, "rois": {0: "count"}}
-    options = {"dynamic_shapes": axes} if dynamo else {"dynamic_axes": axes}
-    torch.onnx.export(layer, (FEATURES, ROIS), path, input_names=list(axes), dynamo=dynamo, **options)
-    assert {node.domain for node in onnx.load(path).graph.node} == {""}
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    strange = samples.rois(30, 5, spread=60, sides=(0, 70))
-    strange[0, 3], strange[1, 3:5] = torch.nan, 1e9
-    for features, rois in ((FEATURES, ROIS), (samples.noise(4, 5, 31, 20), strange), (FEATURES, ROIS[:0])):
-        [found] = session.run(None, {"features": features.numpy(), "rois": rois.numpy()})
-        torch.testing.assert_close(torch.from_numpy(found), layer(features, rois), atol=1e-4, rtol=0)

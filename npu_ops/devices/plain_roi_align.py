@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from npu_ops.devices import Sampling
 
 _BLOCK_VALUES = 2**24
 # As in kernels/sampling.h.
-_MOST_PER_BIN = 2.0**40
+MOST_PER_BIN = 2.0**40
 
 
 class _Axis(NamedTuple):
@@ -26,7 +26,7 @@ class _Axis(NamedTuple):
 
 def _axis(side: Tensor, bins: int, ratio: int, middle: Tensor, reach: Tensor) -> _Axis:
     wanted = torch.full_like(side, ratio) if ratio else (side / bins).ceil()
-    per_bin = wanted.clamp(1.0, _MOST_PER_BIN)
+    per_bin = wanted.clamp(1.0, MOST_PER_BIN)
     total = per_bin * bins
     step = side / total
     start, first, end = (step - side) / 2, torch.zeros_like(side), total
@@ -39,13 +39,13 @@ def _axis(side: Tensor, bins: int, ratio: int, middle: Tensor, reach: Tensor) ->
     return _Axis(per_bin, first, length.long(), start, step)
 
 
-def usable(rois: Tensor, batch: Any) -> Tensor:
+def usable(rois: Tensor, batch: int) -> Tensor:
     """Whether each row is a box in an image."""
     return (rois * 0 == 0).all(1) & (rois[:, 0] >= 0) & rois[:, 0].lt(batch)
 
 
 class _Samples:
-    def __init__(self, rois: Tensor, shape: Sequence[Any], sampling: Sampling) -> None:
+    def __init__(self, rois: Tensor, shape: Sequence[int], sampling: Sampling) -> None:
         batch, _, self.height, self.width = shape
         self.sampling, present = sampling, usable(rois, batch)
         rois = torch.where(present[:, None], rois, torch.zeros_like(rois))
@@ -108,7 +108,7 @@ class _Samples:
             yield from self.taps(samples, torch.searchsorted(self.ends, samples, right=True))
 
 
-def _neighbours(at: Tensor, size: Any) -> list[tuple[Tensor, Tensor]]:
+def _neighbours(at: Tensor, size: int) -> list[tuple[Tensor, Tensor]]:
     last = torch.zeros_like(at) + (size - 1)
     at = at.clamp(min=0).minimum(last)
     low = at.floor()
@@ -119,7 +119,7 @@ def _as_rows(planes: Tensor) -> Tensor:
     return planes.permute(0, 2, 3, 1).reshape(-1, planes.shape[1])
 
 
-def _as_planes(rows: Tensor, count: Any, height: int, width: int) -> Tensor:
+def _as_planes(rows: Tensor, count: int, height: int, width: int) -> Tensor:
     return rows.reshape(count, height, width, rows.shape[1]).permute(0, 3, 1, 2).contiguous()
 
 
@@ -137,22 +137,3 @@ def roi_align_backward(grad: Tensor, rois: Tensor, shape: Sequence[int], samplin
     for bins, pixels, weights in _Samples(rois, shape, sampling).taps_in_blocks(channels):
         spread.index_add_(0, pixels, source[bins] * weights)
     return _as_planes(spread, batch, height, width)
-
-
-def traceable_roi_align(features: Tensor, rois: Tensor, sampling: Sampling) -> Tensor:
-    """In one block, and with no operator that ONNX lacks."""
-    found = _Samples(rois, features.shape, sampling)
-    total: Any = found.total if torch.jit.is_tracing() else found.total.item()  # type: ignore[attr-defined,no-untyped-call]
-    if not isinstance(total, Tensor):
-        torch._check(total >= 0)
-    places = torch.arange(total + 1, device=rois.device)
-    box = torch.zeros_like(places).scatter_add(0, found.ends, torch.ones_like(found.ends)).cumsum(0)
-    taps, source = list(found.taps(places[:-1], box[:-1])), _as_rows(features)
-    values = sum(
-        (source[pixels] * weights for _, pixels, weights in taps[1:]), source[taps[0][1]] * taps[0][2]
-    )
-    count, height, width = rois.shape[0], sampling.pooled_height, sampling.pooled_width
-    pooled = features.new_zeros(count * height * width, features.shape[1])
-    return _as_planes(
-        pooled.scatter_add(0, taps[0][0][:, None].expand_as(values), values), count, height, width
-    )

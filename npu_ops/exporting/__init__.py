@@ -1,0 +1,1 @@
+"""The operators as standard ONNX, for both of torch's exporters."""
