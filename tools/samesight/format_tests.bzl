@@ -1,9 +1,10 @@
 """The tests of inputs, stored results, reports and the command line. None needs a framework."""
 
-load("//tools/bazel:defs.bzl", "device_test")
+load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
 _PUBLIC = "inputs/public_files_test.py"
 _BROWSER = "reports/page_test.py"
+_LARGE_REPORT = ["benchmarks/large_report.py", "benchmarks/__init__.py"]
 
 def format_tests(name = "formats"):
     """Makes the targets.
@@ -33,11 +34,17 @@ def format_tests(name = "formats"):
             ["cli/*_test.py", "reports/*_test.py"],
             exclude = [_BROWSER],
         ),
-        deps = deps,
+        deps = deps + ["@pypi//markdown_it_py"],
     )
     device_test(
         name = name + "_page_test",
-        srcs = [_BROWSER],
+        srcs = [_BROWSER] + _LARGE_REPORT,
         needs = ["chromium"],
         deps = deps + ["@pypi//playwright"],
+    )
+    benchmark(
+        name = "large_report",
+        srcs = _LARGE_REPORT,
+        tags = ["manual"],
+        deps = [":samesight", "@pypi//playwright"],
     )

@@ -5,8 +5,8 @@ load("@rules_python//python:defs.bzl", "py_library")
 # From the bottom up: a layer's folder or file, and the light packages that it is the first to need.
 LAYERS = [
     ("base", ["filelock", "fsspec", "numpy", "platformdirs", "psutil", "typing_extensions"]),
-    ("core", ["scipy"]),
-    ("tasks", ["pillow", "pycocotools"]),
+    ("core", ["pillow", "scipy"]),
+    ("tasks", ["pycocotools"]),
     ("judge", []),
     ("onnx_tools", []),
     ("engine", []),
@@ -31,7 +31,7 @@ def stack():
         py_library(
             name = name + "_layer",
             srcs = native.glob([name + ".py", name + "/**/*.py"], exclude = ["**/*_test.py"], allow_empty = True),
-            data = native.glob([name + "/page.*"], allow_empty = True),
+            data = native.glob([name + "/page/*"], allow_empty = True),
             deps = [below] + ["@pypi//" + package for package in packages],
         )
         below = ":{}_layer".format(name)

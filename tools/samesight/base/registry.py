@@ -21,6 +21,7 @@ Group = Literal[
     "devices",
     "inputs",
     "subgraphs",
+    "displays",
 ]
 
 _TABLE: dict[Group, dict[str, str]] = {
@@ -119,6 +120,7 @@ _TABLE: dict[Group, dict[str, str]] = {
         ".pt2": "samesight.diagnosis.layers.torch_network:replay",
         ".tflite": "edgetpu.harness.layers:replay",
     },
+    "displays": {"notebook": "samesight.reports.notebook:cell"},
     "devices": {"edgetpu": "edgetpu.harness.diagnosis:devices"},
 }
 

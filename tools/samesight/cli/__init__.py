@@ -51,7 +51,9 @@ def _carry_out(options: dict[str, Any]) -> int:
         from samesight.base.reading import planning
         from samesight.cli.handlers import HANDLERS
 
-        with planning({flag: options.get(flag[2:]) for flag in ("--json", "--junit", "--html")}):
+        with planning(
+            {flag: options.get(flag[2:]) for flag in ("--json", "--junit", "--html", "--markdown")}
+        ):
             return HANDLERS[options.pop("command")](options)
     except SamesightError as error:
         if os.environ.get("SAMESIGHT_DEBUG"):

@@ -181,8 +181,16 @@ def _causes(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _pages(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--html", metavar="FILE", help="write a page with pictures and plots, as one file")
+    parser.add_argument(
+        "--markdown", metavar="FILE", help="write the summary for a pull request or $GITHUB_STEP_SUMMARY"
+    )
+
+
 def _reports(parser: argparse.ArgumentParser) -> None:
-    for flag, kind in (("--json", "JSON"), ("--junit", "JUnit"), ("--html", "HTML")):
+    _pages(parser)
+    for flag, kind in (("--json", "JSON"), ("--junit", "JUnit")):
         parser.add_argument(flag, metavar="FILE", help=f"write the {kind} report")
 
 
@@ -323,7 +331,13 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
         _verdict,
         _reports,
     ),
-    "repair": ("make an int8, fp16 or bf16 model that keeps its accuracy", _model, _repair, _min_score),
+    "repair": (
+        "make an int8, fp16 or bf16 model that keeps its accuracy",
+        _model,
+        _repair,
+        _min_score,
+        _pages,
+    ),
     "bench": ("time runners, and check each one's results", _bench, _timeout, _min_score, _reports),
     "convert": ("write a model in the format that a device wants", _convert),
     "doctor": ("list devices, runners and precisions, and what to install",),

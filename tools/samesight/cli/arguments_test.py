@@ -11,7 +11,7 @@ from samesight.cli.examples import EXAMPLES
 from samesight.inputs.settings import Settings
 
 COMMANDS = ("demo", "run", "check", "compare", "explain", "repair", "bench", "convert", "doctor")
-FOR_THE_SHELL = {"help", "quiet", "json", "junit", "html", "images"}
+FOR_THE_SHELL = {"help", "quiet", "json", "junit", "html", "markdown", "images"}
 
 
 def help_text(capsys, *words):

@@ -53,13 +53,17 @@ def shell(line, **options):
     ],
 )
 def test_status_summary_and_reports_agree(capsys, files, status, verdict):
-    assert main(f"compare {files} --json r.json --junit out/r.xml --html r.html".split()) == status
+    assert (
+        main(f"compare {files} --json r.json --junit out/r.xml --html r.html --markdown r.md".split())
+        == status
+    )
     out, err = capsys.readouterr()
     assert (out.split("  ")[0], err) == (verdict.upper(), "")
     assert json.loads(Path("r.json").read_bytes())["verdict"] == verdict
     case = ElementTree.parse("out/r.xml").find(".//testcase")
     assert case[0].tag == ("system-out", "failure", "error")[status]
     assert f'"verdict":"{verdict}"' in Path("r.html").read_text("utf-8")
+    assert verdict in Path("r.md").read_text("utf-8").splitlines()[0].lower()
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from samesight.inputs.sources import find_anywhere
 from samesight.reports.writing import leave_for_bazel, write_bench_reports, write_reports
 
 Options = dict[str, Any]
-_REPORTS = ("json", "junit", "html")
+_REPORTS = ("json", "junit", "html", "markdown")
 
 
 def _say(text: object, outputs: Iterable[str] = ()) -> None:
@@ -153,9 +153,10 @@ def _listing(results: Results) -> Iterator[str]:
 
 
 def _repair(options: Options) -> int:
-    out = _outputs(options, "out").get("out")
-    outcome = samesight.repair(**options, out=out)
-    _say(outcome, [out] if out else [])
+    outputs = _outputs(options, "out", "html", "markdown")
+    outcome = samesight.repair(**options, out=outputs.get("out"))
+    _say(outcome, outputs.values())
+    write_reports(outcome, html=outputs.get("html"), markdown=outputs.get("markdown"))
     return outcome.exit_status
 
 
@@ -163,7 +164,7 @@ def _bench(options: Options) -> int:
     reports = _outputs(options, *_REPORTS, "save_baseline")
     benchmark = samesight.bench(**options, save_baseline=reports.pop("save_baseline", None))
     _say(benchmark, reports.values())
-    verdicts = {row.runner: row.verdict for row in benchmark.rows if row.verdict is not None}
+    verdicts = benchmark.verdicts
     write_bench_reports(benchmark.as_document(), verdicts, **reports)
     leave_for_bazel(*verdicts.values(), whole_test=True)
     return benchmark.exit_status

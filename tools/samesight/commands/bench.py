@@ -46,6 +46,7 @@ from samesight.inputs.photographs import photographs
 from samesight.judge import check_limits, judge
 from samesight.models.loading import load_model
 from samesight.models.types import Model
+from samesight.reports.notebook import framed
 from samesight.runners.base import Target
 from samesight.runners.choice import (
     asks_for_fp32,
@@ -114,6 +115,11 @@ class Benchmark:
         statuses = [row.verdict.exit_status for row in self.rows if row.verdict is not None]
         return 1 if 1 in statuses or any(speed.slower for speed in self.speeds) else max(statuses)
 
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """By runner."""
+        return {row.runner: row.verdict for row in self.rows if row.verdict is not None}
+
     def as_document(self) -> dict[str, Any]:
         rows = [
             asdict(replace(row, verdict=None))
@@ -129,6 +135,10 @@ class Benchmark:
             "notes": list(self.notes),
             "speeds": [asdict(speed) | {"slower": speed.slower, "text": str(speed)} for speed in self.speeds],
         }
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows the report."""
+        return framed(str(self), self.verdicts, bench=self.as_document())
 
     def __str__(self) -> str:
         head = [

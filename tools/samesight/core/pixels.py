@@ -48,3 +48,15 @@ def shift_words(shift: Floats) -> str:
     return " and ".join(
         f"{abs(shift[axis]):.3g} px {_WAYS[axis][int(shift[axis] < 0)]}" for axis in np.flatnonzero(large)
     )
+
+
+def densest(weights: Array, part: float) -> list[float]:
+    """The window with this part of each side that holds most weight: left, top, right and bottom, as fractions."""
+    height, width = weights.shape
+    tall, wide = (max(round(part * side), 1) for side in weights.shape)
+    sums = np.pad(weights.cumsum(0, np.float64).cumsum(1), ((1, 0), (1, 0)))
+    held = sums[tall:, wide:] - sums[:-tall, wide:] - sums[tall:, :-wide] + sums[:-tall, :-wide]
+    # Of the many windows that hold all of a small spot, the middle one has it in its centre.
+    best = np.argwhere(held == held.max())
+    top, left = best[np.square(best - best.mean(axis=0)).sum(axis=1).argmin()].tolist()
+    return [left / width, top / height, (left + wide) / width, (top + tall) / height]

@@ -22,7 +22,7 @@ _MOST_PROBLEMS = 4
 _MOST_GROUPS = 2
 _NOTABLE_PART, _WORTH_ADVISING = 20, 0.8
 _LEFT_OUT = ("image_subset", "object_size")
-_PLACES = {"input": "input code", "network": "network", "output": "output code"}
+PLACES = {"input": "input code", "network": "network", "output": "output code"}
 _COLUMNS = {
     "ap": "AP",
     "ap50": "AP50",
@@ -77,22 +77,22 @@ def headline(verdict: "Verdict") -> str:
 def loss_lines(loss: Loss | None) -> Iterator[str]:
     if loss is None:
         return
-    estimate = f"about {_percent(loss.estimate)}% (likely {_percent(loss.low)} to {_percent(loss.high)}%)"
+    estimate = f"about {percent(loss.estimate)}% (likely {percent(loss.low)} to {percent(loss.high)}%)"
     if loss.measured is None:
         yield f"It loses {estimate} of the reference's {loss.metric}. The budget is {loss.budget:g}%."
     else:
         yield (
-            f"By the labels it loses {_percent(loss.measured)}% of the reference's {loss.metric}, "
+            f"By the labels it loses {percent(loss.measured)}% of the reference's {loss.metric}, "
             f"and without them {estimate}. The budget is {loss.budget:g}%."
         )
     groups = (*islice(loss.by_size.items(), _MOST_GROUPS), *islice(loss.by_class.items(), _MOST_GROUPS))
     if worst := [
-        f"{name} {_percent(own.estimate)}%" for name, own in groups if own.low > max(loss.estimate, 1)
+        f"{name} {percent(own.estimate)}%" for name, own in groups if own.low > max(loss.estimate, 1)
     ]:
         yield f"It loses most in {', '.join(worst)}."
 
 
-def _percent(value: float) -> str:
+def percent(value: float) -> str:
     return f"{round(value, 1) + 0:g}" if abs(value) < 10 else f"{value:.0f}"
 
 
@@ -172,10 +172,10 @@ def _accuracy_rows(accuracy: Accuracy) -> Iterator[list[str]]:
 
 
 def cause_evidence(cause: Cause) -> str:
-    return (f"The fault is in the {_PLACES[cause.part]}. " if cause.part else "") + _evidence(cause)
+    return (f"The fault is in the {PLACES[cause.part]}. " if cause.part else "") + evidence_of(cause)
 
 
-def _evidence(cause: Cause) -> str:
+def evidence_of(cause: Cause) -> str:
     if "evidence" in cause.details:
         return str(cause.details["evidence"])
     way = "Without them" if cause.id in _LEFT_OUT else "With that allowed for"
@@ -206,7 +206,7 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
 
 def part_lines(verdict: "Verdict") -> Iterator[str]:
     opening = "Another fault" if any(cause.part for cause in verdict.causes) else "The fault"
-    return (f"{opening} is in the {_PLACES[part]}. {evidence}" for part, evidence in verdict.parts.items())
+    return (f"{opening} is in the {PLACES[part]}. {evidence}" for part, evidence in verdict.parts.items())
 
 
 def layer_lines(trail: Trail) -> Iterator[str]:
@@ -254,7 +254,7 @@ def _ranking_lines(ranking: Ranking) -> Iterator[str]:
         what = f"{cost.names[0]} ({cost.kinds[0]})"
         if cost.names[1:]:
             what = f"the {len(cost.names)} layers from {what} to {cost.names[-1]} ({cost.kinds[-1]})"
-        loses = "" if cost.loss is None else f" loses {_percent(max(cost.loss, 0))}%, and"
+        loses = "" if cost.loss is None else f" loses {percent(max(cost.loss, 0))}%, and"
         yield f"  {what}{loses} moves the results {cost.share:.0%} as far as all do."
     before, after = ranking.losses
     if ranking.difference_left < _WORTH_ADVISING:

@@ -1,6 +1,7 @@
 """What a kind of result brings: how it is stored, judged, fixed and shown."""
 
 import base64
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -57,6 +58,21 @@ class Scene(NamedTuple, Generic[R]):
     """What the page has of each finding, to which a task may add its shapes."""
     name: Callable[[int], str]
     """Of a class."""
+
+
+class Rating(NamedTuple):
+    """One finding, for the page."""
+
+    severity: float
+    """Among findings of one outcome, the largest comes first."""
+    reference: float | None = None
+    """Each side's score from 0 to 1, if it has one."""
+    candidate: float | None = None
+
+
+def severity_of(finding: Finding) -> float:
+    """A difference that could not even be measured is the worst."""
+    return finding.errors.get("tolerances", max(map(abs, finding.errors.values()), default=math.inf))
 
 
 class Task(ABC, Generic[R]):
@@ -134,6 +150,15 @@ class Task(ABC, Generic[R]):
     def objects(self, result: R) -> Sequence[Mapping[str, Any]]:
         """For the JSON report: the rows that findings point to."""
         return ()
+
+    def rate(self, scene: Scene[R]) -> list[Rating]:
+        """Each of the scene's findings. It is asked of every image, whose results are read only if they are used."""
+        return [Rating(severity_of(finding)) for finding in scene.findings]
+
+    def rate_by_confidence(self, scene: Scene[R]) -> list[Rating]:
+        """A `rate` for kinds with one finding an image."""
+        scores = [self.confidence(scene.results[side]) for side in ("reference", "candidate")]
+        return [Rating(severity_of(finding), *scores) for finding in scene.findings]
 
     def draw(self, scene: Scene[R]) -> dict[str, Any]:
         """The shapes that the page draws for this image. docs/plugins.md lists them."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from samesight.base import registry
 from samesight.core.accuracy import Accuracy
 from samesight.core.decision import decision
 from samesight.core.findings import (
@@ -111,6 +112,10 @@ class Verdict:
 
     def __bool__(self) -> bool:
         return self.same
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows the report."""
+        return str(registry.load("displays", "notebook")(self))
 
     def __repr__(self) -> str:
         return f"<Verdict: {self.status}>"

@@ -34,7 +34,11 @@ def tally(differences: Iterable[str]) -> str:
     counted = Counter(
         differences.tolist() if isinstance(differences, np.ndarray) else differences
     ).most_common()
-    return ", ".join(f"{count:,} {_DIFFERENCES.get(name, name)}" for name, count in counted)
+    return ", ".join(f"{count:,} {difference_name(name)}" for name, count in counted)
+
+
+def difference_name(difference: str) -> str:
+    return _DIFFERENCES.get(difference, difference)
 
 
 def class_name(labels: Mapping[int, str], label: int) -> str:

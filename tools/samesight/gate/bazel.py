@@ -13,7 +13,7 @@ from samesight.base.errors import SamesightError
 from samesight.core.words import printable
 from samesight.gate.devices import has_device
 from samesight.gate.recording import Recording
-from samesight.reports.writing import write_reports
+from samesight.reports.writing import SUFFIXES, write_reports
 from samesight.sides.programs.base import RUNNER
 from samesight.sides.subject import Subject
 
@@ -78,8 +78,7 @@ def _test(rule: dict[str, Any], package: Path, on: str, device: str) -> int:
     )
     print(verdict)
     if outputs := os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"):
-        suffixes = {"html": "html", "json": "json", "junit": "xml"}
-        reports = {kind: Path(outputs, f"report.{suffix}") for kind, suffix in suffixes.items()}
+        reports = {kind: Path(outputs, f"report.{suffix}") for kind, suffix in SUFFIXES.items()}
         write_reports(verdict, **reports, images=recording.subject.images.values())
     write_reports(verdict, junit=os.environ.get("XML_OUTPUT_FILE"))
     return verdict.exit_status

@@ -46,7 +46,12 @@ def test_an_update_writes_into_the_package_and_the_test_reads_it(start, tmp_path
     status, said = start("update", BUILD_WORKSPACE_DIRECTORY=".")
     assert (status, said) == (0, "Recorded the reference in vision/recordings/a. Commit that folder.\n")
     assert start("onnxruntime", "cpu", TEST_TMPDIR=str(tmp_path), TEST_UNDECLARED_OUTPUTS_DIR="out")[0] == 0
-    assert sorted(path.name for path in Path("out").iterdir()) == ["report.html", "report.json", "report.xml"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "report.html",
+        "report.json",
+        "report.md",
+        "report.xml",
+    ]
 
 
 def test_a_missing_device_fails(start, monkeypatch):

@@ -17,7 +17,7 @@ from samesight.core.verdict import Verdict
 from samesight.gate.devices import ACCELERATORS
 from samesight.gate.recording import Recording
 from samesight.inputs.images import Images
-from samesight.reports.writing import leave_for_bazel, write_reports
+from samesight.reports.writing import SUFFIXES, leave_for_bazel, write_reports
 from samesight.runners.choice import runner_for
 from samesight.sides.subject import Subject
 
@@ -116,7 +116,7 @@ class Checker:
         if folder := config.getoption("samesight_reports"):
             name = _file_name(self._item.nodeid) + (f"-{self._checks}" if self._checks > 1 else "")
             stem = config.invocation_params.dir / folder / name
-            files = {"html": f"{stem}.html", "json": f"{stem}.json", "junit": f"{stem}.xml"}
+            files = {kind: f"{stem}.{suffix}" for kind, suffix in SUFFIXES.items()}
             write_reports(verdict, **files, images=subject.images.values())
 
 

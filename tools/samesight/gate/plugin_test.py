@@ -113,7 +113,7 @@ def test_recording_and_checking(run):
     assert kinds(checked) == ["passed", "skipped", "failure", "error", "failure"]
     assert "DIFFERENT" in checked["faulty"]
     assert "this machine has no npu" in checked["away"]
-    assert {path.suffix for path in Path("reports").glob("*faulty*")} == {".html", ".json", ".xml"}
+    assert {path.suffix for path in Path("reports").glob("*faulty*")} == {".html", ".json", ".md", ".xml"}
 
 
 def test_the_markers_skip_for_a_missing_device(run):

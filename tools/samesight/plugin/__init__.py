@@ -27,6 +27,7 @@ __all__ = [
     "Outcome",
     "Pairs",
     "Placement",
+    "Rating",
     "Result",
     "Runner",
     "Scene",
@@ -57,7 +58,7 @@ if TYPE_CHECKING:
     from samesight.core.fixes import Case, Fix, Pairs
     from samesight.core.loss import Credit
     from samesight.core.results import Result
-    from samesight.core.task import Comparison, Histogram, Scene, Task
+    from samesight.core.task import Comparison, Histogram, Rating, Scene, Task
     from samesight.decoders.base import Decoder
     from samesight.inputs.geometry import Placement
     from samesight.inputs.settings import Settings, Size

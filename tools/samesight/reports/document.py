@@ -61,8 +61,8 @@ def overview(verdict: Verdict) -> dict[str, Any]:
         "counts": verdict.counts,
         "measures": dict(verdict.measures),
         "speedup": verdict.speedup,
-        "reference": _side(verdict.reference),
-        "candidate": _side(verdict.candidate),
+        "reference": side_of(verdict.reference),
+        "candidate": side_of(verdict.candidate),
         "skipped": [{"id": key, "message": message} for key, message in verdict.skipped.items()],
     }
 
@@ -89,7 +89,7 @@ def _cause(cause: Cause) -> dict[str, Any]:
     }
 
 
-def _side(results: Results) -> dict[str, Any]:
+def side_of(results: Results) -> dict[str, Any]:
     origin = {key: getattr(results, key) for key in ("name", "model", "runner", "device", "precision")}
     figures = ("compile_s", "warmup_s", "median_s", "images_per_s")
     return origin | {"timing": results.timing and {key: getattr(results.timing, key) for key in figures}}

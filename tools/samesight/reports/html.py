@@ -1,54 +1,56 @@
-"""The self-contained page. This module chooses what fits in it, and page.js draws that."""
+"""The self-contained page. This module chooses what fits in it, and the scripts in page/ draw that."""
 
-from collections.abc import Iterator, Mapping
+import base64
+import hashlib
+from collections.abc import Mapping
+from html import escape
 from importlib.resources import files
-from itertools import islice
 from string import Template
 from typing import Any
 
 from samesight.core.ids import ImageId
-from samesight.core.summary import (
-    accuracy_rows,
-    accuracy_title,
-    basis,
-    cause_advice,
-    cause_evidence,
-    cause_flags,
-    headline,
-    layer_lines,
-    loss_lines,
-    part_lines,
-    sensitivity,
-)
-from samesight.core.task import task_of
+from samesight.core.pictures import Inputs
 from samesight.core.verdict import Verdict
 from samesight.inputs.images import ImageFile
-from samesight.reports.cards import Cards, clipped
-from samesight.reports.document import overview, to_json
+from samesight.reports.answers import answers, clipped
+from samesight.reports.cards import Cards
+from samesight.reports.document import side_of, to_json
+from samesight.reports.listing import MOST_ROWS, Listing
+from samesight.reports.markdown import markdown
 from samesight.reports.plots import plots
 
-# The page stays under 20 MB. Worst first, images are drawn while the first budget lasts, described in words
-# while the second does, and listed with their counts while the third does.
-_DRAWN_BYTES = 12_000_000
-_DESCRIBED_BYTES = 2_500_000
-_LISTED_BYTES = 3_500_000
-_MOST_LINES = 200
+# With the scripts, the page stays under 20 MB. Words come first, and pictures get the rest, up to their own limit.
+_BYTES, _DRAWN_BYTES, _LISTED_SHARE = 19_000_000, 12_000_000, 0.5
+# Each may use the names of all the others, and the last one starts the page.
+_SCRIPTS = "dom address answers tables charts plots shapes pictures listing zoom viewer main"
+_STYLES = "base answers plots pictures viewer"
 
 
 def page(
     verdicts: Mapping[str, Verdict],
     photographs: Mapping[ImageId, ImageFile] | None = None,
     bench: Mapping[str, Any] | None = None,
+    trade: Mapping[str, Any] | None = None,
+    room: int = _BYTES,
 ) -> str:
-    """One page, with a tab for each titled verdict. `bench` is a benchmark's JSON, for a table above them."""
+    """One page, with a tab for each titled verdict. A benchmark's JSON or a repair's trade goes above them."""
     sections = [
-        _section(title, verdict, photographs or {}, 1 / len(verdicts)) for title, verdict in verdicts.items()
+        _section(title, verdict, photographs or {}, room / len(verdicts))
+        for title, verdict in verdicts.items()
     ]
-    assets = {
-        kind: files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    }
-    data = _embedded({"reports": sections, "bench": bench})
-    return Template(assets["html"]).substitute(css=assets["css"], js=assets["js"], data=data)
+    script = _asset(_SCRIPTS, "js")
+    return Template(_asset("page", "html")).substitute(
+        css=_asset(_STYLES, "css"),
+        js=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=_embedded({"reports": sections, "bench": bench, "trade": trade}),
+        summary=escape(markdown(verdicts, bench=bench, trade=trade)),
+    )
+
+
+def _asset(names: str, suffix: str) -> str:
+    folder = files(__package__) / "page"
+    return "\n".join((folder / f"{name}.{suffix}").read_text("utf-8") for name in names.split())
 
 
 def _embedded(value: Any) -> str:
@@ -57,67 +59,41 @@ def _embedded(value: Any) -> str:
 
 
 def _section(
-    title: str, verdict: Verdict, photographs: Mapping[ImageId, ImageFile], share: float
+    title: str, verdict: Verdict, photographs: Mapping[ImageId, ImageFile], room: float
 ) -> dict[str, Any]:
-    cards = Cards(verdict, photographs)
-    names: dict[int, str] = {}
-    images = list(_fitting(cards, verdict.worst_first(), names, share))
-    lines = {
-        "reasons": verdict.reasons,
-        "notes": dict.fromkeys(verdict.notes),
-        "skipped": verdict.skipped.values(),
-        "places": part_lines(verdict),
-        "start": layer_lines(verdict.trail) if verdict.trail else (),
-    }
-    return overview(verdict) | {
-        **{key: [clipped(line) for line in islice(texts, _MOST_LINES)] for key, texts in lines.items()},
-        "causes": [
-            {
-                "id": each.id,
-                "text": clipped(each.text),
-                "evidence": cause_evidence(each),
-                "advice": cause_advice(each),
-                "flags": cause_flags(each),
-            }
-            for each in verdict.causes
-        ],
-        "thumbnails": not task_of(verdict.reference.kind).draws_on_photograph,
-        "accuracy": verdict.accuracy
-        and {
-            "title": clipped(accuracy_title(verdict.accuracy)),
-            "rows": accuracy_rows(verdict.accuracy),
-            "notes": [clipped(note) for note in verdict.accuracy.notes],
-        },
-        "title": title,
-        "plainly": [headline(verdict), *map(clipped, loss_lines(verdict.loss))],
-        "basis": basis(verdict),
-        "sensitivity": sensitivity(verdict),
-        "classes": [[str(label), name] for label, name in names.items()],
+    cards, listing = Cards(verdict, photographs), Listing(verdict)
+    rows = listing.rows(int(MOST_ROWS * room / _BYTES))
+    listed, keys = listing.packed(rows, _LISTED_SHARE * room)
+    section = answers(verdict) | listed
+    section |= {
+        "title": clipped(title),
+        "unit": verdict.unit,
+        "counts": verdict.counts,
+        "min_score": verdict.min_score,
+        "timings": {name: _timing(verdict, name) for name in ("reference", "candidate")},
+        "imitated": bool(cards.undoing and cards.undoing.imitates),
+        "inputs": _inputs(verdict),
         "plots": plots(verdict),
-        "images": images,
-        "unlisted": len(verdict.findings) - len(images),
     }
-
-
-def _fitting(
-    cards: Cards, keys: list[ImageId], names: dict[int, str], share: float
-) -> Iterator[dict[str, Any]]:
-    """Each image's card in as much detail as there is room for. `names` gains the classes that they mention."""
-    drawn, described, listed = (share * size for size in (_DRAWN_BYTES, _DESCRIBED_BYTES, _LISTED_BYTES))
+    left = min(room - len(_embedded(section)), _DRAWN_BYTES * room / _BYTES)
+    drawings = []
     for key in keys:
-        card = cards.listing(key)
-        new_names = {label: cards.name(label) for label in cards.classes(key) - names.keys()}
-        listed -= len(_embedded([card, list(new_names.items())]))
-        if listed < 0:
-            return
-        names |= new_names
-        if drawn > 0:
-            drawing = cards.drawing(key)
-            drawn -= len(_embedded(drawing))
-            if drawn > 0:
-                yield card | drawing
-                continue
-        if described > 0:
-            card["findings"] = cards.description(key)
-            described -= len(_embedded(card["findings"]))
-        yield card
+        drawing = cards.drawing(key)
+        if (left := left - len(_embedded(drawing))) < 0:
+            break
+        drawings.append(drawing)
+    return section | {"drawings": drawings}
+
+
+def _timing(verdict: Verdict, name: str) -> dict[str, Any]:
+    side = side_of(getattr(verdict, name))
+    return {"device": clipped(side["device"] or ""), "timing": side["timing"]}
+
+
+def _inputs(verdict: Verdict) -> list[dict[str, Any]]:
+    found: Mapping[ImageId, Inputs] = next((x.inputs for x in verdict.causes if x.inputs), verdict.inputs)
+    return [
+        own._asdict()
+        | {"id": clipped(str(key)), "fed": own.fed._asdict(), "expected": own.expected._asdict()}
+        for key, own in found.items()
+    ]

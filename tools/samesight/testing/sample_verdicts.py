@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from samesight.core.findings import Finding, Outcome, Status
+from samesight.core.loss import Loss
 from samesight.core.noise import Noise
 from samesight.core.results import ImageInfo, Result, Results, Timing
 from samesight.core.verdict import Verdict
+from samesight.diagnosis.repair.int8_outcome import Int8Repair, Point
 from samesight.tasks.detections.result import Detections
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!-- & $js ]]>'
@@ -77,4 +79,33 @@ def _different(unit: str, findings: Any, reference: Results, candidate: Results)
         min_score=0.5,
         reference=reference,
         candidate=candidate,
+    )
+
+
+def int8_repair() -> Int8Repair:
+    """Of two mixes, the faster loses too much and the other is chosen."""
+
+    def point(in_float: str, seconds: float, status: Status, lost: float) -> Point:
+        loss = Loss("AP", lost, lost - 1, lost + 1, 2, 30, 0.5)
+        verdict = detections_verdict(status=status, faults=[], loss=loss)
+        return Point(
+            in_float=frozenset(in_float),
+            equalised=True,
+            size=10**6,
+            verdict=verdict,
+            files=[],
+            seconds=seconds,
+        )
+
+    points = [point("", 0.002, Status.DIFFERENT, 9), point("ab", 0.004, Status.SAME, 1)]
+    search = {"searched": 30, "trials": 2, "resumed": 0, "finished": True, "fp32_s": 0.008, "mixed_s": 0.004}
+    sizes = {"layers": 9, "float_size": 4 * 10**6, "weight_bits": 8}
+    return Int8Repair(
+        model=MARKUP,
+        on="openvino:int8",
+        verdict=points[1].verdict,
+        points=points,
+        chosen=points[1],
+        **search,
+        **sizes,
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from samesight.base import registry
 from samesight.core.plan import Plan
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of, duration, table
@@ -61,6 +62,10 @@ class Repair:
     @property
     def exit_status(self) -> int:
         return 0 if self.plan else 1 if self.finished else 2
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows the report."""
+        return str(registry.load("displays", "notebook")(self))
 
     def __str__(self) -> str:
         earlier = f", {self.resumed} of them from an earlier run" if self.resumed else ""

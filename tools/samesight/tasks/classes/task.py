@@ -8,7 +8,7 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
-from samesight.core.task import Comparison, Histogram, Scene, Task, apart
+from samesight.core.task import Comparison, Histogram, Rating, Scene, Task, apart
 from samesight.core.words import scored_classes
 from samesight.tasks.classes.causes import ClassCauses
 from samesight.tasks.classes.result import Classes
@@ -40,6 +40,17 @@ class ClassificationTask(Task[Classes]):
 
     def describe(self, result: Classes, labels: Mapping[int, str]) -> str:
         return scored_classes(labels, result.top(3))
+
+    def rate(self, scene: Scene[Classes]) -> list[Rating]:
+        """The scores are those of the reference's best class. Another best class is worse than any change of them."""
+        first, second = (scene.results[side].probabilities for side in ("reference", "candidate"))
+        if len(first) != len(second) or not len(first):
+            return super().rate(scene)
+        before, after = float(first.max()), float(second[first.argmax()])
+        return [
+            Rating(abs(after - before) + (finding.difference == "other_class"), before, after)
+            for finding in scene.findings
+        ]
 
     def draw(self, scene: Scene[Classes]) -> dict[str, Any]:
         """Each class that either side ranks high: its name, and its probability on both."""

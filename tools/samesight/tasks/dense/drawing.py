@@ -8,9 +8,9 @@ from PIL import Image
 
 from samesight.base.arrays import Array
 from samesight.core.pictures import data_url
-from samesight.core.pixels import grid_points
+from samesight.core.pixels import densest, grid_points
 from samesight.core.task import Scene
-from samesight.tasks.dense.grids import mismatch, overlay, resampled
+from samesight.tasks.dense.grids import Overlay, mismatch, overlay, resampled
 from samesight.tasks.dense.quantities import BY_NAME, nominal_range
 from samesight.tasks.dense.result import DenseMap
 
@@ -19,8 +19,9 @@ _SIDE = 480
 _FULL = {"depth": 0.25, "matte": 0.5, "image": 0.1}
 _LEVELS = 16
 _VEIL, _TINT = 205, (255, 255, 255, 110)
-# The page's colours for the reference and the candidate, for where each has the higher value.
-_HIGHER = ((0, 183, 255), (255, 138, 0))
+# For where the reference and the candidate have the higher value: the page's hues, one dark and one light.
+_HIGHER = ((0, 60, 160), (255, 160, 20))
+_CLOSE_UP, _MOST_CLOSE_UP_PIXELS, _WIDESPREAD = 0.4, 144, 0.1
 _DEPTHS = np.array([(12, 8, 48), (110, 30, 120), (215, 75, 75), (250, 165, 40), (252, 250, 190)])
 
 
@@ -29,7 +30,7 @@ def draw_dense(scene: Scene[DenseMap]) -> dict[str, Any]:
     reference, candidate = (_finite(side) for side in (reference, candidate))
     low, high = _range(reference)
     maps = {"reference": reference, "candidate": candidate}
-    drawing = {
+    drawing: dict[str, Any] = {
         "maps": {
             side: _picture(own, _coloured(own.quantity, _shown(own, low, high))) for side, own in maps.items()
         },
@@ -43,7 +44,34 @@ def draw_dense(scene: Scene[DenseMap]) -> dict[str, Any]:
         largest = np.take_along_axis(apart, np.abs(apart).argmax(axis=2)[..., None], 2)[..., 0]
         changed = DenseMap(largest, "matte", both.window)
         drawing["changed"] = _picture(changed, _difference(changed))
+        drawing["key"] = (
+            "Dark blue: the reference is higher. Light orange: the candidate is. "
+            f"Full colour at a difference of {_FULL[reference.quantity]:.0%}."
+        )
+        if largest.any() and (reference.quantity == "image" or np.mean(np.abs(largest) > 0.5) < _WIDESPREAD):
+            drawing |= _close_up(both, changed, (low, high) if reference.quantity == "image" else None)
     return drawing
+
+
+def _close_up(both: Overlay, changed: DenseMap, levels: tuple[float, float] | None) -> dict[str, Any]:
+    """Where they differ most. levels: for images, whose detail would be lost in shrinking them and in JPEG."""
+    part = min(_CLOSE_UP, _MOST_CLOSE_UP_PIXELS / max(changed.size)) if levels else _CLOSE_UP
+    corners = np.reshape(densest(np.abs(grid_points(changed.values, _SIDE)).clip(0, 1), part), (2, 2))
+    pixels = np.array([np.floor(corners[0] * changed.size), np.ceil(corners[1] * changed.size)], int)
+    pixels = np.minimum(pixels, changed.size)
+    start, end = np.reshape(both.window, (2, 2))
+    found = {"region": (start + pixels / changed.size * (end - start)).ravel().tolist()}
+    if levels:
+        inside = slice(*pixels[:, 1]), slice(*pixels[:, 0])
+        with np.errstate(all="ignore"):
+            shares = [
+                (side[inside] - levels[0]) / (np.ptp(levels) or 1) for side in (both.first, both.second)
+            ]
+        pictures = [_coloured("image", np.nan_to_num(own).clip(0, 1)) for own in shares]
+        pictures.append(_difference(changed.with_values(changed.values[inside])))
+        urls = (data_url(picture, "png") for picture in pictures)
+        found["details"] = dict(zip(("reference", "candidate", "difference"), urls, strict=True))
+    return found
 
 
 def _finite(result: DenseMap) -> DenseMap:

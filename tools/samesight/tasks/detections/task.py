@@ -11,13 +11,13 @@ from samesight.base.files import Content
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Results
-from samesight.core.task import Comparison, Histogram, Scene, Task
+from samesight.core.task import Comparison, Histogram, Rating, Scene, Task
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.words import scored_classes
 from samesight.tasks.detections.boxes import as_bboxes, iou
 from samesight.tasks.detections.causes.matches import pair_rows, upright
 from samesight.tasks.detections.causes.proposing import DetectionCauses
-from samesight.tasks.detections.drawing import draw_detections
+from samesight.tasks.detections.drawing import draw_detections, rate_detections
 from samesight.tasks.detections.files import list_files
 from samesight.tasks.detections.judging.units import in_common_units
 from samesight.tasks.detections.judging.weighing import weigh_detections
@@ -96,6 +96,9 @@ class DetectionTask(Task[Detections]):
             {"category_id": label, "bbox": box, "score": score}
             for label, box, score in zip(*columns, strict=True)
         ]
+
+    def rate(self, scene: Scene[Detections]) -> list[Rating]:
+        return rate_detections(scene)
 
     def draw(self, scene: Scene[Detections]) -> dict[str, Any]:
         return draw_detections(scene)

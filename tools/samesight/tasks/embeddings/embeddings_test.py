@@ -66,9 +66,9 @@ def test_neighbours_that_were_tied_may_change_at_no_loss():
     verdict = judged(first, second, precision="fp16")
     assert verdict.same and verdict.loss.estimate == 0
     assert verdict.findings[0][0].difference == "neighbour_tie"
-    rows = task_of("embeddings").draw(Scene({}, verdict.findings[0], [], str))["top"]
-    assert [row[0] for row in rows[:2]] == ["near 1", "near 2"]
-    assert rows[0][1] == pytest.approx(9 / np.hypot(9, 1), abs=1e-4)
+    rows = task_of("embeddings").draw(Scene({}, verdict.findings[0], [], str))["neighbours"]
+    assert [[key for key, _ in own[:2]] for own in rows.values()] == [[1, 2], [2, 1]]
+    assert rows["reference"][0][1] == pytest.approx(9 / np.hypot(9, 1), abs=1e-4)
 
 
 @pytest.mark.parametrize("noise", [0.5, 1.5, 3])

@@ -7,7 +7,7 @@ import numpy as np
 from samesight.base.arrays import Array, Floats, Indices
 
 _MOST_SEARCHED = 4000
-_BLOCK, _SHOWN = 256, 3
+_BLOCK, SHOWN = 256, 3
 
 
 class Neighbourhood(NamedTuple):
@@ -33,7 +33,7 @@ def searched(count: int) -> Indices:
 def neighbourhood(sides: Array, threshold: float) -> Neighbourhood:
     """sides: (2, N, D) of length 1, with N of 2 or more."""
     count = sides.shape[1]
-    shown = min(_SHOWN, count - 1)
+    shown = min(SHOWN, count - 1)
     nearest, cosines = np.empty((2, count, shown), np.int64), np.empty((2, 2, count, shown))
     usual, above, farthest = np.empty((2, count)), np.zeros(3, np.int64), 0.0
     for start in range(0, count, _BLOCK):

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo
 from samesight.core.task import Comparison, Histogram, Scene, Task, apart
 from samesight.tasks.embeddings.causes import EmbeddingCauses
+from samesight.tasks.embeddings.neighbours import SHOWN
 from samesight.tasks.embeddings.result import Embedding, directions, length_of
 from samesight.tasks.embeddings.weighing import WithNeighbours, weigh_embeddings
 
@@ -41,11 +40,10 @@ class EmbeddingTask(Task[Embedding]):
         return f"{len(result.vector)} dimensions, length {length_of(result.vector):.3g}: {start}, …"
 
     def draw(self, scene: Scene[Embedding]) -> dict[str, Any]:
-        """Each image that either side finds near this one, and its cosine on both."""
-        rows = [
-            [f"near {key}", *np.round(cosines, 4).tolist()]
-            for finding in scene.findings
-            if isinstance(finding, WithNeighbours)
-            for key, cosines in finding.neighbours.items()
-        ]
-        return {"top": rows} if rows else {}
+        """The images that each side finds nearest to this one, with their cosines."""
+        near = next((x.neighbours for x in scene.findings if isinstance(x, WithNeighbours)), {})
+        nearest = {}
+        for index, side in enumerate(("reference", "candidate")):
+            ranked = sorted(((key, float(both[index])) for key, both in near.items()), key=lambda x: -x[1])
+            nearest[side] = [(key, round(cosine, 4)) for key, cosine in ranked[:SHOWN]]
+        return {"neighbours": nearest} if near else {}

@@ -12,7 +12,7 @@ from samesight.core.findings import Weighing
 from samesight.core.fixes import CANDIDATE, Case, Causes, Fix, Pairs, on_side
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo, Result, Results
-from samesight.core.task import Comparison, Histogram, Scene, Task
+from samesight.core.task import Comparison, Histogram, Rating, Scene, Task
 from samesight.tasks.detections.causes.keypoint_fits import Remedy, remedies
 from samesight.tasks.detections.pose.points import SURE, are_finite, are_placed, dissimilarity, shapes
 from samesight.tasks.detections.result import Detections
@@ -85,6 +85,9 @@ class KeypointTask(Task[Keypoints]):
     def describe(self, result: Keypoints, labels: Mapping[int, str]) -> str:
         sure = np.count_nonzero(result.points[:, 2] >= SURE)
         return f"{sure} of {len(result.points)} keypoints, which score {result.points[:, 2].mean():.2f} on average"
+
+    def rate(self, scene: Scene[Keypoints]) -> list[Rating]:
+        return self.rate_by_confidence(scene)
 
     def draw(self, scene: Scene[Keypoints]) -> dict[str, Any]:
         for entry in scene.entries:

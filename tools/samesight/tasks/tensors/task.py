@@ -6,7 +6,8 @@ from typing import Any
 from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
-from samesight.core.task import Comparison, Histogram, Task, decoded, encoded
+from samesight.core.task import Comparison, Histogram, Scene, Task, decoded, encoded
+from samesight.tasks.tensors.drawing import draw_tensors
 from samesight.tasks.tensors.result import Tensors
 from samesight.tasks.tensors.weighing import weigh_tensors
 
@@ -30,3 +31,6 @@ class TensorTask(Task[Tensors]):
 
     def from_json(self, stored: Any) -> Tensors:
         return Tensors(decoded(stored))
+
+    def draw(self, scene: Scene[Tensors]) -> dict[str, Any]:
+        return draw_tensors(scene)

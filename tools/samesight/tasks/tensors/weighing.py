@@ -22,6 +22,11 @@ _TAIL = 4
 _MOST_COLUMNS = 16
 
 
+class TensorFinding(Finding):
+    name: str
+    """Of a tensor that both sides have."""
+
+
 def weigh_tensors(images: Mapping[ImageId, tuple[Tensors, Tensors]], comparison: Comparison) -> Weighing:
     """They have no metric, and so no loss that could bound the noise: its scale does."""
     scale = comparison.noise.bounded().scale
@@ -83,17 +88,20 @@ def _biases(
                 yield f"On the whole, {name} has {measure} of {common:+.2%}."
 
 
+def named_alike(first: Mapping[str, Array], second: Mapping[str, Array]) -> Mapping[str, Array]:
+    """The second's, under the first's names. Converters rename outputs, but keep their order."""
+    renamed = len(first) == len(second) and first.keys() != second.keys()
+    return dict(zip(first, second.values(), strict=True)) if renamed else second
+
+
 def _findings(reference: Tensors, candidate: Tensors, tolerances: Tolerances) -> list[Finding]:
-    first, second = reference.arrays, candidate.arrays
-    if len(first) == len(second) and first.keys() != second.keys():
-        # Converters rename outputs, but keep their order.
-        second = dict(zip(first, second.values(), strict=True))
+    first, second = reference.arrays, named_alike(reference.arrays, candidate.arrays)
+    shared = []
+    for name in (name for name in first if name in second):
+        shared.append(TensorFinding(*_finding(name, first[name], second[name], tolerances)))
+        shared[-1].name = name
     return [
-        *(
-            _finding(name, values, second[name], tolerances)
-            for name, values in first.items()
-            if name in second
-        ),
+        *shared,
         *(Finding(Outcome.DIFFERS, "missing", f"{name} is missing") for name in first if name not in second),
         *(Finding(Outcome.DIFFERS, "extra", f"{name} is extra") for name in second if name not in first),
     ]

@@ -10,7 +10,7 @@ from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo
-from samesight.core.task import Comparison, Histogram, Scene, Task
+from samesight.core.task import Comparison, Histogram, Rating, Scene, Task
 from samesight.tasks.text.alignment import align, comparable
 from samesight.tasks.text.causes import TextCauses
 from samesight.tasks.text.result import Text
@@ -75,6 +75,9 @@ class TextTask(Task[Text]):
         if not result.is_finite:
             return "not finite"
         return quoted(result) + (f" {score:.2f}" if (score := self.confidence(result)) else "")
+
+    def rate(self, scene: Scene[Text]) -> list[Rating]:
+        return self.rate_by_confidence(scene)
 
     def draw(self, scene: Scene[Text]) -> dict[str, Any]:
         """Both lines, in runs of characters that changed and that did not."""
