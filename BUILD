@@ -13,3 +13,12 @@ py_library(
 )
 
 exports_files(["docs/plugins.md"])
+
+filegroup(
+    name = "manual",
+    srcs = glob(["docs/**/*.md"]) + [
+        "README.md",
+        "pyproject.toml",
+    ],
+    visibility = ["//tools/manual:__pkg__"],
+)

@@ -8,6 +8,7 @@ py_library(
         exclude = ["*_test.py"],
     ),
     visibility = [
+        "//tools/manual:__pkg__",
         "//tools/samesight:__pkg__",
         "//trt:__pkg__",
     ],

@@ -140,7 +140,7 @@ def model_tests(name = "model_tests"):
         name = "parity",
         srcs = ["benchmarks/{}.py".format(each) for each in _PARITY + ["apart"]],
         data = ["benchmarks/makers_parity_child.py", "benchmarks/yolo_parity_child.py"],
-        deps = [":all_runners", ":published", "//edgetpu", "//npu_ops/kernels:arrays", "//tools/testkit:inputs"],
+        deps = [":all_runners", ":published", "//edgetpu", "//npu_ops/kernels:arrays", "//tools/testkit:peers"],
     )
 
     # Programs and not tests, since they install Ultralytics from the network, or take a model.

@@ -16,6 +16,8 @@ _SPECS = {
     "detectron2": ("python 3.12.*", "detectron2 ==0.6 cpu_py312*", "pytorch 2.10.* cpu*", "opencv"),
     "mmcv": ("python 3.11.*", "mmcv ==2.2.0 cpu_py311*", "pytorch 2.10.* cpu*", "opencv"),
 }
+# Its other dependencies are in the lock, or are needed only for training and plots.
+ULTRALYTICS = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")
 # What litert-torch and ai-edge-quantizer need beyond the lock.
 LITERT_TORCH = (
     "litert-torch==0.10.0",

@@ -8,17 +8,16 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-# Their other dependencies are in the lock, or are needed only for training and plots.
-_PACKAGES = ("ultralytics==8.4.190", "opencv-python-headless==4.12.0.88")
+from testkit.peers import ULTRALYTICS
 
 
 def _install() -> Path:
-    folder = user_cache_path("samesight-setup", ensure_exists=True) / "-".join(_PACKAGES).replace("==", "-")
+    folder = user_cache_path("samesight-setup", ensure_exists=True) / "-".join(ULTRALYTICS).replace("==", "-")
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             draft = Path(scratch, "packages")
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(draft)]
-            subprocess.run([*pip, *_PACKAGES], check=True)
+            subprocess.run([*pip, *ULTRALYTICS], check=True)
             draft.rename(folder)
     return folder
 

@@ -41,6 +41,9 @@ _FORMATS = (
     _format("give the centre in place of the top left corner", lambda x: from_centres(as_bboxes(x))),
     _format("were x, y, width and height, and were read as two corners", _from_sizes),
     _format("were a centre and a size, and were read as two corners", from_centres),
+    _format(
+        "were two corners, and were read as a centre and a size", lambda x: np.hstack([centres(x), sizes(x)])
+    ),
     _format("had their top left corner read as their centre", lambda x: x + np.tile(sizes(x), 2) / 2),
     _format("are in the order x0, x1, y0, y1", lambda x: x[:, [0, 2, 1, 3]]),
     _format("give the height before the width", lambda x: _from_sizes(as_bboxes(x)[:, [0, 1, 3, 2]])),

@@ -1,0 +1,1 @@
+"""Builds the manual, and tests it."""
