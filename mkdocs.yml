@@ -74,6 +74,7 @@ nav:
       - network.md
       - layers.md
       - repair.md
+      - report.md
       - formats.md
       - datasets.md
       - gate.md

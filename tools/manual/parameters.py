@@ -18,4 +18,5 @@ def _as_list(described: griffe.Object, parameters: griffe.Parameters) -> None:
     if described.docstring and len(parameters):
         name = "(?:" + "|".join(parameter.name for parameter in parameters) + ")"
         opening = rf"(?m)(?:^|(?<=\.) )({name}(?:, {name})*): "
-        described.docstring.value = re.sub(opening, r"\n\n- `\1`: ", described.docstring.value).strip()
+        listed = re.sub(opening, r"\n\n- `\1`: ", described.docstring.value)
+        described.docstring.value = listed.replace("\nThe other arguments", "\n\nThe other arguments").strip()

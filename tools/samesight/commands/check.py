@@ -76,13 +76,13 @@ def check(
     config: StrPath | None = None,
     **settings: Any,
 ) -> Verdict:
-    """Compare a model in fp32 on its own framework with the same model, or a converted one, on `on`.
+    """Compare a model in fp32 with its export, with a program that runs it, or with itself on the runner `on`.
 
     against: a port of the model, in any form that `model` can take. It gets the model's settings, except where
     its file or `against_set` says otherwise. Or it is a program, or a result file that one wrote for these images.
     causes: whether to look for the causes of "different", which with `against` runs a side again.
     layers: whether to look for the first layer that departs, as `explain` does. save: a folder for that subgraph.
-    fresh: whether to run the reference even on the images whose results were kept from an earlier check.
+    fresh: whether to run the reference again, and ignore its cached results.
     The other arguments are those of `run` and `compare`.
     """
     check_limits(min_score, max_loss)

@@ -57,7 +57,9 @@ def repair(
     config: StrPath | None = None,
     **settings: Any,
 ) -> Repair:
-    """Search on half of the images for the layers to keep in fp32, and give the verdict on the other half.
+    """Make an int8, fp16 or bf16 model that keeps its accuracy.
+
+    It finds the layers to keep in fp32 on half of the images, and gives the verdict on the other half.
 
     on: "RUNNER:fp16", "RUNNER:bf16" or "RUNNER:int8".
     out: for int8, X.onnx, X.xml or X.tflite is a file that stands alone. The best one is written, whatever its verdict.

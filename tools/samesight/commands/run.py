@@ -49,7 +49,7 @@ def run(
     batch: how many images are in one input. A model with a fixed batch has that many.
     ray: "local", "auto" or the address of a Ray cluster to spread the images over.
     timeout: the seconds that one call of a "cmd:" side may take.
-    config, settings: what the model does not say about itself, in a TOML file or as keywords.
+    config, settings: preprocessing and decoding that the model does not state, in a TOML file or as keywords.
     """
     check_model_sizes(model, weights)
     if out:

@@ -81,6 +81,7 @@ class Results:
     """One side of a comparison: a result for each image, and what is known about how it was made."""
 
     by_image: Mapping[ImageId, Result]
+    """Each image's `Detections`, `Classes` or other result. Its id is its file's stem, as a number if it is one."""
     name: str = "results"
     lists_every_image: bool = True
     """False for a bare COCO list, which cannot tell an image with no detections from one never seen."""

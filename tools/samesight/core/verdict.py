@@ -30,28 +30,30 @@ class Verdict:
     """The answer, with its evidence. It is true when the two sides are the same, and prints as a summary."""
 
     status: Status
+    """Equal to "same", "different" or "could not tell"."""
     reasons: Sequence[str]
     """Why the status is not "same"."""
     notes: Sequence[str]
     unit: str
     """What the findings are about: "detection", "image" or "tensor"."""
     findings: Mapping[ImageId, Sequence[Finding]]
+    """By image id, whether each detection or other result agrees, is borderline or differs."""
     skipped: Mapping[ImageId, str]
     """Images that could not be compared, each with the reason."""
     measures: Mapping[str, float]
     precision: str
-    """The coarser side's."""
+    """The lower of the two sides' precisions."""
     noise: Noise
-    """How much rounding was taken to do."""
+    """How large a difference counted as rounding."""
     min_score: float
     reference: Results
     candidate: Results
     faults: Sequence[str] = ()
     """The differences that rounding does not make."""
     doubts: Sequence[str] = ()
-    """What withholds "same", other than the loss."""
+    """Why the status cannot be "same", other than the loss."""
     loss: Loss | None = None
-    """None for results that have no metric, such as tensors."""
+    """The accuracy that is lost, in percent: `estimate`, from `low` to `high`. None for plain tensors."""
     speedup: float | None = None
     """The candidate's images per second over the reference's, where both were timed in one run."""
     causes: Sequence[Cause] = ()
@@ -69,10 +71,12 @@ class Verdict:
 
     @property
     def same(self) -> bool:
+        """Whether the port passes."""
         return self.status is Status.SAME
 
     @property
     def exit_status(self) -> int:
+        """0 for same, 1 for different and 2 for could not tell."""
         return {Status.SAME: 0, Status.DIFFERENT: 1, Status.UNKNOWN: 2}[self.status]
 
     @cached_property
@@ -84,6 +88,7 @@ class Verdict:
 
     @cached_property
     def counts(self) -> dict[Outcome, int]:
+        """How many findings agree, are borderline and differ."""
         tallies = self.tallies.values()
         return {
             Outcome.AGREES: sum(tally.agree for tally in tallies),
