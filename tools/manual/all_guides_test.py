@@ -75,7 +75,7 @@ def test_int8(yolo, public_data, tmp_path):
     shutil.copytree(yolo, tmp_path, dirs_exist_ok=True)
     copy_photos(public_data, "photos", slice(None))
     projects.with_a_plain_int8(tmp_path)
-    assert follow(GUIDES / "int8.md", tmp_path) == 4
+    assert follow(GUIDES / "int8.md", tmp_path) == 2
 
 
 def test_detectron2(public_data, detr_dir, tmp_path):
