@@ -57,7 +57,7 @@ _TOOLS = {
     "quantize_static": ("onnxruntime", "quantize_static.onnx"),
     "MCT": ("onnxruntime", "mct.onnx"),
     "repair for LiteRT": ("litert", "repair.tflite"),
-    "repair with integers only": ("litert", "repair-integers.tflite"),
+    "integers only": ("litert", "repair-integers.tflite"),
     "ai-edge-quantizer": ("litert", "ai-edge-quantizer.tflite"),
 }
 _PACKAGES = (
@@ -96,9 +96,8 @@ _HEAD = ["model", "tool", "metric kept", "less repair's", "size", "time, of fp32
 def _child(peer: str, *arguments: object) -> None:
     child = Path(__file__).with_name("repair_int8_child.py")
     command = [sys.executable, "-Wignore", str(child), peer, *map(str, arguments)]
-    packages = {"MCT": _OF_MCT, "litert-torch": LITERT_TORCH, "ai-edge-quantizer": LITERT_TORCH}.get(
-        peer, _PACKAGES
-    )
+    needs_litert_torch = peer in ("litert-torch", "ai-edge-quantizer", "integers only")
+    packages = LITERT_TORCH if needs_litert_torch else _OF_MCT if peer == "MCT" else _PACKAGES
     subprocess.run(command, env=with_packages(*packages), check=True, stdout=sys.stderr)
 
 
@@ -177,7 +176,6 @@ class Contest:
                     on=f"{runner}:int8",
                     out=out,
                     threads=self._threads,
-                    integers_only=tool.endswith("integers only"),
                     **self._settings,
                 )
                 print(found, file=sys.stderr)

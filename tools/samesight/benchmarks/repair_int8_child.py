@@ -100,12 +100,21 @@ def _ai_edge_quantizer(source: Path, out: Path, given: Any) -> None:
     convert(source, list(given.paths.values()), out=out, precision="int8", **given.settings)
 
 
+def _integers_only(source: Path, out: Path, given: Any) -> None:
+    """It is `repair` itself, but needs ai-edge-quantizer."""
+    from samesight.commands.repair import repair
+
+    images = list(given.paths.values())
+    print(repair(source, images, on="litert:int8", out=out, integers_only=True, threads=1, **given.settings))
+
+
 _PEERS: dict[str, Callable[[Path, Path, Any], None]] = {
     "NNCF": _nncf,
     "NNCF with labels": partial(_nncf, tuned=True),
     "quantize_static": _quantize_static,
     "MCT": _mct,
     "ai-edge-quantizer": _ai_edge_quantizer,
+    "integers only": _integers_only,
 }
 
 
