@@ -50,6 +50,23 @@ benchmark(
     deps = [":fixtures"],
 )
 
+# These too install what they run on.
+[
+    benchmark(
+        name = name,
+        srcs = ["benchmarks/{}.py".format(name)],
+        tags = ["manual"],
+        deps = [
+            ":fixtures",
+            "//tools/bootstrap",
+        ],
+    )
+    for name in [
+        "older_torch",
+        "patched",
+    ]
+]
+
 _TESTS = glob(
     ["**/*_test.py"],
     exclude = [
@@ -72,7 +89,6 @@ _TESTS = glob(
         deps = [
             ":fixtures",
             "//tools/testkit:gpu_code",
-            "@pypi//hypothesis",
             "@pypi//onnx",
             "@pypi//onnxruntime",
             "@pypi//onnxscript",

@@ -30,7 +30,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'npu_ops' has no attribute {name!r}")
     from samesight.plugin import require
 
-    require("torch", "torch")
+    require("torch", "rotated")
     return (
         import_module(f"npu_ops.{name}")
         if name in _MODULES

@@ -9,7 +9,7 @@ from torch import Tensor
 from npu_ops.arguments import BadArgument, as_rows, check_one_device, finest_type, turned, working_type
 from npu_ops.devices import backend
 from npu_ops.iou_gradient import gradients
-from npu_ops.registration import operator
+from npu_ops.registration import Gradient, operator
 
 _BLOCK_PAIRS = 2**18
 
@@ -50,12 +50,6 @@ def _gradients(grad: Tensor, a: Tensor, b: Tensor, of_first: bool, aligned: bool
     return by_first.to(a.dtype).contiguous(), by_second.to(b.dtype).contiguous()
 
 
-_OVERLAPS = operator("box_iou_rotated", _overlaps, _overlaps_shape)
-_GRADIENTS = operator(
-    "box_iou_rotated_backward", _gradients, lambda _, a, b, *__: (a.new_empty(a.shape), b.new_empty(b.shape))
-)
-
-
 def _remember(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:2])
     ctx.options = inputs[2:]
@@ -65,12 +59,20 @@ def _refuse(ctx: Any, *grads: Tensor) -> None:
     raise NotImplementedError("rotated IoU has no second derivative here. Leave out create_graph.")
 
 
-torch.library.register_autograd(
-    _OVERLAPS,
-    lambda ctx, grad: (*_GRADIENTS(grad, *ctx.saved_tensors, *ctx.options), None, None),
-    setup_context=_remember,
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return (*_GRADIENTS(grad, *ctx.saved_tensors, *ctx.options), None, None)
+
+
+_PAIRS = "Tensor a, Tensor b, bool of_first, bool aligned"
+_OVERLAPS = operator(
+    f"box_iou_rotated({_PAIRS}) -> Tensor", _overlaps, _overlaps_shape, Gradient(_backward, _remember)
 )
-torch.library.register_autograd(_GRADIENTS, _refuse)
+_GRADIENTS = operator(
+    f"box_iou_rotated_backward(Tensor grad, {_PAIRS}) -> (Tensor, Tensor)",
+    _gradients,
+    lambda _, a, b, *__: (a.new_empty(a.shape), b.new_empty(b.shape)),
+    Gradient(_refuse),
+)
 
 
 def box_iou_rotated(

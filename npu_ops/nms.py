@@ -47,7 +47,11 @@ def _kept(boxes: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | 
     return order[kept]
 
 
-_KEPT = operator("nms_rotated", _kept, _kept_shape)
+_KEPT = operator(
+    "nms_rotated(Tensor boxes, Tensor scores, float iou_threshold, Tensor? labels) -> Tensor",
+    _kept,
+    _kept_shape,
+)
 
 
 def nms_rotated(

@@ -18,7 +18,7 @@ from npu_ops.arguments import (
     working_type,
 )
 from npu_ops.devices import Sampling, backend
-from npu_ops.registration import operator
+from npu_ops.registration import Gradient, operator
 
 MOST_POOLED = 2000
 MOST_SAMPLES = 2**24
@@ -117,25 +117,35 @@ def _spread(
     )
 
 
-_POOL = operator("roi_align_rotated", _pool, _pooled_shape)
-_SPREAD = operator("roi_align_rotated_backward", _spread, _spread_shape)
-
-
 def _remember(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
     ctx.save_for_backward(inputs[1])
     ctx.shape, ctx.sampling = inputs[0].shape, inputs[-len(Sampling._fields) :]
 
 
 # Each is linear, and the other's transpose.
-torch.library.register_autograd(
-    _POOL,
-    lambda ctx, grad: (_SPREAD(grad, *ctx.saved_tensors, ctx.shape, *ctx.sampling), *[None] * 7),
-    setup_context=_remember,
+def _pool_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return (_SPREAD(grad, *ctx.saved_tensors, ctx.shape, *ctx.sampling), *[None] * 7)
+
+
+def _spread_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return (_POOL(grad, *ctx.saved_tensors, *ctx.sampling), *[None] * 8)
+
+
+_SAMPLING = (
+    "float spatial_scale, SymInt sampling_ratio, SymInt pooled_height, SymInt pooled_width, "
+    "bool aligned, bool clockwise"
 )
-torch.library.register_autograd(
-    _SPREAD,
-    lambda ctx, grad: (_POOL(grad, *ctx.saved_tensors, *ctx.sampling), *[None] * 8),
-    setup_context=_remember,
+_POOL = operator(
+    f"roi_align_rotated(Tensor features, Tensor rois, {_SAMPLING}) -> Tensor",
+    _pool,
+    _pooled_shape,
+    Gradient(_pool_backward, _remember),
+)
+_SPREAD = operator(
+    f"roi_align_rotated_backward(Tensor grad, Tensor rois, SymInt[] shape, {_SAMPLING}) -> Tensor",
+    _spread,
+    _spread_shape,
+    Gradient(_spread_backward, _remember),
 )
 
 

@@ -19,8 +19,11 @@ from npu_ops.fixtures import samples
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 OLD_TORCH = torch.__version__ < "2.9"
-EXPORTERS = ["torchscript"] if OLD_TORCH else ["torchscript", "dynamo"]
-quick = settings(max_examples=40, deadline=None, derandomize=True, phases=[Phase.generate], database=None)
+NAMES = ["torchscript"] if OLD_TORCH else ["torchscript", "dynamo"]
+# Both write the same graphs, and the newer takes seconds for each. In CI it writes the detector.
+EXPORTERS = [NAMES[0], *(pytest.param(name, marks=pytest.mark.manual) for name in NAMES[1:])]
+# Shrinking would repeat an export that failed, for minutes.
+quick = settings(max_examples=40, phases=[Phase.generate])
 
 
 class Overlaps(torch.nn.Module):
@@ -167,7 +170,7 @@ class Detector(torch.nn.Module):
         *([] if OLD_TORCH else [("program", 18, torch.float32)]),
         *(
             pytest.param(exporter, 17 if OLD_TORCH else 20, dtype, marks=pytest.mark.manual)
-            for exporter in EXPORTERS
+            for exporter in NAMES
             for dtype in (torch.float16, torch.float64)
         ),
     ],

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
@@ -62,7 +61,12 @@ def _translated(translation: Callable[..., Value], context: Any, *arguments: Any
     return translation(*map(given, arguments, context.original_node.inputs(), parameters)).handle
 
 
+def _register(translation: Callable[..., Value]) -> None:
+    torch.onnx.register_custom_op_symbolic(
+        f"npu_ops::{translation.__name__}", lambda *arguments: _translated(translation, *arguments), 9
+    )
+
+
 def register() -> None:
     for translation in (box_iou_rotated, nms_rotated, roi_align_rotated):
-        name = f"npu_ops::{translation.__name__}"
-        torch.onnx.register_custom_op_symbolic(name, partial(_translated, translation), 9)
+        _register(translation)

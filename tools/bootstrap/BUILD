@@ -8,6 +8,7 @@ py_library(
         exclude = ["*_test.py"],
     ),
     visibility = [
+        "//npu_ops:__pkg__",
         "//tools/remote:__pkg__",
         "//tools/testkit:__pkg__",
     ],
