@@ -133,15 +133,31 @@ def decode_map(outputs: Mapping[str, Array], placement: Placement, settings: Set
     if len(logits) == 1:
         probabilities = logits.min() >= 0 and logits.max() <= 1
         logits = np.concatenate([np.full_like(logits, 0.5 if probabilities else 0), logits])
-    xs, ys = placement.pixel_centres(logits[0])
-    best = np.full((len(ys), len(xs)), -np.inf, np.float32)
-    classes = np.zeros(best.shape, np.int32)
-    for label in _contenders(logits):
-        plane = sample(logits[label], xs, ys)
-        classes[plane > best] = label
-        best = np.maximum(best, plane)
-    classes[~np.isfinite(best)] = SegmentationMap.NOT_FINITE
-    return SegmentationMap(classes, _near_ties(logits))
+    return SegmentationMap(_winners(logits, *placement.pixel_centres(logits[0])), _near_ties(logits))
+
+
+def _winners(logits: Array, xs: Array, ys: Array) -> Array:
+    """The best class at each point of a grid, by bilinear scores.
+
+    A class that wins at four neighbouring samples wins between them, so scores are enlarged only along borders.
+    """
+    labels = np.array(_contenders(logits), np.min_scalar_type(-len(logits)))
+    scores = np.pad(np.moveaxis(logits[labels], 0, 2), ((0, 1), (0, 1), (0, 0)), mode="edge")
+    best = labels[scores.argmax(axis=2)]
+    best[~np.isfinite(scores).all(axis=2)] = SegmentationMap.NOT_FINITE
+    own, others = best[:-1, :-1], (best[:-1, 1:], best[1:, :-1], best[1:, 1:])
+    is_open = (own == SegmentationMap.NOT_FINITE) | np.any([own != other for other in others], axis=0)
+    left, top = (
+        np.clip(at - 0.5, 0, n - 1).astype(np.intp) for at, n in zip((xs, ys), own.shape[::-1], strict=True)
+    )
+    classes: Array = own.take(left, 1).take(top, 0)
+    for row in np.intersect1d(top, np.flatnonzero(is_open.any(axis=1))):
+        rows, columns = np.flatnonzero(top == row), np.flatnonzero(is_open[row, left])
+        band = sample(scores[row : row + 2], xs[columns], ys[rows] - row)
+        places = band.argmax(axis=2)
+        is_finite = np.isfinite(np.take_along_axis(band, places[..., None], 2)[..., 0])
+        classes[rows[:, None], columns] = np.where(is_finite, labels[places], SegmentationMap.NOT_FINITE)
+    return classes
 
 
 def _near_ties(logits: Array) -> float:

@@ -20,10 +20,10 @@ TABLE = np.hstack([CENTRES, SCORES])[None]
 BOXES, BEST, CLASSES = CORNERS[[330, 660]], np.array([0.9, 0.7]), np.array([2, 5])
 NOISE = np.random.default_rng(0).normal(size=(1, 1344, 16))
 LAYOUTS = {
-    "whole": {"a": TABLE.mT},
-    "another table first": {"b": NOISE, "a": TABLE.mT},
-    "a map beside": {"a": TABLE.mT, "road": np.resize(NOISE, (1, 2, 64, 64))},
-    "cut": {"a": SCORES[None].mT, "b": CENTRES[None].mT},
+    "whole": {"a": TABLE.swapaxes(-1, -2)},
+    "another table first": {"b": NOISE, "a": TABLE.swapaxes(-1, -2)},
+    "a map beside": {"a": TABLE.swapaxes(-1, -2), "road": np.resize(NOISE, (1, 2, 64, 64))},
+    "cut": {"a": SCORES[None].swapaxes(-1, -2), "b": CENTRES[None].swapaxes(-1, -2)},
     "corners and scores": {"a": CORNERS[None], "b": SCORES[None]},
     "a row for each anchor": {"a": np.c_[CORNERS, SCORES.max(1), SCORES.argmax(1)][None]},
     "a class for each anchor": {"a": CORNERS[None], "b": SCORES.max(1)[None], "c": SCORES.argmax(1)[None]},

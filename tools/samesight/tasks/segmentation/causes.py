@@ -11,6 +11,7 @@ from samesight.core import class_ids
 from samesight.core.fixes import Case, Causes, Fix, Gauge, Pair, Pairs, applied
 from samesight.core.pixels import TURNS, resized, shift_words, shifted
 from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.segmentation.runs import borders_along, run_starts
 
 _MOST_LEFT = 0.6
 _MAPS, _MOST_SHIFT, _POINTS = 6, 8, 24
@@ -41,7 +42,10 @@ def _fixes(pairs: Pairs) -> list[Fix]:
     ]
 
     def relabel(result: SegmentationMap, ids: Callable[[Array], Array]) -> SegmentationMap:
-        return SegmentationMap(ids(result.classes.astype(np.int64)).clip(-1, 2**31 - 1), result.near_ties)
+        starts = run_starts(result.classes)
+        runs = SegmentationMap([ids(result.classes.ravel()[starts].astype(np.int64)).clip(-1, 2**31 - 1)])
+        classes = np.repeat(runs.classes[0], np.diff(starts, append=result.classes.size))
+        return SegmentationMap(classes.reshape(result.classes.shape), result.near_ties)
 
     first, second = np.hstack(points)
 
@@ -63,20 +67,46 @@ def _map_geometry(pairs: Pairs) -> Iterator[Fix]:
         changed = np.intp(0)
         for first, second in sample:
             second = resized(warp(second), first.shape)
-            changed += np.count_nonzero((first[1:] != first[:-1]) ^ (second[1:] != second[:-1]))
-            changed += np.count_nonzero((first[:, 1:] != first[:, :-1]) ^ (second[:, 1:] != second[:, :-1]))
+            for axis in (0, 1):
+                changed += np.count_nonzero(borders_along(first, axis) ^ borders_along(second, axis))
         return float(changed)
 
-    steps = range(-_MOST_SHIFT, _MOST_SHIFT + 1)
-    across = min(steps, key=lambda step: loss(partial(shifted, shift=(step, 0))))
-    shift = across, min(steps, key=lambda step: loss(partial(shifted, shift=(across, step))))
+    shift = _best_shift(sample)
     warps = [("mask_flip", words, turn) for words, turn in TURNS.items()]
     if any(shift):
         warps.append(("mask_shift", shift_words(-np.array(shift, float)), partial(shifted, shift=shift)))
-    name, words, warp = min(warps, key=lambda each: loss(each[2]))
-    if loss(warp) < _MOST_LEFT * loss(lambda x: x):
+    losses = [loss(warp) for _, _, warp in warps]
+    name, words, warp = warps[np.argmin(losses)]
+    if min(losses) < _MOST_LEFT * loss(lambda x: x):
 
         def change(_: Any, pair: tuple[Any, Any]) -> tuple[Any, Any]:
             return pair[0], SegmentationMap(resized(warp(pair[1].classes), pair[0].classes.shape))
 
         yield Fix(name, f"The candidate's maps are {words}.", change)
+
+
+def _best_shift(sample: list[tuple[Array, Array]]) -> tuple[int, int]:
+    """The one that puts a border of the second map on most of the first's. Only those places are looked at."""
+    crossings = []
+    for first, second in sample:
+        rows, columns = (
+            resized(np.arange(own)[:, None], (other, 1))[:, 0]
+            for own, other in zip(second.shape, first.shape, strict=True)
+        )
+        for axis in (0, 1):
+            borders = borders_along(first, axis)
+            ys, xs = np.unravel_index(np.flatnonzero(borders), borders.shape)
+            crossings.append(
+                (second, rows[np.stack([ys, ys + 1 - axis])], columns[np.stack([xs, xs + axis])])
+            )
+
+    def hits(across: int, down: int) -> int:
+        sides = (
+            second[(ys - down).clip(0, len(second) - 1), (xs - across).clip(0, second.shape[1] - 1)]
+            for second, ys, xs in crossings
+        )
+        return sum(int(np.count_nonzero(here != beyond)) for here, beyond in sides)
+
+    steps = sorted(range(-_MOST_SHIFT, _MOST_SHIFT + 1), key=abs)
+    across = max(steps, key=lambda step: hits(step, 0))
+    return across, max(steps, key=lambda step: hits(across, step))

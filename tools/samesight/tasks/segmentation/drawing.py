@@ -12,6 +12,7 @@ from samesight.core.pictures import data_url
 from samesight.core.pixels import densest, grid_points
 from samesight.core.task import Scene
 from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.segmentation.runs import tally
 
 _MOST_LEGEND_CLASSES, _MOST_CHANGES = 12, 5
 _MAP_SIDE, _COARSE_SIDE = 720, 96
@@ -58,7 +59,7 @@ def draw_maps(scene: Scene[SegmentationMap]) -> dict[str, Any]:
 
 
 def shares(classes: Array) -> dict[int, float]:
-    labels, counts = np.unique(classes, return_counts=True)
+    labels, counts = tally(classes)
     return dict(zip(labels.tolist(), (counts / classes.size).tolist(), strict=True))
 
 

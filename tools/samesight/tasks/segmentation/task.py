@@ -14,6 +14,7 @@ from samesight.core.words import scored_classes
 from samesight.tasks.segmentation.causes import MapCauses
 from samesight.tasks.segmentation.drawing import draw_maps, shares
 from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.segmentation.runs import run_starts
 from samesight.tasks.segmentation.weighing import weigh_maps
 
 
@@ -31,7 +32,7 @@ class SegmentationTask(Task[SegmentationMap]):
 
     def distance(self, first: SegmentationMap, second: SegmentationMap) -> float:
         alike = first.classes.shape == second.classes.shape
-        return float(np.mean(first.classes != second.classes)) if alike else 1.0
+        return np.count_nonzero(first.classes != second.classes) / first.classes.size if alike else 1.0
 
     def to_arrays(self, result: SegmentationMap) -> tuple[Mapping[str, Array], Any]:
         return {"classes": result.classes}, [result.near_ties, result.grid]
@@ -41,7 +42,7 @@ class SegmentationTask(Task[SegmentationMap]):
 
     def to_json(self, result: SegmentationMap) -> Any:
         pixels = result.classes.ravel()
-        starts = np.concatenate([[0], np.flatnonzero(pixels[1:] != pixels[:-1]) + 1])
+        starts = run_starts(pixels)
         return {
             "shape": result.classes.shape,
             "classes": pixels[starts].tolist(),

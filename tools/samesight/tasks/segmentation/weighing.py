@@ -18,6 +18,7 @@ from samesight.core.tolerances import Tolerances
 from samesight.core.whole_outputs import weigh_whole
 from samesight.core.words import class_name, count_of
 from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.segmentation.runs import borders_along, run_starts, tally, tally_of_runs
 
 # With fewer border pixels than this, noise alone can look like a shift.
 _LEAST_BORDER = 50
@@ -130,18 +131,15 @@ def _at_common_points(first: SegmentationMap, second: SegmentationMap) -> tuple[
 
 def _areas(reference: Array, candidate: Array) -> Floats:
     """A row for each class: its id, and the share of the image that it has on each side and on both."""
-    both = reference[reference == candidate] if reference.shape == candidate.shape else reference[:0]
+    counted = [(tally(side), side.size) for side in (reference, candidate)]
+    if reference.shape == candidate.shape:
+        starts = run_starts(reference, candidate)
+        own, other = reference.ravel()[starts], candidate.ravel()[starts]
+        lengths = np.diff(starts, append=reference.size)
+        counted.append((tally_of_runs(own[own == other], lengths[own == other]), reference.size))
     rows: dict[int, list[float]] = defaultdict(lambda: [0, 0, 0])
-    for column, (classes, size) in enumerate(
-        ((reference, reference.size), (candidate, candidate.size), (both, reference.size))
-    ):
-        # Maps are mostly long runs, which are far quicker to count than pixels.
-        pixels = classes.ravel()
-        starts = np.flatnonzero(np.append(pixels.size > 0, pixels[1:] != pixels[:-1]))
-        labels, places = np.unique(pixels[starts], return_inverse=True)
-        for label, count in zip(
-            labels.tolist(), np.bincount(places, np.diff(starts, append=pixels.size)), strict=True
-        ):
+    for column, ((labels, counts), size) in enumerate(counted):
+        for label, count in zip(labels.tolist(), counts, strict=True):
             rows[label][column] = count / size
     return np.array([[label, *shares] for label, shares in rows.items()])
 
@@ -165,17 +163,20 @@ def _measured(
 ) -> _Change | Finding:
     if reference.shape != candidate.shape:
         return Finding(Outcome.DIFFERS, "other_shape", f"a map of {reference.shape} became {candidate.shape}")
-    if any((side == SegmentationMap.NOT_FINITE).any() for side in (reference, candidate)):
+    if any(side.min() == SegmentationMap.NOT_FINITE for side in (reference, candidate)):
         return Finding(Outcome.DIFFERS, "not_finite", "some pixels' scores are not finite")
     changed = reference != candidate
-    count = int(changed.sum())
+    count = int(np.count_nonzero(changed))
     if not count:
         return _Change(dict.fromkeys(("pixels", "tolerances", *_WAYS), 0.0))
     zoom = max(1, max(reference.shape) / limits.NOMINAL_SIDE)
     sides = (reference, candidate)
     reach = round(limits.BORDER_PIXELS * zoom)
-    inner = max(_away_from_borders(*order, changed, reach) for order in (sides, sides[::-1]))
-    borders = [sum(np.count_nonzero(np.diff(side, axis=axis)) for side in sides) / 2 for axis in (0, 1)]
+    rows = _rows_to_look_at(changed, zoom)
+    seen = changed[rows]
+    inner = max(_away_from_borders(*order, rows, reach) for order in (sides, sides[::-1]))
+    inner = round(inner * count / np.count_nonzero(seen))
+    borders = [sum(np.count_nonzero(borders_along(side, axis)) for side in sides) / 2 for axis in (0, 1)]
     beyond = max(count - 2 - _BORDER_FLOOR * zoom * sum(borders), 0) / reference.size
     parts = {
         "interior": inner / reference.size / Tolerances.map_interior,
@@ -187,9 +188,7 @@ def _measured(
         errors["tolerances"] = min(
             errors["tolerances"], errors["pixels"] / near_ties / Tolerances.map_of_near_ties
         )
-    pairs, counts = np.unique(
-        reference[changed].astype(np.int64) << 32 | candidate[changed], return_counts=True
-    )
+    pairs, counts = tally(reference[rows][seen].astype(np.int64) << 32 | candidate[rows][seen])
     before, after = divmod(int(pairs[counts.argmax()]), 1 << 32)
     swap = f"from {class_name(labels, before)} to {class_name(labels, after)}"
     moved = ""
@@ -201,14 +200,20 @@ def _measured(
     return _Change(errors, f"{errors['pixels']:.2%} of pixels changed, most {swap}", before, moved)
 
 
-def _away_from_borders(reference: Array, candidate: Array, changed: Array, reach: int) -> int:
-    """How many changed pixels took a class that the reference has nowhere near them."""
-    padded, far = np.pad(reference, reach, mode="edge"), changed.copy()
-    height, width = changed.shape
+def _rows_to_look_at(changed: Array, zoom: float) -> Indices:
+    """Of those with a change. What matters in a large map is as large, so evenly spaced ones show it."""
+    return np.flatnonzero(changed.any(axis=1))[:: int(zoom)]
+
+
+def _away_from_borders(reference: Array, candidate: Array, rows: Indices, reach: int) -> int:
+    """How many pixels of these rows took a class that the reference has nowhere near them."""
+    taken, width = candidate[rows], reference.shape[1]
+    far = np.ones(taken.shape, bool)
     steps = sorted({0, reach // 2, reach, reach + (reach + 1) // 2, 2 * reach})
     for down in steps:
+        padded = np.pad(reference.take(rows + down - reach, 0, mode="clip"), ((0, 0), (reach, reach)), "edge")
         for across in steps:
-            far &= padded[down : down + height, across : across + width] != candidate
+            far &= padded[:, across : across + width] != taken
     return int(np.count_nonzero(far))
 
 

@@ -91,3 +91,17 @@ def test_a_class_that_is_erased_in_most_maps_is_no_noise():
     verdict = compare(*([*map(SegmentationMap, side)] for side in (maps, erased)), causes=False)
     assert "The candidate lacks class 2 in 39 of 40 images." in verdict.faults
     assert verdict.loss.estimate > 20
+
+
+def test_a_large_map_is_judged_by_some_of_its_rows_as_a_small_one_is_by_all():
+    classes = np.zeros((100, 100), np.uint8)
+    classes[:, 80:] = 1
+    patched = classes.copy()
+    patched[10:30, 10:30], patched[:50, 79], patched[50:, 80] = 1, 1, 0
+    sizes = []
+    for factor in (6, 30):
+        maps = (SegmentationMap(side.repeat(factor, 0).repeat(factor, 1)) for side in (classes, patched))
+        [finding] = compare(*maps, precision="bf16", causes=False).findings[0]
+        sizes.append(finding.errors["tolerances"])
+    assert sizes[0] > 1
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.05)
