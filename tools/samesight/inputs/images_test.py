@@ -1,5 +1,6 @@
 import contextlib
 import io
+import os
 import struct
 import zlib
 from pathlib import Path
@@ -244,3 +245,17 @@ def test_a_tiff_whose_range_is_unknown_is_refused(tmp_path):
 def test_a_source_without_images_is_named(tree, sources, message):
     with pytest.raises(SamesightError, match=message):
         find_images(sources)
+
+
+def test_a_subfolder_that_cannot_be_read_is_not_passed_over(tree, monkeypatch):
+    def scandir(folder, real=os.scandir):
+        if Path(folder).name in ("locked", "lost+found"):
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    Path("photos/lost+found").mkdir()
+    assert find_images("photos")
+    Path("photos/locked").mkdir()
+    with pytest.raises(SamesightError, match=r"cannot read photos.locked: Permission denied"):
+        find_images("photos")

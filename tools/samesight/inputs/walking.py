@@ -1,13 +1,13 @@
 """The files in a folder and its subfolders, linked ones too."""
 
-import logging
 import os
 from collections import deque
 from pathlib import Path
 
-from samesight.base.errors import brief
+from samesight.base.errors import SamesightError, brief
 
-_log = logging.getLogger("samesight")
+# The system's own, at the top of a disk.
+_OF_THE_DISK = ("$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 def files_under(root: Path) -> list[Path]:
@@ -25,9 +25,12 @@ def files_under(root: Path) -> list[Path]:
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
-            _log.warning("%s is left out, since it cannot be read: %s", folder, brief(error))
-            continue
-        for entry in (entry for entry in entries if not entry.name.startswith(".")):
+            raise SamesightError(
+                f"cannot read {folder}: {brief(error)}. Check its permissions, or name the other folders."
+            ) from error
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in _OF_THE_DISK:
+                continue
             if entry.is_dir(follow_symlinks=False):
                 waiting.appendleft(folder / entry.name)
             else:

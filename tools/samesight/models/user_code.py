@@ -22,6 +22,7 @@ from samesight.base.reading import absolute, files_opened, is_installed, stamp
 from samesight.inputs.user_function import UserFunction
 
 T = TypeVar("T")
+_READ_NATIVELY = (".h5", ".pt", ".pth", ".safetensors", ".torchscript")
 _stamps: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
 """Of each module's file, when it was run."""
 
@@ -110,12 +111,14 @@ class UserCode:
                         found = function(importlib.import_module(self._name))
                     finally:
                         self._dynamic |= sys.modules.keys() - before
-                        _stamps.update({own: stamp(path) for own, path in self._modules().items()})
+                        sources = self._modules()
+                        _stamps.update({own: stamp(path) for own, path in sources.items()})
             except Exception:
                 if not self._met_a_rival(rivals, known):
                     raise
             else:
-                folder.data |= {path: stamp(path) for path in data}
+                named = [path for source in sources.values() for path in _weights_named_in(source)]
+                folder.data |= {path: stamp(path) for path in (*data, *named)}
                 if not self._met_a_rival(rivals, known):
                     return found
 
@@ -236,6 +239,15 @@ def _has_changed(module: ModuleType, path: Path) -> bool:
         return _stamps[module] != stamp(path)
     # The user's program imported it, at some time since it started.
     return not path.exists() or path.stat().st_mtime > psutil.Process().create_time()
+
+
+def _weights_named_in(source: Path) -> Iterator[Path]:
+    """safetensors, TorchScript and HDF5 open their files where Python's audit hook does not see it."""
+    with suppress(OSError, SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source.read_bytes())):
+            name = node.value if isinstance(node, ast.Constant) else None
+            if isinstance(name, str) and name.lower().endswith(_READ_NATIVELY):
+                yield from filter(os.path.isfile, (absolute(name), absolute(source.parent / name)))
 
 
 def _imported_by(module: ModuleType) -> Iterator[str]:

@@ -322,3 +322,17 @@ def test_an_object_s_fingerprint_follows_each_way_to_hold_a_number(top, member, 
         return Subject.of(module, "photos", None, None, {}).fingerprint
 
     assert fingerprint(1.0) == fingerprint(1.0) != fingerprint(2.0)
+
+
+def test_weights_that_native_code_reads_are_not_overwritten_and_are_read_again():
+    def save(gain):
+        torch.jit.trace(lambda x: x * gain, torch.ones(1)).save("gain.pt")
+
+    loading = "GAIN = float(torch.jit.load('gain.pt')(torch.ones(1)))"
+    Path("net.py").write_text(NET.format(top=loading, inside=""))
+    for gain in (2, 3):
+        save(gain)
+        found = samesight.run("net.py:build", "photos", **ON_TORCH).by_image[0].arrays
+        assert (found["output0"] == -gain * found["output1"]).all()
+    with pytest.raises(SamesightError, match=r"would overwrite gain\.pt"):
+        samesight.run("net.py:build", "photos", out="gain.pt", **ON_TORCH)
