@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <memory>
+#include <new>
 #include <thread>
 #include <vector>
 
@@ -19,10 +20,13 @@ constexpr int64_t kLine = 64;
 // This thread's memory, aligned to a cache line, or null. It is kept, since fresh pages cost more than the
 // arithmetic done in them.
 inline void* Scratch(int64_t bytes) {
-  thread_local std::unique_ptr<void, decltype(&std::free)> memory(nullptr, std::free);
+  struct Free {
+    void operator()(void* start) const { ::operator delete(start, std::align_val_t(kLine)); }
+  };
+  thread_local std::unique_ptr<void, Free> memory;
   thread_local int64_t size = 0;
   if (bytes > size) {
-    memory.reset(std::aligned_alloc(kLine, RoundUp(bytes, kLine)));
+    memory.reset(::operator new(RoundUp(bytes, kLine), std::align_val_t(kLine), std::nothrow));
     size = memory ? bytes : 0;
   }
   return memory.get();

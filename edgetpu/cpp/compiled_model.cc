@@ -1,10 +1,15 @@
 #include "edgetpu/cpp/compiled_model.h"
 
+#if defined(_WIN32)
+#include <windows.h>
+#else
 #include <sys/mman.h>
+#endif
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 
 namespace coral {
 namespace {
@@ -23,15 +28,21 @@ struct Memory {
 
 Memory Allocated(size_t bytes) {
   const size_t padded = (bytes / kSlack + 2) * kSlack;
-  void* data = bytes < kMaxModelBytes ? std::aligned_alloc(kSlack, padded) : nullptr;
-  return data ? Memory{{std::memset(data, 0, padded), std::free}, bytes} : Memory{};
+  void* data = bytes < kMaxModelBytes ? ::operator new(padded, std::align_val_t(kSlack), std::nothrow) : nullptr;
+  const auto free = [](void* start) { ::operator delete(start, std::align_val_t(kSlack)); };
+  return data ? Memory{{std::memset(data, 0, padded), free}, bytes} : Memory{};
 }
 
 // As many addresses as the largest tensor takes, or as the system gives. Only the pages that are written cost memory.
 Memory Reserved(size_t least_bytes) {
   for (size_t size = kMaxModelBytes; size > least_bytes + kSlack; size /= 2) {
+#if defined(_WIN32)
+    void* data = VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+    if (data) return {{data, [](void* mapped) { VirtualFree(mapped, 0, MEM_RELEASE); }}, size - kSlack};
+#else
     void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (data != MAP_FAILED) return {{data, [size](void* mapped) { munmap(mapped, size); }}, size - kSlack};
+#endif
   }
   return {};
 }

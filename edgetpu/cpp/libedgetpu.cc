@@ -8,7 +8,7 @@ namespace coral {
 
 StatusOr<Libedgetpu> LoadLibedgetpu() {
   const char* named = std::getenv("EDGETPU_LIBRARY");
-  Libedgetpu api{named && *named ? named : "libedgetpu.so.1"};
+  Libedgetpu api{named && *named ? named : kEdgeTpuLibrary};
   SharedLibrary library(api.name);
   library.Bind("edgetpu_list_devices", api.list_devices);
   library.Bind("edgetpu_free_devices", api.free_devices);

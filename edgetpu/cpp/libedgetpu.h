@@ -25,7 +25,7 @@ struct Libedgetpu {
 
 inline constexpr char kLibedgetpuAdvice[] = "Install a libedgetpu that is built for TensorFlow 2.14 or later";
 
-// The library that EDGETPU_LIBRARY names, or else libedgetpu.so.1.
+// The library that EDGETPU_LIBRARY names, or else the system's.
 StatusOr<Libedgetpu> LoadLibedgetpu();
 
 }  // namespace coral

@@ -12,13 +12,13 @@ StatusOr<const Api*> Load() {
   static bool bound = false;
   const std::lock_guard lock(mutex);
   if (bound) return &api;
-  SharedLibrary library("libLiteRt.so");
+  SharedLibrary library(kLiteRtLibrary);
 #define CORAL_BIND(name, ...) library.Bind("LiteRt" #name, api.name);
   CORAL_LITERT_FUNCTIONS(CORAL_BIND)
 #undef CORAL_BIND
   if (!library.error().empty()) {
-    return Status(library.loaded() ? StatusCode::kMismatch : StatusCode::kUnavailable, "cannot use libLiteRt.so: ",
-                  library.error(), ". Install ai-edge-litert 2.2 to 2.4, and put its folder in LD_LIBRARY_PATH.");
+    return Status(library.loaded() ? StatusCode::kMismatch : StatusCode::kUnavailable, "cannot use ", kLiteRtLibrary,
+                  ": ", library.error(), ". Install ai-edge-litert 2.2 to 2.4, and put its folder in LD_LIBRARY_PATH.");
   }
   bound = true;
   return &api;

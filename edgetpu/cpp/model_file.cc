@@ -165,7 +165,7 @@ StatusOr<ModelFile> ReadModelFile(const std::string& path) {
   if (size >= kMaxModelBytes) {
     return Status(StatusCode::kBadModel, path, " is over the limit of 2 GB. Use a smaller model.");
   }
-  std::ifstream stream(path, std::ios::binary);
+  std::ifstream stream(std::filesystem::path(path), std::ios::binary);  // On Windows, a path takes UTF-8.
   if (!stream) return Status(StatusCode::kNotFound, "cannot open ", path, ". Check its permissions.");
   char head[8] = {};
   stream.read(head, sizeof head);

@@ -1,17 +1,36 @@
 #ifndef EDGETPU_CPP_SHARED_LIBRARY_H_
 #define EDGETPU_CPP_SHARED_LIBRARY_H_
 
+#if defined(_WIN32)
+#include <windows.h>
+#else
 #include <dlfcn.h>
+#endif
 
+#include <filesystem>
 #include <string>
 
 namespace coral {
 
+#if defined(_WIN32)
+inline constexpr char kLiteRtLibrary[] = "libLiteRt.dll", kEdgeTpuLibrary[] = "edgetpu.dll";
+#elif defined(__APPLE__)
+inline constexpr char kLiteRtLibrary[] = "@rpath/libLiteRt.dylib", kEdgeTpuLibrary[] = "libedgetpu.1.dylib";
+#else
+inline constexpr char kLiteRtLibrary[] = "libLiteRt.so", kEdgeTpuLibrary[] = "libedgetpu.so.1";
+#endif
+
 // A library that stays loaded: its threads and its objects may outlive any engine.
 class SharedLibrary {
  public:
-  explicit SharedLibrary(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  explicit SharedLibrary(const std::string& name) {
+#if defined(_WIN32)
+    handle_ = LoadLibraryW(std::filesystem::path(name).c_str());
+    if (!handle_) error_ = "Windows error " + std::to_string(GetLastError());
+#else
+    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!handle_) error_ = dlerror();
+#endif
   }
 
   bool loaded() const { return handle_ != nullptr; }
@@ -20,11 +39,17 @@ class SharedLibrary {
 
   template <typename Function>
   void Bind(const char* name, Function*& function) {
-    function = handle_ ? reinterpret_cast<Function*>(dlsym(handle_, name)) : nullptr;
+    function = handle_ ? reinterpret_cast<Function*>(Find(name)) : nullptr;
     if (!function && error_.empty()) error_ = std::string("it lacks ") + name;
   }
 
  private:
+#if defined(_WIN32)
+  void* Find(const char* name) { return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name)); }
+#else
+  void* Find(const char* name) { return dlsym(handle_, name); }
+#endif
+
   void* handle_;
   std::string error_;
 };

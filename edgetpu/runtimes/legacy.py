@@ -1,6 +1,7 @@
 """`tflite-runtime`'s interpreter, for people whose libedgetpu was built for it."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -83,7 +84,8 @@ class LegacySession:
 
 
 def _library() -> str:
-    return os.environ.get("EDGETPU_LIBRARY") or "libedgetpu.so.1"
+    names = {"darwin": "libedgetpu.1.dylib", "win32": "edgetpu.dll"}
+    return os.environ.get("EDGETPU_LIBRARY") or names.get(sys.platform, "libedgetpu.so.1")
 
 
 def _tried_device(path: str, wanted: str) -> Claim:

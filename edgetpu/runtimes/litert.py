@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import weakref
 from collections.abc import Sequence
 from functools import cache
@@ -17,6 +18,8 @@ from edgetpu.runtimes.session import TensorInfo
 from samesight.plugin import Array, explained
 from samesight.plugin.system import install_hint
 
+_LIBRARIES = {"darwin": "libLiteRt.dylib", "win32": "libLiteRt.dll"}
+
 
 @cache
 def load_litert() -> None:
@@ -25,7 +28,7 @@ def load_litert() -> None:
     if package is None or package.origin is None:
         raise EngineError(f"LiteRT is not installed. Run {install_hint('edgetpu')}.")
     with explained("cannot load LiteRT", f"Run {install_hint('edgetpu')}."):
-        ctypes.CDLL(str(Path(package.origin).with_name("libLiteRt.so")))
+        ctypes.CDLL(str(Path(package.origin).with_name(_LIBRARIES.get(sys.platform, "libLiteRt.so"))))
 
 
 class LiteRtSession:

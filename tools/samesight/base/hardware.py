@@ -4,12 +4,19 @@ import ctypes
 import os
 import platform
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 _NATIVE_FLAGS = {
     "bf16": {"avx512_bf16", "amx_bf16", "bf16"},
     "fp16": {"avx512_fp16", "amx_fp16", "asimdhp"},
     "int8": {"avx512_vnni", "avx_vnni", "asimddp"},
+}
+_LINUX_NAMES = {
+    "AVX512BF16": "avx512_bf16",
+    "AVX512FP16": "avx512_fp16",
+    "AVX512VNNI": "avx512_vnni",
+    "FMA3": "fma",
 }
 
 
@@ -35,7 +42,12 @@ def cpu_identity() -> str:
 
 
 def cpu_flags() -> set[str]:
-    return set(_cpu_info().get("flags", _cpu_info().get("Features", "")).split())
+    """By their names on Linux."""
+    if listed := _cpu_info().get("flags") or _cpu_info().get("Features"):
+        return set(listed.split())
+    # macOS and Windows list them nowhere, but NumPy has asked the processor.
+    found = import_module("numpy._core._multiarray_umath").__cpu_features__
+    return {_LINUX_NAMES.get(name, name.lower()) for name, is_there in found.items() if is_there}
 
 
 def cpu_has(precision: str) -> bool:

@@ -1,6 +1,6 @@
 """Building and loading a backend's C++ kernels.
 
-Bazel and the wheel put `libkernels.so` in the folder of its sources. A checkout has none, and builds one into the
+Bazel and the wheel put the library in the folder of its sources. A checkout has none, and builds one into the
 cache. The wheel's build runs this file by itself, so its top level imports only the standard library.
 """
 
@@ -10,20 +10,63 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
-LIBRARY = "libkernels.so"
 _SOURCE_SUFFIXES = (".cc", ".h", ".inc")
-# tools/bazel/kernels.bzl has the same, and native_test.py holds the two together.
-FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math", "-fopenmp")
-# Not every g++ drops an unused libgomp by itself, and glibc before 2.34 keeps dlopen in a library of its own.
-_LINK_FLAGS = ("-Wl,--as-needed,--no-undefined", "-ldl") if sys.platform == "linux" else ()
+# tools/bazel/kernels.bzl has those of Linux, and native_test.py holds the two together.
+_FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math")
+OLDEST_MACOS = "11.0"
 
 
-def build_library(folder: Path, library: Path) -> None:
+class Toolchain(NamedTuple):
+    suffix: str
+    compiler: str
+    flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    how_to_get: str
+
+
+TOOLCHAINS = {
+    "linux": Toolchain(
+        ".so",
+        "g++",
+        (*_FLAGS, "-fopenmp"),
+        # Not every g++ drops an unused libgomp by itself, and glibc before 2.34 keeps dlopen in a library of its own.
+        ("-fPIC", "-Wl,--as-needed,--no-undefined", "-ldl"),
+        "Install g++",
+    ),
+    "darwin": Toolchain(
+        ".dylib",
+        "clang++",
+        # Apple's clang has no OpenMP runtime, and a second one beside torch's aborts the process.
+        (*_FLAGS, "-fopenmp-simd", f"-mmacosx-version-min={OLDEST_MACOS}"),
+        (),
+        "Run xcode-select --install",
+    ),
+    "win32": Toolchain(
+        ".dll",
+        "g++",
+        # On Windows GCC keeps AVX vectors on a stack that it has not aligned for them (its bug 54412).
+        (*_FLAGS, "-fopenmp", "-Wa,-muse-unaligned-vector-move"),
+        # Python does not look for a library's own libraries on PATH.
+        ("-static", "-s"),
+        "Install MinGW-w64's g++",
+    ),
+}
+TOOLCHAIN = TOOLCHAINS.get(sys.platform, TOOLCHAINS["linux"])
+LIBRARY = f"libkernels{TOOLCHAIN.suffix}"
+COMPILER_ADVICE = f"{TOOLCHAIN.how_to_get}, or name a compiler in CXX."
+
+
+def compiler() -> str:
+    return os.environ.get("CXX", TOOLCHAIN.compiler)
+
+
+def build_library(folder: Path, library: Path, toolchain: Toolchain = TOOLCHAIN) -> None:
     """folder: PACKAGE/NAME, whose sources include each other by that path."""
     sources = sorted(path for path in folder.glob("*.cc") if not path.stem.endswith("_test"))
-    command = [os.environ.get("CXX", "g++"), *FLAGS, "-fPIC", "-shared", f"-I{folder.parents[1]}"]
-    subprocess.run([*command, *sources, *_LINK_FLAGS, "-o", library], check=True)
+    command = [compiler(), *toolchain.flags, "-shared", f"-I{folder.parents[1]}"]
+    subprocess.run([*command, *sources, *toolchain.link_flags, "-o", library], check=True)
 
 
 def load_library(folder: Path) -> ctypes.CDLL:
@@ -33,9 +76,11 @@ def load_library(folder: Path) -> ctypes.CDLL:
     library = folder / LIBRARY
     if not library.exists():
         sources = [path.read_bytes() for path in sorted(folder.iterdir()) if path.suffix in _SOURCE_SUFFIXES]
-        library = cache.folder_for(sources, FLAGS, platform.machine()) / LIBRARY
-        advice = "Install g++, or name a compiler with OpenMP in CXX."
-        with cache.locked(library.parent), explained(f"cannot build the kernels in {folder}", advice):
+        library = cache.folder_for(sources, TOOLCHAIN.flags, platform.machine()) / LIBRARY
+        with (
+            cache.locked(library.parent),
+            explained(f"cannot build the kernels in {folder}", COMPILER_ADVICE),
+        ):
             if not library.exists():
                 with cache.drafted(library) as draft:
                     build_library(folder, draft)

@@ -26,7 +26,7 @@ def test_a_checkout_builds_once_for_each_state_of_its_sources(folder, monkeypatc
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert native.load_library(folder).answer() == 2
     (folder / "answer.h").write_text("#define ANSWER 3")
-    with pytest.raises(SamesightError, match="Install g"):
+    with pytest.raises(SamesightError, match="name a compiler in CXX"):
         native.load_library(folder)
 
 
@@ -39,5 +39,5 @@ def test_an_installed_library_needs_no_compiler(folder, monkeypatch):
 
 
 def test_bazel_builds_with_the_same_flags():
-    listed = ", ".join(f'"{flag}"' for flag in native.FLAGS)
+    listed = ", ".join(f'"{flag}"' for flag in native.TOOLCHAINS["linux"].flags)
     assert f"COPTS = [{listed}]" in (Path(__file__).parents[2] / "bazel/kernels.bzl").read_text()

@@ -1,5 +1,6 @@
 """Which files a side has read, and that no output takes the place of one."""
 
+import ctypes
 import os
 import sys
 import sysconfig
@@ -70,9 +71,25 @@ def stamp(path: Path) -> str:
     """Text that changes whenever the file does, without reading it. No tool can set back the time of change."""
     try:
         status = path.stat()
+        changed = _changed_on_windows(path) if os.name == "nt" and path.is_file() else status.st_ctime_ns
     except OSError:
         return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {changed}"
+
+
+def _changed_on_windows(path: Path) -> int:
+    """There `st_ctime` is when the file was made. The time of change is the fourth number of its FILE_BASIC_INFO."""
+    times = (ctypes.c_int64 * 5)()
+    if sys.platform == "win32":
+        import msvcrt
+
+        with path.open("rb") as file:
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno()))
+            if not ctypes.windll.kernel32.GetFileInformationByHandleEx(
+                handle, 0, times, ctypes.sizeof(times)
+            ):
+                raise ctypes.WinError()
+    return int(times[3])
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The kernels' library, through ctypes."""
 
 import ctypes
-import os
 import shutil
 import weakref
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from samesight.base.arrays import Array
-from samesight.base.native import LIBRARY, load_library
+from samesight.base.native import LIBRARY, compiler, load_library
 from samesight.engine.operations import RANK, Operation
 from samesight.engine.views import Buffer, View
 
@@ -50,9 +49,7 @@ class _Operation(ctypes.Structure):
 
 def has_kernels() -> bool:
     """Whether they are built, or can be."""
-    return (_FOLDER / LIBRARY).exists() or (
-        _FOLDER.exists() and bool(shutil.which(os.environ.get("CXX", "g++")))
-    )
+    return (_FOLDER / LIBRARY).exists() or (_FOLDER.exists() and bool(shutil.which(compiler())))
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
+from samesight.base.native import COMPILER_ADVICE
 from samesight.engine.binding import has_kernels
 from samesight.runners.onnx_based import OnnxBased
 
@@ -29,7 +30,7 @@ class CpuEngine(OnnxBased):
         require("onnx", "onnxruntime")
         require("onnxruntime", "onnxruntime")
         if not has_kernels():
-            raise SamesightError("the compiled runner needs a C++ compiler. Install g++, or name one in CXX.")
+            raise SamesightError(f"the compiled runner needs a C++ compiler. {COMPILER_ADVICE}")
         return True
 
     def open(self, path: Path) -> Any:
