@@ -1,3 +1,4 @@
+load("@bazel_skylib//rules:native_binary.bzl", "native_binary")
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
 load("@rules_cc//cc:defs.bzl", "cc_toolchain")
 
@@ -50,7 +51,8 @@ cc_toolchain(
     toolchain_config = ":config",
 )
 
-sh_binary(
+native_binary(
     name = "qemu",
-    srcs = ["qemu.sh"],
+    src = "qemu.sh",
+    out = "run_qemu",
 )

@@ -37,7 +37,7 @@ def _extended(attrs, **additions):
     return attrs | {key: attrs.get(key, []) + values for key, values in additions.items()}
 
 def _unless_remote(variables):
-    return select({Label("//tools/remote:on_worker"): [], "//conditions:default": variables})
+    return select({Label("//tools/remote/constraints:on_worker"): [], "//conditions:default": variables})
 
 def _local_devices_impl(ctx):
     ctx.watch(ctx.attr._probe)

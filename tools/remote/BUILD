@@ -9,7 +9,7 @@ package(default_visibility = ["//visibility:public"])
 platform(
     name = "worker",
     constraint_values = [
-        ":prepared_worker",
+        "//tools/remote/constraints:prepared_worker",
         "@platforms//cpu:x86_64",
         "@platforms//os:linux",
     ],
@@ -19,24 +19,12 @@ platform(
     },
 )
 
-constraint_setting(name = "machine")
-
-constraint_value(
-    name = "prepared_worker",
-    constraint_setting = ":machine",
-)
-
-config_setting(
-    name = "on_worker",
-    constraint_values = [":prepared_worker"],
-)
-
 workers_gcc(name = "gcc")
 
 toolchain(
     name = "cc_toolchain",
-    exec_compatible_with = [":prepared_worker"],
-    target_compatible_with = [":prepared_worker"],
+    exec_compatible_with = ["//tools/remote/constraints:prepared_worker"],
+    target_compatible_with = ["//tools/remote/constraints:prepared_worker"],
     toolchain = ":gcc",
     toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
 )
