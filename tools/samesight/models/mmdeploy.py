@@ -1,5 +1,6 @@
 """The preprocessing that mmdeploy writes beside an export, in pipeline.json."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from samesight.base.errors import explained
 from samesight.base.files import MEGABYTE, parse_json, read_bytes
 
 _MAX_BYTES = 4 * MEGABYTE
+# RandomFlip is switched off at test time.
+_LEAVING_THE_PIXELS = re.compile(r"Load\w+|Pack\w+|Collect|DefaultFormatBundle|ImageToTensor|RandomFlip")
 
 
 def pipeline_beside(model: Path) -> dict[str, Any]:
@@ -17,7 +20,9 @@ def pipeline_beside(model: Path) -> dict[str, Any]:
     if not file.is_file():
         return {}
     document = parse_json(read_bytes(file, _MAX_BYTES), file)
-    with explained(f"cannot read {file}", "Export the model again with --dump-info, or delete it."):
+    with explained(
+        f"cannot read {file}", "Export the model again with --dump-info, or delete it and give settings."
+    ):
         steps = [step for task in document["pipeline"]["tasks"] for step in task.get("transforms", ())]
         return _settings(steps)
 
@@ -37,6 +42,8 @@ def _settings(steps: list[dict[str, Any]]) -> dict[str, Any]:
             "size" in step or step.get("pad_to_square") or step.get("size_divisor", 1) > 1
         ):
             settings |= _padding(step, settings)
+        elif step["type"] != "Pad" and not _LEAVING_THE_PIXELS.fullmatch(str(step["type"])):
+            raise ValueError(f"its step {step['type']!r:.60} is not known")
     return settings
 
 

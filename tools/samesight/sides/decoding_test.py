@@ -261,11 +261,16 @@ def test_mmdeploys_pipeline_says_how_its_export_is_fed(tmp_path):
         {"type": "Pad", "size": [64, 64], "pad_val": {"img": [114, 114, 114]}},
         {"type": "Normalize", "mean": [0, 2, 55], "std": [1, 50, 100], "to_rgb": False},
         {"type": "Pad", "size_divisor": 1},
+        {"type": "DefaultFormatBundle"},
     ]
     (tmp_path / "pipeline.json").write_text(json.dumps({"pipeline": {"tasks": [{"transforms": steps}, {}]}}))
     batch, placement = preprocess(image, load_model(path, None, None, {}).settings)
     assert (placement.resized, placement.input, placement.corner) == ((64, 32), (64, 64), (0, 0))
     assert batch[0, :, [0, -1], 0].ravel() == pytest.approx([0, 2, 2, 114, 2.24, 0.59])
+    steps.append({"type": "CenterCrop", "crop_size": 32})
+    (tmp_path / "pipeline.json").write_text(json.dumps({"pipeline": {"tasks": [{"transforms": steps}]}}))
+    with pytest.raises(SamesightError, match="its step 'CenterCrop' is not known"):
+        load_model(path, None, None, {})
 
 
 def test_one_function_feeds_an_original_and_a_port_with_its_channels_last(tmp_path, images):
