@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -53,6 +53,10 @@ def locked(folder: Path) -> Iterator[None]:
             f"cannot write to the cache in {folder.parent}: {brief(error)}. "
             "Free some space, or set SAMESIGHT_CACHE to another folder."
         ) from error
+    finally:
+        # An entry is known by this file, which filelock deletes on Windows.
+        with suppress(OSError):
+            (folder / "lock").touch()
     if has_grown:
         cache_limit.trim(cache_root())
 

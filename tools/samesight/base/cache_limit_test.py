@@ -109,3 +109,17 @@ def test_a_limit_without_a_clear_size_is_refused_before_the_build(monkeypatch, t
     monkeypatch.setenv("SAMESIGHT_CACHE_LIMIT", text)
     with pytest.raises(SamesightError, match=r"SAMESIGHT_CACHE_LIMIT.*20GB"):
         cache.ensure(cache.folder_for("a") / "build", lambda _: pytest.fail("it was built"))
+
+
+def test_entries_are_dropped_where_a_lock_takes_its_file_away(root, monkeypatch):
+    @contextmanager
+    def as_on_windows(path):
+        path.touch()
+        yield
+        path.unlink()
+
+    monkeypatch.setattr(cache, "FileLock", as_on_windows)
+    monkeypatch.setattr(cache_limit, "claim", lambda *_: None)
+    for name in "abcde":
+        cache.ensure(cache.folder_for(name) / "build", lambda draft: draft.write_bytes(bytes(10_000)))
+    assert len(list(root.glob("*/build"))) == 3

@@ -140,7 +140,7 @@ class Command(Program):
             if self._is_for_one and outputs.is_yolo(text):
                 source = folder / "printed"
                 source.mkdir()
-                (source / f"{Path(name).stem}.txt").write_text(text)
+                (source / f"{Path(name).stem}.txt").write_text(text, "utf-8")
             elif (value := outputs.json_among(text)) is None:
                 if text.strip() or source != stdout:
                     raise SamesightError(

@@ -115,7 +115,8 @@ def _load(file: str, settings: str) -> None:
 
 def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
     """Its offline switch does not stop a download, such as that of a text encoder."""
-    reaches_out = event in ("socket.connect", "socket.sendto") and arguments[0].family != socket.AF_UNIX
+    local = getattr(socket, "AF_UNIX", None)  # Windows has none.
+    reaches_out = event in ("socket.connect", "socket.sendto") and arguments[0].family != local
     if reaches_out or event in ("socket.getaddrinfo", "socket.gethostbyname"):
         raise ConnectionError("samesight lets Ultralytics use no network")
 
