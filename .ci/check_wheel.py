@@ -3,6 +3,7 @@
 import importlib.util
 import math
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +27,15 @@ def openmp_runtimes() -> set[str]:
 def main() -> None:
     load("edgetpu", "cpp")
     load("samesight.engine", "kernels")
-    assert not openmp_runtimes(), "the engines use no OpenMP, and must load on a board without it"
+    is_linux = sys.platform == "linux"
+    assert not (is_linux and openmp_runtimes()), (
+        "the engines use no OpenMP, and must load on a board without it"
+    )
     load("detectors", "kernels")
     load("npu_ops", "kernels")
-    assert openmp_runtimes() == {"libgomp"}, "a renamed copy of libgomp would start threads beside torch's"
+    assert not is_linux or openmp_runtimes() == {"libgomp"}, (
+        "a renamed copy of libgomp would start threads beside torch's"
+    )
 
     # A square and its turn by 45 degrees share an octagon.
     square, diamond = np.array([[0, 0, 2, 2, 0], [0, 0, 2, 2, math.pi / 4]])

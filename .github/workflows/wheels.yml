@@ -21,8 +21,12 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { machine: x86_64, runner: ubuntu-24.04 }
-          - { machine: aarch64, runner: ubuntu-24.04-arm }
+          - { machine: linux-x86_64, runner: ubuntu-24.04 }
+          - { machine: linux-aarch64, runner: ubuntu-24.04-arm }
+          - { machine: macos-arm64, runner: macos-15 }
+          - { machine: macos-x86_64, runner: macos-15-intel }
+          # Its image has MinGW-w64's g++ on PATH.
+          - { machine: windows-x86_64, runner: windows-2025 }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 30
     steps:

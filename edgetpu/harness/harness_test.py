@@ -110,6 +110,7 @@ def test_yolo_exports_in_fractions_or_pixels(saved, photos, layout, units):
 
 def test_yolo_v5_is_known_by_its_shape(saved, photos):
     table = np.zeros((1, 252, 7))
+    table[0, :, :2] = np.linspace(0, 1, 252)[:, None]
     table[0, 9] = [0.5, 0.5, 0.5, 0.25, 1, 0, 0.8]
     found = samesight.run(saved(models.constants([1, 64, 64, 3], table)), photos).by_image[0]
     np.testing.assert_allclose(found.boxes, [[15, 13, 45, 27.9]], atol=0.1)

@@ -9,6 +9,7 @@ py_library(
     ),
     visibility = [
         "//npu_ops:__pkg__",
+        "//tools/installs:__pkg__",
         "//tools/remote:__pkg__",
         "//tools/testkit:__pkg__",
     ],

@@ -9,8 +9,8 @@ import pytest
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    # One folder for the whole run, so that tests can share a compiled model.
-    cache = tempfile.TemporaryDirectory(prefix="samesight-cache-")
+    # One folder for the whole run, so that tests can share a compiled model. Windows deletes no file that is open.
+    cache = tempfile.TemporaryDirectory(prefix="samesight-cache-", ignore_cleanup_errors=True)
     config.add_cleanup(cache.cleanup)
     environment = pytest.MonkeyPatch()
     config.add_cleanup(environment.undo)

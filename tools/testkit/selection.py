@@ -1,5 +1,6 @@
 """pytest plugin: chooses the tests that run, by their device and by the markers `manual` and `thinned`."""
 
+import os
 from collections import Counter
 
 import pytest
@@ -44,5 +45,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         chosen.append(item)
         if not any(map(has_device, devices)):
             item.add_marker(pytest.mark.skip(reason=f"this machine has no {' or '.join(devices)}"))
+        if os.name != "posix" and item.get_closest_marker("posix"):
+            item.add_marker(pytest.mark.skip(reason="needs POSIX"))
     config.hook.pytest_deselected(items=left_out)
     items[:] = chosen

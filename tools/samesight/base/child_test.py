@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -41,6 +42,7 @@ def test_errors_come_back_and_it_goes_on(child):
     assert child.call(os.getpid) != os.getpid()
 
 
+@pytest.mark.posix
 def test_a_crash_is_an_error_with_its_last_words_and_nothing_is_printed(capfd):
     with Child("the runtime") as child:
         child.call(os.write, 1, b"earlier chatter")
@@ -60,4 +62,4 @@ def test_a_view_of_an_answer_outlasts_later_calls_and_the_process():
 
 def test_a_call_that_hangs_is_an_error():
     with Child("the runtime") as child, pytest.raises(RuntimeError, match="the runtime hung"):
-        child.call(signal.pause, patience_s=0.5)
+        child.call(time.sleep, 99, patience_s=0.5)

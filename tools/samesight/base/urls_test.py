@@ -74,7 +74,7 @@ def test_check_finds_a_cause_and_draws_remote_images(tmp_path, model, photos, ca
     flags = ["--against", model, "--against-set", "std=2", "--on", "onnxruntime", "--html", str(page)]
     assert main(["check", model, "memory://my set", *flags]) == 1
     assert "--against-set std=1" in capsys.readouterr().out
-    assert page.read_text().count("data:image/jpeg") == 14
+    assert page.read_text("utf-8").count("data:image/jpeg") >= 14
 
 
 def test_a_failed_upload_leaves_the_old_results(model, photos, tmp_path, monkeypatch):

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -106,6 +105,7 @@ def test_a_crash_never_reads_as_different(monkeypatch, error, status):
 
 
 def test_a_full_disk_keeps_the_old_reports_and_still_gives_the_verdict():
+    resource = pytest.importorskip("resource")
     Path("r.json").write_text("old")
     before = set(Path().iterdir())
     done = shell(
@@ -118,6 +118,7 @@ def test_a_full_disk_keeps_the_old_reports_and_still_gives_the_verdict():
 
 
 def test_a_full_disk_under_standard_output():
+    resource = pytest.importorskip("resource")
     with Path("log").open("w") as log:
         done = shell(
             "compare a.json a.json",

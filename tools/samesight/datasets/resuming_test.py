@@ -1,6 +1,5 @@
 import json
 import os
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -93,6 +92,8 @@ def test_a_killed_run_goes_on_with_nothing_lost_or_doubled(opened):
 
 
 def test_a_full_disk_is_one_error_and_loses_nothing(opened):
+    resource = pytest.importorskip("resource")
+
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 

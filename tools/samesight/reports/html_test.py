@@ -85,7 +85,11 @@ def test_photographs_are_found_where_the_user_says(tmp_path):
 
 @pytest.mark.parametrize(
     "make",
-    [lambda path: Image.new("RGB", (9, 9)).save(path), lambda path: path.write_text("torn"), os.mkfifo],
+    [
+        lambda path: Image.new("RGB", (9, 9)).save(path),
+        lambda path: path.write_text("torn"),
+        pytest.param(lambda path: os.mkfifo(path), marks=pytest.mark.posix),
+    ],
     ids=["another-size", "damaged", "pipe"],
 )
 def test_a_file_that_is_not_the_photograph_is_left_out(tmp_path, make):
