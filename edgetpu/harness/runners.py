@@ -7,9 +7,10 @@ from typing import ClassVar
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.harness.formats import TfliteGraph
 from edgetpu.runtimes.devices import Claim
+from edgetpu.runtimes.legacy import interpreter_module
 from edgetpu.runtimes.litert import load_litert
 from edgetpu.runtimes.session import chosen_runtime
-from samesight.plugin import Array, Graph, Runner, require
+from samesight.plugin import Array, Graph, Runner
 
 
 class LiteRt(Runner):
@@ -25,7 +26,7 @@ class LiteRt(Runner):
         if chosen_runtime() == "litert":
             load_litert()
         else:
-            require("tflite_runtime.interpreter", "tflite-runtime")
+            interpreter_module()
         # It widens fp16 weights as it loads them.
         return precision != "fp16"
 

@@ -19,8 +19,15 @@ from samesight.plugin.system import brief
 _sound_libraries: set[str] = set()
 
 
+def interpreter_module() -> Any:
+    """Windows has no tflite-runtime, and takes LiteRT's interpreter, which descends from it."""
+    if os.name == "nt":
+        return require("ai_edge_litert.interpreter", "edgetpu")
+    return require("tflite_runtime.interpreter", "tflite-runtime")
+
+
 def open_interpreter(path: str, device: str, threads: int) -> Any:
-    runtime = require("tflite_runtime.interpreter", "tflite-runtime")
+    runtime = interpreter_module()
     with _reported(f"{path}: tflite-runtime cannot open it on {device}"):
         delegates = [] if device == "cpu" else [runtime.load_delegate(_library(), {"device": device})]
         mended = checked_file(path).mended

@@ -35,6 +35,8 @@ GROUPS = {
 }
 # Their bound is the release in the lock or in testkit/peers.py, at which their own tests run.
 PINNED = {"executorch", "litert-torch", "ray", "tensorrt-rtx"}
+# //npu_ops:older_torch runs at its bound.
+TESTED_APART = {"rotated"}
 NEED_A_GPU = {"onnxruntime-gpu", "tensorrt", "tensorrt-cu12"}
 MAKERS_PINS = {
     "JetPack 6.2": ("3.10", "aarch64-manylinux_2_35", ["numpy==1.26.4", "torch==2.8.0"], ["trt", "video"]),
@@ -68,7 +70,7 @@ def test_each_dependency_has_a_lower_bound_that_some_test_runs_at():
     for extra, lines in EXTRAS.items():
         assert None not in bounds_of(PROJECT["dependencies"] + lines).values(), extra
     grouped = {extra for extras, _ in GROUPS.values() for extra in extras}
-    assert grouped | PINNED | NEED_A_GPU == EXTRAS.keys() - {"all"}
+    assert grouped | PINNED | TESTED_APART | NEED_A_GPU == EXTRAS.keys() - {"all"}
     locked = versions_in((CHECKOUT / "third_party/requirements.lock").read_text())
     locked |= versions_in((CHECKOUT / "tools/testkit/peers.py").read_text().replace('    "', ""))
     for extra in PINNED:

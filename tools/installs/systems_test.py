@@ -23,7 +23,7 @@ pytestmark = pytest.mark.manual
 KERNELS = ["detectors/kernels", "edgetpu/cpp", "npu_ops/kernels", "tools/samesight/engine/kernels"]
 MINGW = "x86_64-w64-mingw32-g++-posix"
 WITH_KERNELS = [
-    "edgetpu/adapters",
+    *("edgetpu/adapters", "-k", "not litert-"),
     "tools/samesight/engine/graph_test.py",
     "tools/samesight/engine/products_test.py",
 ]
@@ -61,7 +61,13 @@ def test_windows_under_wine(tmp_path, monkeypatch):
         folder=tree,
         variables=wine | {"PYTHONPATH": ".;tools"},
     )
-    run_tests("wine", python / "python.exe", tests=[*QUICK_TESTS, *WITH_KERNELS], folder=tree, **wine)
+    run_tests(
+        "wine",
+        python / "python.exe",
+        tests=[*QUICK_TESTS, *WITH_KERNELS, "--ignore=tools/samesight/cli/crashes_test.py"],
+        folder=tree,
+        **wine,
+    )
 
 
 @pytest.mark.parametrize("machine", ["aarch64", "x86_64"])

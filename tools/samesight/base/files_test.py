@@ -91,6 +91,7 @@ def test_a_disk_that_fills_at_the_second_file_leaves_both_as_they_were(tmp_path,
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"first": "old", "second": "old"}
 
 
+@pytest.mark.posix
 def test_a_link_and_its_target_s_mode_survive(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o600)
@@ -99,6 +100,7 @@ def test_a_link_and_its_target_s_mode_survive(tmp_path):
     assert (link.is_symlink(), target.read_text(), target.stat().st_mode & 0o777) == (True, "new", 0o600)
 
 
+@pytest.mark.posix
 def test_a_pipe_is_written_in_place(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
@@ -113,7 +115,11 @@ def test_a_pipe_is_written_in_place(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [(".", "it is a folder"), ("file/a", "not a writable folder"), ("x" * 300, "too long")],
+    [
+        (".", "it is a folder"),
+        ("file/a", "not a writable folder"),
+        pytest.param("x" * 300, "too long", marks=pytest.mark.posix),
+    ],
 )
 def test_a_bad_output_is_refused_beforehand(tmp_path, name, message):
     (tmp_path / "file").touch()

@@ -90,6 +90,7 @@ def test_a_value_past_a_limit_is_refused(tmp_path, monkeypatch, content, message
         read(tmp_path / "a.json")
 
 
+@pytest.mark.posix
 def test_the_file_may_be_replaced_but_not_changed(tmp_path):
     path = tmp_path / "a.json"
     path.write_text('{"a": [1]}')
