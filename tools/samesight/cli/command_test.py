@@ -14,7 +14,7 @@ import samesight
 from samesight.cli import main
 from samesight.commands.bench import Benchmark, Row
 from samesight.testing.sample_results import sample_results
-from samesight.testing.sample_verdicts import detections_verdict
+from samesight.testing.sample_verdicts import detections_verdict, int8_repair
 
 ROWS = [{"image_id": n, "category_id": 1, "bbox": [n, 9, 40, 80], "score": 0.9} for n in range(5)]
 FRAMEWORKS = {"torch", "torchvision", "transformers", "onnx", "onnxruntime", "openvino", "skimage"}
@@ -221,3 +221,10 @@ def test_bench_writes_its_reports(monkeypatch):
     assert [row["verdict"] for row in json.loads(Path("r.json").read_bytes())["rows"]] == [None, "different"]
     assert ElementTree.parse("r.xml").getroot().get("failures") == "2"
     assert '"title":"openvino:bf16"' in Path("r.html").read_text("utf-8")
+
+
+def test_repair_writes_its_page_and_markdown(monkeypatch):
+    monkeypatch.setattr(samesight, "repair", lambda **options: int8_repair())
+    flags = ["--on", "openvino:int8", "--html", "r.html", "--markdown", "r.md"]
+    assert main(["repair", "model.onnx", "photos", *flags]) == 0
+    assert all("2 (chosen)" in Path(name).read_text("utf-8") for name in ("r.html", "r.md"))

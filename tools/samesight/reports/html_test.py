@@ -74,7 +74,7 @@ def test_a_small_object_in_a_large_photograph_gets_its_own_pixels(tmp_path):
     [report] = reports(page({"": replace(verdict, reference=reference)}))
     [patch] = report["drawings"][0]["patches"]
     picture = Image.open(io.BytesIO(base64.b64decode(patch["href"].partition(",")[2])))
-    assert (patch["box"], picture.size) == ([0, 0, 92, 102], (92, 102))
+    assert (patch["box"], picture.size) == ([0, 0, 116, 126], (116, 126))
 
 
 def test_photographs_are_found_where_the_user_says(tmp_path):

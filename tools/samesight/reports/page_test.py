@@ -50,7 +50,9 @@ DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 320, "height": 640}
 @pytest.fixture(scope="module")
 def browser(chromium):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture(scope="module")

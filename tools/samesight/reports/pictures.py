@@ -15,7 +15,7 @@ from samesight.inputs.images import ImageFile, open_image
 # In pixels. A limit on the area leaves a line of text legible, where one on its length would not.
 PHOTOGRAPH, THUMBNAIL, STAMP = 480_000, 60_000, 14_000
 _LONGEST_SIDE = 2048
-_PATCH_SIDE, _MOST_PATCHES, _AROUND = 360, 4, 2.4
+_PATCH_SIDE, _MOST_PATCHES, _AROUND = 400, 4, 3.2
 
 
 def photograph(path: ImageFile) -> Image.Image | None:

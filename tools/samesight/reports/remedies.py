@@ -16,6 +16,7 @@ _REMEDIES = {
     "colour_transform": "Take out what changes the colours between the image's decoder and the model.",
     "shared_output_scale": "Leave the tensor that joins those outputs in float, or give each part its own output.",
     "calibration_range": "Quantise again, on images like these and with the preprocessing that ships.",
+    "int8_saturation": "Quantise with 7-bit weights, or ship only to processors with VNNI.",
     "fp16_overflow": "Keep those nodes in fp32. `samesight repair` finds the fewest that will do.",
     "training_mode": "Load the weights afresh, call the model's eval(), and export it again.",
     "operator_attribute": "Export again so that the operator has the reference's attribute, or set it in the file.",
@@ -47,7 +48,7 @@ _REMEDIES = {
     "wrong_image": "Wait for each result, and copy it out of its buffer before the next image runs.",
     "batch_slots": "Export the model with a batch that is free or of this size, or run one image at a time.",
 }
-_BEFORE, _AFTER = "In the program, before it makes the tensor", "In the output code, as its last step"
+_BEFORE, _AFTER = "In the program, on the decoded image", "In the output code, as its last step"
 
 
 def remedy(cause: Cause) -> str:
@@ -62,7 +63,7 @@ def code(cause: Cause, is_alone: bool) -> tuple[str, str]:
     """
     details = cause.details
     if cause.imitates and cause.id == "channel_order" and details.get("channels") in ("rgb", "bgr"):
-        return _BEFORE, "image = image[..., ::-1].copy()  # Height, width, channels."
+        return _BEFORE, "image = image[..., ::-1].copy()"
     if cause.imitates and cause.id == "exif_rotation":
         return _BEFORE, "image = PIL.ImageOps.exif_transpose(image)"
     if is_alone and cause.id == "box_shift" and "shift" in details:

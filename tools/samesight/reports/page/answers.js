@@ -58,10 +58,14 @@ function advice(report) {
     bullets(report.caveats, "faint"));
 }
 
-// Where a cause was undone on some images only, one of those shows more.
+// One that can also be seen with the cause undone shows more.
 function spotlight(report) {
   const drawn = report.rows.slice(0, SPOTLIGHT_AMONG).filter((row) => row.outcome !== "agrees" && entryOf(report, row));
-  const row = drawn.find(({ image }) => report.drawings[image].undone) ?? drawn[0];
+  const isUndone = (each) => {
+    const { undone } = report.drawings[each.image], entry = entryOf(report, each);
+    return each.outcome === drawn[0].outcome && undone && (!hasShapes(entry) || counterpart(entry, undone.findings));
+  };
+  const row = drawn.find(isUndone) ?? drawn[0];
   if (!row) return null;
   const title = row !== report.rows[0] ? "One of the worst differences" : row.outcome === "differs" ? "The worst difference" : "The largest difference";
   return tile("spotlight", title, differenceCard(report, row, true),

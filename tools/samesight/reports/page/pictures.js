@@ -79,7 +79,7 @@ function objectCloseUps(report, drawing, entry, undone) {
   });
   if (undone) {
     const own = counterpart(entry, undone.findings), shape = own?.candidate;
-    const caption = own ? [badge(own.outcome), " ", shape ? captionOf(shape) : "nothing"] : "no match";
+    const caption = own ? [badge(own.outcome), " ", shape ? captionOf(shape) : "nothing"] : "neither has it here";
     panes.push(pane(own, SIDES, { title: undoneTitle(report), caption }));
   }
   return panes.map((each) => paneFigure(each, framed(stage(each), part)));

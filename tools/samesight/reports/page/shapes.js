@@ -1,7 +1,7 @@
 // Boxes, masks and skeletons on a photograph, and the part of it that holds them.
 
 const LARGEST_BLANK = 20000;
-const CLOSE_UP = { shape: 4 / 3, around: 1.45, least: 56 };
+const CLOSE_UP = { shape: 4 / 3, around: 1.45, aroundSmall: 2.4, small: 0.35, least: 56 };
 
 const isPlaced = (point) => Boolean(point) && !point.includes(null);
 const hasShapes = (entry) => SIDES.some((side) => entry[side] && outlineOf(entry[side]).length);
@@ -66,7 +66,9 @@ function sizeOf(drawing) {
 function closeUpOf(bounds, size, around = CLOSE_UP.around) {
   const [left, top, right, bottom] = bounds.map((edge, index) => clamp(edge, 0, size[index % 2]));
   const needed = Math.max(right - left, (bottom - top) * CLOSE_UP.shape);
-  const width = Math.max(Math.min(Math.max(around * needed, CLOSE_UP.least), Math.max(size[0], size[1] * CLOSE_UP.shape)), 1);
+  // A small object is known by its surroundings.
+  const least = Math.max(around > 1 ? Math.min(CLOSE_UP.aroundSmall * needed, CLOSE_UP.small * size[0]) : 0, CLOSE_UP.least);
+  const width = Math.max(Math.min(Math.max(around * needed, least), Math.max(size[0], size[1] * CLOSE_UP.shape)), 1);
   const height = width / CLOSE_UP.shape;
   const start = (middle, length, whole) => (length > whole ? (whole - length) / 2 : clamp(middle - length / 2, 0, whole - length));
   return [start((left + right) / 2, width, size[0]), start((top + bottom) / 2, height, size[1]), width, height];
