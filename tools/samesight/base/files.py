@@ -8,7 +8,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -105,6 +105,9 @@ def json_in_pieces(head: Mapping[str, Any], key: str, entries: Iterable[str]) ->
 def check_writable(path: Path) -> None:
     """Refuse an output before the long work that would fill it."""
     with explained(f"cannot write {path}", "Choose another name."):
+        # From Python 3.14 on, `is_dir` keeps quiet about a name that is too long.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.lstat()
         if path.is_dir():
             raise SamesightError(f"cannot write {path}: it is a folder. Name a file.")
         if is_stream(path):

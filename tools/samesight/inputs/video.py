@@ -106,11 +106,13 @@ def _extract(video: Path, folder: Path) -> list[_Moment]:
 def _opened(video: Path) -> Iterator[Any]:
     av = require("av", "video")
     # Given a name, FFmpeg would take what comes before a colon for a protocol.
+    # Metadata need not be UTF-8. PyAV 19 has no such option.
+    lenient: dict[str, Any] = (
+        {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+    )
     with (
         video.open("rb") as file,
-        av.open(
-            file, container_options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"
-        ) as container,
+        av.open(file, container_options={"format_whitelist": _CONTAINERS}, **lenient) as container,
     ):
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
