@@ -18,6 +18,7 @@ py_library(
     visibility = ["//visibility:public"],
     deps = [
         "//detectors/kernels:binding",
+        "//npu_ops",
         "//tools/samesight",
         "@pypi//safetensors",
         "@pypi//setuptools",
@@ -48,8 +49,10 @@ device_test(
     name = "loading_test",
     srcs = [
         "config/config_test.py",
+        "keypoints_test.py",
         "postprocessing_test.py",
         "preprocessing_test.py",
+        "structures_test.py",
         "testing/helpers_test.py",
         "weights/weights_test.py",
     ],
@@ -75,6 +78,8 @@ device_test(
 # In one target, so that they share a compilation.
 _BUILDING = [
     "compiler/compiled_test.py",
+    "default_predictor_test.py",
+    "families_test.py",
     "harness/harness_test.py",
     "harness/layers_test.py",
     "onnx_export_test.py",

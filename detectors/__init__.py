@@ -1,4 +1,4 @@
-"""Faster and Mask R-CNN from Detectron2's configs and checkpoints, compiled ahead of time. See docs/detectors.md."""
+"""Detectors from Detectron2's configs and checkpoints, compiled ahead of time. See docs/detectors.md."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from detectors.compiler.package import compile_model, load_compiled
     from detectors.compiler.target import Target, detect_target
     from detectors.config.schema import Config
+    from detectors.default_predictor import DefaultPredictor
     from detectors.instances import Instances
     from detectors.loading import load_config, load_model
     from detectors.model.rcnn import RCNN
+    from detectors.model.retinanet import RetinaNet
     from detectors.onnx_export import export_onnx
     from detectors.postprocessing import postprocess
     from detectors.predictor import Predictor
@@ -22,8 +24,10 @@ __all__ = [
     "RCNN",
     "CompiledModel",
     "Config",
+    "DefaultPredictor",
     "Instances",
     "Predictor",
+    "RetinaNet",
     "Target",
     "compile_model",
     "detect_target",

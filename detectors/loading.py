@@ -10,7 +10,8 @@ from torch import Tensor
 from detectors.config import zoo
 from detectors.config.limits import shown
 from detectors.config.sources import load_config
-from detectors.model.rcnn import RCNN, skeleton
+from detectors.model.base import DetectionModel
+from detectors.model.building import skeleton
 from detectors.weights.checkpoints import read_checkpoint, tensors_in
 from detectors.weights.downloads import is_url, read_url
 from detectors.weights.fitting import BACKBONE_ONLY, fitted
@@ -20,7 +21,7 @@ from samesight.plugin import StrPath, explained, located
 __all__ = ["load_config", "load_model"]
 
 
-def load_model(config: Any, weights: StrPath | Mapping[str, Any] | None = None) -> RCNN:
+def load_model(config: Any, weights: StrPath | Mapping[str, Any] | None = None) -> DetectionModel:
     """The model in float32 on the CPU, ready for inference.
 
     config: as for `load_config`.

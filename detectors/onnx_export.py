@@ -1,5 +1,6 @@
 """The detector as an ONNX file of standard operators, for any batch and image size."""
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from detectors.compiler.program import free_sides
 from detectors.config.schema import PAD_TO
 from detectors.config.stored import as_stored
+from detectors.model.base import DetectionModel
+from detectors.model.building import skeleton
 from detectors.model.layers import Conv, Linear, layers_of
-from detectors.model.rcnn import RCNN, Outputs, skeleton
+from detectors.model.outputs import output_shapes
 from detectors.operators.interface import Operators
 from detectors.preprocessing import Inputs
 from samesight import SamesightError
@@ -19,12 +23,12 @@ from samesight.plugin.onnx import DETECTOR_CONFIG
 from samesight.plugin.system import check_writable, quiet
 
 
-def export_onnx(model: RCNN, path: StrPath) -> None:
+def export_onnx(model: DetectionModel, path: StrPath) -> None:
     """Write the model in float32, whole or not at all.
 
     The file takes `images` and `sizes` from `preprocess`, and gives the outputs that `postprocess` takes.
     """
-    if not isinstance(model, RCNN):
+    if not isinstance(model, DetectionModel):
         raise SamesightError(f"export_onnx takes a model from `load_model`, not {type(model).__name__}.")
     path = Path(path)
     check_writable(path)
@@ -38,7 +42,7 @@ def export_onnx(model: RCNN, path: StrPath) -> None:
 
 
 class _Traced(nn.Module):
-    def __init__(self, model: RCNN, operators: Operators) -> None:
+    def __init__(self, model: DetectionModel, operators: Operators) -> None:
         super().__init__()
         self.model, self._operators = skeleton(model.config), operators
         for name, layer in layers_of(model).items():
@@ -50,34 +54,40 @@ class _Traced(nn.Module):
 
 def _folded(layer: Conv) -> Conv:
     """The same layer on the CPU, with nothing left to compute from its weights."""
+    if layer.has_group_norm:
+        return copy.deepcopy(layer).to("cpu", torch.float32)
     shape = (layer.channels, layer.outputs, layer.size)
     with torch.device("meta"):
         plain = (
             Linear(*shape, relu=layer.relu)
             if isinstance(layer, Linear)
-            else Conv(*shape, stride=layer.stride, relu=layer.relu, coarse_residual=layer.coarse_residual)
+            else Conv(
+                *shape,
+                stride=layer.stride,
+                groups=layer.groups,
+                relu=layer.relu,
+                coarse_residual=layer.coarse_residual,
+            )
         )
     weight, bias = (tensor.cpu().contiguous() for tensor in layer.folded())
     plain.load_state_dict({"weight": weight.view_as(plain.weight), "bias": bias}, assign=True)
     return plain
 
 
-def _converted(model: RCNN) -> Any:
-    from detectors.operators import onnx
+def _converted(model: DetectionModel) -> Any:
+    from detectors.operators import onnx, rotated
 
-    # The tracer takes a side of 1 for a constant, so p6 gets more. The graph that it gives has no such limit.
-    rows, columns = (PAD_TO * torch.export.Dim(name, min=3) for name in ("rows", "columns"))
     batch = torch.export.Dim.DYNAMIC
     images = torch.zeros(2, 25 * PAD_TO, 42 * PAD_TO, 3, dtype=torch.uint8)
     exported = torch.export.export(
-        _Traced(model, onnx.OPERATORS).eval(),
+        _Traced(model, rotated.OPEN if model.config.rotated else onnx.OPERATORS).eval(),
         (images, torch.tensor([images.shape[1:3]] * 2)),
-        dynamic_shapes=({0: batch, 1: rows, 2: columns}, {0: batch}),
+        dynamic_shapes=({0: batch} | free_sides(model.config), {0: batch}),
     )
     program = torch.onnx.export(
         exported,
         input_names=Inputs._fields,
-        output_names=Outputs._fields if model.config.mask_on else Outputs._fields[:-1],
+        output_names=list(output_shapes(model.config, 1)),
         opset_version=onnx.OPSET,
         custom_translation_table=dict(onnx.TRANSLATIONS),
         verbose=False,
@@ -86,7 +96,7 @@ def _converted(model: RCNN) -> Any:
     return program.model_proto
 
 
-def _serialised(proto: Any, model: RCNN) -> bytes:
+def _serialised(proto: Any, model: DetectionModel) -> bytes:
     graph = proto.graph
     # The exporter's notes hold this machine's paths, and its shapes the tracer's symbols.
     del graph.value_info[:]

@@ -1,6 +1,6 @@
 """From the model's outputs back to the original images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -11,7 +11,9 @@ from torch import Tensor
 
 from detectors.instances import Instances
 from detectors.kernels import binding
-from detectors.model.rcnn import Outputs
+from detectors.keypoints import find_keypoints
+from detectors.model.geometry import GEOMETRY
+from detectors.model.outputs import AnyOutputs, KeypointOutputs, as_outputs
 from detectors.preprocessing import as_picture, is_one_image
 from samesight import SamesightError
 from samesight.plugin import explained
@@ -76,8 +78,7 @@ def postprocess(outputs: Any, sizes: Any, originals: Any, *, rle: bool = False) 
     rle: give masks as COCO's run lengths, which is faster and far smaller for large images.
     """
     with explained("these are not the model's outputs, sizes and images", "Pass them in that order."):
-        given = Outputs(**outputs) if isinstance(outputs, Mapping) else Outputs(*outputs)
-        found = Outputs(*(torch.as_tensor(values).cpu() for values in given if values is not None))
+        found = as_outputs(values.cpu() for values in as_outputs(outputs) if values is not None)
         resized, targets = torch.as_tensor(sizes).tolist(), _original_sizes(originals)
     if not len(found.count) == len(resized) == len(targets):
         raise SamesightError(
@@ -88,14 +89,13 @@ def postprocess(outputs: Any, sizes: Any, originals: Any, *, rle: bool = False) 
 
 
 def _of_image(
-    found: Outputs, index: int, resized: Sequence[int], size: tuple[int, int], rle: bool
+    found: AnyOutputs, index: int, resized: Sequence[int], size: tuple[int, int], rle: bool
 ) -> Instances:
     (height, width), count = size, int(found.count[index])
-    scale = torch.tensor([width / resized[1], height / resized[0]] * 2)
-    boxes = (
-        (found.boxes[index, :count].float() * scale).clamp(min=0).minimum(torch.tensor([width, height] * 2))
-    )
-    rows = (boxes[:, 2:] > boxes[:, :2]).all(1).nonzero()[:, 0]
+    across, down, own = width / resized[1], height / resized[0], found.boxes[index, :count].float()
+    geometry = GEOMETRY[own.shape[1]]
+    boxes = geometry.clip(geometry.scale(own, across, down), torch.tensor(size))
+    rows = (geometry.sides(boxes) > 0).all(1).nonzero()[:, 0]
     fields: dict[str, Any] = {
         "pred_boxes": boxes[rows],
         "scores": found.scores[index, rows].float(),
@@ -107,4 +107,8 @@ def _of_image(
             fields["pred_masks_rle"] = [from_runs(lengths, *size) for lengths in runs]
         else:
             fields["pred_masks"] = _dense(runs, *size)
+    if isinstance(found, KeypointOutputs):
+        heatmaps = found.heatmaps[index, rows].float()
+        fields["pred_keypoints"] = find_keypoints(heatmaps, own[rows]) * torch.tensor([across, down, 1])
+        fields["pred_keypoint_heatmaps"] = heatmaps
     return Instances(size, **fields)

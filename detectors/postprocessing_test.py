@@ -7,7 +7,7 @@ from pycocotools import mask as coco_mask
 from torch.nn import functional as F
 
 from detectors import postprocess
-from detectors.model.rcnn import Outputs
+from detectors.model.outputs import Outputs
 from samesight import SamesightError
 
 

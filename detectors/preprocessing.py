@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 from detectors.config.schema import PAD_TO, Config
 from samesight import SamesightError
@@ -88,11 +89,37 @@ def _resized(picture: Picture, config: Config) -> NDArray[np.uint8]:
     )
 
 
-def padded(images: Sequence[NDArray[Any]]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+def resized_as_it_is(image: Any, config: Config) -> tuple[NDArray[Any], tuple[int, int]]:
+    """An image as the model takes it, and its height and width before. Unlike `preprocess`, this takes floats.
+
+    As in Detectron2, those are resized without antialiasing, and are not rounded.
+    """
+    values = image.numpy(force=True) if isinstance(image, Tensor) else image
+    if isinstance(values, np.ndarray) and values.ndim == 3 and values.shape[2] == 1:
+        values = values.repeat(3, 2)
+    if (
+        not isinstance(values, np.ndarray)
+        or values.dtype.kind != "f"
+        or values.shape[2:] != (3,)
+        or not values.size
+    ):
+        picture = as_picture(values)
+        return _resized(picture, config), picture.size
+    height, width = values.shape[:2]
+    size = resized_size(height, width, config)
+    check_size(*size)
+    ordered = np.array(values if config.pixel_format == "BGR" else values[..., ::-1], np.float32)
+    planes = F.interpolate(torch.from_numpy(ordered).permute(2, 0, 1)[None], size, mode="bilinear")
+    return planes[0].permute(1, 2, 0).numpy(), (height, width)
+
+
+def padded(
+    images: Sequence[NDArray[Any]], dtype: DTypeLike = np.uint8
+) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The two inputs, from (height, width, 3) images that are already resized."""
     sizes = np.array([image.shape[:2] for image in images], np.int64)
     height, width = -(-sizes.max(axis=0) // PAD_TO) * PAD_TO
-    batch = np.zeros((len(images), height, width, 3), np.uint8)
+    batch = np.zeros((len(images), height, width, 3), dtype)
     for canvas, image in zip(batch, images, strict=True):
         canvas[: image.shape[0], : image.shape[1]] = image
     return batch, sizes

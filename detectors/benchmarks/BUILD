@@ -20,7 +20,7 @@ py_library(
     ],
 )
 
-# Programs and not tests: `speed` and `parity` install Detectron2 from the network, and each prints figures.
+# Programs and not tests: most install Detectron2 from the network, and each prints figures.
 [
     benchmark(
         name = name,
@@ -35,6 +35,7 @@ py_library(
             "detr",
             "public_data",
         ],
+        "family_speed": ["public_data"],
         "gpu": [],
         "parity": [],
         "speed": [

@@ -24,10 +24,11 @@ def _sides(reference: Results, candidate: Results) -> Iterator[tuple[Detections,
         yield expected, found
 
 
-def exact_share(reference: Results, candidate: Results) -> tuple[int, int]:
-    """How many detections from a score of 0.5 have a match on the other side, and how many there are on both.
+def exact_share(reference: Results, candidate: Results, least_score: float = 0.5) -> tuple[int, int]:
+    """How many detections from that score have a match on the other side, and how many there are on both.
 
-    A match has the same class, and is within 0.1 px, 0.002 in score and a mask IoU of 0.98.
+    A match has the same class, and is within 0.1 px, 0.002 in score and a mask IoU of 0.98. Its keypoints,
+    which move in whole pixels of the resized image, are within 1 px.
     """
     matched = total = 0
     for first, second in _sides(reference, candidate):
@@ -36,13 +37,15 @@ def exact_share(reference: Results, candidate: Results) -> tuple[int, int]:
             & (np.abs(first.scores[:, None] - second.scores) <= 0.002)
             & (first.classes[:, None] == second.classes)
         )
-        if near.size:
+        if first.keypoints is not None and second.keypoints is not None and near.size:
+            near &= np.abs(first.keypoints[:, None] - second.keypoints)[..., :2].max((2, 3)) <= 1
+        if (first.masks or second.masks) and near.size:
             near &= coco_mask.iou(first.masks, second.masks, [0] * len(second)) >= 0.98
         rows, columns = linear_sum_assignment(near, maximize=True)
         paired = near[rows, columns]
         for side, places in ((first, rows), (second, columns)):
-            matched += int((side.scores[places[paired]] >= 0.5).sum())
-            total += int((side.scores >= 0.5).sum())
+            matched += int((side.scores[places[paired]] >= least_score).sum())
+            total += int((side.scores >= least_score).sum())
     return matched, total
 
 

@@ -17,7 +17,7 @@ from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.fixtures.seeded import picture, seeded_model
 from detectors.loading import load_config
-from detectors.model.rcnn import Outputs
+from detectors.model.outputs import Outputs
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import preprocess
 from samesight import Detections, Results, compare

@@ -1,8 +1,11 @@
 """Detectron2's side of parity.py. In each case's folder it saves a checkpoint and what every stage gave."""
 
+import copy
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from detectron2 import model_zoo
@@ -28,41 +31,88 @@ def _inputs(cfg: Any, pictures: list[Tensor]) -> list[dict[str, Tensor]]:
     return [{"image": torch.as_tensor(pixels.astype("float32").transpose(2, 0, 1))} for pixels in resized]
 
 
-def _stages(cfg: Any, model: Any, pictures: list[Tensor]) -> dict[str, Any]:
-    heads, rpn = model.roi_heads, model.proposal_generator
-    watched = {
-        "bottom_up": model.backbone.bottom_up,
-        "pyramid": model.backbone,
-        "rpn_head": rpn.rpn_head,
-        "rpn": rpn,
-        "pooled": heads.box_pooler,
-        "predictions": heads.box_predictor,
+def _watch(modules: dict[str, Any]) -> dict[str, list[Any]]:
+    """By name, the inputs and output of each call from now on."""
+    seen: dict[str, list[Any]] = {name: [] for name in modules}
+    for name, module in modules.items():
+        module.register_forward_hook(lambda _, *call, name=name: seen[name].append(copy.deepcopy(call)))
+    return seen
+
+
+def _heads(model: Any) -> dict[str, Any]:
+    if hasattr(model, "head"):
+        return {"head": model.head}
+    predictors = model.roi_heads.box_predictor
+    return {
+        "rpn_head": model.proposal_generator.rpn_head,
+        "pooler": model.roi_heads.box_pooler,
+        **{
+            f"predictor {stage}": predictor
+            for stage, predictor in enumerate(
+                predictors if isinstance(predictors, Iterable) else [predictors]
+            )
+        },
     }
-    seen: dict[str, Any] = {}
-    for name, module in watched.items():
-        module.register_forward_hook(lambda _, inputs, output, name=name: seen.update({name: output}))
+
+
+def _of_rcnn(cfg: Any, seen: dict[str, list[Any]]) -> dict[str, Tensor]:
+    [(_, (objectness, offsets))], most = seen["rpn_head"], cfg.MODEL.RPN.POST_NMS_TOPK_TEST
+    stages = {
+        "objectness": torch.cat([level.flatten(1) for level in objectness], 1),
+        "anchor offsets": torch.cat([level.flatten(1) for level in offsets], 1),
+    }
+    for stage, ((_, proposals), pooled) in enumerate(seen["pooler"]):
+        counts, [(_, (logits, offsets))] = [len(boxes) for boxes in proposals], seen[f"predictor {stage}"]
+        stages["proposed"] = _stacked([torch.ones(count, dtype=torch.bool) for count in counts], most)
+        stages[f"proposals {stage}"] = _stacked([boxes.tensor for boxes in proposals], most)
+        for name, values in (("pooled", pooled), ("class logits", logits), ("box offsets", offsets)):
+            stages[f"{name} {stage}"] = _stacked(values.split(counts), most)
+    return stages
+
+
+def _of_retinanet(cfg: Any, seen: dict[str, list[Any]]) -> dict[str, Tensor]:
+    [(_, (logits, offsets))] = seen["head"]
+    return {
+        f"{name} of level {level}": values.permute(0, 2, 3, 1).reshape(len(values), -1, length)
+        for name, levels, length in (
+            ("class logits", logits, cfg.MODEL.RETINANET.NUM_CLASSES),
+            ("box offsets", offsets, 4),
+        )
+        for level, values in enumerate(levels)
+    }
+
+
+def _unscaled(model: Any, inputs: list[dict[str, Tensor]]) -> list[Any]:
+    """The detections in the resized images' pixels."""
+    if not hasattr(model, "head"):
+        return list(model.inference(inputs, do_postprocess=False))
+    # RetinaNet has no switch for this.
+    with mock.patch(
+        "detectron2.modeling.meta_arch.dense_detector.detector_postprocess", lambda found, *_: found
+    ):
+        found = [each["instances"] for each in model(inputs)]
+    for each in found:
+        each.pred_boxes.clip(each.image_size)
+    return found
+
+
+def _stages(cfg: Any, model: Any, pictures: list[Tensor]) -> dict[str, Any]:
+    seen = _watch({"bottom_up": model.backbone.bottom_up, "pyramid": model.backbone} | _heads(model))
     inputs = _inputs(cfg, pictures)
-    found = model.inference(inputs, do_postprocess=False)
-    proposals = [each.proposal_boxes.tensor for each in seen["rpn"][0]]
-    counts = [len(boxes) for boxes in proposals]
-    most_proposals, most_detections = cfg.MODEL.RPN.POST_NMS_TOPK_TEST, cfg.TEST.DETECTIONS_PER_IMAGE
+    found, most = _unscaled(model, inputs), cfg.TEST.DETECTIONS_PER_IMAGE
     stages = {
         "normalised": model.preprocess_image(inputs).tensor,
-        **seen["bottom_up"],
-        **seen["pyramid"],
-        "objectness": torch.cat([level.flatten(1) for level in seen["rpn_head"][0]], 1),
-        "anchor offsets": torch.cat([level.flatten(1) for level in seen["rpn_head"][1]], 1),
-        "proposals": _stacked(proposals, most_proposals),
-        "proposed": _stacked([torch.ones(count, dtype=torch.bool) for count in counts], most_proposals),
-        "pooled": _stacked(seen["pooled"].split(counts), most_proposals),
-        "class logits": _stacked(seen["predictions"][0].split(counts), most_proposals),
-        "box offsets": _stacked(seen["predictions"][1].split(counts), most_proposals),
-        "boxes": _stacked([each.pred_boxes.tensor for each in found], most_detections),
-        "scores": _stacked([each.scores for each in found], most_detections),
-        "classes": _stacked([each.pred_classes for each in found], most_detections),
+        **seen["bottom_up"][0][1],
+        **seen["pyramid"][0][1],
+        **(_of_retinanet if "head" in seen else _of_rcnn)(cfg, seen),
+        "boxes": _stacked([each.pred_boxes.tensor for each in found], most),
+        "scores": _stacked([each.scores for each in found], most),
+        "classes": _stacked([each.pred_classes for each in found], most),
     }
     if cfg.MODEL.MASK_ON:
-        stages["masks"] = _stacked([each.pred_masks[:, 0] for each in found], most_detections)
+        stages["masks"] = _stacked([each.pred_masks[:, 0] for each in found], most)
+    if cfg.MODEL.KEYPOINT_ON:
+        stages["heatmaps"] = _stacked([each.pred_keypoint_heatmaps for each in found], most)
     final = [
         detector_postprocess(each, *picture.shape[:2]) for each, picture in zip(found, pictures, strict=True)
     ]

@@ -5,12 +5,10 @@ bazel run //detectors:benchmark --repo_env=SAMESIGHT_PUBLIC_DATA=FOLDER -- [--im
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,64 +16,30 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from detectors.benchmarks.contenders import PEER, Contender, our_environment
 from detectors.benchmarks.stage_times import stage_table
 from detectors.benchmarks.trained import Trained, add_public_data, trained
 from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.harness.exports import cached_export
 from detectors.loading import load_model
-from samesight import Detections, Results
+from samesight import Results
 from samesight.plugin.system import hardware
 from samesight.plugin.testing import ImageId, duration, judge, table
 from testkit.inputs import model_folder
-from testkit.peers import busy_jobs, in_peer
+from testkit.peers import busy_jobs
 
-_PEER = "detectron2"
-# A library's threads spin for up to 0.2 s after their work, which would slow the next contender.
-_PAUSE_SECONDS = 0.3
 _LOAD = (
     "import sys, time, torch; started = time.perf_counter(); import detectors;"
     "detectors.load_compiled(sys.argv[1], rebuild=False); print(time.perf_counter() - started)"
 )
 
 
-class _Contender:
-    """A process of its own, so that its peak memory is its own too."""
-
-    def __init__(self, name: str, arguments: Sequence[object], stack: ExitStack) -> None:
-        kind, _, self.precision = name.partition(":")
-        command, environment = (
-            in_peer("detectron2", Path(__file__).with_name("speed_child.py"))
-            if kind == _PEER
-            else ([sys.executable, "-m", "detectors.benchmarks.speed_child"], _our_environment())
-        )
-        command += [kind, str(torch.get_num_threads()), *map(str, arguments)]
-        self._process = stack.enter_context(
-            subprocess.Popen(
-                command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-            )
-        )
-        self.found: dict[ImageId, Detections] = {}
-        self.peak = 0
-
-    def seconds_for(self, key: ImageId, path: Path) -> float:
-        assert self._process.stdout
-        time.sleep(_PAUSE_SECONDS)
-        print(json.dumps(str(path)), file=self._process.stdin, flush=True)
-        answer = json.loads(self._process.stdout.readline())
-        self.found[key], self.peak = Detections(*answer["found"]), answer["peak"]
-        return float(answer["seconds"])
-
-
-def _our_environment() -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-
-
 def _arguments(
     model: Trained, precisions: Sequence[str], scratch: Path
 ) -> Iterator[tuple[str, list[object]]]:
     """Everything is built here first, so that no contender's memory holds a compiler."""
-    yield _PEER, [model.config, model.weights]
+    yield PEER, [model.config, model.weights]
     loaded = load_model(model.config, model.weights)
     calibration = [str(path) for path in model.images.values()][:4]
     for precision in precisions:
@@ -86,7 +50,7 @@ def _arguments(
 
 
 def _race(
-    contenders: Mapping[str, _Contender], images: Mapping[ImageId, Path], rounds: int
+    contenders: Mapping[str, Contender], images: Mapping[ImageId, Path], rounds: int
 ) -> tuple[str, bool]:
     """They take turns at each image, so that a busy spell slows all alike. The first round only warms them up."""
     seconds = {name: np.zeros(rounds + 1) for name in contenders}
@@ -95,11 +59,11 @@ def _race(
         for key, path in images.items():
             for name, contender in contenders.items():
                 seconds[name][turn] += contender.seconds_for(key, path) / len(images)
-    reference = Results(by_image=contenders[_PEER].found, precision="fp32")
+    reference = Results(by_image=contenders[PEER].found, precision="fp32")
     rows, same = [["", "file to masks", "speed-up", "peak memory", "verdict"]], True
     for name, contender in contenders.items():
         verdict = judge(reference, Results(by_image=contender.found, precision=contender.precision or "fp32"))
-        speedups = (seconds[_PEER] / seconds[name])[1:]
+        speedups = (seconds[PEER] / seconds[name])[1:]
         speedup = f"{np.median(speedups):.2f}x ({speedups.min():.2f} to {speedups.max():.2f})"
         median = duration(statistics.median(seconds[name][1:]))
         rows.append([name, median, speedup, f"{contender.peak / 2**20:,.0f} MB", verdict.status])
@@ -109,9 +73,7 @@ def _race(
 
 def _load_seconds(package: Path) -> float:
     command = [sys.executable, "-c", _LOAD, str(package)]
-    return statistics.median(
-        float(subprocess.check_output(command, env=_our_environment())) for _ in range(3)
-    )
+    return statistics.median(float(subprocess.check_output(command, env=our_environment())) for _ in range(3))
 
 
 def main() -> int:
@@ -130,7 +92,7 @@ def main() -> int:
         images = dict(list(model.images.items())[::step][: options.images])
         arguments = dict(_arguments(model, options.precisions, Path(scratch)))
         with ExitStack() as stack:
-            contenders = {name: _Contender(name, given, stack) for name, given in arguments.items()}
+            contenders = {name: Contender(name, given, stack) for name, given in arguments.items()}
             with busy_jobs(options.busy):
                 text, same = _race(contenders, images, options.rounds)
         loading = _load_seconds(Path(scratch, f"{options.precisions[0]}.rcnn"))

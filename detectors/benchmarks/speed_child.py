@@ -1,4 +1,4 @@
-"""One contender of speed.py. For each line that names an image, it prints its time, memory and detections.
+"""One of contenders.py's. For each line that names an image, it prints its time, memory and detections.
 
 It runs in Detectron2's environment too, so each contender imports its own libraries.
 """
@@ -11,24 +11,56 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
+from pycocotools import mask as coco_mask
 
-Detect = Callable[[str], tuple[Any, Any, Any, Any]]
-"""From a file to boxes, scores, classes and run-length masks."""
+Detect = Callable[[str], Any]
+"""From a file to boxes, scores, classes and run-length masks, or to a `DefaultPredictor`'s result."""
 
 
-def _detectron2(config: str, weights: str) -> Detect:
+def _their_predictor(config: str, *overrides: str) -> Any:
     from detectron2.config import get_cfg
-    from detectron2.data.detection_utils import read_image
     from detectron2.engine import DefaultPredictor
-    from detectron2.evaluation.coco_evaluation import instances_to_coco_json
     from detectron2.utils.file_io import PathManager
 
     PathManager.set_logging(False)
     cfg = get_cfg()
     cfg.merge_from_file(config)
-    cfg.merge_from_list(["MODEL.DEVICE", "cpu", "MODEL.WEIGHTS", weights])
-    predictor = DefaultPredictor(cfg)
+    cfg.merge_from_list(["MODEL.DEVICE", "cpu", *overrides])
+    return DefaultPredictor(cfg)
+
+
+def _our_predictor(config: str) -> Any:
+    from detectors import DefaultPredictor
+
+    return DefaultPredictor(config, device="cpu")
+
+
+def _on_files(predictor: Any) -> Detect:
+    return lambda path: predictor(np.asarray(Image.open(path).convert("RGB"))[..., ::-1])
+
+
+def _unpacked(instances: Any) -> tuple[Any, ...]:
+    fields, masks = instances.get_fields(), None
+    if "pred_masks" in fields:
+        encoded = coco_mask.encode(np.asfortranarray(fields["pred_masks"].permute(1, 2, 0).byte().numpy()))
+        masks = [mask | {"counts": mask["counts"].decode()} for mask in encoded]
+    return (
+        instances.pred_boxes.tensor,
+        instances.scores,
+        instances.pred_classes,
+        masks,
+        fields.get("pred_keypoints"),
+    )
+
+
+def _detectron2(config: str, weights: str) -> Detect:
+    from detectron2.data.detection_utils import read_image
+    from detectron2.evaluation.coco_evaluation import instances_to_coco_json
+
+    predictor = _their_predictor(config, "MODEL.WEIGHTS", weights)
 
     def detect(path: str) -> tuple[Any, Any, Any, Any]:
         found = predictor(read_image(path, "BGR"))["instances"]
@@ -84,13 +116,16 @@ def main() -> None:
         "detectron2": _detectron2,
         "compiled": _compiled,
         "openvino": _openvino,
+        "detectron2-default": lambda config: _on_files(_their_predictor(config)),
+        "default": lambda config: _on_files(_our_predictor(config)),
     }
     detect = makers[kind](*arguments)
     for line in sys.stdin:
         started = time.perf_counter()
-        *tensors, masks = detect(json.loads(line))
+        result = detect(json.loads(line))
         seconds = time.perf_counter() - started
-        found = [*(values.tolist() for values in tensors), masks]
+        fields = _unpacked(result["instances"]) if isinstance(result, dict) else result
+        found = [values.tolist() if torch.is_tensor(values) else values for values in fields]
         print(json.dumps({"seconds": seconds, "peak": _peak_bytes(), "found": found}), flush=True)
 
 

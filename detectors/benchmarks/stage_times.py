@@ -18,9 +18,11 @@ from detectors.compiler.lowering import Lowering, OwnConv
 from detectors.compiler.package import ranges_for
 from detectors.compiler.target import detect_target
 from detectors.kernels.binding import Method
-from detectors.model.boxes import ABSENT
+from detectors.model.base import DetectionModel
 from detectors.model.layers import Conv, layers_of
-from detectors.model.rcnn import RCNN, Outputs
+from detectors.model.outputs import Outputs
+from detectors.model.rcnn import RCNN
+from detectors.model.selection import ABSENT
 from detectors.operators.cpu import OPERATORS
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import as_picture, preprocess
@@ -58,13 +60,14 @@ class _Meter:
         return result
 
     def count(self, layer: Conv, lowered: nn.Module, inputs: Any, output: Tensor) -> None:
-        gflop = 2 * output.numel() * layer.channels * layer.size**2 / 1e9
+        gflop = 2 * output.numel() * layer.depth / 1e9
         by_winograd = getattr(lowered, "filter", [None])[0] == Method.WINOGRAD
         self.direct[self.stage] += gflop
         self.done[self.stage] += gflop / _WINOGRAD_SAVING if by_winograd else gflop
 
 
-def _run(model: RCNN, path: Path, timed: _Meter) -> None:
+def _run(model: DetectionModel, path: Path, timed: _Meter) -> None:
+    assert isinstance(model, RCNN)
     heads = model.roi_heads
     picture = timed("read, resize", as_picture, path)
     images, sizes = timed("read, resize", preprocess, picture, model.config)
@@ -73,9 +76,9 @@ def _run(model: RCNN, path: Path, timed: _Meter) -> None:
     del stages
     proposals, objectness = timed("proposals", model.proposal_generator, levels, sizes, OPERATORS)
     pooled = timed("RoIAlign", heads.pool_proposals, levels, proposals, OPERATORS)
-    predictions = timed("box head", heads.classify, pooled)
+    logits, deltas = timed("box head", heads.classify, pooled)
     boxes, scores, classes = timed(
-        "NMS", heads.select, *predictions, proposals, objectness != ABSENT, sizes, OPERATORS
+        "NMS", heads.select, [logits], deltas, proposals, objectness != ABSENT, sizes, OPERATORS
     )
     present = scores != ABSENT
     masks = timed("mask head", heads.masks, levels, boxes, classes, present, OPERATORS)
@@ -83,7 +86,7 @@ def _run(model: RCNN, path: Path, timed: _Meter) -> None:
     timed("pasting", partial(postprocess, rle=True), outputs, sizes, picture)
 
 
-def stage_table(model: RCNN, precision: str, paths: Sequence[Path]) -> str:
+def stage_table(model: DetectionModel, precision: str, paths: Sequence[Path]) -> str:
     target = detect_target(precision, "cpu")
     lowering, meter = Lowering(model.config, target), _Meter()
     lowered = lowering.bind(lowering.pack(model, ranges_for(model, target, paths[:1])))

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from detectors.compiler.lowering import Lowering, is_quantised
 from detectors.compiler.target import detect_target
+from detectors.model.base import DetectionModel
 from detectors.model.layers import layers_of
-from detectors.model.rcnn import RCNN
 from samesight import SamesightError
 
 
-def calibrate(model: RCNN, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
+def calibrate(model: DetectionModel, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
     """For each layer that int8 quantises, (3, channels): its input's least, most and mean."""
     lowering = Lowering(model.config, detect_target("fp32", "cpu"))
     seen: dict[str, tuple[Tensor, Tensor, Tensor, int]] = {}
@@ -35,9 +35,9 @@ def calibrate(model: RCNN, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str
     counts = [int(lowered(*batch).count.sum()) for batch in batches]
     if not counts:
         raise SamesightError("int8 is calibrated on images like yours. Give some in `calibration`.")
-    if model.config.mask_on and not any(counts):
+    if (model.config.mask_on or model.config.keypoint_on) and not any(counts):
         raise SamesightError(
-            "the model finds nothing in the calibration images, so its mask head has no ranges. Use others."
+            "the model finds nothing in the calibration images, so its last head has no ranges. Use others."
         )
     ranges = {
         name: torch.stack([low, high, total / count]) for name, (low, high, total, count) in seen.items()

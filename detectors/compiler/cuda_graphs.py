@@ -28,11 +28,19 @@ _capturing = threading.Lock()
 
 def most_images(config: Config) -> int:
     """For one run, by the largest tensor that the heads make for an image."""
-    proposals, masks = config.rpn_post_nms_top_k, config.detections_per_image * config.mask_on
+    proposals, rows = config.rpn_post_nms_top_k, config.detections_per_image
+    candidates = (
+        len(config.strides) * config.retinanet_top_k if config.architecture == "retinanet" else proposals
+    )
+    keypoint_values = max(config.fpn_channels, *config.keypoint_channels, 16 * config.num_keypoints)
     sizes = (
         proposals * config.box_pooler.resolution**2 * max(config.fpn_channels, config.box_conv_channels),
-        proposals * config.num_classes * max(-(-proposals // _BOXES_IN_A_WORD), 4),
-        masks * config.mask_pooler.resolution**2 * max(config.fpn_channels, 4 * config.mask_channels),
+        candidates * config.num_classes * max(-(-candidates // _BOXES_IN_A_WORD), 4),
+        config.mask_on
+        * rows
+        * config.mask_pooler.resolution**2
+        * max(config.fpn_channels, 4 * config.mask_channels),
+        config.keypoint_on * rows * config.keypoint_pooler.resolution**2 * keypoint_values,
     )
     return min(max(_MOST_VALUES // max(sizes), 1), _MOST_IMAGES)
 

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from detectors.compiler.calibration import calibrate
 from detectors.compiler.lowering import Lowering, is_quantised
 from detectors.compiler.target import detect_target
+from detectors.model.base import DetectionModel
 from detectors.model.layers import Conv, layers_of
-from detectors.model.rcnn import RCNN
 from samesight.plugin.layers import Plan, Sensitivity, SensitivitySums, for_errors
 
 
-def _lowerable(model: RCNN, precision: str) -> dict[str, Conv]:
+def _lowerable(model: DetectionModel, precision: str) -> dict[str, Conv]:
     return {
         name: layer
         for name, layer in layers_of(model).items()
@@ -23,7 +23,7 @@ def _lowerable(model: RCNN, precision: str) -> dict[str, Conv]:
     }
 
 
-def ranges_in(plan: Plan, model: RCNN) -> dict[str, Tensor]:
+def ranges_in(plan: Plan, model: DetectionModel) -> dict[str, Tensor]:
     """Those of its int8 layers. A plan for another model is refused."""
     layers = _lowerable(model, plan.precision)
     plan.check_layers(layers)
@@ -34,7 +34,9 @@ def ranges_in(plan: Plan, model: RCNN) -> dict[str, Tensor]:
     }
 
 
-def sensitivity(model: RCNN, precision: str, batches: Sequence[tuple[Tensor, Tensor]]) -> list[Sensitivity]:
+def sensitivity(
+    model: DetectionModel, precision: str, batches: Sequence[tuple[Tensor, Tensor]]
+) -> list[Sensitivity]:
     """Each layer of the fp32 model hands its input to its copy in the lower precision."""
     ranges = calibrate(model, batches) if precision == "int8" else {}
     exact, coarse = (Lowering(model.config, detect_target(own, "cpu")) for own in ("fp32", precision))
@@ -44,7 +46,7 @@ def sensitivity(model: RCNN, precision: str, batches: Sequence[tuple[Tensor, Ten
 
     def observe(name: str, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         layer, rounded_copy, tally = layers[name], coarse.layers[name], tallies[name]
-        tally.arithmetic += output.numel() * layer.channels * layer.size**2
+        tally.arithmetic += output.numel() * layer.depth
         if name in lowerable and output.numel():
             features = inputs[0].to(rounded_copy.dtype)
             tally.error += float((rounded_copy(features, *inputs[1:]) - output).square().sum())

@@ -16,11 +16,13 @@ from detectors.compiler import program
 from detectors.compiler.lowering import Lowering
 from detectors.compiler.target import Target
 from detectors.config.schema import PAD_TO, Config
+from detectors.model.building import with_weights
 from detectors.model.layers import layers_of
-from detectors.model.rcnn import Outputs, with_weights
+from detectors.model.outputs import AnyOutputs, as_outputs, output_shapes
 from detectors.preprocessing import Inputs, check_size
 from samesight import SamesightError
 from samesight.plugin import explained
+from samesight.plugin.torch import without_tf32
 
 Tensors = Sequence[Tensor | None] | Mapping[str, Tensor]
 
@@ -55,31 +57,40 @@ class CompiledModel:
         self.program_path, self.built = (
             (compiled, False) if compiled else program.cached(self._lowering, self._constants)
         )
-        self._run = self._bound(program.load(self.program_path, target))
+        # Rotated NMS makes the host wait, which a CUDA graph cannot.
+        self._is_captured = target.device != "cpu" and not config.rotated
+        self._run = self._bound(program.load(self.program_path, target, config.rotated))
         self._stale: set[str] = set()
         self._lock = threading.Lock()
 
-    def __call__(self, images: Tensor, sizes: Tensor) -> Outputs:
+    def __call__(self, images: Tensor, sizes: Tensor) -> AnyOutputs:
         """Fresh outputs, on the target's device."""
         inputs = _checked(images, sizes)
         with self._lock:
             self._repack()
-            return Outputs(*self._run(*inputs))
+            return as_outputs(self._run(*inputs))
 
-    def empty_outputs(self, batch: int = 1) -> Outputs:
+    def run_on_floats(self, images: Tensor, sizes: Tensor) -> AnyOutputs:
+        """For pixels that are not whole numbers. The program takes bytes, so its kernels are called from Python."""
+        sizes = _checked(torch.empty_like(images, dtype=torch.uint8), sizes).sizes
+        with self._lock, without_tf32():
+            outputs: AnyOutputs = self.lowered()(images.to(self.target.device), sizes.to(self.target.device))
+        return outputs
+
+    def empty_outputs(self, batch: int = 1) -> AnyOutputs:
         """Buffers for `run_with_tensors`."""
-        shapes = self._output_shapes(batch)
-        return Outputs(
-            *(torch.zeros(shape, dtype=dtype, device=self.target.device) for shape, dtype in shapes.values())
+        shapes = output_shapes(self.config, batch)
+        return as_outputs(
+            torch.zeros(shape, dtype=dtype, device=self.target.device) for shape, dtype in shapes.values()
         )
 
     def run_with_tensors(self, inputs: Tensors, outputs: Tensors) -> dict[str, Tensor]:
         """Run into the caller's buffers, which are returned by name. Each argument is in order or by name.
 
-        inputs: images and sizes. outputs: count, boxes, scores, classes and, for Mask R-CNN, masks.
+        inputs: images and sizes. outputs: count, boxes, scores, classes and, if it has them, masks and heatmaps.
         """
         images, sizes = _by_name(inputs, Inputs._fields, "inputs").values()
-        shapes = self._output_shapes(len(images))
+        shapes = output_shapes(self.config, len(images))
         buffers = _by_name(outputs, tuple(shapes), "outputs")
         for name, (shape, dtype) in shapes.items():
             buffer = buffers[name]
@@ -141,8 +152,9 @@ class CompiledModel:
 
     def _bound(self, run: program.Program) -> Any:
         constants = [tensor for tensors in self._constants.values() for tensor in tensors]
-        if self.target.device == "cpu":
-            return lambda images, sizes: run([images.cpu(), sizes.cpu(), *constants])
+        if not self._is_captured:
+            device = self.target.device
+            return lambda images, sizes: run([images.to(device), sizes.to(device), *constants])
         from detectors.compiler.cuda_graphs import CudaGraphs, most_images
 
         return CudaGraphs(run, constants, self.target, most_images(self.config))
@@ -151,7 +163,7 @@ class CompiledModel:
         """In place, since a CUDA graph holds the constants' addresses."""
         if not self._stale:
             return
-        if self.target.device != "cpu":
+        if self._is_captured:
             self._run.wait()
         layers = layers_of(self._model)
         for name in self._stale:
@@ -162,16 +174,6 @@ class CompiledModel:
             ):
                 constant.copy_(values)
         self._stale.clear()
-
-    def _output_shapes(self, batch: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
-        rows, side = (batch, self.config.detections_per_image), 2 * self.config.mask_pooler.resolution
-        shapes: dict[str, tuple[tuple[int, ...], torch.dtype]] = {
-            "count": ((batch, 1), torch.int64),
-            "boxes": ((*rows, 4), torch.float32),
-            "scores": (rows, torch.float32),
-            "classes": (rows, torch.int64),
-        }
-        return shapes | ({"masks": ((*rows, side, side), torch.float32)} if self.config.mask_on else {})
 
 
 def _on_disk(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

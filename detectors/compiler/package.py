@@ -21,7 +21,7 @@ from detectors.compiler.module import CompiledModel
 from detectors.compiler.target import Target, detect_target
 from detectors.config.schema import Config
 from detectors.config.stored import as_stored, from_stored
-from detectors.model.rcnn import RCNN
+from detectors.model.base import DetectionModel
 from detectors.preprocessing import is_one_image, preprocess
 from samesight import SamesightError
 from samesight.plugin import StrPath, cache, explained
@@ -43,7 +43,7 @@ class Package(NamedTuple):
     program: Tensor
 
 
-def ranges_for(model: RCNN, target: Target, calibration: Any) -> dict[str, Tensor]:
+def ranges_for(model: DetectionModel, target: Target, calibration: Any) -> dict[str, Tensor]:
     if target.precision != "int8":
         return {}
     if isinstance(calibration, str | os.PathLike):
@@ -53,14 +53,14 @@ def ranges_for(model: RCNN, target: Target, calibration: Any) -> dict[str, Tenso
 
 
 def compile_model(
-    model: RCNN, target: Target, workdir: StrPath, name: str, *, calibration: Any = None
+    model: DetectionModel, target: Target, workdir: StrPath, name: str, *, calibration: Any = None
 ) -> CompiledModel:
     """Compile for any batch and image size, and save the package as `workdir`/`name`.rcnn.
 
     The program is cached, so another checkpoint of the same architecture needs no compiler.
     calibration: for int8, images like those that it will see: a folder, a glob, or any that `preprocess` takes.
     """
-    if not isinstance(model, RCNN) or not isinstance(target, Target):
+    if not isinstance(model, DetectionModel) or not isinstance(target, Target):
         raise SamesightError(
             "compile_model takes a model from `load_model`, and then a target from `detect_target`."
         )

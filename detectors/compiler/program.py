@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from detectors.compiler.lowering import Lowering
 from detectors.compiler.target import Target
 from detectors.config.schema import PAD_TO, Config
-from detectors.model.rcnn import RCNN
+from detectors.model.base import DetectionModel
 from detectors.operators.interface import Operators, operators_for
 from samesight.plugin import cache, explained
 from samesight.plugin.system import quiet
@@ -28,7 +28,7 @@ Program = Callable[[list[Tensor]], list[Tensor]]
 """Takes the inputs and then the constants, in one list."""
 
 
-def detect(model: RCNN, operators: Operators, images: Tensor, sizes: Tensor) -> Sequence[Tensor]:
+def detect(model: DetectionModel, operators: Operators, images: Tensor, sizes: Tensor) -> Sequence[Tensor]:
     return [output for output in model(images, sizes, operators) if output is not None]
 
 
@@ -39,7 +39,9 @@ class _Traced(nn.Module):
         self._lowering, self._forward = lowering, forward
         # A CUDA graph needs fixed shapes. So do torch's convolutions on the CPU: for a batch whose length depends on
         # the data, Inductor reads their results as channels first, whatever they are.
-        self._operators = operators_for(device)._replace(fixed_shapes=lowering.target.convolutions == "torch")
+        self._operators = operators_for(device, lowering.config.rotated)._replace(
+            fixed_shapes=lowering.target.convolutions == "torch"
+        )
         self.model = lowering.model
 
     def forward(self, inputs: Sequence[Tensor], constants: Constants) -> Sequence[Tensor]:
@@ -47,6 +49,15 @@ class _Traced(nn.Module):
             return self._forward(self._lowering.bind(constants), self._operators, *inputs)
         finally:
             self._lowering.bind({})
+
+
+def free_sides(config: Config) -> dict[int, Any]:
+    """The images' height and width, for `torch.export`.
+
+    The tracer takes a side of 1 for a constant, so the coarsest level gets more. Its graph has no such limit.
+    """
+    least = config.strides[-1] // PAD_TO + 1
+    return {axis: PAD_TO * torch.export.Dim(name, min=least) for axis, name in ((1, "rows"), (2, "columns"))}
 
 
 def export(
@@ -59,7 +70,7 @@ def export(
     sizes = torch.tensor([images.shape[1:3]] * 2, device=device)
     inputs = [images, sizes, *further]
     shapes: list[Any] = [{0: dim.DYNAMIC} for _ in inputs]
-    shapes[0] |= {1: PAD_TO * dim("rows", min=3), 2: PAD_TO * dim("columns", min=3)}
+    shapes[0] |= free_sides(lowering.config)
     fixed = {name: [None] * len(tensors) for name, tensors in constants.items()}
     return torch.export.export(
         _Traced(lowering, forward), (inputs, constants), dynamic_shapes=(shapes, fixed)
@@ -69,13 +80,14 @@ def export(
 def compile_to(path: Path, exported: Any) -> None:
     import torch._inductor
 
-    options = {"cpp.dynamic_threads": True}
+    # The wrapper only calls the kernels, and optimising it takes longer than compiling them.
+    options = {"cpp.dynamic_threads": True, "aot_inductor.compile_wrapper_opt_level": "O0"}
     torch._inductor.aoti_compile_and_package(exported, package_path=str(path), inductor_configs=options)
 
 
-def load(path: Path, target: Target) -> Program:
+def load(path: Path, target: Target, rotated: bool = False) -> Program:
     """`aoti_load_package` would import the compiler, which takes longer than all the rest of loading."""
-    operators_for(torch.device(target.device))
+    operators_for(torch.device(target.device), rotated)
     index = torch.device(target.device).index
     # With threads of its own, it could not be captured in a CUDA graph.
     loader = torch._C._aoti.AOTIModelPackageLoader(

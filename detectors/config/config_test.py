@@ -9,13 +9,31 @@ from hypothesis import strategies as st
 from detectors import Config, load_config
 from detectors.config import zoo
 from detectors.config.files import as_detectron2
-from detectors.config.keys import HONOURED, REQUIRED
+from detectors.config.keys import READ, keys_of
 from detectors.config.schema import Pooler
 from detectors.config.stored import as_stored, from_stored
 from detectors.testing import reload_lazy_config
 from samesight import SamesightError
 
 MASK = "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml"
+ROTATED = {
+    "MODEL.PROPOSAL_GENERATOR.NAME": "RRPN",
+    "MODEL.ANCHOR_GENERATOR": {"NAME": "RotatedAnchorGenerator", "ANGLES": [[-30, 30]]},
+    "MODEL.RPN.BBOX_REG_WEIGHTS": "(1, 1, 1, 1, 1)",
+    "MODEL.ROI_HEADS.NAME": "RROIHeads",
+    "MODEL.ROI_BOX_HEAD": {"POOLER_TYPE": "ROIAlignRotated", "BBOX_REG_WEIGHTS": (10, 10, 5, 5, 1)},
+}
+FAMILIES = [
+    *map(
+        load_config,
+        (MASK, "cascade_mask_rcnn_R_50_FPN_1x", "keypoint_rcnn_R_50_FPN_1x", "retinanet_R_50_FPN_1x"),
+    ),
+    load_config("faster_rcnn_R_50_FPN_1x", ROTATED),
+]
+HONOURED, REQUIRED = (
+    [(config, key) for config in FAMILIES for key in keys_of(config.architecture, config.keypoint_on)[table]]
+    for table in (0, 1)
+)
 TUNED = """\
 _BASE_: "../Base-RCNN-FPN.yaml"
 MODEL:
@@ -51,7 +69,7 @@ CONFIGS = st.builds(
     min_size=st.integers(0, 2000),
     pixel_format=st.sampled_from(["RGB", "BGR"]),
     pixel_std=st.tuples(*[st.floats(1e-6, 300)] * 3),
-    fpn_norm=st.booleans(),
+    fpn_norm=st.sampled_from([False, True, "GN"]),
     anchor_offset=st.floats(0, 1),
     rpn_min_size=st.floats(0, 50),
     score_threshold=st.floats(0, 1),
@@ -112,29 +130,29 @@ def test_overrides_take_every_form_and_drop_names_that_no_longer_fit(overrides):
     assert (config.num_classes, config.class_names) == (2, ())
 
 
-@given(CONFIGS | st.sampled_from(list(zoo.MODELS.values())))
+@given(CONFIGS | st.sampled_from([*zoo.MODELS.values(), *FAMILIES]))
 def test_any_config_survives_yaml_and_storage(config):
     for again in (reload_lazy_config(config), from_stored(as_stored(config))):
         assert (again, again.class_names) == (config, config.class_names)
 
 
-@pytest.mark.parametrize("key", REQUIRED)
-def test_a_key_that_would_change_the_result_is_refused_by_name(key):
-    with pytest.raises(SamesightError, match=f"{key} is 'other'"):
-        load_config(MASK, {key: "other"})
+def test_a_key_that_would_change_the_result_is_refused_by_name_with_the_way_to_check_an_export():
+    for config, key in (case for case in REQUIRED if case[0].mask_on or "MASK_HEAD" not in case[1]):
+        with pytest.raises(SamesightError, match=rf"{key} is 'other'.*predict:app\.py:detect"):
+            load_config(config, {key: "other"})
 
 
 @given(
-    key=st.sampled_from(sorted(HONOURED)),
+    case=st.sampled_from(HONOURED),
     value=st.recursive(
         st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=6
     ),
 )
-def test_any_value_gives_a_config_or_a_message_with_a_key(key, value):
+def test_any_value_gives_a_config_or_a_message_with_a_key(case, value):
     try:
-        assert isinstance(load_config(MASK, {key: value}), Config)
+        assert isinstance(load_config(case[0], {case[1]: value}), Config)
     except SamesightError as error:
-        assert any(known in str(error) for known in HONOURED)
+        assert any(known in str(error) for known in READ)
 
 
 @pytest.mark.parametrize(
@@ -149,9 +167,9 @@ def test_any_value_gives_a_config_or_a_message_with_a_key(key, value):
         (TUNED.replace("NUM_CLASSES", "NUM_CLASS"), "Did you mean MODEL.ROI_HEADS.NUM_CLASSES"),
         (
             TUNED.replace("  MASK_ON", "  NUM_CLASSES: 3\n  MASK_ON"),
-            "Did you mean MODEL.ROI_HEADS.NUM_CLASSES",
+            "Did you mean .*MODEL.ROI_HEADS.NUM_CLASSES",
         ),
-        (TUNED.replace("DEPTH: 101", "DEPTH: 152"), "MODEL.RESNETS.DEPTH is 152"),
+        (TUNED.replace("DEPTH: 101", "DEPTH: 34"), "MODEL.RESNETS.DEPTH is 34"),
         (TUNED.replace("ROIAlign", "ROIPool"), "POOLER_TYPE is 'ROIPool'"),
         (TUNED.replace("FORMAT: RGB", "FORMAT: YUV-BT.601"), "INPUT.FORMAT"),
         (TUNED.replace("[[8, 16]]", "!!python/object/apply:eval ['[[8]]']"), "never evaluated"),
@@ -187,3 +205,49 @@ def test_a_projects_own_section_is_ignored_with_a_warning(written, caplog):
     with caplog.at_level(logging.WARNING, "samesight"):
         assert load_config(written(f"{TUNED}WANDB: {{PROJECT: cats}}")) == EXPECTED
     assert "WANDB" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"MODEL.ROI_BOX_HEAD.USE_FED_LOSS": True, "TEST.AUG.ENABLED": True},
+        {"MODEL.ROI_HEADS.FOCAL_LOSS_GAMMA": 2, "MODEL.RPN.TOPK_TRAIN": 9, "MODEL.BACKBONE.FREEZE": True},
+        {"INPUT.MIN_SIZE_TRAN": 640, "MODEL.RPN.POSITIVE_FRACTIONS": 0.5},
+        {"MODEL.ROI_KEYPOINT_HEAD.POOLER_TYPE": "ROIPool", "MODEL.RETINANET.NORM": "LN"},
+    ],
+)
+def test_a_key_that_its_inference_does_not_read_never_stops_a_load(overrides):
+    assert load_config(MASK, overrides) == load_config(MASK)
+
+
+def test_retinanet_reads_its_own_section_and_the_zoos_expression_for_sizes(written):
+    sizes = (
+        '!!python/object/apply:eval ["[[x, x * 2**(1.0/3), x * 2**(2.0/3) ] for x in [8, 16, 32, 64, 128 ]]"]'
+    )
+    text = f"""_BASE_: ../Base-RetinaNet.yaml
+MODEL:
+  ANCHOR_GENERATOR:
+    SIZES: {sizes}
+  RETINANET: {{NUM_CLASSES: 2}}
+  ROI_HEADS: {{NUM_CLASSES: 9}}
+"""
+    config = load_config(written(text))
+    assert (config.architecture, config.num_classes) == ("retinanet", 2)
+    assert config.anchor_sizes[0] == pytest.approx((8, 10.0794, 12.6992), abs=1e-4)
+    with pytest.raises(SamesightError, match="never evaluated"):
+        load_config(written(text.replace("128 ]]", "128 ]][::-1]")))
+
+
+@pytest.mark.parametrize(
+    ("source", "overrides", "message"),
+    [
+        (MASK, ROTATED, "MODEL.MASK_ON is True, and must be false"),
+        (FAMILIES[-1], {"MODEL.RPN.BBOX_REG_WEIGHTS": [1] * 4}, "RPN.BBOX_REG_WEIGHTS .* must be 5 numbers"),
+        (MASK, {"MODEL.ROI_HEADS.NAME": "CascadeROIHeads"}, "CLS_AGNOSTIC_BBOX_REG is False"),
+        (MASK, {"MODEL.FPN": {"NORM": "GN", "OUT_CHANNELS": 48}}, "FPN.NORM is 'GN'.*32 groups"),
+        (MASK, {"MODEL.RESNETS.NORM": ""}, "RESNETS.NORM is ''"),
+    ],
+)
+def test_keys_that_do_not_go_together_are_named(source, overrides, message):
+    with pytest.raises(SamesightError, match=message):
+        load_config(source, overrides)

@@ -16,6 +16,7 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 COCO, CITYSCAPES, VOC = "coco_2017_train", "cityscapes_fine_instance_seg_train", "voc_2007_trainval"
+COCO_PEOPLE = "keypoints_coco_2017_train"
 DATASETS = {
     COCO: Dataset(
         r"coco_201[47]_(train|val|val_100|minival|valminusminival|test|test-dev)",
@@ -29,6 +30,7 @@ DATASETS = {
             "oven, toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"
         ),
     ),
+    COCO_PEOPLE: Dataset(r"keypoints_coco_201[47]_(train|val|val_100|minival|valminusminival)", ("person",)),
     CITYSCAPES: Dataset(
         r"cityscapes_fine_instance_seg_(train|val|test)",
         _names("person, rider, car, truck, bus, train, motorcycle, bicycle"),

@@ -1,8 +1,9 @@
 """YAML, read within limits and with no Python tag evaluated."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -22,6 +23,8 @@ LONGEST_VALUE = 3000
 
 _log = logging.getLogger("samesight")
 _PYTHON = "tag:yaml.org,2002:python/"
+# Base-RetinaNet.yaml has this expression under `eval`. It is known by its text, without spaces, for any sizes.
+_OCTAVES = re.compile(r"\[\[x,x\*2\*\*\(1\.0/3\),x\*2\*\*\(2\.0/3\)\]forxin\[(\d{1,9}(?:,\d{1,9})*),?\]\]")
 _TOO_DEEP = f"it is nested over the limit of {MOST_DEPTH} levels. Check that it is a Detectron2 config."
 _TOO_MANY = f"it has over the limit of {MOST_VALUES:,} values. Check that it is a Detectron2 config."
 
@@ -76,7 +79,16 @@ def _tagged(loader: _Loader, node: yaml.Node) -> Any:
         return loader.construct_sequence(node, deep=True)
     if node.tag.startswith(_PYTHON) and node.tag.endswith(".CfgNode") and isinstance(node, yaml.MappingNode):
         return loader.construct_mapping(node, deep=True).get("dictitems", {})
+    if node.tag == f"{_PYTHON}object/apply:eval" and isinstance(node, yaml.SequenceNode):
+        text = "".join(item.value if isinstance(item, yaml.ScalarNode) else "?" for item in node.value)
+        if found := _OCTAVES.fullmatch("".join(text.split())):
+            return in_thirds_of_octaves(map(int, found[1].split(",")))
     return Unevaluated(node.tag)
+
+
+def in_thirds_of_octaves(sizes: Iterable[int]) -> tuple[tuple[float, ...], ...]:
+    """RetinaNet's anchor sizes on each level."""
+    return tuple(tuple(size * 2 ** (step / 3) for step in range(3)) for size in sizes)
 
 
 _Loader.add_multi_constructor("", lambda loader, suffix, node: _tagged(loader, node))

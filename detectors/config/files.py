@@ -10,7 +10,7 @@ import yaml
 from detectors.config import documents, zoo
 from detectors.config.limits import shown
 from detectors.config.schema import Config
-from detectors.config.translation import Settings, to_settings
+from detectors.config.translation import OTHER_MODELS, Settings, to_settings
 from samesight import SamesightError
 from samesight.plugin import StrPath, explained, located
 from samesight.plugin.system import MEGABYTE, read_text, write_files
@@ -59,7 +59,8 @@ def _built_in(missing: Path, name: str) -> Settings:
     config = zoo.as_base(PurePosixPath(missing.absolute()))
     if config is None:
         raise SamesightError(
-            f"its `_BASE_`, {name}, is neither at {missing} nor a supported config of the model zoo. Copy it there."
+            f"its `_BASE_`, {name}, is neither at {missing} nor a supported config of the model zoo. Copy it there. "
+            + OTHER_MODELS
         )
     _log.info("%s is not there, so the model zoo's config of that name takes its place.", missing)
     return to_settings(config)

@@ -9,7 +9,8 @@ from samesight import SamesightError
 
 LEVELS = 5
 MOST_ANCHORS = 64
-"""At each pixel: sizes times ratios."""
+"""At each pixel: sizes times ratios, and for rotated boxes times angles."""
+MOST_CHANNELS = 8192
 _LARGEST_FLOAT = 1e9
 
 
@@ -72,31 +73,38 @@ def _list(item: Rule, least: int, most: int) -> Rule:
 
 _FLAG = Rule("true or false", lambda value: value if isinstance(value, bool) else None)
 _TEXT = Rule("text", lambda value: str(value) if isinstance(value, str) else None)
+_NORM = Rule(
+    'true, false or "GN"', lambda value: value if isinstance(value, bool) else _one_of("GN").read(value)
+)
 _POSITIVE = _number(1 / _LARGEST_FLOAT, _LARGEST_FLOAT)
 _FRACTION = _number(0, 1)
-_CHANNELS = _whole(1, 8192)
+_CHANNELS = _whole(1, MOST_CHANNELS)
 _LAYERS = _whole(0, 32)
 _ANCHORS = _list(_list(_POSITIVE, 1, MOST_ANCHORS), LEVELS, LEVELS)
 _MOST_CLASSES = 30_000
 
 RULES = {
+    "architecture": _one_of("rcnn", "cascade", "rotated", "retinanet"),
     "min_size": _whole(0, 16_384),
     # People give `sys.maxsize` to mean no limit.
     "max_size": _whole(1, 2**63 - 1),
     "pixel_format": _one_of("BGR", "RGB"),
     "pixel_mean": _list(_number(-_LARGEST_FLOAT, _LARGEST_FLOAT), 3, 3),
     "pixel_std": _list(_POSITIVE, 3, 3),
-    "depth": _one_of(50, 101),
+    "depth": _one_of(50, 101, 152),
     "stride_in_1x1": _FLAG,
     "stem_channels": _CHANNELS,
+    "groups": _whole(1, 256),
     "bottleneck_channels": _CHANNELS,
     "res2_channels": _CHANNELS,
+    "resnet_norm": Rule("a batch norm or GN", lambda value: _NORM.read(value) or None),
     "fpn_channels": _CHANNELS,
-    "fpn_norm": _FLAG,
+    "fpn_norm": _NORM,
     "anchor_sizes": _ANCHORS,
     "anchor_ratios": _ANCHORS,
+    "anchor_angles": _list(_list(_number(-360, 360), 1, MOST_ANCHORS), LEVELS, LEVELS),
     "anchor_offset": _FRACTION,
-    "rpn_box_weights": _list(_POSITIVE, 4, 4),
+    "rpn_box_weights": _list(_POSITIVE, 4, 5),
     "rpn_pre_nms_top_k": _whole(1, 100_000),
     "rpn_post_nms_top_k": _whole(1, 100_000),
     "rpn_nms_threshold": _FRACTION,
@@ -104,10 +112,11 @@ RULES = {
     "num_classes": _whole(1, _MOST_CLASSES),
     "box_convs": _LAYERS,
     "box_conv_channels": _CHANNELS,
-    "box_norm": _FLAG,
+    "box_norm": _NORM,
     "box_fcs": _LAYERS,
     "box_fc_channels": _CHANNELS,
-    "box_weights": _list(_POSITIVE, 4, 4),
+    "box_weights": _list(_POSITIVE, 4, 5),
+    "cascade_box_weights": _list(_list(_POSITIVE, 4, 4), 1, 8),
     "class_agnostic_boxes": _FLAG,
     "score_threshold": _FRACTION,
     "nms_threshold": _FRACTION,
@@ -115,8 +124,13 @@ RULES = {
     "mask_on": _FLAG,
     "mask_convs": _LAYERS,
     "mask_channels": _CHANNELS,
-    "mask_norm": _FLAG,
+    "mask_norm": _NORM,
     "class_agnostic_masks": _FLAG,
+    "keypoint_on": _FLAG,
+    "keypoint_channels": _list(_CHANNELS, 0, 32),
+    "num_keypoints": _whole(1, 1000),
+    "retinanet_convs": _whole(1, 32),
+    "retinanet_top_k": _whole(1, 20_000),
     "weights": _TEXT,
     "class_names": _list(_TEXT, 0, _MOST_CLASSES),
 }

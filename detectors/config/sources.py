@@ -11,7 +11,7 @@ from detectors.config import documents, zoo
 from detectors.config.files import read_settings
 from detectors.config.limits import shown
 from detectors.config.schema import Config
-from detectors.config.translation import Settings, to_config, to_settings
+from detectors.config.translation import OTHER_MODELS, Settings, to_config, to_settings
 from detectors.config.unknown_keys import check_keys
 from samesight import SamesightError
 from samesight.plugin import explained, located
@@ -19,7 +19,8 @@ from samesight.plugin import explained, located
 _log = logging.getLogger("samesight")
 _CHECKPOINT = "is a checkpoint. Give its config first, and this file as the weights."
 _NOT_CONFIGS = {
-    ".py": "is a LazyConfig, which is a program and is never run. Give a YAML config or a zoo name.",
+    ".py": "is a LazyConfig, which is a program and is never run. Give a YAML config or a zoo name. "
+    + OTHER_MODELS,
     **dict.fromkeys((".pkl", ".pth", ".pt", ".safetensors"), _CHECKPOINT),
 }
 
@@ -72,7 +73,7 @@ def _named(text: str) -> Settings:
     if is_file:
         return read_settings(path)
     if name := zoo.full_name(text):
-        if "/" not in text and zoo.MODELS[name].class_names != zoo.BASE.class_names:
+        if "/" not in text and name.startswith(("LVIS", "Cityscapes", "PascalVOC")):
             _log.warning("%s is the model zoo's %s, which does not have COCO's classes.", text, name)
         return to_settings(zoo.MODELS[name])
     names = {known.partition("/")[2]: known for known in reversed(zoo.MODELS)}
@@ -80,5 +81,5 @@ def _named(text: str) -> Settings:
     example = names[close[0] if close else "mask_rcnn_R_50_FPN_3x"]
     raise SamesightError(
         f"{text or repr(text)} is neither a file nor a supported config of the model zoo, such as {example}. "
-        "Those are Faster and Mask R-CNN on ResNet-50 or ResNet-101 with FPN and batch norm."
+        + OTHER_MODELS
     )

@@ -2,15 +2,16 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from detectors.config.keys import HONOURED, IGNORED, KEY_OF_FIELD, REQUIRED
+from detectors.config.keys import IGNORED, KEY_OF_FIELD, READ
 from detectors.config.limits import shown
 from samesight import SamesightError
 
 _log = logging.getLogger("samesight")
-_READ = [*HONOURED, *REQUIRED]
+_OF_TRAINING = re.compile(r"(?<![A-Z])(TRAIN(ING)?|LOSS(ES)?|FREEZE|DROPOUT|LR)(?![A-Z])")
 _LIKENESS = 0.8
 _MOST_LISTED = 8
 
@@ -21,8 +22,8 @@ def _paths(key: str) -> list[str]:
     return [".".join(parts[: end + 1]) for end in range(len(parts))]
 
 
-_SECTIONS = {path for key in _READ for path in _paths(key)[:-1]}
-_KNOWN = _SECTIONS | set(_READ)
+_SECTIONS = {path for key in READ for path in _paths(key)[:-1]}
+_KNOWN = _SECTIONS | set(READ)
 
 
 def check_keys(settings: Mapping[str, Any], *, allow_projects: bool) -> None:
@@ -41,11 +42,13 @@ def check_keys(settings: Mapping[str, Any], *, allow_projects: bool) -> None:
         section = stray.rpartition(".")[0]
         if stray in foreign:
             continue
-        if section in _READ:
+        if section in READ:
             raise SamesightError(f"{section} must be a value, and has {shown(key)} below it. Correct that.")
-        if meant := _meant(stray):
+        meant = _meant(stray)
+        is_for_training = meant in IGNORED or _OF_TRAINING.search(stray)
+        if meant and not is_for_training:
             raise SamesightError(f"unknown key {shown(stray)}. Did you mean {meant}?")
-        if section.startswith("MODEL.") or not allow_projects:
+        if not is_for_training and (section.startswith("MODEL.") or not allow_projects):
             raise SamesightError(
                 f"unknown key {shown(key)}. Correct it, or remove it if it has no bearing on inference."
             )
@@ -61,7 +64,9 @@ def _meant(stray: str) -> str | None:
     section, _, name = stray.rpartition(".")
     if stray in KEY_OF_FIELD:
         return KEY_OF_FIELD[stray]
-    siblings = {path.rpartition(".")[2]: path for path in _KNOWN if path.rpartition(".")[0] == section}
+    siblings = {
+        path.rpartition(".")[2]: path for path in _KNOWN | IGNORED if path.rpartition(".")[0] == section
+    }
     if close := difflib.get_close_matches(name.upper(), siblings, 1, _LIKENESS):
         return siblings[close[0]]
     # Many projects have a NAME of their own, and any other known name elsewhere is a slip of indentation.

@@ -9,13 +9,13 @@ import torch
 from detectors import onnx_export
 from detectors.compiler.program import code_version
 from detectors.config.stored import as_stored
-from detectors.model.rcnn import RCNN
+from detectors.model.base import DetectionModel
 from samesight.plugin import cache, require
 
 _log = logging.getLogger("samesight")
 
 
-def cached_export(model: RCNN) -> tuple[Path, bool]:
+def cached_export(model: DetectionModel) -> tuple[Path, bool]:
     """The export, and whether it had to be made."""
     contents = hashlib.sha256(Path(onnx_export.__file__).read_bytes())
     for tensor in model.state_dict().values():

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +18,23 @@ from samesight.plugin.vision import MAX_SIDE
 _EXTRA = "detectors"
 
 
-def load_detector(config: Any, weights: StrPath | None) -> Source:
+def load_detector(config: Any, weights: StrPath | None, overrides: Sequence[str] = ()) -> Source:
     if isinstance(config, str | os.PathLike):
-        config = load_config(config)
+        config = load_config(config, overrides)
         limits.check_size(
             weights or config.weights, limits.MAX_DETECTOR_CHECKPOINT_BYTES, "Save the model's weights alone."
         )
     require("safetensors.torch", _EXTRA)
     from detectors.harness.graphs import Detector
     from detectors.loading import load_model
-    from detectors.model.rcnn import RCNN, with_weights
+    from detectors.model.base import DetectionModel
+    from detectors.model.building import with_weights
 
-    if isinstance(config, RCNN) and not weights:
+    if isinstance(config, DetectionModel) and not weights:
         own = {name: tensor.cpu().float() for name, tensor in config.state_dict().items()}
         model = with_weights(config.config, own)
     else:
-        model = load_model(config.config if isinstance(config, RCNN) else config, weights)
+        model = load_model(config.config if isinstance(config, DetectionModel) else config, weights)
     return _source(Detector(model), model.config)
 
 
@@ -41,7 +43,7 @@ def load_package(name: str, weights: StrPath | None) -> Source:
     require("safetensors.torch", _EXTRA)
     from detectors.compiler.package import read_package
     from detectors.harness.graphs import Detector
-    from detectors.model.rcnn import with_weights
+    from detectors.model.building import with_weights
 
     package = read_package(Path(name))
     return _source(Detector(with_weights(package.config, package.weights), package), package.config)

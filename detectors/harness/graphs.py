@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from detectors.compiler.package import Package
-from detectors.model.rcnn import RCNN
+from detectors.model.base import DetectionModel
 from detectors.preprocessing import check_size, padded
 from samesight import SamesightError
 from samesight.plugin import Array, ExportableGraph, Input, OnnxGraph, Runner
@@ -33,7 +33,7 @@ def _inputs(images: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class Detector(ExportableGraph):
-    model: RCNN
+    model: DetectionModel
     package: Package | None = None
     own_runner = "torch"
 

@@ -100,6 +100,22 @@ def test_a_package_is_a_port_and_a_model(command, model, folder):
         assert (status, "small.rcnn on compiled:fp32 (cpu)" in said) == (0, True), said
 
 
+def test_overrides_change_the_model_and_its_name(command, folder):
+    shutil.copy(folder / "model.pth", folder / "Ann's model.pth")
+    overrides = [
+        "MODEL.WEIGHTS",
+        "Ann's model.pth",
+        "TEST.DETECTIONS_PER_IMAGE",
+        "3",
+        "MODEL.MASK_ON",
+        "False",
+    ]
+    status, said = command("run", "--on", "torch", *overrides, "--out", "few.json", model=["config.yaml"])
+    assert (status, "TEST.DETECTIONS_PER_IMAGE 3" in said) == (0, True), said
+    found = samesight.load_results(folder / "few.json").by_image.values()
+    assert [(len(each), each.masks) for each in found] == [(3, None)] * len(SIZES)
+
+
 def test_bench_times_it(command, folder):
     assert command("bench", "--on", "compiled", "--device", "cpu", "--runs", "1", "--json", "b.json")[0] == 0
     rows = json.loads((folder / "b.json").read_text())["rows"]
@@ -123,7 +139,10 @@ def test_the_default_is_compiled_and_never_emulated(model, monkeypatch, flags, c
         (["config.yaml"], "no checkpoint was given"),
         (["model.pth"], "--weights model.pth"),
         (["mask_rcnn_R_50_FPN_3x", "--weights", "model.pth"], "does not fit the config"),
-        (["COCO-Detection/retinanet_R_50_FPN_3x"], "supported config of the model zoo"),
+        (["COCO-Detection/faster_rcnn_R_50_C4_3x"], "check predict:app.py:detect IMAGES --against"),
+        (["config.yaml", "MODEL.ROI_HEADS.NUM_CLASS", "2"], "Did you mean MODEL.ROI_HEADS.NUM_CLASSES"),
+        (["config.yaml", "MODEL.MASK_ON", "MODEL.WEIGHTS", "model.pth"], "MODEL.MASK_ON has no value"),
+        (["absent.rcnn", "MODEL.MASK_ON", "False"], "absent.rcnn is none"),
         (["absent.rcnn"], "cannot read the package absent.rcnn"),
         (["config.yaml", "--weights", "model.pth", "--layout", "nchw"], "Leave out --layout"),
     ],

@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_map_only
 
 from detectors.compiler.module import CompiledModel
 from detectors.compiler.target import FEATURE_TYPES
+from detectors.model.base import DetectionModel
 from detectors.model.layers import layers_of
-from detectors.model.rcnn import RCNN
 from detectors.operators.interface import operators_for
 from samesight.plugin import Array, Target
 from samesight.plugin.layers import Layer
@@ -26,7 +26,9 @@ _STAGES = {
     "backbone": "FPN",
     "proposal_generator": "proposals",
     "roi_heads.mask_head": "masks",
+    "roi_heads.keypoint_head": "keypoints",
     "roi_heads": "box head",
+    "head": "box head",
 }
 # The stage that an operator begins, by the one that it follows. The export has a NonZero before each pooling.
 _BEGUN = {
@@ -54,10 +56,14 @@ class DetectorPair:
     can_join = False
 
     def __init__(
-        self, reference: RCNN, port: RCNN | CompiledModel, target: Target, inputs: Sequence[Array]
+        self,
+        reference: DetectionModel,
+        port: DetectionModel | CompiledModel,
+        target: Target,
+        inputs: Sequence[Array],
     ) -> None:
         self._target, self._calls = target, list[tuple[str, Any, Tensor]]()
-        own = operators_for(torch.device("cpu"))
+        own = operators_for(torch.device("cpu"), reference.config.rotated)
         with ExitStack() as stack, torch.no_grad():
             for name, layer in layers_of(reference).items():
                 stack.enter_context(layer.register_forward_hook(partial(self._record, name)))
@@ -102,7 +108,7 @@ class DetectorPair:
             )
 
         step = (
-            getattr(operators_for(torch.device(device)), name)
+            getattr(operators_for(torch.device(device), self._port.config.rotated), name)
             if name in _OPERATORS
             else self._port.get_submodule(name)
         )

@@ -11,6 +11,7 @@ import torch
 from samesight.plugin.system import load_library
 
 TYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
+DTYPES = {code: dtype for dtype, code in TYPES.items()}
 
 
 class Instructions(IntEnum):
@@ -26,6 +27,7 @@ class Method(IntEnum):
     WINOGRAD = 1
     BFLOAT16 = 2
     BYTES = 3
+    GROUPED = 4
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -41,6 +43,17 @@ class Convolution(Structure):
         ("filter", Filter),
         *_fields(c_int64, "batch height width input_type output_type"),
         *_fields(c_void_p, "input weights bias gain scale totals residual"),
+        *_fields(c_int64, "residual_shift relu"),
+        ("output", c_void_p),
+    )
+
+
+class Normalisation(Structure):
+    _fields_ = (
+        *_fields(c_int64, "batch height width channels groups"),
+        ("epsilon", c_double),
+        ("output_type", c_int64),
+        *_fields(c_void_p, "input weight bias residual"),
         *_fields(c_int64, "residual_shift relu"),
         ("output", c_void_p),
     )
@@ -63,9 +76,11 @@ _SIGNATURES = {
     "packed_bytes": (c_int64, POINTER(Filter)),
     "pack": (None, POINTER(Filter), c_void_p, c_void_p, c_int64),
     "convolve": (c_bool, POINTER(Convolution), c_int64, c_int64),
+    "group_norm": (c_bool, POINTER(Normalisation), c_int64, c_int64),
     "roi_align": (c_bool, POINTER(Pooling), c_int64, c_int64),
     "nms": (c_bool, c_void_p, c_void_p, c_int64, c_int64, c_double, c_int64, c_void_p, c_int64),
     "paste_runs": (c_int64, c_void_p, c_int64, c_void_p, c_int64, c_int64, c_void_p, c_int64),
+    "find_peaks": (c_bool, c_void_p, c_void_p, c_int64, c_int64, c_int64, c_void_p, c_int64),
 }
 
 

@@ -22,6 +22,14 @@ bool detectors_convolve(const Convolution* convolution, [[maybe_unused]] Instruc
   return portable::Convolve(*convolution, threads);
 }
 
+bool detectors_group_norm(const Normalisation* normalisation, [[maybe_unused]] Instructions instructions, int64_t threads) {
+#if defined(__x86_64__)
+  if (instructions >= Instructions::kAvx512) return avx512::GroupNorm(*normalisation, threads);
+  if (instructions == Instructions::kAvx2) return avx2::GroupNorm(*normalisation, threads);
+#endif
+  return portable::GroupNorm(*normalisation, threads);
+}
+
 bool detectors_roi_align(const Pooling* pooling, [[maybe_unused]] Instructions instructions, int64_t threads) {
 #if defined(__x86_64__)
   if (instructions >= Instructions::kAvx512) return avx512::RoiAlign(*pooling, threads);

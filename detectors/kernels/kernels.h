@@ -15,6 +15,9 @@ enum class Method : int64_t {
   kWinograd,  // A quarter as many, for 3x3 with stride and padding 1, where 16 divides the channels.
   kBfloat16,  // Needs kAvx512Bf16.
   kBytes,     // Quantised inputs times whole weights in [-127, 127]. Needs kAvx512Vnni.
+  // As kWinograd, with a stride of 1 or 2, where each output sees only its own group. `channels` are a group's: 16,
+  // 32 or 64. The input has `outputs` channels, which 64 divides.
+  kGrouped,
 };
 
 struct Filter {
@@ -37,6 +40,16 @@ struct Convolution {
   const void* residual;
   int64_t residual_shift, relu;
   void* output;  // NHWC.
+};
+
+struct Normalisation {
+  int64_t batch, height, width, channels, groups;  // 16 and the groups divide the channels.
+  double epsilon;
+  Type output_type;
+  const float *input, *weight, *bias;  // NHWC, [channels] and [channels].
+  const void* residual;                // As a convolution's, as are the rest.
+  int64_t residual_shift, relu;
+  void* output;
 };
 
 struct Level {
@@ -66,6 +79,8 @@ void detectors_pack(const Filter* filter, const float* weights, void* packed, in
 
 bool detectors_convolve(const Convolution* convolution, Instructions instructions, int64_t threads);
 
+bool detectors_group_norm(const Normalisation* normalisation, Instructions instructions, int64_t threads);
+
 bool detectors_roi_align(const Pooling* pooling, Instructions instructions, int64_t threads);
 
 // Greedy NMS within each group. boxes: [groups, count, 4]. scores and kept: [groups, count]. A box takes part if
@@ -77,6 +92,11 @@ bool detectors_nms(const float* boxes, const float* scores, int64_t groups, int6
 // Returns how many there are, which may be more than `capacity`, or -1 if memory ran out.
 int64_t detectors_paste_runs(const float* mask, int64_t size, const float* box, int64_t height, int64_t width,
                              int64_t* runs, int64_t capacity);
+
+// Stretches each of maps [boxes, count, size, size] bicubically to its box's sides [boxes, 2], a width and a height
+// of 1 or more. peaks: [boxes, count, 3], the x, y and value of the first of its highest pixels.
+bool detectors_find_peaks(const float* maps, const int64_t* sides, int64_t boxes, int64_t count, int64_t size,
+                          float* peaks, int64_t threads);
 }
 
 }  // namespace detectors

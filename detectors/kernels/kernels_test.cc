@@ -34,14 +34,17 @@ std::vector<uint16_t> AsBfloat16(const std::vector<float>& values) {
   return halves;
 }
 
+int64_t InputChannels(const Filter& f) { return f.method == Method::kGrouped ? f.outputs : f.channels; }
+
 float Expected(const Convolution& c, const std::vector<float>& input, const std::vector<float>& weights, int64_t image, int64_t y, int64_t x, int64_t output) {
   const Filter& f = c.filter;
+  const int64_t first = f.method == Method::kGrouped ? output / f.channels * f.channels : 0;
   float sum = c.bias[output];
   for (int64_t tap = 0; tap < f.size * f.size; ++tap) {
     const int64_t row = y * f.stride - f.padding + tap / f.size, column = x * f.stride - f.padding + tap % f.size;
     if (row < 0 || row >= c.height || column < 0 || column >= c.width) continue;
     for (int64_t channel = 0; channel < f.channels; ++channel) {
-      sum += input[((image * c.height + row) * c.width + column) * f.channels + channel] * weights[(output * f.size * f.size + tap) * f.channels + channel];
+      sum += input[((image * c.height + row) * c.width + column) * InputChannels(f) + first + channel] * weights[(output * f.size * f.size + tap) * f.channels + channel];
     }
   }
   return sum;
@@ -49,14 +52,15 @@ float Expected(const Convolution& c, const std::vector<float>& input, const std:
 
 void CheckConvolution(std::mt19937& random, Method method, Instructions instructions) {
   const auto pick = [&](int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random); };
-  const bool winograd = method == Method::kWinograd;
+  const bool grouped = method == Method::kGrouped, winograd = grouped || method == Method::kWinograd;
   const int64_t size = winograd ? 3 : 2 * pick(0, 3) + 1;
-  const Filter f = {method, pick(1, 70), winograd ? 16 * pick(1, 3) : pick(1, 45), size, winograd ? 1 : pick(1, 2), size / 2};
+  const Filter f = grouped ? Filter{method, 64 * pick(1, 2), 16 << pick(0, 2), 3, pick(1, 2), 1}
+                           : Filter{method, pick(1, 70), winograd ? 16 * pick(1, 3) : pick(1, 45), size, winograd ? 1 : pick(1, 2), size / 2};
   Convolution c = {};
   c.filter = f;
   c.batch = pick(0, 2), c.height = pick(1, 9), c.width = pick(1, 9);
   const int64_t height = (c.height - 1) / f.stride + 1, width = (c.width - 1) / f.stride + 1, depth = size * size * f.channels;
-  const auto input = Wholes(random, c.batch * c.height * c.width * f.channels, 0), weights = Wholes(random, f.outputs * depth, -3);
+  const auto input = Wholes(random, c.batch * c.height * c.width * InputChannels(f), 0), weights = Wholes(random, f.outputs * depth, -3);
   const auto bias = Wholes(random, f.outputs, -3), residual = Wholes(random, c.batch * height * width * f.outputs, -3);
   const auto halves = AsBfloat16(input);
   const std::vector<float> gain(depth, 1), scale(f.outputs, 1), totals(f.outputs, 0);
@@ -83,10 +87,39 @@ TEST(Convolve, AgreesWithTheDefinitionOnEveryTarget) {
     for (Instructions instructions : Runnable()) {
       CheckConvolution(random, Method::kFloat, instructions);
       CheckConvolution(random, Method::kWinograd, instructions);
+      if (round % 3 == 0) CheckConvolution(random, Method::kGrouped, instructions);
     }
     const Instructions best = detectors_instructions();
     if (best >= Instructions::kAvx512Vnni) CheckConvolution(random, Method::kBytes, best);
     if (best >= Instructions::kAvx512Bf16) CheckConvolution(random, Method::kBfloat16, best);
+  }
+}
+
+TEST(GroupNorm, GivesEachImageAMeanOfZeroAndAVarianceOfOne) {
+  std::mt19937 random(0);
+  constexpr int64_t kBatch = 2, kHeight = 14, kWidth = 10, kChannels = 32, kValues = kHeight * kWidth * kChannels;
+  const auto input = Wholes(random, kBatch * kValues, -3);
+  const std::vector<float> weight(kChannels, 1), bias(kChannels, 2), coarse(input.size() / 4, -2);
+  for (Instructions instructions : Runnable()) {
+    std::vector<float> output(input.size(), NAN);
+    const Normalisation job = {kBatch, kHeight, kWidth, kChannels, 8, 1e-5, Type::kFloat32, input.data(), weight.data(), bias.data(), coarse.data(), 1, 0, output.data()};
+    ASSERT_TRUE(detectors_group_norm(&job, instructions, 2));
+    for (auto image = output.begin(); image != output.end(); image += kValues) {
+      EXPECT_NEAR(std::accumulate(image, image + kValues, 0.0) / kValues, 0, 1e-5);
+      EXPECT_NEAR(std::inner_product(image, image + kValues, image, 0.0) / kValues, 1, 1e-4);
+    }
+  }
+}
+
+TEST(Peaks, WildMapsGiveAPixelOfTheBox) {
+  const std::vector<int64_t> sides = {1, 1, 2, 40, 33, 1};
+  for (float wild : {NAN, INFINITY, -INFINITY, 3e38f, 0.f}) {
+    std::vector<float> maps(3 * 2 * 3 * 3, 1), peaks(3 * 2 * 3, NAN);
+    for (size_t i = 0; i < maps.size(); i += 4) maps[i] = wild;
+    ASSERT_TRUE(detectors_find_peaks(maps.data(), sides.data(), 3, 2, 3, peaks.data(), 2));
+    for (int map = 0; map < 6; ++map) {
+      for (int axis = 0; axis < 2; ++axis) EXPECT_TRUE(peaks[3 * map + axis] >= 0 && peaks[3 * map + axis] < sides[map / 2 * 2 + axis]);
+    }
   }
 }
 

@@ -24,11 +24,13 @@ constexpr int64_t PerWord(Method method) {
   return method == Method::kBytes ? 4 : method == Method::kBfloat16 ? 2 : 1;
 }
 
-constexpr int64_t Planes(const Filter& filter) { return filter.method == Method::kWinograd ? kPlanes : 1; }
+constexpr bool IsWinograd(const Filter& filter) { return filter.method == Method::kWinograd || filter.method == Method::kGrouped; }
+
+constexpr int64_t Planes(const Filter& filter) { return IsWinograd(filter) ? kPlanes : 1; }
 
 // How many products make one sum.
 constexpr int64_t Depth(const Filter& filter) {
-  return filter.method == Method::kWinograd ? filter.channels : filter.size * filter.size * filter.channels;
+  return IsWinograd(filter) ? filter.channels : filter.size * filter.size * filter.channels;
 }
 
 // Even, since the inner loop takes two at a time.

@@ -78,6 +78,7 @@ void detectors_pack(const Filter* filter, const float* weights, void* packed, in
     std::memset(strip, 0, StripBytes(*filter));
     switch (filter->method) {
       case Method::kWinograd:
+      case Method::kGrouped:
         PackWinograd(*filter, from, outputs, static_cast<float*>(strip));
         break;
       case Method::kFloat:

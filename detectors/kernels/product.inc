@@ -104,3 +104,17 @@ DETECTORS_INLINE void Multiply(const Product& product, int64_t columns, Ahead (&
     }
   }
 }
+
+// The rows have a strip's worth of inputs, of which each group of `words` outputs sees its own `words`.
+DETECTORS_INLINE void MultiplyGroups(Product product, Ahead (&ahead)[2]) {
+  const int64_t step = std::min(product.words, kVectors * kLanes);
+  for (int64_t first = 0; first < kStrip; first += product.words, product.rows += product.words) {
+    for (int64_t column = first; column < first + product.words; column += step) {
+      if (step == kVectors * kLanes) {
+        MultiplyColumns<Method::kFloat, kVectors>(product, column, ahead);
+      } else {
+        for (int64_t at = column; at < column + step; at += kLanes) MultiplyColumns<Method::kFloat, 1>(product, at, ahead);
+      }
+    }
+  }
+}

@@ -14,6 +14,7 @@
 #define DETECTORS_DECLARE(target)                                 \
   namespace detectors::target {                                   \
   bool Convolve(const Convolution& convolution, int64_t threads); \
+  bool GroupNorm(const Normalisation& job, int64_t threads);      \
   bool RoiAlign(const Pooling& pooling, int64_t threads);         \
   }
 

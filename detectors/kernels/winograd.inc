@@ -23,13 +23,15 @@ DETECTORS_INLINE void Collect(const Floats (&m)[kPatch], Floats (&y)[kTile]) {
   y[3] = kNear * kNear * kNear * near_odd + kFar * kFar * kFar * far_odd + m[5];
 }
 
-template <Type kType>
+// With groups, each strip of outputs has a strip of the input to itself. A stride of 2 then keeps every other pixel:
+// that is as many products as a direct convolution has, and only three layers of a ResNeXt need it.
+template <Type kType, bool kGrouped>
 class Winograd {
  public:
   Winograd(const Convolution& convolution, int64_t threads)
       : c_(convolution),
         outputs_(convolution),
-        channels_(c_.filter.channels),
+        channels_(kGrouped ? kStrip : c_.filter.channels),
         down_(CeilDiv(c_.height, kTile)),
         across_(CeilDiv(c_.width, kTile)),
         most_tiles_(MostTiles(channels_)),
@@ -43,20 +45,25 @@ class Winograd {
 
   void Run(int64_t index, float* inputs) const {
     const Task task = tasks_[index];
-    const int64_t padded = RoundUp(task.rows, kRows), plane_words = channels_ * kStrip;
+    const int64_t padded = RoundUp(task.rows, kRows), plane_words = c_.filter.channels * kStrip;
     float *const sums = inputs + kPlanes * input_plane_, *const zeros = sums + kPlanes * sum_plane_;
     std::fill(zeros, zeros + channels_, 0.f);
-    for (int64_t tile = 0; tile < padded; ++tile) {
-      TransformPatch(Corner(task.first_row + std::min(tile, task.rows - 1)), zeros, inputs + tile * channels_);
-    }
     for (int64_t strip = task.first_strip; strip < task.end_strip; ++strip) {
+      for (int64_t tile = 0; tile < padded && (kGrouped || strip == task.first_strip); ++tile) {
+        TransformPatch(Corner(task.first_row + std::min(tile, task.rows - 1)), kGrouped ? strip * kStrip : 0, zeros, inputs + tile * channels_);
+      }
       for (int plane = 0; plane < kPlanes; ++plane) {
         const float* weights = static_cast<const float*>(c_.weights) + (strip * kPlanes + plane) * plane_words;
-        const int64_t words = channels_ * padded / kRows;
+        const int64_t words = c_.filter.channels * padded / kRows;
         Ahead ahead[2] = {{weights + plane_words, plane_words * 4, words}, {inputs + (plane + 1) % kPlanes * input_plane_, padded * channels_ * 4, words}};
         for (int64_t tile = 0; tile < padded; tile += kRows) {
           const float* rows = inputs + plane * input_plane_ + tile * channels_;
-          Multiply<Method::kFloat>({rows, channels_, weights, channels_, sums + plane * sum_plane_ + tile * kStrip, false}, outputs_.Columns(strip), ahead);
+          const Product product = {rows, channels_, weights, c_.filter.channels, sums + plane * sum_plane_ + tile * kStrip, false};
+          if constexpr (kGrouped) {
+            MultiplyGroups(product, ahead);
+          } else {
+            Multiply<Method::kFloat>(product, outputs_.Columns(strip), ahead);
+          }
         }
       }
       for (int64_t tile = 0; tile < task.rows; ++tile) FinishTile(Corner(task.first_row + tile), sums + tile * kStrip, strip);
@@ -71,12 +78,14 @@ class Winograd {
     return {tile / across_ / down_, tile / across_ % down_ * kTile, tile % across_ * kTile};
   }
 
-  void TransformPatch(Pixel corner, const void* zeros, float* to) const {
+  void TransformPatch(Pixel corner, int64_t first, const void* zeros, float* to) const {
+    const int64_t pixel_step = kGrouped ? c_.filter.outputs : channels_;
     const Element<kType>* patch[kPatch][kPatch];
     for (int64_t i = 0; i < kPlanes; ++i) {
       const int64_t y = corner.y - 1 + i / kPatch, x = corner.x - 1 + i % kPatch;
       const bool inside = y >= 0 && y < c_.height && x >= 0 && x < c_.width;
-      patch[i / kPatch][i % kPatch] = static_cast<const Element<kType>*>(inside ? c_.input : zeros) + (inside ? ((corner.image * c_.height + y) * c_.width + x) * channels_ : 0);
+      patch[i / kPatch][i % kPatch] = static_cast<const Element<kType>*>(inside ? c_.input : zeros) + (inside ? ((corner.image * c_.height + y) * c_.width + x) * pixel_step + first : 0);
+      if (kGrouped && inside && first + kStrip < pixel_step) Prefetch(patch[i / kPatch][i % kPatch] + kStrip, kStrip * BytesOf(kType));
     }
     const int64_t plane = input_plane_;
     for (int64_t channel = 0; channel < channels_; channel += kLanes) {
@@ -94,7 +103,9 @@ class Winograd {
   }
 
   void FinishTile(Pixel corner, const float* sums, int64_t strip) const {
-    const int64_t height = std::min<int64_t>(kTile, c_.height - corner.y), width = std::min<int64_t>(kTile, c_.width - corner.x);
+    const int64_t stride = kGrouped ? c_.filter.stride : 1, side = kTile / stride;
+    corner.y /= stride, corner.x /= stride;
+    const int64_t height = std::min(side, outputs_.height - corner.y), width = std::min(side, outputs_.width - corner.x);
     Offsets offsets[kTile * kTile];
     for (int64_t y = 0; y < height; ++y) {
       for (int64_t x = 0; x < width; ++x) offsets[y * width + x] = outputs_.Locate({corner.image, corner.y + y, corner.x + x});
@@ -109,10 +120,10 @@ class Winograd {
         Collect(from, lines[x]);
       }
       // In a narrow tile, each line overwrites the surplus of the one before.
-      for (int y = 0; y < kTile; ++y) {
-        for (int x = 0; x < kPatch; ++x) from[x] = lines[x][y];
+      for (int y = 0; y < side; ++y) {
+        for (int x = 0; x < kPatch; ++x) from[x] = lines[x][y * stride];
         Collect(from, collected);
-        for (int x = 0; x < kTile; ++x) Write(collected[x], tile + (y * width + x) * kStrip + column);
+        for (int x = 0; x < side; ++x) Write(collected[x * stride], tile + (y * width + x) * kStrip + column);
       }
     }
     outputs_.Finish(tile, offsets, height * width, strip);

@@ -1,1 +1,1 @@
-"""Faster and Mask R-CNN as plain modules. Their tensors have the names that Detectron2's checkpoints use."""
+"""The detectors as plain modules. Their tensors have the names that Detectron2's checkpoints use."""

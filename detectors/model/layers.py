@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_NORM_EPSILON = 1e-5
+from detectors.config.schema import NORM_GROUPS, Norm
+
+NORM_EPSILON = 1e-5
 
 
 class FrozenNorm(nn.Module):
@@ -19,7 +21,7 @@ class FrozenNorm(nn.Module):
             self.register_buffer(name, torch.full((channels,), start))
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=_NORM_EPSILON)
+        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=NORM_EPSILON)
 
 
 def with_residual(x: Tensor, residual: Tensor | None, coarse: bool) -> Tensor:
@@ -48,7 +50,8 @@ class Conv(nn.Module):
         size: int = 1,
         *,
         stride: int = 1,
-        norm: bool = False,
+        groups: int = 1,
+        norm: Norm = False,
         relu: bool = False,
         coarse_residual: bool = False,
         exact: bool = False,
@@ -62,28 +65,39 @@ class Conv(nn.Module):
             size // 2,
         )
         self.relu, self.coarse_residual, self.exact = relu, coarse_residual, exact
-        self.weight = nn.Parameter(torch.empty(outputs, channels, size, size), requires_grad=False)
-        self.norm = FrozenNorm(outputs) if norm else None
+        self.groups, self.has_group_norm = groups, norm == "GN"
+        self.weight = nn.Parameter(torch.empty(outputs, channels // groups, size, size), requires_grad=False)
+        self.norm: FrozenNorm | nn.GroupNorm | None = None
+        if self.has_group_norm:
+            self.norm = nn.GroupNorm(NORM_GROUPS, outputs, NORM_EPSILON).requires_grad_(False)
+        elif norm:
+            self.norm = FrozenNorm(outputs)
         self.bias = None if norm else nn.Parameter(torch.zeros(outputs), requires_grad=False)
 
+    @property
+    def depth(self) -> int:
+        """How many products make one output."""
+        return self.channels // self.groups * self.size**2
+
     def kernel(self) -> tuple[Tensor, Tensor | None]:
-        """The weight as (outputs, channels, size, size), and the bias."""
+        """The weight as (outputs, a group's channels, size, size), and the bias."""
         return self.weight, self.bias
 
     def folded(self) -> tuple[Tensor, Tensor]:
-        """The kernel in float32, with the norm in it."""
+        """The kernel in float32, with a batch norm in it. A group norm depends on the input, and stays outside."""
         weight, bias = self.kernel()
-        if self.norm is None:
-            assert bias is not None
-            return weight.float(), bias.float()
-        scale = self.norm.weight.float() * (self.norm.running_var.float() + _NORM_EPSILON).rsqrt()
+        if not isinstance(self.norm, FrozenNorm):
+            return weight.float(), (weight.new_zeros(self.outputs) if bias is None else bias).float()
+        scale = self.norm.weight.float() * (self.norm.running_var.float() + NORM_EPSILON).rsqrt()
         return weight * scale.view(-1, 1, 1, 1), self.norm.bias - self.norm.running_mean * scale
 
     def product(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, *self.kernel(), self.stride, self.padding)
+        return F.conv2d(x, *self.kernel(), self.stride, self.padding, groups=self.groups)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = self.product(x.to(self.weight.dtype))
+        # With channels last, torch's group norm sums plain squares, and loses two digits.
+        x = x.contiguous() if self.has_group_norm else x
         x = with_residual(self.norm(x) if self.norm else x, residual, self.coarse_residual)
         x = F.relu(x) if self.relu else x
         return x.float() if self.exact else x
@@ -120,6 +134,21 @@ class Doubling(Conv):
     def kernel(self) -> tuple[Tensor, Tensor | None]:
         assert self.bias is not None
         return self.weight.permute(2, 3, 1, 0).reshape(self.outputs, self.channels, 1, 1), self.bias.repeat(4)
+
+
+class WideDoubling(Conv):
+    """As `Doubling`, for a 4x4 kernel with a padding of 1. That is a 3x3 convolution for each of the four results."""
+
+    def __init__(self, channels: int, outputs: int) -> None:
+        super().__init__(channels, 4 * outputs, 3, exact=True)
+        self.weight = nn.Parameter(torch.empty(channels, outputs, 4, 4), requires_grad=False)
+        self.bias = nn.Parameter(torch.zeros(outputs), requires_grad=False)
+
+    def kernel(self) -> tuple[Tensor, Tensor | None]:
+        assert self.bias is not None
+        # Mirrored and with a border of zeros, its odd taps make a pixel's first result and its even ones the second.
+        taps = F.pad(self.weight.flip(2, 3), (1, 1, 1, 1)).transpose(0, 1)
+        return torch.cat([taps[..., y::2, x::2] for y in (1, 0) for x in (1, 0)]), self.bias.repeat(4)
 
 
 def layers_of(model: nn.Module) -> dict[str, Conv]:

@@ -1,5 +1,7 @@
 """The CPU's fused convolution, as a torch operator on NHWC tensors."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -12,8 +14,13 @@ LIBRARY.define(
     "convolve(Tensor x, Tensor weights, Tensor bias, Tensor? quantisation, Tensor? residual, int[] filter, "
     "int residual_shift, bool relu, int output_type) -> Tensor"
 )
-_DTYPES = {code: dtype for dtype, code in binding.TYPES.items()}
 NEEDS = {Method.BFLOAT16: Instructions.AVX512_BF16, Method.BYTES: Instructions.AVX512_VNNI}
+GROUP_WIDTHS = (16, 32, 64)
+"""Those that `Method.GROUPED` takes."""
+
+
+def suits_groups(outputs: int, width: int, size: int, stride: int, padding: int) -> bool:
+    return width in GROUP_WIDTHS and stride <= 2 and (size, padding, outputs % GROUP_WIDTHS[-1]) == (3, 1, 0)
 
 
 def suits_winograd(channels: int, size: int, stride: int, padding: int) -> bool:
@@ -26,7 +33,21 @@ def _checked(values: list[int]) -> Filter:
     require(
         Method(method) != Method.WINOGRAD or suits_winograd(*values[2:]), f"{values} does not suit Winograd"
     )
+    require(method != Method.GROUPED or suits_groups(*values[1:]), f"{values} does not suit groups")
     return Filter(*values)
+
+
+def checked_residual(
+    residual: Tensor | None, shift: int, shape: Sequence[int], dtype: torch.dtype
+) -> Tensor | None:
+    """As the kernels read it, for an output of this shape and type."""
+    if residual is None:
+        return None
+    batch, height, width, planes = residual.shape
+    require(
+        (batch, height << shift, width << shift, planes) == tuple(shape), f"a residual does not fit {shape}"
+    )
+    return residual.to(dtype).contiguous()
 
 
 def packed_bytes(filter: list[int]) -> int:
@@ -63,8 +84,9 @@ def _convolve(
 ) -> Tensor:
     """quantisation: kernels.h's gain, scale and totals, end to end."""
     method, outputs, channels, size = filter[:4]
-    shape, dtype, depth = _output_shape(x, filter), _DTYPES[output_type], size * size * channels
-    require(x.shape[3:] == (channels,) and min(shape[1:]) > 0, f"an input of {x.shape} does not fit {filter}")
+    shape, dtype, depth = _output_shape(x, filter), binding.DTYPES[output_type], size * size * channels
+    planes = outputs if method == Method.GROUPED else channels
+    require(x.shape[3:] == (planes,) and min(shape[1:]) > 0, f"an input of {x.shape} does not fit {filter}")
     require(binding.instructions() >= NEEDS.get(Method(method), 0), f"this processor cannot run {filter}")
     require(method != Method.BYTES or quantisation is not None, "bytes need a quantisation")
     require(method in (Method.FLOAT, Method.BYTES) or quantisation is None, f"{filter} takes no quantisation")
@@ -77,13 +99,7 @@ def _convolve(
             tensor is None or (tensor.nbytes == count and tensor.is_contiguous()),
             f"a constant does not fit {filter}",
         )
-    if residual is not None:
-        residual = residual.to(dtype).contiguous()
-        batch, height, width, planes = residual.shape
-        require(
-            (batch, height << residual_shift, width << residual_shift, planes) == shape,
-            f"a residual does not fit {shape}",
-        )
+    residual = checked_residual(residual, residual_shift, shape, dtype)
     x, output = x.contiguous(), memory.empty(shape, dtype)
     tables = [
         None if quantisation is None else quantisation.data_ptr() + 4 * start
@@ -112,7 +128,7 @@ def _convolve_shape(
     relu: bool,
     output_type: int,
 ) -> Tensor:
-    return x.new_empty(_output_shape(x, filter), dtype=_DTYPES[output_type])
+    return x.new_empty(_output_shape(x, filter), dtype=binding.DTYPES[output_type])
 
 
 LIBRARY.impl("convolve", _convolve, "CPU")

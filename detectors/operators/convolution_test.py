@@ -11,7 +11,12 @@ from detectors.operators.convolution import NEEDS, convolve, pack
 
 types = st.sampled_from(list(TYPES))
 ROUNDING = {torch.float32: 0, torch.bfloat16: 2**-8, torch.float16: 2**-11}
-ABLE = [(each, method) for each in RUNNABLE for method in Method if each >= NEEDS.get(method, 0)]
+ABLE = [
+    (each, method)
+    for each in RUNNABLE
+    for method in Method
+    if each >= NEEDS.get(method, 0) and method != Method.GROUPED
+]
 
 
 def nhwc(x):
@@ -141,3 +146,21 @@ def test_operands_that_do_not_fit_never_reach_the_kernel(wrong):
     assert (run(**right) == 5).all()
     with pytest.raises(ValueError, match=r"fit|suit|Method"):
         run(**right | wrong)
+
+
+@pytest.mark.parametrize("instructions", RUNNABLE)
+@settings(max_examples=20)
+@given(
+    shape=st.tuples(st.integers(0, 2), st.sampled_from([64, 192]), st.integers(1, 22), st.integers(1, 22)),
+    width=st.sampled_from([16, 32, 64]),
+    stride=st.integers(1, 2),
+    source=types,
+)
+def test_with_groups_it_is_torchs_convolution(instructions, shape, width, stride, source):
+    torch.manual_seed(0)
+    x, bias = torch.randn(shape).to(source), torch.randn(shape[1])
+    weight = torch.randn(shape[1], width, 3, 3) / 3 / width**0.5
+    expected = F.conv2d(x.float(), weight, bias, stride, 1, groups=shape[1] // width).relu()
+    with limited_to(instructions):
+        found = run(Method.GROUPED, x, weight, bias, stride, relu=True)
+    torch.testing.assert_close(found, expected, atol=5e-5, rtol=0)

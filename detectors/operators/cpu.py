@@ -1,5 +1,7 @@
 """NMS and RoIAlign on the CPU, as torch operators."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -79,26 +81,26 @@ def _roi_align(
     return output
 
 
-def _nms_shape(boxes: Tensor, scores: Tensor, *options: object) -> Tensor:
+def nms_shape(boxes: Tensor, scores: Tensor, *options: object) -> Tensor:
     return scores.new_empty(scores.shape, dtype=torch.float32)
 
 
-def _roi_align_shape(
+def roi_align_shape(
     levels: list[Tensor], boxes: Tensor, places: Tensor, scales: object, size: int, *options: object
 ) -> Tensor:
     return levels[0].new_empty(boxes.shape[0], size, size, levels[0].shape[3])
 
 
-for _name, _kernel, _shape in (("nms", _nms, _nms_shape), ("roi_align", _roi_align, _roi_align_shape)):
+for _name, _kernel, _shape in (("nms", _nms, nms_shape), ("roi_align", _roi_align, roi_align_shape)):
     LIBRARY.impl(_name, _kernel, "CPU")
     LIBRARY.impl(_name, _shape, "Meta")
 
 
-def roi_align(levels: list[Tensor], *arguments: object) -> Tensor:
-    pooled: Tensor = torch.ops.detectors.roi_align(
+def channels_first(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`Operators.roi_align`, from one whose levels and result are NHWC."""
+    return lambda levels, *arguments: operator(
         [level.permute(0, 2, 3, 1) for level in levels], *arguments
-    )
-    return pooled.permute(0, 3, 1, 2)
+    ).permute(0, 3, 1, 2)
 
 
-OPERATORS = Operators(torch.ops.detectors.nms, roi_align)
+OPERATORS = Operators(torch.ops.detectors.nms, channels_first(torch.ops.detectors.roi_align))

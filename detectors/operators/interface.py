@@ -31,12 +31,13 @@ class Operators(NamedTuple):
     """Whether to compute a mask for every row, detection or not, so that no shape depends on the data."""
 
 
-def operators_for(device: torch.device) -> Operators:
+def operators_for(device: torch.device, rotated: bool = False) -> Operators:
+    """rotated: for boxes of five numbers in place of four."""
     if device.type not in ("cpu", "cuda"):
         raise SamesightError(
             f"detectors does not run on {device}. Use cpu or cuda, or export the model to ONNX."
         )
-    name = "cpu" if device.type == "cpu" else _cuda_module()
+    name = "rotated" if rotated else "cpu" if device.type == "cpu" else _cuda_module()
     operators: Operators = import_module(f"detectors.operators.{name}").OPERATORS
     return operators
 

@@ -7,16 +7,17 @@ import torch
 from torch import Tensor
 
 from detectors.loading import load_config
-from detectors.model.rcnn import RCNN
+from detectors.model.base import DetectionModel
+from detectors.model.building import with_random_weights
 from samesight import SamesightError
 from samesight.plugin.vision import open_image, photographs
 
 _PHOTOGRAPH = "motorcycle_left.png"
 
 
-def get_model_no_weights(config_path: Any) -> RCNN:
+def get_model_no_weights(config_path: Any) -> DetectionModel:
     """The model of a zoo name or any other config, on the CPU, with random weights."""
-    return RCNN(load_config(config_path))
+    return with_random_weights(load_config(config_path))
 
 
 def random_boxes(num_boxes: int, max_coord: float = 100, device: str | torch.device = "cpu") -> Tensor:

@@ -13,12 +13,12 @@ BACKBONE_ONLY = (
     "weights: your model_final.pth, or a zoo name such as mask_rcnn_R_50_FPN_3x."
 )
 
-# Copies of what the config says, a counter, and heads that only add outputs which the config turned off.
+# Copies of what the config says, what only training uses, and a head that only adds an output.
 _HARMLESS = re.compile(
-    r"pixel_(mean|std)|proposal_generator\.anchor_generator\.cell_anchors\.\d+|.*\.num_batches_tracked"
-    r"|(roi_heads\.keypoint_head|sem_seg_head)\..*"
+    r"pixel_(mean|std)|(proposal_generator\.)?anchor_generator\.cell_anchors\.\d+|.*\.num_batches_tracked"
+    r"|.*\.fed_loss_cls_weights|loss_normalizer|sem_seg_head\..*"
 )
-_MASK_HEAD = "roi_heads.mask_head."
+_OPTIONAL_HEADS = ("roi_heads.mask_head.", "roi_heads.keypoint_head.")
 _DETECTOR_PARTS = ("backbone.", "proposal_generator.", "roi_heads.")
 # As Detectron2, Caffe2 and torchvision name a bare ResNet's first layer.
 _BARE_STEMS = ("stem.conv1.weight", "conv1_w", "conv1.weight")
@@ -27,11 +27,13 @@ _MOST_LISTED = 8
 # The first pattern that a name matches gives the keys to check, without their MODEL section.
 _WHY_ABSENT = {
     r".*conv2_offset": "RESNETS.DEFORM_ON_PER_STAGE (unsupported)",
-    r".*bottom_up\..*\.running_": "RESNETS.NORM (GN is unsupported)",
+    r".*bottom_up\..*\.running_": "RESNETS.NORM",
     r".*bottom_up\.res[34]\.\d+\.conv": "RESNETS.DEPTH",
+    r"backbone\.(top_block|fpn_\w+2\.weight)|head\.(cls_score|bbox_pred)": "META_ARCHITECTURE",
+    r"head\.": "RETINANET.NUM_CONVS",
     r"backbone\.fpn_.*(norm|bias)": "FPN.NORM",
     r".*rpn_head\.conv": "RPN.CONV_DIMS (unsupported)",
-    r".*box_(head|predictor)\.\d": "ROI_HEADS.NAME (cascades are unsupported)",
+    r".*box_(head|predictor)\.\d": "ROI_HEADS.NAME",
     r"roi_heads\.res5": "ROI_HEADS.NAME (C4 is unsupported)",
     r".*box_head\.conv\d+\.weight": "ROI_BOX_HEAD.NUM_CONV",
     r".*box_head\.conv": "ROI_BOX_HEAD.NORM",
@@ -39,6 +41,8 @@ _WHY_ABSENT = {
     r".*mask_head\.(deconv|predictor)": "MASK_ON",
     r".*mask_fcn\d+\.weight": "ROI_MASK_HEAD.NUM_CONV",
     r".*mask_fcn": "ROI_MASK_HEAD.NORM",
+    r".*score_lowres": "KEYPOINT_ON",
+    r".*conv_fcn": "ROI_KEYPOINT_HEAD.CONV_DIMS",
 }
 _WHY_MISSHAPEN = {
     r".*stem": "RESNETS.STEM_OUT_CHANNELS",
@@ -52,23 +56,32 @@ _WHY_MISSHAPEN = {
     r".*bbox_pred\.bias": "ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG",
     r".*mask_head\.predictor\.bias": "ROI_MASK_HEAD.CLS_AGNOSTIC_MASK",
     r".*mask_head\.(mask_fcn|deconv)": "ROI_MASK_HEAD.CONV_DIM",
+    r".*score_lowres\.bias": "ROI_KEYPOINT_HEAD.NUM_KEYPOINTS",
+    r".*conv_fcn": "ROI_KEYPOINT_HEAD.CONV_DIMS",
+    r"head\.cls_score\.bias": "RETINANET.NUM_CLASSES",
+    r"head\.bbox_pred\.bias": "ANCHOR_GENERATOR.SIZES and ASPECT_RATIOS",
 }
-_CLASS_BIASES = "roi_heads.box_predictor.cls_score.bias"
+# One cause often makes the signs of lesser ones.
+_HIDING = {
+    "META_ARCHITECTURE": ("R", "FPN", "MASK", "KEYPOINT"),
+    "ROI_HEADS.NAME": ("ROI_BOX_HEAD",),
+    "MASK_ON": ("ROI_MASK_HEAD",),
+    "KEYPOINT_ON": ("ROI_KEYPOINT_HEAD",),
+}
+_CLASS_BIASES = re.compile(r"roi_heads\.box_predictor\.(\d\.)?cls_score\.bias")
 
 
 def fitted(found: dict[str, Tensor], wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """A float32 copy on the CPU of each wanted tensor. They are taken out of `found`, to keep the peak low."""
     if not any(name.startswith(_DETECTOR_PARTS) for name in found) and found.keys() & _BARE_STEMS:
         raise SamesightError(BACKBONE_ONLY)
-    has_masks = any(name.startswith(_MASK_HEAD) for name in wanted)
+    turned_off = tuple(head for head in _OPTIONAL_HEADS if not any(name.startswith(head) for name in wanted))
     missing = [name for name in wanted if name not in found]
     misshapen = [name for name in wanted if name in found and found[name].shape != wanted[name].shape]
     unused = [
         name
         for name in found
-        if name not in wanted
-        and not _HARMLESS.fullmatch(name)
-        and (has_masks or not name.startswith(_MASK_HEAD))
+        if name not in wanted and not _HARMLESS.fullmatch(name) and not name.startswith(turned_off)
     ]
     if missing or misshapen or unused:
         shapes = [
@@ -103,11 +116,11 @@ def _advice(absent: Sequence[str], misshapen: Sequence[str], found: Mapping[str,
         for names, reasons in ((absent, _WHY_ABSENT), (misshapen, _WHY_MISSHAPEN))
         for name in names
     ]
-    # One cause often makes the signs of lesser ones.
-    if "MASK_ON" in keys:
-        keys = [key for key in keys if key and not key.startswith("ROI_MASK_HEAD")]
-    if _CLASS_BIASES in misshapen:
-        classes = f"ROI_HEADS.NUM_CLASSES (the checkpoint has {found[_CLASS_BIASES].numel() - 1})"
+    for cause, lesser in _HIDING.items():
+        if cause in keys:
+            keys = [key for key in keys if key and not key.startswith(lesser)]
+    if biases := next(filter(_CLASS_BIASES.fullmatch, misshapen), None):
+        classes = f"ROI_HEADS.NUM_CLASSES (the checkpoint has {found[biases].numel() - 1})"
         keys = [classes, *(key for key in keys if key and not re.search("NUM_CLASSES|AGNOSTIC", key))]
     if not any(keys):
         return "Give the config that it was trained with."

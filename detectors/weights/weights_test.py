@@ -85,6 +85,13 @@ def test_code_in_a_checkpoint_is_never_run(tmp_path):
         (SMALL, {STEM: torch.full((8, 3, 7, 7), torch.nan)}, f"Not finite: {STEM}"),
         (SMALL, {"roi_heads.box_head.fc3.weight": torch.ones(1)}, "Not in the model.*ROI_BOX_HEAD.NUM_FC"),
         (replace(SMALL, num_classes=80), {}, r"cls_score.*NUM_CLASSES \(the checkpoint has 5\)"),
+        (replace(SMALL, keypoint_on=True), {}, r"Check MODEL.KEYPOINT_ON\.$"),
+        (
+            replace(SMALL, architecture="cascade", class_agnostic_boxes=True),
+            {},
+            r"Check MODEL.ROI_HEADS.NAME\.$",
+        ),
+        (replace(SMALL, architecture="retinanet", mask_on=False), {}, r"Check MODEL.META_ARCHITECTURE\.$"),
         (replace(SMALL, depth=101), {}, "Missing: .*res4.6.*more.*RESNETS.DEPTH"),
     ],
 )

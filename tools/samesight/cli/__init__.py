@@ -49,12 +49,12 @@ def _carry_out(options: dict[str, Any]) -> int:
     try:
         # Only now, so that --help and mistyped flags answer at once.
         from samesight.base.reading import planning
-        from samesight.cli.handlers import HANDLERS
+        from samesight.cli.handlers import HANDLERS, with_overrides
 
         with planning(
             {flag: options.get(flag[2:]) for flag in ("--json", "--junit", "--html", "--markdown")}
         ):
-            return HANDLERS[options.pop("command")](options)
+            return HANDLERS[options.pop("command")](with_overrides(options))
     except SamesightError as error:
         if os.environ.get("SAMESIGHT_DEBUG"):
             traceback.print_exc()

@@ -88,7 +88,13 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
         help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, a model's file, "
         'or a program: ultralytics:best.pt, predict:app.py:detect, "cmd:./app {images} {out}" or "cmd:./app {image}"',
     )
-    parser.add_argument("images", metavar="IMAGES", nargs=images, default=[], help="files, folders and globs")
+    parser.add_argument(
+        "images",
+        metavar="IMAGES",
+        nargs=images,
+        default=[],
+        help="files, folders and globs; then, for a Detectron2 config, any overrides as KEY VALUE",
+    )
     parser.add_argument(
         "--weights",
         metavar="FILE",

@@ -10,6 +10,7 @@ import samesight
 from samesight.base import streams
 from samesight.base.errors import SamesightError, brief
 from samesight.base.files import check_writable, is_stream
+from samesight.base.programs import names_program
 from samesight.base.urls import is_url, without_secrets
 from samesight.core.ids import IMAGE_SUFFIXES
 from samesight.core.results import Results
@@ -18,6 +19,7 @@ from samesight.core.verdict import Verdict
 from samesight.core.words import count_of, duration, printable
 from samesight.inputs.images import Images
 from samesight.inputs.sources import find_anywhere
+from samesight.models.overrides import taken_from_images
 from samesight.reports.writing import leave_for_bazel, write_bench_reports, write_reports
 
 Options = dict[str, Any]
@@ -40,6 +42,16 @@ def _say(text: object, outputs: Iterable[str] = ()) -> None:
             raise SamesightError(
                 f"cannot write to standard output: {brief(error)}. Free some space."
             ) from error
+
+
+def with_overrides(options: Options) -> Options:
+    """A Detectron2 config's KEY VALUE pairs go from among the images to the model. A program has none."""
+    if "model" not in options or names_program(options["model"]):
+        return options
+    model, images = taken_from_images(options["model"], options["images"])
+    if not images and options["images"] and "out" not in options:
+        raise SamesightError("there are overrides and no IMAGES. Name those too.")
+    return options | {"model": model, "images": images}
 
 
 def _is_stdout(name: str) -> bool:

@@ -11,6 +11,7 @@ from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.limits import check_model_sizes
 from samesight.base.programs import names_program
+from samesight.models.overrides import without_overrides
 from samesight.models.types import Source
 
 FUNCTION = re.compile(r"(.+):([A-Za-z_][\w.]*)")
@@ -32,10 +33,15 @@ def open_source(model: Any, weights: StrPath | None) -> tuple[str, Source]:
         check_model_sizes(weights)
         kind = getattr(model, "samesight_format", "function")
         return type(model).__name__, registry.load("formats", kind)(model, weights)
-    kind, located = _format_of(os.fspath(model))
+    name, overrides = without_overrides(os.fspath(model))
+    kind, located = _format_of(name)
+    if overrides and kind not in ("detectron2", *_DESCRIBING):
+        raise SamesightError(
+            f"{overrides[0]} is a key of a Detectron2 config, and {name} is none. Leave it out."
+        )
     check_model_sizes(located, weights)
-    source: Source = registry.load("formats", kind)(located, weights)
-    is_part = located != os.fspath(model)
+    source: Source = registry.load("formats", kind)(located, weights, *([overrides] if overrides else []))
+    is_part = located != os.fspath(model) and (not overrides or os.path.isfile(located))  # noqa: PTH113
     return os.fspath(model), replace(source, files=(*source.files, Path(located))) if is_part else source
 
 

@@ -102,6 +102,7 @@ def _from_detectron2(fields: Mapping[str, Any]) -> Detections:
         raise SamesightError(
             "these Instances' masks are still those of the boxes. Apply detector_postprocess."
         )
+    masks = fields.get("pred_masks_rle", masks)
     # Its angles are in degrees, anticlockwise.
     boxes = boxes * [1, 1, 1, 1, -np.pi / 180] if boxes.shape[1] == 5 else boxes
     return Detections(boxes, fields["scores"], fields["pred_classes"], masks, fields.get("pred_keypoints"))
