@@ -1,5 +1,4 @@
 load("@rules_python//python:defs.bzl", "py_library")
-load("//tools/bazel:defs.bzl", "device_test")
 load("//tools/bazel:kernels.bzl", "kernels")
 
 kernels(
@@ -27,23 +26,6 @@ py_library(
         "//tools/samesight:light",
         "@pypi//torch",
     ],
-)
-
-device_test(
-    name = "kernels_test",
-    srcs = ["kernels_test.cc"],
-    # LeakSanitizer needs ptrace, which sandboxes forbid.
-    env = {"ASAN_OPTIONS": "detect_leaks=0"},
-    deps = [":kernels_sanitized"],
-)
-
-# On the code as it ships. Arm needs it, since the Python tests don't run under qemu.
-device_test(
-    name = "optimised_test",
-    srcs = ["kernels_test.cc"],
-    copts = ["-O0"],
-    manual = True,
-    deps = [":kernels"],
 )
 
 filegroup(

@@ -1,17 +1,19 @@
 """A backend's C++ kernels, as the library that samesight/base/native.py loads."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load(":defs.bzl", "device_test")
 
 COPTS = ["-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math", "-fopenmp"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
-def kernels(name, srcs, hdrs):
-    """Makes `NAME`, `libNAME.so`, and for tests `NAME_sanitized`, with ASan and UBSan.
+def kernels(name, srcs, hdrs, slow_to_sanitize = False):
+    """Makes `NAME`, `libNAME.so`, and two tests of NAME_test.cc: `NAME_test` with ASan and UBSan, and `optimised_test`.
 
     Args:
       name: "kernels", by convention.
       srcs: C++ files.
       hdrs: What they include.
+      slow_to_sanitize: Whether `NAME_test` is left out of `//...`.
     """
 
     # Each is built only for what needs it.
@@ -26,4 +28,21 @@ def kernels(name, srcs, hdrs):
         copts = COPTS + SANITIZERS + ["-O1"],
         linkopts = ["-fopenmp"] + SANITIZERS,
         **common
+    )
+    device_test(
+        name = name + "_test",
+        srcs = [name + "_test.cc"],
+        # LeakSanitizer needs ptrace, which sandboxes forbid.
+        env = {"ASAN_OPTIONS": "detect_leaks=0"},
+        manual = slow_to_sanitize,
+        deps = [name + "_sanitized"],
+    )
+
+    # On the code as it ships. Arm needs it, since the Python tests don't run under qemu.
+    device_test(
+        name = "optimised_test",
+        srcs = [name + "_test.cc"],
+        copts = ["-O0"],
+        manual = True,
+        deps = [name],
     )
