@@ -24,7 +24,8 @@ _UNITS = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 # The cache may be a folder that holds the user's own files too, so only what has our names is ever dropped.
 _ID = "[0-9a-f]" * 32
 _FOLDERS = (f"{_ID}/lock", f"checkpoints/{_ID}/lock", f"results/{_ID}/lock")
-_JOURNALS = f"unfinished/{_ID}.sqlite*"
+# The second are those of earlier versions, which nothing else would delete.
+_JOURNALS = (f"unfinished/{_ID}.journal*", f"unfinished/{_ID}.sqlite*")
 
 
 class _Entry(NamedTuple):
@@ -134,7 +135,8 @@ def _name(entry: Path) -> str:
 
 def _entries(root: Path) -> Iterator[_Entry]:
     grouped = defaultdict(list)
-    for path in (*(lock.parent for each in _FOLDERS for lock in root.glob(each)), *root.glob(_JOURNALS)):
+    folders = [lock.parent for each in _FOLDERS for lock in root.glob(each)]
+    for path in (*folders, *(journal for each in _JOURNALS for journal in root.glob(each))):
         grouped[_name(path)].append(path)
     for name, paths in grouped.items():
         with suppress(FileNotFoundError):

@@ -84,6 +84,7 @@ def test_only_our_own_files_are_dropped(root, monkeypatch):
     monkeypatch.setenv("SAMESIGHT_CACHE_LIMIT", "0")
     theirs = ["notes.txt", "photos/lock", "results/run.json", f"{'a' * 32}/data", "unfinished/book.sqlite"]
     ours = [
+        f"unfinished/{'d' * 32}.journal",
         f"unfinished/{'b' * 32}.sqlite",
         f"unfinished/{'b' * 32}.sqlite-wal",
         f"checkpoints/{'c' * 32}/lock",

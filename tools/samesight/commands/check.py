@@ -128,7 +128,7 @@ def check(
     if on and not ray:
         check_choice(on, device, threads)
     weigh = partial(judge, min_score=min_score, max_loss=max_loss, boxes_only=boxes_only)
-    with Journal(job.facts("check", sources), bool(ray)) as journal:
+    with Journal(job.facts("check", sources)) as journal:
         checking = _Check(
             job, files, journal, recorded, weigh, noise, causes or bool(accept), boxes_only, fresh
         )

@@ -72,7 +72,7 @@ def run(
     if on and not ray:
         check_choice(on, device, threads)
     planned = {"--out": out, "--out's sidecar": out and sidecar_path(Path(out))}
-    with planning(planned), Journal(job.facts("run", sources), bool(ray)) as journal, ExitStack() as stack:
+    with planning(planned), Journal(job.facts("run", sources)) as journal, ExitStack() as stack:
         if ray:
             from samesight.datasets.actors import ClusterCrew
             from samesight.datasets.cluster import connected

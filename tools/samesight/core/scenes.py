@@ -8,6 +8,7 @@ import numpy as np
 from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.ids import ImageId
 from samesight.core.results import ImageInfo
+from samesight.core.spreading import in_parts, runs_of
 
 # A sensor's noise and a pixel of shake change a thumbnail by under this part of its contrast.
 _ALIKE_PIXELS = 0.05
@@ -68,12 +69,21 @@ def weights_of(scenes: Indices) -> Floats:
 
 def _thumbnails(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo]) -> Array | None:
     rows = []
+    for part in in_parts(_thumbnail_bytes, runs_of(keys), infos):
+        if part is None:
+            return None
+        rows.append(part)
+    pixels = (
+        np.frombuffer(b"".join(rows), np.uint8).reshape(-1, ImageInfo.THUMBNAIL_SIDE**2).astype(np.float32)
+    )
+    return np.asarray(pixels - pixels.mean(axis=1, keepdims=True))
+
+
+def _thumbnail_bytes(keys: Sequence[ImageId], infos: Mapping[ImageId, ImageInfo]) -> bytes | None:
+    rows = []
     for key in keys:
         info = infos.get(key)
         if info is None or info.thumbnail is None:
             return None
         rows.append(base64.b64decode(info.thumbnail).ljust(ImageInfo.THUMBNAIL_SIDE**2, b"\0"))
-    pixels = (
-        np.frombuffer(b"".join(rows), np.uint8).reshape(-1, ImageInfo.THUMBNAIL_SIDE**2).astype(np.float32)
-    )
-    return np.asarray(pixels - pixels.mean(axis=1, keepdims=True))
+    return b"".join(rows)

@@ -1,45 +1,34 @@
-"""The results of a run that is under way, each safe on the disk before the next is added."""
+"""The results of a run that is under way, on the disk as they come. Those that come together take one write."""
 
+import errno
 import hashlib
 import json
 import logging
-import os
-import sqlite3
-import zlib
+import tempfile
+from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock
 from typing_extensions import Self
 
 from samesight.base import cache_limit
 from samesight.base.cache import cache_root
-from samesight.base.errors import SamesightError
+from samesight.base.errors import SamesightError, brief
 from samesight.core.ids import ImageId
 from samesight.core.on_demand import Packed
 from samesight.core.results import ImageInfo, Result
-from samesight.datasets.database import Database
 from samesight.datasets.packing import pack, pack_info, unpack, unpack_info
+from samesight.datasets.record_file import RecordFile
 
 _log = logging.getLogger("samesight")
-_VERSION = 3
+_VERSION = 4
 _ADVICE = "Free some space. The same command then goes on where this one stopped."
-_OUT_OF_SPACE = ("disk is full", "disk I/O error")
-# Each page costs several system calls, and each write at least three pages.
-_SMALL_PAGES, _LARGE_PAGES = 2**12, 2**15
-# A write-ahead log survives a kill or a power cut without a sync for each image.
-_SET_UP = """
-PRAGMA locking_mode = EXCLUSIVE;
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS seen (
-    side TEXT, image TEXT, stamp TEXT, target TEXT, seconds REAL, pace REAL, info TEXT, size INTEGER, result BLOB,
-    checksum INTEGER, UNIQUE (side, image)
-);
-"""
 _postponed: ContextVar[list[Callable[[], None]] | None] = ContextVar("postponed", default=None)
 
 
@@ -55,121 +44,149 @@ class Entry(NamedTuple):
         return cls(pack(result), pack_info(image), seconds)
 
 
+class Earlier(NamedTuple):
+    """What an interrupted run recorded of an image."""
+
+    row: int
+    stamp: str
+    target: str
+
+
 class Journal:
     """A context manager. Its file is kept after an error, and deleted after success.
 
+    A record's head lists its entries, or names a side whose entries so far do not count. Its body has their bytes.
     facts: all that determines the results. With None they cannot be told again, and the file is temporary.
-    in_shards: whether many images come at once.
     """
 
-    def __init__(self, facts: object, in_shards: bool = False) -> None:
-        self._page_bytes = _LARGE_PAGES if in_shards else _SMALL_PAGES
+    def __init__(self, facts: object) -> None:
         name = hashlib.sha256(ascii((_VERSION, facts)).encode()).hexdigest()[:32]
-        self._path: Path | None = None if facts is None else cache_root() / "unfinished" / f"{name}.sqlite"
-        try:
-            self._database = self._open()
-        except (OSError, sqlite3.Error) as error:
-            if str(error).endswith(_OUT_OF_SPACE):
-                raise SamesightError(f"cannot keep results in {cache_root()}: {error}. {_ADVICE}") from error
-            # SQLite's other troubles have subclasses of their own.
-            if type(error) is sqlite3.DatabaseError:
-                _log.warning("What an interrupted run recorded is damaged. Starting afresh.")
-                self._delete()
-            else:
-                # The cache is read-only, or the same command is running in another process.
-                _log.info("This run cannot be resumed, since %s cannot be used: %s", self._path, error)
-                self._path = None
-            self._database = self._open()
+        self._path: Path | None = None if facts is None else cache_root() / "unfinished" / f"{name}.journal"
+        self._starts, self._sizes, self._info_sizes = array("q"), array("q"), array("q")
+        self._seconds, self._paces = array("d"), array("d")
+        self._earlier: dict[str, dict[ImageId, Earlier]] = defaultdict(dict)
+        self._waiting: list[tuple[tuple[Any, ...], bytes, bytes]] = []
+        self._held = ExitStack()
+        with self._writing():
+            self._file = self._open_own() or RecordFile(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+            for head, start in self._file.recover():
+                self._recover(json.loads(head), start)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        empty = False
-        with suppress(SamesightError):
-            empty = not self._database.ask("SELECT 1 FROM seen LIMIT 1")
         postponed = _postponed.get()
         if failure:
-            self._database.close()
+            self._file.close()
         if not failure and postponed is not None:
             postponed.append(self._delete)
-        elif empty or not failure:
+        elif not (failure and self._starts):
             # Stores read on from the file, which is closed with the last of them.
             self._delete()
+        self._held.close()
 
-    def rows_of(self, side: str, stamps: Mapping[ImageId, str]) -> dict[ImageId, int]:
-        """Those of the images that still have these stamps."""
-        found = self._database.ask("SELECT image, stamp, rowid FROM seen WHERE side = ?", [side])
-        return {key: row for image, stamp, row in found if stamps.get(key := json.loads(image)) == stamp}
+    def earlier(self, side: str, stamps: Mapping[ImageId, str]) -> dict[ImageId, Earlier]:
+        """Those of the images that still have these stamps. It can be asked once."""
+        return {
+            key: each for key, each in self._earlier.pop(side, {}).items() if stamps.get(key) == each.stamp
+        }
 
     @contextmanager
     def at_once(self) -> Iterator[None]:
-        """What is added within it goes to the disk in one write, even if it fails."""
-        self._database.ask("BEGIN")
+        """What is added within it goes to the disk at its end, even if it fails."""
         try:
             yield
         finally:
-            if self._database.connection.in_transaction:
-                self._database.ask("COMMIT")
+            waiting, self._waiting = self._waiting, []
+            if head := [each[0] for each in waiting]:
+                self._index(head, self._write(head, [part for each in waiting for part in each[1:]]))
 
     def add(self, side: str, key: ImageId, stamp: str, target: str, entry: Entry, pace: float) -> int:
-        """pace: the seconds since the image before it. Gives its row, which takes the place of any earlier one."""
-        values = (
-            side,
-            json.dumps(key),
-            stamp,
-            target,
-            entry.seconds,
-            pace,
-            entry.info,
-            len(entry.packed),
-            entry.packed,
-        )
-        self._database.ask(
-            "REPLACE INTO seen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [*values, _checksum(values)]
-        )
-        return self._database.last_row
+        """Within `at_once`. pace: the seconds since the image before it. Gives its row."""
+        packed, info = entry.packed, entry.info.encode()
+        about = side, key, stamp, target, len(packed), len(info), entry.seconds, pace
+        self._waiting.append((about, packed, info))
+        return len(self._starts) + len(self._waiting) - 1
 
     def forget(self, side: str) -> None:
-        self._database.ask("DELETE FROM seen WHERE side = ?", [side])
+        self._write(side, [])
 
-    def columns(self, names: str, row: int) -> tuple[Any, ...]:
-        return tuple(self._database.ask(f"SELECT {names} FROM seen WHERE rowid = ?", [row])[0])
+    def costs(self, rows: Sequence[int]) -> tuple[list[float], list[float], list[int]]:
+        """Their seconds, their paces and their bytes."""
+        return (
+            [self._seconds[row] for row in rows],
+            [self._paces[row] for row in rows],
+            [self._sizes[row] for row in rows],
+        )
 
-    def costs(self, side: str) -> dict[int, tuple[float, float, int]]:
-        """By row: the seconds, the pace and the bytes."""
-        found = self._database.ask("SELECT rowid, seconds, pace, size FROM seen WHERE side = ?", [side])
-        return {row: (seconds, pace, size) for row, seconds, pace, size in found}
+    def packed(self, rows: Sequence[int]) -> list[bytes]:
+        return self._file.read([(self._starts[row], self._sizes[row]) for row in rows])
 
     def stores(self, rows: Mapping[ImageId, int], size: int) -> tuple[Packed[Result], Packed[ImageInfo]]:
         """size: the bytes of those results."""
         return (
-            Packed(rows, partial(self._column, "result", rows), unpack, size),
-            Packed(rows, partial(self._column, "info", rows), unpack_info),
+            Packed(rows, partial(_fetched, self.packed, rows), unpack, size),
+            Packed(rows, partial(_fetched, self._infos, rows), unpack_info),
         )
 
-    def _column(self, name: str, rows: Mapping[ImageId, int], keys: Sequence[ImageId]) -> list[Any]:
-        own = [rows[key] for key in keys]
-        query = f"SELECT rowid, {name} FROM seen WHERE rowid IN ({', '.join('?' * len(own))})"
-        return list(map(dict(self._database.ask(query, own)).__getitem__, own))
+    def _infos(self, rows: Sequence[int]) -> list[bytes]:
+        return self._file.read(
+            [(self._starts[row] + self._sizes[row], self._info_sizes[row]) for row in rows]
+        )
 
-    def _open(self) -> Database:
-        if self._path:
-            cache_limit.claim(cache_root(), self._path)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-        database = Database(self._path, _ADVICE)
+    def _write(self, head: object, body: Sequence[bytes]) -> int:
+        with self._writing():
+            return self._file.add(json.dumps(head).encode(), body)
+
+    def _index(self, head: Sequence[Sequence[Any]], start: int) -> None:
+        for _, _, _, _, size, info_size, seconds, pace in head:
+            self._starts.append(start)
+            self._sizes.append(size)
+            self._info_sizes.append(info_size)
+            self._seconds.append(seconds)
+            self._paces.append(pace)
+            start += size + info_size
+
+    def _recover(self, head: Any, start: int) -> None:
+        if isinstance(head, str):
+            self._earlier.pop(head, None)
+            return
+        for row, (side, key, stamp, target, *_) in enumerate(head, len(self._starts)):
+            self._earlier[side][key] = Earlier(row, stamp, target)
+        self._index(head, start)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            database.connection.executescript(f"PRAGMA page_size = {self._page_bytes}; {_SET_UP}")
-            _check_whole(database.connection)
-        except sqlite3.Error:
-            database.close()
-            raise
-        return database
+            yield
+        except OSError as error:
+            where = self._path.parent if self._path else "the temporary folder"
+            raise SamesightError(f"cannot keep results in {where}: {brief(error)}. {_ADVICE}") from error
+
+    def _open_own(self) -> RecordFile | None:
+        if self._path is None:
+            return None
+        cache_limit.claim(cache_root(), self._path)
+        lock = Path(f"{self._path}.lock")
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._held.enter_context(FileLock(lock, blocking=False, thread_local=False))
+            self._held.callback(_remove, lock)
+            self._path.touch()
+            return RecordFile(self._path.open("r+b", buffering=0))
+        except OSError as error:
+            self._held.close()
+            if error.errno == errno.ENOSPC:
+                raise
+            # The cache is read-only, or the same command is running in another process.
+            _log.info("This run cannot be resumed, since %s cannot be used: %s", self._path, error)
+            self._path = None
+            return None
 
     def _delete(self) -> None:
-        for ending in ("", "-wal") if self._path else ():
-            with suppress(OSError):
-                os.unlink(f"{self._path}{ending}")  # noqa: PTH108
+        if self._path:
+            _remove(self._path)
 
 
 @contextmanager
@@ -185,18 +202,12 @@ def kept_until_done() -> Iterator[None]:
         delete()
 
 
-def _checksum(values: Sequence[Any]) -> int:
-    *about, seconds, pace, info, size, packed = values
-    return zlib.crc32(packed, zlib.crc32(f"{(about, float(seconds), float(pace), size)!a}{info}".encode()))
+def _fetched(
+    read: Callable[[Sequence[int]], list[bytes]], rows: Mapping[ImageId, int], keys: Sequence[ImageId]
+) -> list[bytes]:
+    return read([rows[key] for key in keys])
 
 
-def _check_whole(connection: sqlite3.Connection) -> None:
-    """SQLite's own check sees damage to its pages' structure, and not to the values in them."""
-    try:
-        is_whole = connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)] and all(
-            _checksum(values) == checksum for *values, checksum in connection.execute("SELECT * FROM seen")
-        )
-    except (sqlite3.Error, TypeError, ValueError):
-        is_whole = False
-    if not is_whole:
-        raise sqlite3.DatabaseError("it is damaged")
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

@@ -31,5 +31,5 @@ def pack_info(image: ImageInfo) -> str:
     return json.dumps(list(vars(image).values()))
 
 
-def unpack_info(text: str) -> ImageInfo:
+def unpack_info(text: str | bytes) -> ImageInfo:
     return ImageInfo(*json.loads(text))

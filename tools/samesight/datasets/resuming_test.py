@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,7 @@ def test_a_full_disk_is_one_error_and_loses_nothing(opened):
     resource = pytest.importorskip("resource")
 
     def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 
     Path("out.json").write_text("[]")
     failed = in_child("live", [*RUN, "out.json"], preexec_fn=fill)
@@ -150,8 +151,8 @@ def change_the_model_unseen():
 
 
 def damage_the_journal():
-    [journal] = cache_root().glob("unfinished/*.sqlite")
-    journal.write_bytes(b"not a database" * 1000)
+    [journal] = cache_root().glob("unfinished/*.journal")
+    journal.write_bytes(b"not a journal" * 1000)
 
 
 def replace_an_image():
@@ -181,11 +182,28 @@ def test_an_image_that_failed_is_tried_again(opened):
     assert_ends_as_an_unbroken_run()
 
 
+def added(journal, keys, content=b"", side="side"):
+    with journal.at_once():
+        entries = {key: Entry(content + b"%d" % key, "", 1) for key in keys}
+        return [journal.add(side, key, "stamp", "target", entry, 1.0) for key, entry in entries.items()]
+
+
+def recorded(journal, side="side"):
+    earlier = journal.earlier(side, dict.fromkeys(range(100), "stamp"))
+    return dict(zip(earlier, journal.packed([each.row for each in earlier.values()]), strict=True))
+
+
+@contextmanager
+def interrupted():
+    with pytest.raises(KeyboardInterrupt), Journal("facts") as journal:
+        yield journal
+        raise KeyboardInterrupt
+
+
 def test_two_runs_of_one_command_do_not_disturb_each_other():
     with Journal("same") as first, Journal("same") as second:
-        first.add("run", 1, "", "", Entry(b"x", "", 1.0), 1.0)
-        assert second.rows_of("run", {1: ""}) == {}
-        assert first.rows_of("run", {1: ""}) == {1: 1}
+        rows = [added(journal, [1], content) for journal, content in ((first, b"x"), (second, b"yz"))]
+        assert (first.packed(rows[0]), second.packed(rows[1])) == ([b"x1"], [b"yz1"])
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_a_run(monkeypatch):
@@ -193,17 +211,31 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_run(monkeypatch):
     assert len(samesight.run("model.onnx", "photos", on="onnxruntime").by_image) == COUNT
 
 
-@pytest.mark.parametrize("place", [None, 0, 110, 4096, 8192, 0.5, 0.9])
-def test_a_journal_that_is_damaged_anywhere_starts_afresh(place):
-    with pytest.raises(KeyboardInterrupt), Journal("facts") as journal:
-        for key in range(20):
-            journal.add("side", key, "stamp", "target", Entry(bytes(9000), "", 1), 1.0)
-        raise KeyboardInterrupt
-    [path] = (cache_root() / "unfinished").glob("*.sqlite")
-    if place is not None:
-        with path.open("r+b") as file:
-            file.seek(int(place * path.stat().st_size) if isinstance(place, float) else place)
-            file.write(b"\xff" * 4000)
+@pytest.mark.parametrize("damage", [None, b"\0" * 30, b"\xff" * 30], ids=["cut", "zeros", "ones"])
+@pytest.mark.parametrize(("place", "whole"), [(0, 0), (0.0001, 0), (0.002, 0), (0.35, 6), (0.999, 18)])
+def test_a_journal_keeps_what_came_before_any_damage(place, whole, damage):
+    content = b"result" * 1500
+    with interrupted() as journal:
+        for first in range(0, 20, 2):
+            added(journal, [first, first + 1], content)
+    [path] = cache_root().glob("unfinished/*")
+    with path.open("r+b") as file:
+        file.seek(int(place * path.stat().st_size))
+        file.write(damage) if damage else file.truncate()
+    wanted = {key: content + b"%d" % key for key in range(whole)}
+    with interrupted() as journal:
+        assert recorded(journal) == wanted
+        added(journal, [99])
     with Journal("facts") as journal:
-        assert len(journal.rows_of("side", dict.fromkeys(range(20), "stamp"))) == (20 if place is None else 0)
-        assert journal.add("side", 99, "stamp", "target", Entry(b"", "", 0.5), 1.0)
+        assert recorded(journal) == wanted | {99: b"99"}
+
+
+def test_the_latest_entry_counts_and_a_side_that_was_forgotten_stays_so():
+    with interrupted() as journal:
+        added(journal, [1, 2], side="other")
+        added(journal, [1, 2], b"old")
+        journal.forget("other")
+        added(journal, [2], b"new")
+        added(journal, [3], side="other")
+    with Journal("facts") as journal:
+        assert (recorded(journal), recorded(journal, "other")) == ({1: b"old1", 2: b"new2"}, {3: b"3"})

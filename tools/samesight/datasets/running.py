@@ -14,7 +14,7 @@ from samesight.core.results import Results, Timing
 from samesight.core.task import task_of
 from samesight.core.words import count_of
 from samesight.datasets.crews import Crew, Files, Outcome, Solo
-from samesight.datasets.journal import Journal
+from samesight.datasets.journal import Earlier, Journal
 from samesight.datasets.keeping import Kept
 from samesight.datasets.packing import pack, unpack
 from samesight.datasets.workers import ModelWorker, ProgramWorker
@@ -82,8 +82,9 @@ class _Recording:
     ) -> None:
         self._crew, self._side, self._files, self._stamps, self._journal = crew, side, files, stamps, journal
         self._failures, self._identity = Failures(len(files)), ""
-        self._rows = journal.rows_of(side, stamps)
-        if self._rows and not self._is_still_true():
+        earlier = journal.earlier(side, stamps)
+        self._rows = {key: each.row for key, each in earlier.items()}
+        if earlier and not self._is_still_true(earlier):
             _log.warning("The model no longer gives what an interrupted run recorded. Starting afresh.")
             journal.forget(side)
             self._rows = {}
@@ -106,23 +107,22 @@ class _Recording:
         heading, messages = self._crew.heading(self._side), self._failures.messages
         protect(heading.origin.files, heading.origin.name)
         rows = {key: self._rows[key] for key in self._files if key in self._rows}
-        image_s, paces, sizes = zip(
-            *map(self._journal.costs(self._side).__getitem__, rows.values()), strict=True
-        )
+        image_s, paces, sizes = self._journal.costs(list(rows.values()))
         by_image, images = self._journal.stores(rows, sum(sizes))
         results = replace(
             heading.origin,
             by_image=by_image,
             images=images,
             failures={key: messages[key] for key in self._files if key in messages},
-            timing=Timing(heading.compile_s, heading.warmup_s, list(image_s), sum(paces)),
+            timing=Timing(heading.compile_s, heading.warmup_s, image_s, sum(paces)),
         )
         return RecordedSide(results, sum(sizes))
 
-    def _is_still_true(self) -> bool:
+    def _is_still_true(self, earlier: Mapping[ImageId, Earlier]) -> bool:
         """Runs the image with the most results again, since native code can read files unnoticed."""
-        key = max(self._rows, key=lambda key: self._journal.columns("size", self._rows[key]))
-        identity, packed = self._journal.columns("target, result", self._rows[key])
+        *_, sizes = self._journal.costs(list(self._rows.values()))
+        key = list(self._rows)[sizes.index(max(sizes))]
+        identity, [packed] = earlier[key].target, self._journal.packed([earlier[key].row])
         [[outcome]] = self._crew.see({self._side: {key: self._files[key]}})
         again, heading = outcome.answer, self._crew.heading(self._side)
         if isinstance(again, Failure) or heading.identity != identity:
