@@ -9,11 +9,16 @@ from samesight.base.errors import explained, require
 _FATAL_ONLY = 4
 
 
-def exact_options(threads: int) -> Any:
+def quiet_options(threads: int) -> Any:
     options = require("onnxruntime", "onnxruntime").SessionOptions()
     options.intra_op_num_threads = threads
     # Errors come as exceptions too, and would be printed twice.
     options.log_severity_level = _FATAL_ONLY
+    return options
+
+
+def exact_options(threads: int) -> Any:
+    options = quiet_options(threads)
     # Without VNNI its quick int8 products saturate.
     options.add_session_config_entry("session.x64quantprecision", "1")
     return options

@@ -10,7 +10,6 @@ from samesight.core.plan import Int8Kernels
 from samesight.runners.onnx_based import OnnxBased
 
 _CUDA = "CUDAExecutionProvider"
-_FATAL_ONLY = 4
 
 
 class OnnxRuntime(OnnxBased):
@@ -45,10 +44,13 @@ class OnnxRuntime(OnnxBased):
     def open(self, path: Path) -> Any:
         import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.target.threads
-        # Errors come as exceptions too, and would be printed twice.
-        options.log_severity_level = _FATAL_ONLY
+        from samesight.onnx_tools.sessions import exact_options, quiet_options
+
+        # Without VNNI a plan's 8-bit weights would saturate. A file that is int8 runs as it does for its users.
+        may_saturate = self.target.precision == "int8" != self.graph.precision and not hardware.cpu_has(
+            "int8"
+        )
+        options = (exact_options if may_saturate else quiet_options)(self.target.threads)
         # Threads that spin on after a run take the processor from the next image's decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers: list[Any] = ["CPUExecutionProvider"]
@@ -61,9 +63,6 @@ class OnnxRuntime(OnnxBased):
                 "cudnn_conv_algo_search": "HEURISTIC",
             }
             providers.insert(0, (_CUDA, cuda))
-        if self.target.precision == "int8" != self.graph.precision and not hardware.cpu_has("int8"):
-            # Without VNNI a plan's 8-bit weights would saturate. A file that is int8 runs as it does for its users.
-            options.add_session_config_entry("session.x64quantprecision", "1")
         model = self.typed(path) or str(path)
         session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
         if self.target.device != "cpu" and _CUDA not in session.get_providers():
