@@ -40,7 +40,7 @@ def _single(graph: Graph, node: Node) -> Activation | None:
     return _PLAIN.get(node.op)
 
 
-class _Match:
+class Match:
     """Reads backwards from one node, and notes the nodes that it has passed."""
 
     def __init__(self, graph: Graph, end: Node) -> None:
@@ -106,11 +106,11 @@ def _found(graph: Graph, node: Node) -> tuple[str, Activation, set[Node]] | None
     if own := _single(graph, node):
         return node.inputs[0], own, {node}
     if node.op == "Where" and graph.scalar(node.inputs[1]) == 0:
-        match = _Match(graph, node)
+        match = Match(graph, node)
         if (test := match.enter(node.inputs[0], "IsNaN")) and test.inputs[0] == node.inputs[2]:
             return node.inputs[2], Activation(Function.ZERO_FOR_NAN), match.nodes
     for depth, step in ((0, 1), (0, -1), (1, 1), (1, -1)) if node.op in ("Mul", "Div") else ():
-        match = _Match(graph, node)
+        match = Match(graph, node)
         number, names = match.factors(node, depth)
         if len(names) == 2 and (activation := match.gated(number, *names[::step])):
             return names[::step][0], activation, match.nodes

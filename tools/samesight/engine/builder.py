@@ -9,7 +9,7 @@ from samesight.base.arrays import Array
 from samesight.engine.binding import Instructions
 from samesight.engine.graph import Graph
 from samesight.engine.homes import find_homes
-from samesight.engine.operations import RANK, Activation, Kind, Operation
+from samesight.engine.operations import RANK, Activation, Function, Kind, Operation
 from samesight.engine.views import Buffer, Order, Shape, View, collapsed, last
 
 Weights = MutableMapping[Hashable, Array]
@@ -28,9 +28,10 @@ def require(condition: object) -> None:
 
 
 class Builder:
-    def __init__(self, graph: Graph, instructions: Instructions, weights: Weights) -> None:
+    def __init__(self, graph: Graph, instructions: Instructions, weights: Weights, in_bf16: bool) -> None:
         """weights: those that are packed, which programs for all sizes of input share."""
         self.graph, self.instructions, self._weights = graph, instructions, weights
+        self.in_bf16 = in_bf16
         self.operations: list[Operation] = []
         self.views: dict[str, View] = {}
         """Of the tensors that the kernels have computed, or have been given."""
@@ -51,6 +52,15 @@ class Builder:
         if constant := self.graph.constants.get(name):
             return self.stored(constant.key, constant.load)
         return self.views.get(name) or self.views.setdefault(name, self.outside(name))
+
+    def factor(self, name: str) -> View:
+        """The tensor as a product takes it."""
+        view = self.view(name)
+        if not self.in_bf16:
+            return view
+        rounded = View.dense(view.shape, view.order)
+        self.elementwise(Kind.COPY, rounded, view, activation=Activation(Function.TO_BF16))
+        return rounded
 
     def outside(self, name: str) -> View:
         """The tensor as Python has it."""

@@ -33,7 +33,7 @@ _NEVER_FOLDED = (
 _CHOOSING_A_TYPE = ("Cast", "BitCast", "QuantizeLinear", "ConstantOfShape", "EyeLike")
 # An empty sequence does not tell its type.
 _FILLING_A_SEQUENCE = ("SplitToSequence", "SequenceConstruct", "SequenceInsert")
-_OPSET_OF_NEGATIVE_AXES = 11
+_OPSET_OF_NEGATIVE_AXES, _OPSET_OF_SOFTMAX_AXES = 11, 13
 _ENDLESS = (2**31 - 1, 2**63 - 1)
 _MOST_PROBED = 2**28
 _MOST_DEFERRED = 50
@@ -129,6 +129,13 @@ class Graph:
     def scalar(self, name: str) -> float | None:
         constant = self.constants.get(name)
         return float(constant.load().item()) if constant and constant.size == 1 else None
+
+    def softmax_axis(self, node: Node) -> int | None:
+        """None unless it is along one axis. It used to take all the axes from that one on together."""
+        shape, is_old = self.shapes.get(node.inputs[0], ()), self.opset < _OPSET_OF_SOFTMAX_AXES
+        axis: int = node.attributes.get("axis", 1 if is_old else -1)
+        is_one = -len(shape) <= axis < len(shape) and (not is_old or prod(shape[axis:]) == shape[axis])
+        return axis % len(shape) if is_one else None
 
     def probe(self, node: Node, first: Array) -> Array:
         """What ONNX Runtime makes of this in place of the first input. The others are constant."""

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from samesight.engine import packing
-from samesight.engine.builder import Builder, require
+from samesight.engine.builder import Builder, Unsupported, require
 from samesight.engine.graph import Graph, Node
 from samesight.engine.operations import RANK, Kind, Operation, Window
 from samesight.engine.products import CHANNELS_LAST, maps, window_of
@@ -19,7 +19,7 @@ ARITHMETIC = {
     "Div": Kind.DIVIDE,
     "PRelu": Kind.PRELU,
 }
-_OPSET_OF_BROADCASTING, _OPSET_OF_REGIONS, _OPSET_OF_SOFTMAX_AXES = 7, 11, 13
+_OPSET_OF_BROADCASTING, _OPSET_OF_REGIONS = 7, 11
 
 
 def _broadcasts_to(shape: Shape, whole: Shape) -> bool:
@@ -144,10 +144,9 @@ def _along(builder: Builder, node: Node, axis: int) -> tuple[View, tuple[View, V
 
 
 def softmax(builder: Builder, node: Node) -> View:
-    shape, is_old = builder.view(node.inputs[0]).shape, builder.graph.opset < _OPSET_OF_SOFTMAX_AXES
-    axis = node.attributes.get("axis", 1 if is_old else -1)
-    # It used to take all the axes from that one on together.
-    require(-len(shape) <= axis < len(shape) and (not is_old or prod(shape[axis:]) == shape[axis]))
+    axis = builder.graph.softmax_axis(node)
+    if axis is None:
+        raise Unsupported
     output, rows = _along(builder, node, axis)
     builder.emit(Operation(Kind.SOFTMAX, *rows, activation=node.epilogue.activation))
     return output

@@ -6,6 +6,7 @@ from math import prod
 
 from samesight.engine import layers, movements, products
 from samesight.engine.activations import ACTIVATION, find_activations
+from samesight.engine.attention import ATTENTION, attention, find_attention
 from samesight.engine.binding import Instructions
 from samesight.engine.builder import Builder, Unsupported, Weights, require
 from samesight.engine.fusion import fuse
@@ -18,6 +19,7 @@ _LOWERINGS: dict[str, Callable[[Builder, Node], View]] = {
     "Conv": products.convolution,
     "ConvTranspose": products.transposed_convolution,
     **dict.fromkeys(("Gemm", "MatMul"), products.linear),
+    ATTENTION: attention,
     ACTIVATION: layers.activation,
     **dict.fromkeys(layers.ARITHMETIC, layers.arithmetic),
     "Pow": layers.square,
@@ -39,7 +41,7 @@ _LOWERINGS: dict[str, Callable[[Builder, Node], View]] = {
     "Pad": movements.pad,
     "DepthToSpace": movements.depth_to_space,
 }
-_HEAVY = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_HEAVY = ("Conv", "ConvTranspose", "Gemm", "MatMul", ATTENTION)
 # On fewer values, a light node costs less than the way back to the kernels.
 _WORTH_A_RETURN = 2**15
 
@@ -68,10 +70,12 @@ def _lowered(builder: Builder, node: Node) -> bool:
     return True
 
 
-def lower(graph: Graph, instructions: Instructions, weights: Weights) -> list[Stage]:
+def lower(graph: Graph, instructions: Instructions, weights: Weights, in_bf16: bool) -> list[Stage]:
     find_activations(graph)
+    if not in_bf16:
+        find_attention(graph)
     fuse(graph)
-    builder, stages = Builder(graph, instructions, weights), [Stage()]
+    builder, stages = Builder(graph, instructions, weights, in_bf16), [Stage()]
     waiting: set[str] = set()
     """What the last stage's nodes give, which its operations cannot have."""
     bound: set[Node] = set()

@@ -25,9 +25,18 @@ _SIZES_KEPT = 64
 
 class CompiledModel:
     def __init__(
-        self, path: Path, threads: int, streams: int = 1, instructions: Instructions | None = None
+        self,
+        path: Path,
+        threads: int,
+        streams: int = 1,
+        instructions: Instructions | None = None,
+        in_bf16: bool = False,
     ) -> None:
-        """streams: how many threads may call it at once, each for its share of `threads`."""
+        """streams: how many threads may call it at once, each for its share of `threads`.
+
+        in_bf16: whether both factors of each product are rounded to bf16. Sums stay in fp32, as on bf16 hardware.
+        """
+        self._in_bf16 = in_bf16
         self.instructions = instructions or instruction_sets()[-1]
         self._source, self._threads = Source(path), max(threads // streams, 1)
         self._evaluate, self._fallbacks = Evaluator(self._source), Fallbacks(self._source, self._threads)
@@ -58,7 +67,7 @@ class CompiledModel:
         self._check(dict(shapes))
         try:
             graph = Graph(self._source, self._evaluate, dict(shapes))
-            stages = lower(graph, self.instructions, self._weights)
+            stages = lower(graph, self.instructions, self._weights, self._in_bf16)
             link_chains([stage.operations for stage in stages], self._threads)
             return Executable(graph, stages, self.instructions, self._threads, self._fallbacks)
         finally:

@@ -27,6 +27,13 @@ def aligned(shape: Sequence[int]) -> Array:
     return spare[start : start + prod(shape)].reshape(shape)
 
 
+def as_bf16(values: Array) -> Array:
+    """The nearest, and the even one of two, still as float32."""
+    bits = values.astype(np.float32).view(np.uint32)
+    rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+    return np.where(np.isnan(values), np.float32(np.nan), rounded)
+
+
 def rounded_up(count: int, unit: int) -> int:
     return ceil(count / unit) * unit
 

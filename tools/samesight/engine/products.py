@@ -88,6 +88,7 @@ class _Filter:
 
         def weights() -> Array:
             values = self._weights()[:, :, slice(*taps[0]), slice(*taps[1])]
+            values = packing.as_bf16(values) if builder.in_bf16 else values
             if kind in packing.TILES:
                 return packing.in_panels(
                     packing.winograd_planes(values, packing.TILES[kind]).reshape(1, -1, outputs), panel
@@ -126,7 +127,7 @@ def _residual(builder: Builder, node: Node, axis: int) -> View | None:
 
 def convolution(builder: Builder, node: Node) -> View:
     graph, groups = builder.graph, node.attributes.get("group", 1)
-    given, shape = builder.view(node.inputs[0]), graph.shapes[node.outputs[0]]
+    given, shape = builder.factor(node.inputs[0]), graph.shapes[node.outputs[0]]
     outputs, channels, *size = graph.shapes[node.inputs[1]]
     window, _ = window_of(node, size, given.shape, shape)
     require(list(node.attributes.get("kernel_shape", size)) == size and prod(size) <= _MOST_TAPS)
@@ -134,7 +135,12 @@ def convolution(builder: Builder, node: Node) -> View:
     weights, kind = _Filter(graph, node, outputs), Kind.DIRECT
     if groups == outputs > 1 and channels == 1:
         kind = Kind.DEPTHWISE
-    elif groups == 1 and channels > _MOST_PLANES and window[:3] == ((3, 3), (1, 1), (1, 1)):
+    elif (
+        groups == 1
+        and channels > _MOST_PLANES
+        and window[:3] == ((3, 3), (1, 1), (1, 1))
+        and not builder.in_bf16
+    ):
         kind = packing.method_for(shape[0], shape[2], shape[3], channels, outputs, builder.instructions.lanes)
     if kind != Kind.DIRECT or given.shape[1] > _MOST_PLANES or given.strides[1] <= 0:
         given = builder.dense_along(given, 1)
@@ -149,7 +155,7 @@ def convolution(builder: Builder, node: Node) -> View:
 def transposed_convolution(builder: Builder, node: Node) -> View:
     """One convolution for each place of an output pixel within a stride."""
     graph = builder.graph
-    given, shape = builder.view(node.inputs[0]), graph.shapes[node.outputs[0]]
+    given, shape = builder.factor(node.inputs[0]), graph.shapes[node.outputs[0]]
     channels, outputs, *size = graph.shapes[node.inputs[1]]
     window, _ = window_of(node, size, given.shape, shape)
     require(node.attributes.get("group", 1) == 1 and "output_shape" not in node.attributes)
@@ -177,9 +183,11 @@ def transposed_convolution(builder: Builder, node: Node) -> View:
     return output
 
 
-def _order_for(graph: Graph, name: str) -> Sequence[int]:
+def order_for(graph: Graph, name: str) -> Sequence[int]:
     """Attention's heads are written side by side, where the transposition after them would put them."""
     reader, axes = graph.sole_reader(name), range(len(graph.shapes[name]))
+    while reader and reader.op in RESHAPES and graph.shapes.get(reader.outputs[0]) == graph.shapes[name]:
+        reader = graph.sole_reader(reader.outputs[0])
     order = reader.attributes.get("perm") if reader and reader.op == "Transpose" else None
     return order if order and order[-1] == axes[-1] else axes
 
@@ -191,14 +199,14 @@ def linear(builder: Builder, node: Node) -> View:
         node.inputs[1] in graph.constants and len(graph.shapes[node.inputs[1]]) == 2
     ):
         return _product_of_tensors(builder, node)
-    given, shape = builder.view(node.inputs[0]), graph.shapes[node.outputs[0]]
+    given, shape = builder.factor(node.inputs[0]), graph.shapes[node.outputs[0]]
     given = given.transposed((1, 0)) if get("transA") else given
     require(given.shape[-1] * shape[-1] == prod(graph.shapes[node.inputs[1]]))
     weights = _Filter(
         graph, node, shape[-1], lambda values: (values if get("transB") else values.T)[..., None, None]
     )
     given, residual = builder.dense_along(given, -1), _residual(builder, node, -1)
-    output = builder.allocate(node.outputs[0], _order_for(graph, node.outputs[0]))
+    output = builder.allocate(node.outputs[0], order_for(graph, node.outputs[0]))
     views = collapsed([output, given, residual or output], range(len(shape) - 1))
     require(len(views[0].shape) <= 4)
     packed = weights.packed(builder, Kind.DIRECT, 1)
@@ -209,7 +217,7 @@ def linear(builder: Builder, node: Node) -> View:
 def _product_of_tensors(builder: Builder, node: Node) -> View:
     """The second is packed as weights are, and each matrix of the batch is a group."""
     *batch, rows, outputs = builder.graph.shapes[node.outputs[0]]
-    left, right = builder.dense_along(builder.view(node.inputs[0]), -1), builder.view(node.inputs[1])
+    left, right = builder.dense_along(builder.factor(node.inputs[0]), -1), builder.factor(node.inputs[1])
     groups, depth, panel = prod(batch), left.shape[-1], packing.panel_for(outputs, builder.instructions)
     require(right.shape[-2] == depth)
     packed = View.dense((*batch, -(-outputs // panel), depth, panel))
@@ -230,7 +238,7 @@ def _product_of_tensors(builder: Builder, node: Node) -> View:
         )
 
     residual = _residual(builder, node, -1)
-    output = builder.allocate(node.outputs[0], _order_for(builder.graph, node.outputs[0]))
+    output = builder.allocate(node.outputs[0], order_for(builder.graph, node.outputs[0]))
     output = output if output.reshaped((groups, rows, outputs)) else View.dense(output.shape)
     weights = packed.split((groups, *packed.shape[-3:]))
     operation = Operation(

@@ -1,9 +1,12 @@
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from samesight.engine import packing
+from samesight.engine.binding import instruction_sets
+from samesight.engine.model import CompiledModel
 from samesight.engine.operations import Kind
 from samesight.testing.engine_checks import assert_computes
 from samesight.testing.onnx_sketch import Sketch
@@ -121,12 +124,13 @@ def test_a_matrix_product(batch, rows, depth, outputs, second):
 @settings(max_examples=25)
 @given(
     st.integers(32, 300),
-    st.sampled_from([64, 128, 384]),
+    st.sampled_from([32, 64, 96, 128, 160, 384]),
     pairs(5, 14),
     st.sampled_from([1, 2]),
     st.sampled_from([-9, -1, 0, 1]),
+    st.sampled_from(["Identity", "Sigmoid", "Add"]),
 )
-def test_passing_over_zeros_changes_no_bit(channels, outputs, sides, side, shift):
+def test_passing_over_zeros_changes_no_bit(channels, outputs, sides, side, shift, then):
     sketch = Sketch((1, channels, *sides))
     positive, weights = (
         sketch("Relu", sketch("Add", "x", shift)),
@@ -137,7 +141,36 @@ def test_passing_over_zeros_changes_no_bit(channels, outputs, sides, side, shift
         for given in (positive, sketch("Mul", positive, 1))
     )
     assert_computes(sketch, sketch("Tanh", sketch("Div", sparse, 100)))
+    residual = [sketch.normal(*sketch.shape(sparse))] * (then == "Add")
+    sparse, dense = (sketch("Relu", sketch(then, each, *residual)) for each in (sparse, dense))
     assert_computes(sketch, sketch("Sub", sparse, dense), tolerance=0)
+
+
+def as_bf16(values):
+    """Eight bits of the significand, with a tie going to the even one."""
+    significand, exponent = np.frexp(values)
+    return np.ldexp(np.round(significand * 256) / 256, exponent).astype(np.float32)
+
+
+@pytest.mark.parametrize("layer", ["3x3", "depthwise", "ConvTranspose", "Gemm", "MatMul"])
+def test_in_bf16_both_factors_are_rounded_and_nothing_else(layer, tmp_path):
+    sketch = Sketch((9, 20) if layer == "Gemm" else (1, 40, 24, 24))
+    result = {
+        "3x3": lambda: sketch.conv("x", 40),
+        "depthwise": lambda: sketch.conv("x", 40, group=40),
+        "ConvTranspose": lambda: sketch(layer, "x", sketch.normal(40, 5, 2, 2), strides=[2, 2]),
+        "Gemm": lambda: sketch(layer, "x", sketch.normal(20, 7), sketch.normal(7)),
+        "MatMul": lambda: sketch(layer, "x", "x"),
+    }[layer]()
+    x, path = sketch.values["x"], sketch.save(tmp_path / "model.onnx", [result])
+    x.ravel()[:2] = 1 + 2**-8, 1 + 3 * 2**-8
+    sketch.constants = {
+        name: as_bf16(each) if each.ndim > 1 else each for name, each in sketch.constants.items()
+    }
+    session = onnxruntime.InferenceSession(sketch.save(tmp_path / "rounded.onnx", [result]))
+    for instructions in instruction_sets():
+        found = CompiledModel(path, 2, instructions=instructions, in_bf16=True)({"x": x})
+        np.testing.assert_allclose(found[result], *session.run(None, {"x": as_bf16(x)}), atol=2e-5)
 
 
 def test_a_long_product():

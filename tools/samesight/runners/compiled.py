@@ -1,10 +1,11 @@
-"""The `compiled` runner: our own kernels in fp32 on a CPU, and otherwise AOTInductor."""
+"""The `compiled` runner of torch modules: our own kernels in fp32 on a CPU, and otherwise AOTInductor."""
 
 import logging
 from collections.abc import Sequence
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, brief, install_hint
+from samesight.core.plan import Sensitivity
 from samesight.models.types import Graph, TorchGraph
 from samesight.runners.base import Runner, Target
 from samesight.runners.cpu_engine import CpuEngine
@@ -15,20 +16,29 @@ _log = logging.getLogger("samesight")
 
 
 def _suits_the_engine(device: str, precision: str) -> bool:
-    return (device, precision) == ("cpu", "fp32") and CpuEngine.is_installed()
+    return device == "cpu" and precision in CpuEngine.precisions and CpuEngine.is_installed()
 
 
-class Compiled(Inductor):
+class Compiled(Runner):
+    graphs, devices, precisions, mixes = (
+        Inductor.graphs,
+        Inductor.devices,
+        Inductor.precisions,
+        Inductor.mixes,
+    )
+    has_batches = has_inner_tensors = True
     limits = (
         "it takes ONNX, and torch modules that torch.export can trace, which torchvision's detectors are not"
     )
 
     def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
         super().__init__(graph, target, free_axes)
-        uses_engine = _suits_the_engine(target.device, target.precision) and can_export(graph)
-        self._engine = CpuEngine(graph, target, free_axes) if uses_engine else None
-        self._has_run, self._notes = False, list[str]()
-        if (target.device, target.precision) == ("cpu", "fp32") and not uses_engine:
+        # AOTInductor's bf16 has the processor's own instructions, and the engine's has not.
+        wants_engine = (target.device, target.precision) == ("cpu", "fp32")
+        has_engine = wants_engine and CpuEngine.is_installed() and can_export(graph)
+        self._runner: Runner = (CpuEngine if has_engine else Inductor)(graph, target, free_axes)
+        self._is_settled, self._notes = False, list[str]()
+        if wants_engine and not has_engine:
             self._notes.append(
                 f"{target} uses AOTInductor. For faster kernels, run {install_hint('onnxruntime')}."
             )
@@ -38,38 +48,51 @@ class Compiled(Inductor):
         return CpuEngine if CpuEngine.takes(graph) and not isinstance(graph, TorchGraph) else cls
 
     @classmethod
+    def takes(cls, graph: Graph) -> bool:
+        return Inductor.takes(graph)
+
+    @classmethod
     def check(cls, device: str, precision: str) -> bool:
-        return _suits_the_engine(device, precision) or super().check(device, precision)
+        """It is also asked before the model is known, and an ONNX file needs nothing of torch."""
+        if precision == "fp32" and _suits_the_engine(device, precision):
+            return True
+        try:
+            return Inductor.check(device, precision)
+        except SamesightError:
+            if _suits_the_engine(device, precision):
+                return False
+            raise
+
+    def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
+        return self._runner.sensitivity(batches)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
-        if self._engine and not self._has_run:
-            self._try_engine(self._engine, inputs)
-        if self._engine:
-            self._engine.prepare(inputs)
-            self.built, self.build_path = self._engine.built, self._engine.build_path
-        else:
-            super().prepare(inputs)
+        if not self._is_settled:
+            self._is_settled = True
+            self._runner = self._able_runner(inputs)
+            self._runner.plan = self.plan
+        self._runner.prepare(inputs)
+        self.built, self.build_path = self._runner.built, self._runner.build_path
 
-    def _try_engine(self, engine: CpuEngine, inputs: Sequence[Array]) -> None:
+    def _able_runner(self, inputs: Sequence[Array]) -> Runner:
         """torch has operators that ONNX lacks, and ONNX some that ONNX Runtime lacks."""
-        self._has_run = True
         try:
-            engine.prepare(inputs)
-            engine.run(inputs)
+            if isinstance(self._runner, CpuEngine):
+                self._runner.try_out(inputs)
+            return self._runner
         except (SamesightError, MemoryError):
             raise
         except Exception as error:
-            self._engine = None
+            self._runner.close()
             self._notes.append(f"{self.target} leaves the whole model to AOTInductor: {brief(error)}.")
             _log.info("%s", self._notes[-1])
+            return Inductor(self.graph, self.target, self.free_axes)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        return self._engine.run(inputs) if self._engine else super().run(inputs)
+        return self._runner.run(inputs)
 
     def notes(self) -> list[str]:
-        return self._engine.notes() if self._engine else self._notes
+        return [*self._notes, *self._runner.notes()]
 
     def close(self) -> None:
-        if self._engine:
-            self._engine.close()
-        super().close()
+        self._runner.close()

@@ -14,7 +14,7 @@ from samesight.runners.onnx_based import OnnxBased
 
 
 class CpuEngine(OnnxBased):
-    precisions = ("fp32",)
+    precisions = ("fp32", "bf16")
     has_streams = True
 
     @classmethod
@@ -23,25 +23,33 @@ class CpuEngine(OnnxBased):
 
     @classmethod
     def check(cls, device: str, precision: str) -> bool:
-        if precision != "fp32":
-            raise SamesightError(
-                f"the compiled runner has no {precision} for ONNX. Try --on openvino:{precision}."
-            )
         require("onnx", "onnxruntime")
         require("onnxruntime", "onnxruntime")
         if not has_kernels():
             raise SamesightError(f"the compiled runner needs a C++ compiler. {COMPILER_ADVICE}")
-        return True
+        # Its kernels round to bf16, and multiply in fp32.
+        return precision == "fp32"
+
+    @property
+    def _is_bf16(self) -> bool:
+        return self.target.precision == "bf16"
 
     def open(self, path: Path) -> Any:
         from samesight.engine.model import CompiledModel
 
-        return CompiledModel(path, self.target.threads, self.target.streams)
+        return CompiledModel(path, self.target.threads, self.target.streams, in_bf16=self._is_bf16)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         super().prepare(inputs)
         model, named = self.session_for(inputs)
         model.prepare(named)
+
+    def try_out(self, inputs: Sequence[Array]) -> None:
+        """Raises if it cannot run them. ONNX Runtime sees the nodes that are left to it only at their first run."""
+        self.prepare(inputs)
+        model, named = self.session_for(inputs)
+        if any(step.fallback for step in model.prepare(named).steps):
+            model(named)
 
     def infer(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]:
         outputs: dict[str, Array] = session(inputs)
@@ -55,4 +63,6 @@ class CpuEngine(OnnxBased):
             f"{', '.join(names)} ({own / seconds:.1%})" for names, own in elsewhere.most_common() if names
         ]
         text = f"{self.target} leaves these to ONNX Runtime, with their share of the model's time: "
-        return [f"{text}{'; '.join(shares)}."] if shares else []
+        notes = [f"{text}{'; '.join(shares)}."] if shares else []
+        slow = f"{self.target} gives bf16's results for an ONNX file, but not its speed. For that, use openvino:bf16."
+        return [slow, *notes] if self._is_bf16 else notes

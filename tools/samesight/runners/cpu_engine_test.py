@@ -1,11 +1,14 @@
 import re
+import sys
 
+import numpy as np
 import pytest
 
 import samesight
 from samesight.base.errors import SamesightError
 from samesight.models.loading import load_model
 from samesight.runners.choice import named_target
+from samesight.runners.cpu_engine import CpuEngine
 from samesight.testing.onnx_sketch import Sketch
 from testkit.toy_images import write_images
 
@@ -32,6 +35,17 @@ def test_bench_names_the_operators_that_have_no_kernel(model, tmp_path):
     assert 0 < float(share[1]) < 100
 
 
-def test_it_has_fp32_only(model):
-    with pytest.raises(SamesightError, match="the compiled runner does not make bf16 of this model"):
-        named_target("compiled:bf16", None, None, load_model(model, None, None, {}).graph)
+def test_in_bf16_it_is_the_same_within_that_rounding_and_needs_no_torch(model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    images = write_images(tmp_path)
+    verdict = samesight.check(model, images, on="compiled:bf16")
+    assert (verdict.same, verdict.precision) == (True, "bf16"), str(verdict)
+    exact, rounded = (side.by_image[0].probabilities for side in (verdict.reference, verdict.candidate))
+    assert 1e-5 < np.abs(exact - rounded).max() < 0.05
+    assert "not its speed" in str(samesight.bench(model, images, on="compiled:bf16", runs=1))
+
+
+def test_its_bf16_is_never_the_default_and_it_has_no_fp16(model):
+    assert not CpuEngine.check("cpu", "bf16")
+    with pytest.raises(SamesightError, match="the compiled runner does not make fp16 of this model"):
+        named_target("compiled:fp16", None, None, load_model(model, None, None, {}).graph)

@@ -27,6 +27,9 @@ SAMESIGHT_INLINE Bundle Clip(const Bundle& x, float low, float high) { SAMESIGHT
 SAMESIGHT_INLINE Bundle Magnitude(const Bundle& x) { SAMESIGHT_EACH(Floats(Bits(x.part[i]) & 0x7fffffff)); }
 SAMESIGHT_INLINE Bundle AsExponent(const Bundle& x) { SAMESIGHT_EACH(Floats(Bits(x.part[i]) << 23)); }
 SAMESIGHT_INLINE Bundle ZeroForNan(const Bundle& x) { SAMESIGHT_EACH(x.part[i] == x.part[i] ? x.part[i] : Floats{}); }
+SAMESIGHT_INLINE Bundle ToBf16(const Bundle& x) {
+  SAMESIGHT_EACH(x.part[i] == x.part[i] ? Floats((Bits(x.part[i]) + 0x7fff + (Bits(x.part[i]) >> 16 & 1)) & 0xffff0000) : x.part[i]);
+}
 SAMESIGHT_INLINE Bundle IfBelow(const Bundle& x, float limit, const Bundle& then, const Bundle& otherwise) {
   SAMESIGHT_EACH(x.part[i] < limit ? then.part[i] : otherwise.part[i]);
 }
@@ -88,6 +91,7 @@ void ActivateAll(float alpha, float beta, float* values, int64_t count) {
     if constexpr (kFunction == Function::kMish) x = Mish(x);
     if constexpr (kFunction == Function::kExp) x = Exp(x);
     if constexpr (kFunction == Function::kZeroForNan) x = ZeroForNan(x);
+    if constexpr (kFunction == Function::kToBf16) x = ToBf16(x);
     SAMESIGHT_UNROLL
     for (int i = 0; i < kBundle; ++i) Store(x.part[i], values + i * kLanes);
   }
@@ -110,6 +114,7 @@ SAMESIGHT_INLINE void Activate(const Activation& activation, float* values, int6
     SAMESIGHT_CASE(kMish);
     SAMESIGHT_CASE(kExp);
     SAMESIGHT_CASE(kZeroForNan);
+    SAMESIGHT_CASE(kToBf16);
     case Function::kSqrt:
       for (int64_t i = 0; i < count; ++i) values[i] = __builtin_sqrtf(values[i]);
   }

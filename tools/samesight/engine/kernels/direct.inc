@@ -9,7 +9,7 @@ class Direct : public Step {
         outputs_(op_.output.shape[kChannel]),
         panel_(op_.other.shape[kChannel]),
         pixels_(op_.output.shape[kImage] * op_.output.shape[kY] * op_.output.shape[kX]),
-        may_be_sparse_(op_.follows_relu && op_.bias.region >= 0 && op_.input.strides[kChannel] == 1 && channels_ >= 32 && outputs_ % kSparseColumns == 0 && pixels_ >= 4 * kRows),
+        may_be_sparse_(op_.follows_relu && op_.bias.region >= 0 && op_.input.strides[kChannel] == 1 && channels_ >= 32 && outputs_ % kNarrowColumns == 0 && pixels_ >= 4 * kRows),
         grid_(GridFor(threads)),
         sparse_(MostRows(), taps_, channels_),
         writes_evenly_(IsEven(op_.output) && (op_.residual.region < 0 || IsEven(op_.residual))),
@@ -47,11 +47,11 @@ class Direct : public Step {
   // Activations take longer to start than to go on, so they take up to this many rows.
   static constexpr int64_t kBatch = 8 * kRows;
   static constexpr int64_t kSumFloats = RoundUp(kBatch * kWidestPanel + kBundleFloats, kLineFloats);
-  // The share of values other than zero up to which passing over zeros pays, less the cost of finding them for each output.
-  static constexpr float kMostDensity = 0.72f, kCompressionCost = 10;
+  // The share of a pair's values other than zero up to which passing over zeros pays, less the cost of finding them for each output.
+  static constexpr float kMostDensity = 0.88f, kCompressionCost = 8;
   static constexpr int64_t kUncachedFloats = 256 * 1024;
   // A block's inputs are read once for each panel, from the second-level cache.
-  static constexpr int64_t kBlockFloats = 48 * 1024;
+  static constexpr int64_t kBlockFloats = 48 * 1024, kMostRows = 16 * kRows;
 
   // Whether each pixel is as far from the one before it, across lines and images too.
   static bool IsEven(const Tensor& maps) {
@@ -67,8 +67,9 @@ class Direct : public Step {
   bool IsThin() const { return channels_ <= 4; }
 
   int64_t MostRows() const {
+    if (may_be_sparse_) return kMostRows;
     const int64_t floats = channels_ * std::min(taps_, op_.stride[0] * op_.stride[1] * 2);
-    return std::clamp<int64_t>(kBlockFloats / floats / kRows, 9, 16) * kRows;
+    return std::clamp<int64_t>(kBlockFloats / floats / kRows, 9, kMostRows / kRows) * kRows;
   }
 
   // Tasks that share sparse rows each compress them, so those are few.
@@ -77,10 +78,10 @@ class Direct : public Step {
     const bool weights_are_larger = outputs_ * taps_ > 2 * pixels_;
     if (!may_be_sparse_) return Grid(pixels_, panels, MostRows(), 4 * kRows, wanted, weights_are_larger);
     const int64_t blocks = CeilDiv(pixels_, MostRows());
-    return Grid(pixels_, panels, MostRows(), 8 * kRows, weights_are_larger ? blocks * wanted : RoundUp(blocks, wanted), weights_are_larger, SparseRows::kPanels);
+    return Grid(pixels_, panels, MostRows(), 8 * kRows, weights_are_larger ? blocks * wanted : RoundUp(blocks, wanted), weights_are_larger, kNarrowColumns / panel_);
   }
 
-  int64_t SparseSumFloats() const { return RoundUp(MostRows() * kSparseColumns + kBundleFloats, kLineFloats); }
+  int64_t SparseSumFloats() const { return RoundUp(MostRows() * kWideColumns + kBundleFloats, kLineFloats); }
 
   int64_t MostStretches() const { return MostRows() / kRows + (writes_evenly_ ? 0 : MostRows() / op_.output.shape[kX] + 2); }
 
@@ -91,7 +92,7 @@ class Direct : public Step {
 
     const float *const weights = Start(op_.other, regions) + group * op_.other.strides[kImage], *const bias = Start(op_.bias, regions);
     const int64_t panel_floats = taps_ * channels_ * panel_;
-    if (may_be_sparse_ && IsSparse(stretches, end)) return RunSparse(stretches, end, cell, outputs, weights, bias + group * op_.bias.strides[kX], sums + dense_floats_);
+    if (may_be_sparse_ && IsSparse(*stretches, end[-1])) return RunSparse(stretches, end, cell, outputs, weights, bias + group * op_.bias.strides[kX], sums + dense_floats_);
     const bool is_bounded = op_.bounds[0] > -kInfinity || op_.bounds[1] < kInfinity;
     Product product{};
     product.taps = taps_, product.depth = channels_, product.step = op_.input.strides[kChannel], product.offsets = values_at_.data();
@@ -135,39 +136,43 @@ class Direct : public Step {
     return streams;
   }
 
-  // The pointers of a stretch's row, and their shift.
-  SAMESIGHT_INLINE std::pair<const float* const*, int64_t> RowIn(const Stretch& stretch, int64_t row) const {
+  SAMESIGHT_INLINE Taps RowIn(const Stretch& stretch, int64_t row) const {
     return {stretch.rows + row % kRows, stretch.shift + row / kRows * kRows * op_.stride[1] * op_.input.strides[kX]};
   }
 
-  // By the first and the last row.
-  bool IsSparse(const Stretch* first, const Stretch* end) const {
+  // By the first and the last pair of rows.
+  bool IsSparse(const Stretch& first, const Stretch& last) const {
     int32_t kept = 0;
-    for (const auto& [taps, shift] : {RowIn(*first, 0), RowIn(end[-1], end[-1].pixels - 1)}) {
-      const float* const values = taps[taps_ / 2 * kRows] + shift;
-      for (int64_t i = 0; i < channels_; ++i) kept += values[i] != 0;
+    for (const auto& [stretch, row] : {std::pair{&first, int64_t{0}}, std::pair{&last, std::max<int64_t>(last.pixels - 2, 0)}}) {
+      const float *const upper = RowIn(*stretch, row)[taps_ / 2], *const lower = RowIn(*stretch, std::min(row + 1, stretch->pixels - 1))[taps_ / 2];
+      for (int64_t i = 0; i < channels_; ++i) kept += (upper[i] != 0) | (lower[i] != 0);
     }
     return kept <= 2 * channels_ * (kMostDensity - kCompressionCost / outputs_);
   }
 
   void RunSparse(const Stretch* stretches, const Stretch* end, const Grid::Cell& cell, const Outputs& outputs, const float* weights, const float* bias, float* sums) const {
     float* const lists = sums + SparseSumFloats();
+    Taps taps[kMostRows];
+    Destination destinations[kMostRows];
     int64_t rows = 0;
     for (const Stretch* stretch = stretches; stretch < end; ++stretch) {
-      for (int64_t row = 0; row < stretch->pixels; ++row) {
-        const auto [taps, shift] = RowIn(*stretch, row);
-        sparse_.Add(lists, rows++, taps, shift);
-      }
+      for (int64_t row = 0; row < stretch->pixels; ++row, ++rows) taps[rows] = RowIn(*stretch, row), destinations[rows] = outputs.Beyond(stretch->destination, row, 0);
     }
-    const int64_t groups = cell.panels.size() / SparseRows::kPanels;
-    Streams streams = StreamsAfter(*stretches, cell, groups * sparse_.blocks() * rows);
-    for (int64_t group = 0; group < groups; ++group) {
-      const int64_t first = (cell.panels.first + group * SparseRows::kPanels) * panel_;
-      sparse_.Multiply(lists, rows, weights + first * taps_ * channels_, bias + first, sums, streams);
-      Activate(op_.activation, sums, rows * kSparseColumns);
+    // A row that is left over makes a pair with itself.
+    if (rows % 2) taps[rows] = taps[rows - 1], destinations[rows] = destinations[rows - 1];
+    const int64_t pairs = CeilDiv(rows, 2), last = cell.panels.end * panel_, groups = CeilDiv(cell.panels.size() * panel_, kWideColumns);
+    for (int64_t pair = 0; pair < pairs; ++pair) sparse_.Add(lists, pair, taps + 2 * pair, taps + 2 * std::min(pair + 1, pairs - 1));
+    Streams streams = StreamsAfter(*stretches, cell, groups * sparse_.blocks() * pairs);
+    const bool finishes = op_.activation.function == Function::kIdentity;
+    SparseProduct product{pairs, weights, bias, cell.panels.first * panel_, 0, sums, finishes ? destinations : nullptr, op_.bounds, &streams};
+    for (; product.column < last; product.column += product.columns) {
+      product.columns = SparseRows::ColumnsOf(last - product.column);
+      sparse_.Multiply(lists, product);
+      if (finishes) continue;
+      Activate(op_.activation, sums, rows * product.columns);
       const float* done = sums;
-      for (const Stretch* stretch = stretches; stretch < end; done += stretch++->pixels * kSparseColumns) {
-        outputs.Write(done, kSparseColumns, outputs.Beyond(stretch->destination, 0, first), stretch->pixels, kSparseColumns);
+      for (const Stretch* stretch = stretches; stretch < end; done += stretch++->pixels * product.columns) {
+        outputs.Write(done, product.columns, outputs.Beyond(stretch->destination, 0, product.column), stretch->pixels, product.columns);
       }
     }
   }

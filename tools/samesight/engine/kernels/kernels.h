@@ -32,6 +32,8 @@ enum class Kind : int64_t {
   kSoftmax,
   kLayerNorm,  // `other` is the scale.
   kSum,        // Times `factor`.
+  // For each matrix: `input` has the queries, `other` the keys and `bias` the values, one in a row. The last two are dense.
+  kAttention,  // The scores are multiplied by `factor`.
   // Of `input` and `other`, element by element.
   kCopy,
   kAdd,
@@ -56,6 +58,7 @@ enum class Function : int64_t {
   kExp,
   kSqrt,
   kZeroForNan,
+  kToBf16,  // The nearest, and the even one of two.
 };
 
 struct Activation {

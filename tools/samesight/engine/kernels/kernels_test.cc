@@ -138,6 +138,22 @@ TEST_P(KernelsTest, WinogradsMethod) {
   }
 }
 
+TEST_P(KernelsTest, Attention) {
+  const int64_t keys = 101, depth = 5;
+  Operation op = Of(Kind::kAttention, Random({2, 19, 7}), Random({2, 19, depth}), Random({2, keys, depth}));
+  op.bias = Random({2, keys, 7}), op.factor = 3;
+  Run({op});
+  ExpectMaps(op.output, [&](int64_t, int64_t head, int64_t query, int64_t output) {
+    double sum = 0, total = 0;
+    for (int64_t key = 0; key < keys; ++key) {
+      double score = 0;
+      for (int64_t i = 0; i < depth; ++i) score += At(op.input, {head, query, i}) * At(op.other, {head, key, i});
+      total += std::exp(3 * score), sum += std::exp(3 * score) * At(op.bias, {head, key, output});
+    }
+    return sum / total;
+  });
+}
+
 TEST_P(KernelsTest, AChainGivesWhatItsLinksGiveApart) {
   Operation first = Convolution(Kind::kDirect, Random({2, 41, 300, 3}), 20, 1), second = Convolution(Kind::kDepthwise, first.output, 20, 2);
   Run({first, second});

@@ -111,7 +111,7 @@ Multiplier MultiplierFor(int64_t rows, int64_t columns, int64_t panel, Walk walk
     if (columns <= (kWidth - 1) * kLanes) return MultiplierFor<kWidth - 1>(rows, columns, panel, walk);
   }
   if (walk == Walk::kListed) return Multiply<kRows, kWidth, Walk::kListed>;
-  if (walk == Walk::kStrided || panel != kWidth * kLanes) return Multiply<kRows, kWidth, Walk::kStrided>;
+  if (walk == Walk::kStrided || panel != kWidth * kLanes) return rows <= 4 ? Multiply<4, kWidth, Walk::kStrided> : Multiply<kRows, kWidth, Walk::kStrided>;
   return rows <= 2 ? Multiply<2, kWidth, Walk::kDense> : rows <= 4 ? Multiply<4, kWidth, Walk::kDense> : Multiply<kRows, kWidth, Walk::kDense>;
 }
 

@@ -11,6 +11,7 @@ namespace {
 #include "windows.inc"
 #include "resize.inc"
 #include "rows.inc"
+#include "attention.inc"
 #include "elementwise.inc"
 }  // namespace
 
@@ -29,6 +30,7 @@ Step* NewStep(const Operation& operation, int64_t threads) {
     case Kind::kSoftmax:
     case Kind::kLayerNorm:
     case Kind::kSum: return new AlongRows(operation);
+    case Kind::kAttention: return new Attention(operation);
     default: return new Elementwise(operation);
   }
 }

@@ -18,6 +18,14 @@ SAMESIGHT_INLINE Floats Load(const float* from) {
 
 SAMESIGHT_INLINE void Store(Floats values, float* to) { __builtin_memcpy(to, &values, sizeof values); }
 
+// For a value that is used twice, which GCC would otherwise load twice.
+SAMESIGHT_INLINE Floats InRegister(Floats values) {
+#if SAMESIGHT_LANES == 8
+  asm("" : "+x"(values));
+#endif
+  return values;
+}
+
 // Fewer than a vector's floats, in pieces whose size the compiler knows.
 SAMESIGHT_INLINE void CopyFew(const float* from, float* to, int64_t count) {
   SAMESIGHT_UNROLL
