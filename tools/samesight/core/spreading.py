@@ -16,8 +16,8 @@ from samesight.core.ids import ImageId
 
 T = TypeVar("T")
 ByImage = Mapping[ImageId, Any]
-Spreader = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
-"""As `itertools.starmap`."""
+Spreader = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]], int], Iterator[Any]]
+"""As `itertools.starmap`, and it is told how many parts there are."""
 _MOST_IMAGES, _MOST_BYTES = 500, 8 * MEGABYTE
 _spreader: ContextVar[Spreader | None] = ContextVar("spreader", default=None)
 
@@ -36,7 +36,7 @@ def in_parts(work: Callable[..., T], parts: Sequence[Sequence[ImageId]], *mappin
     spreader = _spreader.get()
     if spreader is None or len(parts) < 2:
         return (work(keys, *mappings) for keys in parts)
-    return spreader(work, ((keys, *(part_of(each, keys) for each in mappings)) for keys in parts))
+    return spreader(work, ((keys, *(part_of(each, keys) for each in mappings)) for keys in parts), len(parts))
 
 
 def for_each(work: Callable[..., T], keys: Sequence[ImageId], *mappings: ByImage) -> Iterator[T]:

@@ -33,9 +33,11 @@ from samesight.sides.side import Job
 
 _log = logging.getLogger("samesight")
 # A shard is what is run again when a worker dies. Its size follows from what the last one took.
-_FIRST_IMAGES, _MOST_IMAGES = 8, 256
+_FIRST_IMAGES, _MOST_IMAGES = 8, 1024
 _SHARD_SECONDS, _SHARD_BYTES = 10, 16 * MEGABYTE
 _SHARDS_PER_ACTOR = 2
+# The last shards are smaller, so that the actors end together, but by no more than this factor.
+_MOST_SHRINKING = 16
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,12 @@ class ClusterCrew:
 
     def _answers(self, waiting: deque[ImageId], wanted: Mapping[str, Files]) -> Iterator[_Answer]:
         orphans: list[_Shard] = []
-        size, answer = _FIRST_IMAGES, None
+        size, largest, answer = _FIRST_IMAGES, _FIRST_IMAGES, None
         while True:
             while self._idle and (orphans or waiting):
-                share = len(waiting) // (self._allocation.actors * _SHARDS_PER_ACTOR)
+                share = max(
+                    len(waiting) // (self._allocation.actors * _SHARDS_PER_ACTOR), largest // _MOST_SHRINKING
+                )
                 # Each image then has the slot in its batch that it has in a local run.
                 length = min(max(min(size, share) // self._step, 1) * self._step, len(waiting))
                 self._give(
@@ -127,6 +131,7 @@ class ClusterCrew:
                 return
             answer = self._next_answer(orphans)
             size = _next_size(answer) if answer else size
+            largest = max(largest, size)
 
     def _next_answer(self, orphans: list[_Shard]) -> _Answer | None:
         """None if an actor has started, or has died and left its shard among the orphans."""

@@ -1,6 +1,7 @@
 """A connection to a Ray cluster, within which its workers match, reduce and write out the parts of a large set."""
 
 import logging
+import math
 import os
 import pickle
 import site
@@ -17,6 +18,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from samesight.base.errors import SamesightError, explained, require
+from samesight.base.files import MEGABYTE
 from samesight.core.spreading import spread_by
 from samesight.datasets.allocation import needed_device
 from samesight.sides.side import Job
@@ -27,7 +29,9 @@ RETRIES = 5
 _CONNECT_SECONDS = 5
 _OWN_HOME = "SAMESIGHT_HOME_OF_DRIVER"
 # Answers come in order, so this many wait in memory for a slow one.
-_PARTS_PER_CPU, _MOST_PARTS = 2, 64
+_TASKS_PER_CPU, _MOST_TASKS = 2, 64
+# A task costs the driver 3 to 8 ms, so one takes parts up to this size, while each CPU still gets its share.
+_TASK_BYTES = 8 * MEGABYTE
 _latest_work: dict[str, Callable[..., Any]] = {}
 
 
@@ -91,31 +95,42 @@ def _knock(address: str, advice: str) -> None:
     socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
 
 
-def _starmap(work: Callable[..., Any], parts: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-    """Ray runs a part again if its worker dies."""
+def _starmap(work: Callable[..., Any], parts: Iterable[tuple[Any, ...]], count: int) -> Iterator[Any]:
+    """Ray runs a task again if its worker dies."""
     ray = require("ray", "ray")
     task = ray.remote(_work_on).options(max_retries=RETRIES)
     # Within a list, Ray leaves it to the worker to fetch.
     name, stored = uuid.uuid4().hex, [ray.put(ray.cloudpickle.dumps(work))]
-    ahead = min(_PARTS_PER_CPU * ray.cluster_resources().get("CPU", 1), _MOST_PARTS)
+    ahead = min(_TASKS_PER_CPU * ray.cluster_resources().get("CPU", 1), _MOST_TASKS)
     begun: deque[Any] = deque()
 
-    def answer() -> Any:
+    def answers() -> Any:
         with explained("the work on Ray failed", ADVICE):
             found = ray.get(begun.popleft())
         if isinstance(found, SamesightError):
             raise found
         return pickle.loads(found)
 
-    for part in parts:
-        begun.append(task.remote(name, stored, pickle.dumps(part)))
+    for bundle in _bundles(parts, math.ceil(count / ahead)):
+        begun.append(task.remote(name, stored, bundle))
         if len(begun) >= ahead:
-            yield answer()
+            yield from answers()
     while begun:
-        yield answer()
+        yield from answers()
 
 
-def _work_on(name: str, stored: list[Any], part: bytes) -> bytes | SamesightError:
+def _bundles(parts: Iterable[tuple[Any, ...]], most: int) -> Iterator[list[bytes]]:
+    bundle: list[bytes] = []
+    for part in parts:
+        bundle.append(pickle.dumps(part))
+        if len(bundle) >= most or sum(map(len, bundle)) >= _TASK_BYTES:
+            yield bundle
+            bundle = []
+    if bundle:
+        yield bundle
+
+
+def _work_on(name: str, stored: list[Any], bundle: list[bytes]) -> bytes | SamesightError:
     """The work may be as large as the set is long, so a worker loads it once.
 
     We pickle for ourselves, since arrays that Ray has unpickled are read-only, and hold on to its store.
@@ -124,6 +139,6 @@ def _work_on(name: str, stored: list[Any], part: bytes) -> bytes | SamesightErro
         _latest_work.clear()
         _latest_work[name] = pickle.loads(sys.modules["ray"].get(stored[0]))
     try:
-        return pickle.dumps(_latest_work[name](*pickle.loads(part)))
+        return pickle.dumps([_latest_work[name](*pickle.loads(part)) for part in bundle])
     except SamesightError as error:
         return error
