@@ -14,7 +14,7 @@ from samesight.plugin import explained, require
 EDGETPU_OPERATOR = "edgetpu-custom-op"
 _MISREAD = (
     "LiteRT's own interpreter can give junk for {}, whose depthwise or grouped filters have one int8 scale. "
-    "That was mended here. Before you ship it, export it again with per-channel scales."
+    "That was corrected here. Before you ship it, export it again with per-channel scales."
 )
 
 

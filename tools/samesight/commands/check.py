@@ -81,7 +81,7 @@ def check(
     against: a port of the model, in any form that `model` can take. It gets the model's settings, except where
     its file or `against_set` says otherwise. Or it is a program, or a result file that one wrote for these images.
     causes: whether to look for the causes of "different", which with `against` runs a side again.
-    layers: whether to look for the first layer that departs, as `explain` does. save: a folder for that subgraph.
+    layers: whether to look for the first layer that differs, as `explain` does. save: a folder for that subgraph.
     fresh: whether to run the reference again, and ignore its cached results.
     The other arguments are those of `run` and `compare`.
     """

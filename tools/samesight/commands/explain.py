@@ -20,7 +20,7 @@ def explain(first: Any, second: Any, /, **options: Any) -> Verdict:
     """The verdict, with the causes that could be shown in its `causes`.
 
     It takes what `compare` takes, a reference's and a candidate's results, or what `check` takes, a model and
-    images. With a model, other preprocessing is tried too, and then the first layer that departs is looked for,
+    images. With a model, other preprocessing is tried too, and then the first layer that differs is looked for,
     which goes in its `trail`.
     """
     if not are_results(first, second):

@@ -66,7 +66,7 @@ def repair(
     Any other name gets a plan, which `run`, `check`, `bench` and `convert` take as `plan`, if the verdict is "same".
     For half precision, X.onnx then gets the strongly typed graph, and X.plan.json the plan.
     points: a folder for an int8 file of each mix, from the quickest to the most exact.
-    against: another tool's int8 .onnx of this model. It is mended, if that is enough.
+    against: another tool's int8 .onnx of this model. It is fixed, if that is enough.
     integers_only: for X.tflite, leave no operator in float. Activations get 8 bits, or else 16.
     budget: seconds. A plan's search that it stops, or that is interrupted, goes on when the call is repeated.
     The other arguments are those of `check`.
@@ -87,7 +87,7 @@ def repair(
         _check_points(Path(points), int8_file)
     if against and not (int8_file and Path(against).suffix.lower() == ".onnx"):
         raise SamesightError(
-            "--against mends an int8 .onnx file. Give one, with --on RUNNER:int8 and --out FILE.onnx."
+            "--against fixes an int8 .onnx file. Give one, with --on RUNNER:int8 and --out FILE.onnx."
         )
     weights_path = int8_file.with_suffix(".bin") if int8_file and int8_file.suffix.lower() == _IR else None
     paths = find_images(images)

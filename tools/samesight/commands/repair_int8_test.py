@@ -264,7 +264,7 @@ def test_a_file_that_no_mend_saves_is_made_afresh(uneven, images):
         ({"out": "m.xml"}, "which onnxruntime does not run"),
         ({"out": "m.xml", "on": "onnxruntime:fp16"}, "would be taken for a model"),
         ({"out": "p.json", "points": "all"}, "--points keeps int8 files"),
-        ({"against": "m.tflite"}, "mends an int8 .onnx"),
+        ({"against": "m.tflite"}, "fixes an int8 .onnx"),
         ({"against": "uneven.onnx"}, "is not in int8"),
         ({"points": "."}, "holds files already"),
         ({"points": "0.png"}, "not a writable folder"),

@@ -46,7 +46,7 @@ def with_variants(
             note = f"{variant.id} may be {1 - left:.0%} of the difference. Add {' '.join(flags)} to judge the rest."
             verdict = replace(verdict, notes=[*verdict.notes, note])
             continue
-        fault = f"Other preprocessing takes away {1 - left:.0%} of the difference, which rounding would not give up."
+        fault = f"Other preprocessing takes away {1 - left:.0%} of the difference, so that is not rounding."
         details = {**variant.settings, "difference_left": round(left, 3)}
         cause = Cause(variant.id, variant.text, agreement(verdict), agreement(rest), True, flags, details)
         return verdict.decided(faults=verdict.faults or [fault], causes=(replace(cause, undone=rest),))

@@ -51,7 +51,7 @@ def sensitivity(verdict: "Verdict") -> str:
     if noise.measured:
         text = f"The noise of {noise.precision} was measured on this model."
     elif noise.open_ended and verdict.loss:
-        text = "The noise was taken from the results."
+        text = "The rounding noise was estimated from the results."
         if noise.precision != "int8" and verdict.measures.get("noise", 0) > QUIET and not verdict.faults:
             text += " It is large enough for int8. If the port is not quantised, give --precision."
     else:
@@ -68,7 +68,7 @@ def headline(verdict: "Verdict") -> str:
     if verdict.faults:
         return "The port has a fault: it differs from the reference in a way that rounding does not."
     return {
-        Status.SAME: "The port sees what the reference sees, but for rounding.",
+        Status.SAME: "The port sees what the reference sees, apart from rounding.",
         Status.DIFFERENT: "No fault was found, but the port loses too much accuracy.",
         Status.UNKNOWN: "These images do not show whether the port is sound.",
     }[verdict.status]

@@ -81,7 +81,7 @@ class Trail:
     """Of each layer by itself."""
     tolerance: float
     subgraph: range | None
-    """The first layer that departs, or else the fewest that do so together."""
+    """The first layer that differs, or else the fewest that do so together."""
     departure: Measure | None
     hidden: bool
     """Whether the fault goes away when the subgraph's inner tensors are exposed."""

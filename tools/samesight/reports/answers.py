@@ -135,5 +135,5 @@ def _next_steps(verdict: Verdict) -> list[str]:
         return list(verdict.clues) or ["No cause was shown. Start from the worst differences."]
     return [
         *verdict.clues,
-        "If both sides are models, `samesight explain` finds the first layer that departs.",
+        "If both sides are models, `samesight explain` finds the first layer that differs.",
     ]

@@ -88,7 +88,7 @@ def target_for(
 def check_in_fp32(model: Model) -> None:
     if model.graph.precision != "fp32":
         raise SamesightError(
-            f"{model.name} is in {model.graph.precision} already, and a mix is made from fp32. "
+            f"{model.name} is in {model.graph.precision} already, and a mixed precision is made from fp32. "
             "Name the model that it was made from."
         )
 

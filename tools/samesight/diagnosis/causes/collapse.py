@@ -35,7 +35,7 @@ _MOST_LEFT, _WORTH_CONFIRMING = 0.8, 0.9
 _DOUBTFUL = 2.0
 # What is left must be the rounding of a port that is fit to use.
 _MOST_LOST = 20.0
-_COLLAPSES = "Other preprocessing takes away {:.0%} of the difference, which rounding would not give up."
+_COLLAPSES = "Other preprocessing takes away {:.0%} of the difference, so that is not rounding."
 _FOLLOWS = "The port errs as the reference does when that gets a wrong input, and rounding would not."
 
 

@@ -254,7 +254,7 @@ class _Inquiry:
         if self._doubt:
             doubted = _with_another_fault(unproven, self._doubt)
             part, *others = self._doubtful_parts
-            evidence = "Each of the changes that give its results is one of that code."
+            evidence = "Every change that reproduces its results is in that code."
             return replace(doubted, parts={part: evidence}) if part and not others else doubted
         if is_shown and not self._ids & SYMPTOMS:
             # What the results show is there, and must not cover a fault of the input.

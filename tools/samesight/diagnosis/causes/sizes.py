@@ -37,7 +37,7 @@ def with_size_undone(
     elif original and not own.varies and port.results([restoring], worst) is None:
         text = (
             f"{port.model.name} takes {own.size} only, so it sees other pixels than the reference does at "
-            f"{_described(reference)}. The reference agrees when it gets the same. Export it with a free size."
+            f"{_described(reference)}. The reference agrees when it gets the same. Export it with a dynamic size."
         )
         flags = [f"--{key.replace('_', '-')}={x}" for key, x in _spelled(imitating).items()]
         cause = _shown(case, Undoing(case, original, False), imitating, text, flags)

@@ -100,7 +100,7 @@ def find_layer(
         side.graph.feed(preprocess(pixels, side.settings, side.integer_pixels)[0])
         for side in (reference, port)
     )
-    _log.info("Looking for the first layer that departs, on %s", image)
+    _log.info("Looking for the first layer that differs, on %s", image)
     with (
         tempfile.TemporaryDirectory() as scratch,
         explained("a subgraph of the model cannot be run by itself"),
@@ -138,7 +138,7 @@ def _save(pair: Pair, trail: Trail, folder: Path) -> None:
 
 
 def assert_piece(folder: StrPath) -> None:
-    """Run what `samesight explain --save` wrote, and raise `AssertionError` while it departs from the reference."""
+    """Run what `samesight explain --save` wrote, and raise `AssertionError` while it differs from the reference."""
     __tracebackhide__ = True
     folder = Path(folder)
     with explained(f"cannot run the subgraph in {folder}", "Save it again with `samesight explain --save`."):

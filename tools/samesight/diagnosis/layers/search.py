@@ -73,7 +73,7 @@ class _Search:
         depth = next((index for index in layers if self.pair.expected(index).dtype.kind != "f"), len(layers))
         if not depth or not self.together(0, depth):
             return None
-        _log.info("No layer departs by itself, but they do together. Looking for the fewest")
+        _log.info("No layer differs by itself, but they do together. Looking for the fewest")
         end = bisect.bisect_left(range(depth), True, lo=1, key=lambda end: bool(self.together(0, end)))
         start = (
             bisect.bisect_left(range(end), True, lo=1, key=lambda start: not self.together(start, end)) - 1

@@ -62,13 +62,11 @@ class Int8Repair(Repair):
         notes = [*self.notes]
         if not self.finished:
             notes.append(
-                "The time ran out before every mix was tried. A larger --budget may find a faster one."
+                "The time ran out before every mixed precision was tried. A larger --budget may find a faster one."
             )
         mends = [f"  {number}: {point.mend}." for number, point in enumerate(self.points, 1) if point.mend]
         if mends and not self.chosen.mend:
-            notes.append(
-                "No mend of the given int8 file was found the same, so the float model was quantised afresh."
-            )
+            notes.append("No fix to the given int8 file was enough, so the float model was quantised afresh.")
         if self.weight_bits < 8 and not self.chosen.mend and len(self.chosen.in_float) < self.layers:
             notes.append(
                 f"The int8 layers' weights have {self.weight_bits} bits, since this processor has no VNNI."

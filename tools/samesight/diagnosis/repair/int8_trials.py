@@ -64,7 +64,7 @@ class Int8Trials:
         """Of another tool's int8 file."""
         _log.info("Measuring the ranges of %s", broken)
         theirs, batches = read_onnx(broken), map(self.format.feed, self._calibration)
-        with located(str(broken)), explained("cannot mend it", "Leave out --against, to start afresh."):
+        with located(str(broken)), explained("cannot fix it", "Leave out --against, to start afresh."):
             return list(mends_of(theirs, self.format.graph, batches, self.trials.target.threads))
 
     def write(self, graph: onnx.ModelProto) -> list[Path]:

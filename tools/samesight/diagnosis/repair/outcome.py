@@ -114,4 +114,4 @@ class Repair:
             if self.saving_kept is None
             else f", and keeps {self.saving_kept:.0%} of the time that all saves"
         )
-        return f"  The mix is {self.fp32_s / self.mixed_s:.2f}x as fast as fp32{kept}."
+        return f"  The mixed precision is {self.fp32_s / self.mixed_s:.2f}x as fast as fp32{kept}."

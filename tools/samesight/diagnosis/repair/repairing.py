@@ -54,7 +54,9 @@ class Repairing:
             kept = self._safer(kept) if attempts < _MOST_ATTEMPTS else None
             outcome = self._outcome(verdict, attempts)
             if verdict.same:
-                note = " ".join(["The last mix is not the same on all the images together.", *whole.reasons])
+                note = " ".join(
+                    ["The last mixed precision is not the same on all the images together.", *whole.reasons]
+                )
                 outcome = replace(outcome, notes=[*outcome.notes, note])
         return outcome
 
@@ -121,7 +123,7 @@ class Repairing:
         return notes
 
     def _timed(self, outcome: Repair, kept: Kept) -> Repair:
-        _log.info("Timing the mix against fp32")
+        _log.info("Timing the mixed precision against fp32")
         plan = self._plan(kept)
         fp32_s, *rest = self._trials.seconds([None, plan, *([self._plan(frozenset())] if kept else [])])
         share = self._search.share(kept)

@@ -75,7 +75,7 @@ class Trials:
             own = self.judged(half, _only(self.reference, half))
             if not own.same:
                 raise SamesightError(
-                    f"half of these images cannot show whether a mix is the same. {' '.join(own.reasons)} "
+                    f"half of these images cannot show whether a mixed precision is the same. {' '.join(own.reasons)} "
                     "Name more images, of things that the model knows."
                 )
 

@@ -72,7 +72,7 @@ class MadeImages:
             verdict = self._weigh(*(results_on(side, paths) for side in self._sides))
             made = replace(self._case, verdict=verdict, whole=None)
             if len(made.pairs) < _LEAST_SHOWING:
-                raise SamesightError("too few of the made images have results")
+                raise SamesightError("too few of the synthetic images have results")
             yield made, paths
 
     def agree(self, made: Case) -> bool:
@@ -100,7 +100,7 @@ def with_made_images(
     with guessing():
         keys = subject.bare.telling[:MADE]
         made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
-        _log.info("Running both sides on images made to tell the steps apart")
+        _log.info("Running both sides on synthetic images, to tell the steps apart")
         with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
             if made.agree(gray):
                 return replace(

@@ -83,7 +83,7 @@ def expected_precision(
         model_error += objects.cut / 2
         notes.append(
             f"Scores under {objects.cut:.2g} were cut off, so the interval of the loss is wider. "
-            f"Record from {RECORDED_FROM}."
+            f"Keep scores from {RECORDED_FROM}."
         )
     reference, candidate, at_stake = parts_of_ap(objects, FITTED.chances, FITTED.costs)
     groups = {
