@@ -1,5 +1,6 @@
 """From a .tflite file to what the harness needs to know."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +45,16 @@ class TfliteGraph(Graph):
             return TfliteGraph(path, structure, structure.precision)
 
         return None if self.structure.for_edgetpu else TfliteEditor(self.path, graph_at)
+
+    def with_input(self, image: Array) -> bytes | None:
+        from edgetpu.harness.pinning import with_input
+
+        return None if self.structure.for_edgetpu else with_input(self.path, self.structure, image)
+
+    def with_outputs(self, outputs: Mapping[str, Array]) -> bytes | None:
+        from edgetpu.harness.pinning import with_outputs
+
+        return with_outputs(self.path, self.structure, outputs) if self.batch == 1 else None
 
     def feed(self, images: Array) -> list[Array]:
         """Real values, which the engine quantises, or else whole pixels."""

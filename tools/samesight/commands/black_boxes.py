@@ -17,6 +17,7 @@ from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import RecordedSide, record_side
 from samesight.decoders.choice import TENSORS
 from samesight.diagnosis.causes.instability import withheld
+from samesight.diagnosis.causes.overwriting import as_returned, with_overwriting
 from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.programs import ProgramCase
 from samesight.diagnosis.causes.reruns import Reruns
@@ -79,12 +80,13 @@ class BlackBoxCheck:
 
     def judged(self, recorded: Sequence[RecordedSide], sides: Sequence[Side | None]) -> Verdict:
         """Each has the reference's and then the candidate's. A side that is given can be run again."""
-        results = [side.results for side in recorded]
+        results = [as_returned(side.results) for side in recorded]
         reruns = [Reruns(side, self.paths) if isinstance(side, Pipeline) else None for side in sides]
         noise = self.noise or measured_noise(results[0], results[1], reruns, self.weigh, self.kept)
         weigh = partial(self.weigh, noise=noise)
         held = results if images_that_fit(*recorded) else map(in_memory, results)
-        return examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns, weigh))
+        verdict = examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns, weigh))
+        return with_overwriting(verdict, recorded[0].results, recorded[1].results, self.causes)
 
     def _examined(
         self,

@@ -72,6 +72,14 @@ class Graph:
         """What `feed` gave, with the images' own sizes if it takes them. Then where the images lie in its outputs."""
         return inputs, placements
 
+    def with_input(self, image: Array) -> bytes | None:
+        """A copy of its file whose layers get this, the first of what `feed` gives, whatever it is fed."""
+        return None
+
+    def with_outputs(self, outputs: Mapping[str, Array]) -> bytes | None:
+        """A copy of its file that has no layers, and gives these whatever it is fed."""
+        return None
+
 
 def filled(images: Array, batch: int | None) -> Array:
     """A batch of that length, in which copies of the last image take the spare slots."""
@@ -143,6 +151,16 @@ class OnnxGraph(FileGraph):
 
     def fastest_first(self, device: str) -> Sequence[str]:
         return _FASTEST_FIRST[device]
+
+    def with_input(self, image: Array) -> bytes | None:
+        from samesight.onnx_tools.pinning import with_input
+
+        return with_input(self.path, self.inputs[0].name, image)
+
+    def with_outputs(self, outputs: Mapping[str, Array]) -> bytes | None:
+        from samesight.onnx_tools.pinning import with_outputs
+
+        return with_outputs(self.path, outputs) if (self.batch or 1) == 1 else None
 
 
 class ExportableGraph(Graph):

@@ -41,17 +41,17 @@ def external_files(path: Path, model: onnx.ModelProto) -> list[Path]:
 
 
 def _external(model: onnx.ModelProto, key: str) -> Iterator[str]:
-    for graph in _graphs(model.graph):
+    for graph in graphs_in(model.graph):
         constants = (entry.t for node in graph.node for entry in node.attribute)
         for tensor in (*graph.initializer, *constants):
             yield from (entry.value for entry in tensor.external_data if entry.key == key)
 
 
-def _graphs(graph: Any) -> Iterator[Any]:
+def graphs_in(graph: Any) -> Iterator[Any]:
     """A graph or a function, and the branches and loops inside it."""
     yield graph
     for entry in (entry for node in graph.node for entry in node.attribute if entry.HasField("g")):
-        yield from _graphs(entry.g)
+        yield from graphs_in(entry.g)
 
 
 def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
@@ -102,7 +102,7 @@ def _has_int8_weights(graph: onnx.GraphProto) -> bool:
 
 def strip_traces(model: onnx.ModelProto) -> None:
     """Removes what exporters record of the user's source code. Older ones put it in the nodes' doc strings."""
-    for graph in (inner for outer in (model.graph, *model.functions) for inner in _graphs(outer)):
+    for graph in (inner for outer in (model.graph, *model.functions) for inner in graphs_in(outer)):
         values = (graph.input, graph.output, graph.initializer) if isinstance(graph, onnx.GraphProto) else ()
         for holder in (graph, *graph.node, *graph.value_info, *(value for own in values for value in own)):
             holder.ClearField("doc_string")

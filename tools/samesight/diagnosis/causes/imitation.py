@@ -10,7 +10,7 @@ from samesight.core.ids import ImageId
 from samesight.core.scenes import scenes_of
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.families import Family, Fit
-from samesight.diagnosis.causes.pictures import DITHER
+from samesight.diagnosis.causes.pictures import DITHER, FLAT
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial
 from samesight.diagnosis.causes.undoing import Undoing
@@ -112,7 +112,12 @@ class Imitation(Undoing):
     def is_specific(self, account: Account) -> bool:
         """Whether it gives each image's own results. Any fault that blanks them looks like any other that does."""
         keys = self.telling[:_MOST_CROSSED]
-        return len(keys) < 2 or self.likeness(account, keys) <= _MOST_LIKENESS
+        if len(keys) >= 2 and self.likeness(account, keys) > _MOST_LIKENESS:
+            return False
+        # Results that are mapped back differ with the images' sizes, even if the network saw none of them.
+        return self.distance(account, self.screened) <= _MOST_LIKENESS * self.distance(
+            [*account, FLAT], self.screened
+        )
 
     def is_mere_rounding(self) -> bool:
         """Whether a change of the pixels by one level does far more to the reference."""

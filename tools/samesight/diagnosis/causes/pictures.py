@@ -100,6 +100,8 @@ def _dithered(image: Image.Image) -> Image.Image:
 
 DITHER = Trial("rounding", picture=_dithered)
 """As much as two sound programs differ, by how they round when they decode and resize."""
+FLAT = Trial("flat", picture=lambda image: Image.new(image.mode, image.size, "gray"))
+"""With nothing left to see."""
 
 
 def of_turns() -> Iterator[Trial]:

@@ -90,9 +90,11 @@ def with_imitation(
 
     differs = verdict.status is Status.DIFFERENT
     shown = _in_results(case, differs)
-    unproven = (
-        faulty(shown) if shown.causes else as_shown(verdict, case, shown, notes) if differs else verdict
+    # Some fix brings any junk a little nearer.
+    kept = (
+        Proof((), (), case.verdict) if differs and not (shown.complete or agreement(shown.verdict)) else shown
     )
+    unproven = faulty(kept) if kept.causes else as_shown(verdict, case, kept, notes) if differs else verdict
     with guessing():
         inquiry = _Inquiry(subject, shown, tried, start)
         proof = inquiry.proof()

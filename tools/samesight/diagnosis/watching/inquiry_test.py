@@ -134,6 +134,11 @@ def test_an_expectation_that_was_only_assumed_is_said_to_be(folder):
     assert "assumption" not in check(folder, tensor=lambda x: x * 255, options={"scale": 255}).causes[0].text
 
 
+def test_results_of_a_turned_image_are_no_second_fault(folder):
+    verdict = check(folder, tensor=lambda x: x.swapaxes(2, 3).copy())
+    assert found(verdict) == ("different", ["image_rotation"], [])
+
+
 def test_a_known_fault_does_not_cover_another(folder):
     verdict = check(folder, port="damaged.onnx", pad=(0, 0, 0))
     assert found(verdict) == ("different", ["pad_value"], ["network"])

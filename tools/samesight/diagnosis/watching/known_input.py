@@ -17,6 +17,7 @@ from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING, roundings
 
 OTHER_INPUT = "The program's input tensor is not the one that the model expects."
+_OF_MAPPING = ("box_scale", "box_shift", "keypoint_scale", "mask_scale")
 MOST_FELT = 24
 """A change is tried on so many images, to see whether the results feel it."""
 
@@ -96,6 +97,9 @@ class KnownInput:
             found = {key: getattr(left, key) for key in ("faults", "causes", "clues", "parts") if left.faults}
             whole = verdict.decided(**found) if account else left
             return whole.decided(doubts=[*whole.doubts, *doubts])
+        if any(trial.id == "image_rotation" for trial in faulty):
+            # We map results back into the turned image. A program that turns it by mistake maps them as if upright.
+            left = replace(left, causes=tuple(x for x in left.causes if x.id not in _OF_MAPPING))
         complete = not left.faults or any(cause.complete for cause in left.causes)
         is_whole = complete and self._subject.case.whole is None and not doubts
         rest = left.causes[0].rest if left.causes else (left.reference, left.candidate)

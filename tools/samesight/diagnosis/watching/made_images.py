@@ -23,6 +23,7 @@ from samesight.diagnosis.causes.search import guessing
 from samesight.diagnosis.causes.trials import in_pixels, usual
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.traces import best_scores, unmoved
+from samesight.inputs.geometry import place
 from samesight.inputs.settings import Settings
 from samesight.sides.side import Side, results_on
 
@@ -41,13 +42,27 @@ def in_gray(image: Image.Image) -> Image.Image:
 
 
 def at_input_size(own: Settings) -> Make | None:
-    """None where even such an image would be resized."""
-    if own.size is None or own.varies or own.crop_fraction < 1 or own.preprocess:
+    """With the margin that a centre crop takes off. None where even such an image would be resized."""
+    if own.size is None or own.varies or own.preprocess:
         return None
-    pixels = replace(in_pixels(own), channels="rgb")
+    size = place(own.size, own).resized
+    # Libraries share an odd margin out in different ways.
+    if any((long - short) % 2 for long, short in zip(size, own.size, strict=True)):
+        return None
+    pixels = replace(in_pixels(own), channels="rgb", size=size, crop_fraction=1)
     return lambda photograph: Image.fromarray(
         np.moveaxis(fed(photograph, pixels, [])[0], 0, 2).astype(np.uint8)
     )
+
+
+def written(photographs: Mapping[ImageId, Path], make: Make, folder: Path) -> dict[ImageId, Path]:
+    paths = {}
+    for index, (key, path) in enumerate(photographs.items()):
+        name = path.name if path.suffix.lower() in _WRITTEN else f"{path.stem}.png"
+        paths[key] = folder / str(index) / name
+        paths[key].parent.mkdir()
+        make(Photograph(path)).save(paths[key], quality=100, subsampling=0)
+    return paths
 
 
 class MadeImages:
@@ -63,12 +78,7 @@ class MadeImages:
     def run(self, make: Make) -> Iterator[tuple[Case, dict[ImageId, Path]]]:
         """Both sides' results on them, and their files, which have the photographs' names."""
         with tempfile.TemporaryDirectory() as folder:
-            paths = {}
-            for place, (key, path) in enumerate(self._paths.items()):
-                name = path.name if path.suffix.lower() in _WRITTEN else f"{path.stem}.png"
-                paths[key] = Path(folder, str(place), name)
-                paths[key].parent.mkdir()
-                make(Photograph(path)).save(paths[key], quality=100, subsampling=0)
+            paths = written(self._paths, make, Path(folder))
             verdict = self._weigh(*(results_on(side, paths) for side in self._sides))
             made = replace(self._case, verdict=verdict, whole=None)
             if len(made.pairs) < _LEAST_SHOWING:

@@ -1,19 +1,21 @@
 """The models' files that a program names, run with our code around them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from samesight.base.errors import explained
+from samesight.base.errors import SamesightError, explained
 from samesight.base.files import digest
+from samesight.core.results import Result
 from samesight.models.types import Model
 from samesight.runners.choice import named_target
-from samesight.sides.pipeline import Pipeline
+from samesight.sides.pipeline import Pipeline, Seen
 from samesight.sides.programs.base import Program
 
 # These hold no code, and run on any CPU.
 _RUNNABLE = (".onnx", ".tflite", ".xml", ".param", ".mnn")
 _OTHER = (".engine", ".plan", ".trt", ".pte", ".uff", ".prototxt", ".rcnn", ".pt", ".pth", ".safetensors")
+_MOST_TRIED = 8
 
 
 def model_files(program: Program) -> dict[str, Path]:
@@ -21,6 +23,31 @@ def model_files(program: Program) -> dict[str, Path]:
     return {
         digest(path): path for path in sorted(program.files()) if path.suffix.lower() in _RUNNABLE + _OTHER
     }
+
+
+def loaded_file(program: Program, image: Path) -> Path | None:
+    """The one that it names. Of several, as when an argument overrides a default, the one that it cannot do without."""
+    files = list(model_files(program).values())
+    if 1 < len(files) <= _MOST_TRIED:
+        files = [file for file in files if needs(program, file, image)]
+    return files[0] if len(files) == 1 else None
+
+
+def needs(program: Program, file: Path, image: Path) -> bool:
+    """Whether it fails when that file is empty, which also shows that it can be given another."""
+    with suppress(SamesightError), program.substituted(file, b""):
+        with suppress(SamesightError):
+            answer_of(program, image)
+            return False
+        return True
+    return False
+
+
+def answer_of(program: Program, image: Path) -> Result:
+    [(_, seen)] = program.see([image])
+    if not isinstance(seen, Seen):
+        raise SamesightError(f"{program.name} failed on {image}.")
+    return seen.result
 
 
 def is_runnable(path: Path) -> bool:

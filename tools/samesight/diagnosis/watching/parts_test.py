@@ -177,6 +177,14 @@ def test_a_stretch_before_the_models_own_crop_is_named(embed):
     )
 
 
+def test_images_that_a_centre_crop_need_not_resize_show_a_fault_of_resizing(embed):
+    def cropped(pil):
+        sheared = pil.transform(pil.size, Image.Transform.AFFINE, (1, 0.3, 0, 0, 1, 0))
+        return (pil if pil.size == (40, 40) else sheared.resize((40, 40))).crop((4, 4, 36, 36))
+
+    assert "agrees on images that already have the input's size" in str(embed(cropped))
+
+
 def test_a_random_crop_is_no_quantisers_noise(embed):
     corners = cycle([(14, 4), (12, 3), (13, 5), (15, 3), (14, 5)])
 

@@ -4,7 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,7 +24,8 @@ from samesight.diagnosis.causes.trials import usual
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.known_input import KnownInput
 from samesight.diagnosis.watching.made_images import differs_without_resizing, with_made_images
-from samesight.diagnosis.watching.model_files import is_runnable, model_files, running
+from samesight.diagnosis.watching.model_files import is_runnable, loaded_file, running
+from samesight.diagnosis.watching.pinned_models import pinned_part
 from samesight.diagnosis.watching.stages import ALIKE, in_the_network
 from samesight.diagnosis.watching.traces import TraceGauge, traced, unmoved
 from samesight.models.loading import load_converted
@@ -36,6 +39,8 @@ _SOUND_CODE, _SOUND_FILE = 0.3, 0.5
 # A change of the input must leave no more of the gap than this, on so many images.
 _MOST_LEFT, _CONFIRMING = 0.7, 24
 _SOUND = "Its model's file is sound. Look first at its input code, and then at its runtime."
+# Finding it may take runs of the program.
+_FILES: "WeakKeyDictionary[Program, Path | None]" = WeakKeyDictionary()
 
 
 class _Port(NamedTuple):
@@ -105,12 +110,24 @@ def with_unseen_part(
 ) -> Verdict:
     """found: the verdict after a search that gave neither cause nor part."""
 
-    def in_the_code(found: Verdict, subject: ProgramCase, is_network_sound: bool) -> Verdict:
+    def in_the_code(found: Verdict, subject: ProgramCase, sound: Pipeline | None) -> Verdict:
+        """sound: runs the program's file, if that gives the reference's results."""
+        is_network_sound = sound is not None
         found = _with_traces(found, subject, weigh, is_network_sound, is_input_seen)
-        if is_input_seen or not is_unplaced(found) or not program:
+        if not program or not (is_unplaced(found) or "output" in found.parts):
             return found
-        nearest = _nearest_input(subject) if is_network_sound else ""
+        file = _file_of(subject, program)
+        pinned = pinned_part(subject, program, file, sound) if file and sound else {}
+        if found.parts:
+            # A runtime that gets the last layers wrong leaves the same traces as output code does.
+            return _placed(found, pinned) if "network" in pinned else found
+        if is_input_seen or pinned.keys() - {"input"}:
+            return _placed(found, pinned)
+        nearest = _nearest_input(subject) if is_network_sound and not pinned else ""
+        # These may yet say which step of the input code it is.
         found = with_made_images(found, subject, program, weigh, is_network_sound)
+        if pinned and is_unplaced(found):
+            return _placed(found, pinned)
         if not (is_network_sound and is_unplaced(found)):
             return found
         return (
@@ -120,41 +137,55 @@ def with_unseen_part(
         )
 
     if not program:
-        return in_the_code(found, subject, False)
+        return in_the_code(found, subject, None)
     with guessing(), _port_of(subject, program) as port:
         if not port:
-            return in_the_code(found, subject, _names_the_reference(subject, program))
+            return in_the_code(
+                found, subject, subject.reruns.pipeline if _names_the_reference(subject, program) else None
+            )
         if port.blame:
             return replace(found, parts=port.blame, causes=())
         if port.of_file > _SOUND_FILE or port.of_file * subject.bare.distance([], subject.bare.keys) < ALIKE:
-            return in_the_code(found, subject, port.of_file <= _SOUND_FILE)
+            return in_the_code(found, subject, port.pipeline if port.of_file <= _SOUND_FILE else None)
         # In the reference's place, it takes a quantiser's noise out of the way.
         verdict = weigh(port.results, subject.case.verdict.candidate).decided(faults=found.reasons)
         own = ProgramCase(verdict, Reruns(port.pipeline, subject.reruns.paths), subject.boxes_only)
         again = with_imitation(own)
-        again = in_the_code(again, own, True) if is_unplaced(again) else again
+        again = in_the_code(again, own, port.pipeline) if is_unplaced(again) else again
         if not (again.causes or again.parts):
             return found
         note = f"Causes were sought with the program's {port.pipeline.model.name} in the reference's place."
         causes = tuple(replace(cause, rest=None) for cause in again.causes)
         return replace(found, causes=causes, parts=again.parts, clues=again.clues, notes=[*found.notes, note])
-    return in_the_code(found, subject, False)
+    return in_the_code(found, subject, None)
+
+
+def _placed(found: Verdict, parts: dict[str, str]) -> Verdict:
+    """What looked like a cause in another part is a symptom."""
+    causes = tuple(cause for cause in found.causes if cause.part in (None, *parts))
+    return replace(found, parts=parts, causes=causes) if parts else found
 
 
 def _names_the_reference(subject: ProgramCase, program: Program) -> bool:
-    files = model_files(program)
-    return len(files) == 1 and not files.keys().isdisjoint(map(digest, subject.reruns.model.files))
+    file = _file_of(subject, program)
+    return file is not None and digest(file) in map(digest, subject.reruns.model.files)
+
+
+def _file_of(subject: ProgramCase, program: Program) -> Path | None:
+    if program not in _FILES:
+        _FILES[program] = loaded_file(program, subject.reruns.paths[subject.bare.keys[0]])
+    return _FILES[program]
 
 
 @contextmanager
 def _port_of(subject: ProgramCase, program: Program) -> Iterator[_Port | None]:
     """None unless it names one model's file, which is not the reference's and can stand in for it."""
     reference, case, bare = subject.reruns, subject.case, subject.bare
-    files = list(model_files(program).values())
-    if len(files) != 1 or not is_runnable(files[0]) or _names_the_reference(subject, program):
+    file = _file_of(subject, program)
+    if not file or not is_runnable(file) or _names_the_reference(subject, program):
         yield None
         return
-    model = load_converted(files[0], reference.model, {})
+    model = load_converted(file, reference.model, {})
     _log.info("Running %s, which the program names, with our own input and output code", model.name)
     with running(model, reference.pipeline.target.threads) as pipeline:
         pipeline.preferred_decoder = reference.pipeline.decoder

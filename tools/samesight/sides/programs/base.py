@@ -119,6 +119,10 @@ class Program(ABC):
                 self._tensors = None
             return seen, read_calls(Path(folder))
 
+    def substituted(self, file: Path, contents: bytes) -> AbstractContextManager[None]:
+        """Meanwhile it finds these contents in that file of its own, if it names the file in a way that we can lead."""
+        raise SamesightError(f"{self.name} cannot be given another {file.name}.")
+
     def variants(self) -> Iterable[Variant]:
         return ()
 

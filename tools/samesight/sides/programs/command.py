@@ -4,6 +4,7 @@ import json
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from samesight.core.task import task_of
 from samesight.inputs.images import ImageFile
 from samesight.sides.failures import Failure
 from samesight.sides.pipeline import Seen
-from samesight.sides.programs import outputs
+from samesight.sides.programs import by_image, outputs
 from samesight.sides.programs.base import Answers, Given, Program, read
 from samesight.sides.programs.boards import Board, names_board
 from samesight.sides.programs.hosts import OUT, WRITTEN, Host, ThisMachine
@@ -63,6 +64,9 @@ class Command(Program):
 
     def remote_digests(self) -> Sequence[str]:
         return self._host.remote_digests()
+
+    def substituted(self, file: Path, contents: bytes) -> AbstractContextManager[None]:
+        return self._host.substituted(file, contents)
 
     def _answers(self, files: Sequence[ImageFile]) -> Answers:
         most = 1 if self._is_for_one else MOST_IN_A_CALL
@@ -135,6 +139,15 @@ class Command(Program):
         source = outputs.written(folder / WRITTEN, infos, made) if self._template.has("{out}") else stdout
         if source is None:
             return None
+        if (
+            values := by_image.in_folder(source) if source.is_dir() else by_image.in_file(source, infos)
+        ) is not None:
+            # One that it was not given is refused with the others' results.
+            return Results(
+                by_image={
+                    key: self._result_of(value, infos.get(key, first.info)) for key, value in values.items()
+                }
+            )
         if source.is_file() and (source == stdout or (self._is_for_one and not has_sidecar(source))):
             text = outputs.text_of(source)
             if self._is_for_one and outputs.is_yolo(text):

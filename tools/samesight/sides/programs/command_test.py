@@ -65,6 +65,38 @@ def test_a_command_can_print_a_map_of_classes():
     assert results.by_image[0].classes.tolist() == [[0, 2], [1, 1]]
 
 
+_EACH = "images = {x.name: [[int(x.stem), 1]] for x in Path(sys.argv[1]).iterdir()}\n"
+_INTO_A_FOLDER = f"{_EACH}os.mkdir(out := sys.argv[2])\nfor name, own in images.items(): "
+_AS_A_PICTURE = "app.Image.fromarray(app.np.uint8(own))"
+
+
+@pytest.mark.parametrize(
+    ("body", "places"),
+    [
+        (
+            _EACH + "print('[INFO] ready\\n', json.dumps({k: {'class_map': x} for k, x in images.items()}))",
+            "",
+        ),
+        (_EACH + "for name, own in images.items(): print(json.dumps({name: {'class_map': own}}))", ""),
+        (_INTO_A_FOLDER + "Path(out, name + '.json').write_text(json.dumps({'class_map': own}))", "{out}"),
+        (_INTO_A_FOLDER + _AS_A_PICTURE + ".convert('P').save(Path(out, name))", "{out}"),
+    ],
+)
+def test_one_call_can_give_each_image_what_a_function_would_return(body, places):
+    results = samesight.run(f"cmd:{script(body)} {{images}} {places}", "photos")
+    assert {key: x.classes.tolist() for key, x in results.by_image.items()} == {k: [[k, 1]] for k in range(4)}
+
+
+def test_a_map_in_colours_is_refused_and_a_missing_one_is_a_failure():
+    coloured = script(_INTO_A_FOLDER + _AS_A_PICTURE + ".convert('RGB').save(Path(out, name))")
+    with pytest.raises(SamesightError, match=r"0\.png has colours"):
+        samesight.run(f"cmd:{coloured} {{images}} {{out}}", "photos")
+    lacking = script(
+        _EACH + "print(json.dumps({k: {'class_map': x} for k, x in images.items() if k != '2.png'}))"
+    )
+    assert list(samesight.run(f"cmd:{lacking} {{images}}", "photos").failures) == [2]
+
+
 def test_a_program_in_cpp():
     if BUILT:
         shutil.copy(BUILT, "app")

@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from samesight.sides.module_code import code_in
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Answers, Given, Program, one_by_one
 from samesight.sides.programs.hooks.sitecustomize import AT_LOADING, hooked, saving
+from samesight.sides.programs.overwriting import OVERWRITTEN, Returned
 from samesight.sides.programs.parts import models_named_in
 
 # An array whose order of channels nothing states.
@@ -66,6 +68,7 @@ class Function(Program):
         self._forms: Sequence[str] = ()
         """Those that it may take, until it has taken one."""
         self._reason = ""
+        self._returned = Returned()
 
     def _open(self) -> None:
         self._resources.enter_context(hooked(AT_LOADING))
@@ -89,7 +92,12 @@ class Function(Program):
 
     def _answers(self, files: Sequence[ImageFile]) -> Answers:
         for place, image in one_by_one(files):
-            yield place, image if isinstance(image, Failure) else self._answer(*image)
+            answer = image if isinstance(image, Failure) else self._answer(*image)
+            if place == len(files) - 1:
+                self._returned.look_at_all()
+            if self._returned.was_overwritten:
+                self.doubts[OVERWRITTEN] = None
+            yield place, answer
 
     def _answer(self, given: Given, image: Image.Image) -> Seen | Failure:
         errors = []
@@ -105,7 +113,9 @@ class Function(Program):
             self._settle(form)
             try:
                 with located(f"{self.name}, on {given.info.path}"):
-                    return Seen(self._result_of(value, given.info), given.info, seconds)
+                    return Seen(
+                        self._returned.taken(partial(self._result_of, value, given.info)), given.info, seconds
+                    )
             except SamesightError as error:
                 return Failure(str(error), of_the_model=True)
         advice = [self._how_to_state] if self._reason else []

@@ -1,4 +1,5 @@
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -179,3 +180,38 @@ def test_bench_times_a_program_alone_or_beside_its_model_and_checks_it():
     assert (beside.rows[1].verdict.exit_status, beside.speeds[0].slower) == (1, True)
     assert beside.rows[1].median_s >= 0.04
     assert "program is SLOWER" in str(beside)
+
+
+@pytest.mark.parametrize("buffers", [1, 3])
+def test_a_result_that_a_later_call_overwrites_is_a_fault(buffers):
+    channel_classifier(Path("classes.onnx"))
+    ring = cycle(np.zeros((buffers, 1, 3)))
+
+    def reusing(rgb):
+        buffer = next(ring)
+        buffer[:] = logits(rgb)
+        return buffer
+
+    verdict = samesight.check("classes.onnx", "photos", against=reusing)
+    assert (verdict.status, [(x.id, x.part) for x in verdict.causes]) == (
+        "different",
+        [("output_overwritten", "output")],
+    )
+    assert samesight.check("classes.onnx", "photos", against=reusing, accept=["output_overwritten"]).same
+    assert samesight.check(reusing, "photos", against="classes.onnx").same
+    assert (
+        samesight.compare(*(samesight.run(side, "photos") for side in (logits, reusing))).status
+        == "could not tell"
+    )
+
+
+def test_so_is_a_list_that_each_call_fills_anew():
+    rows = []
+
+    def refilling(path):
+        rows[:] = grid_app.rows(path)
+        return rows
+
+    assert [x.id for x in samesight.check("model.onnx", "photos", against=refilling).causes] == [
+        "output_overwritten"
+    ]

@@ -3,8 +3,11 @@
 import os
 import re
 import shutil
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,6 +23,7 @@ from samesight.sides.programs.parts import (
 )
 from samesight.sides.programs.process import Ended, run_process
 from samesight.sides.programs.saved_tensors import HOOK
+from samesight.sides.programs.substitution import View
 from samesight.sides.programs.templates import Template
 
 WRITTEN = "written"
@@ -50,6 +54,9 @@ class Host(ABC):
         """Those of this machine that the command is made of."""
         return set()
 
+    def substituted(self, file: Path, contents: bytes) -> AbstractContextManager[None]:
+        raise SamesightError(f"{self.device} cannot be given another {file.name}.")
+
     def main_file(self) -> Path | None:
         return None
 
@@ -70,6 +77,7 @@ class ThisMachine(Host):
         is_one_script = any(word.rpartition("/")[2] in ("ssh", "adb", "su") for word in words)
         super().__init__(Template([os.path.expanduser(word) for word in words], is_one_script))  # noqa: PTH111
         self._stamps: dict[Path, str] = {}
+        self._view: View | None = None
 
     def open(self) -> None:
         named, words = self._named(), self.template.words
@@ -78,7 +86,9 @@ class ThisMachine(Host):
         for name in (name for flag, name in pairwise(words) if flag == "-m"):
             for path in module_files(f"{name}.__main__", Path()):
                 code |= with_imports(path, Path())
-        parts = {part for path in files for part in with_companions(path)} | code | models_named_in(code)
+        parts = (
+            {part for path in files for part in with_companions(path)} | code | models_named_in(code | files)
+        )
         self._stamps = {path: stamp(path) for path in parts}
 
     def call(self, images: Mapping[str, Path], folder: Path, limit_s: float, tensors: Path | None) -> Ended:
@@ -94,10 +104,24 @@ class ThisMachine(Host):
         paths = {"image": str(path), "images": str(path.parent), "out": str(folder / OUT)}
         python_path = os.pathsep.join(filter(None, [str(HOOK.parent), os.environ.get("PYTHONPATH")]))
         variables = {VARIABLE: str(tensors), "PYTHONPATH": python_path} if tensors else {}
-        ended = run_process(self.template.filled(paths), folder, limit_s, None, variables)
+        template, start = self.template, None
+        if self._view:
+            template = replace(template, words=self._view.words(template.words, self._named()))
+            start = self._view.working_directory
+            variables["PWD"] = str(start)
+        ended = run_process(template.filled(paths), folder, limit_s, None, variables, start)
         # What it changes, such as its log, is no part of it.
         self._stamps = {path: old for path, old in self._stamps.items() if stamp(path) == old}
         return ended
+
+    @contextmanager
+    def substituted(self, file: Path, contents: bytes) -> Iterator[None]:
+        with tempfile.TemporaryDirectory(prefix="samesight-", ignore_cleanup_errors=True) as root:
+            self._view = View(Path(root), file, contents)
+            try:
+                yield
+            finally:
+                self._view = None
 
     def _is_safe(self, image: Path) -> bool:
         """Whether its folders too may stand where its name does."""

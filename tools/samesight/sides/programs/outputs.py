@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,9 @@ def written(folder: Path, given: Collection[ImageId], made: Path | None) -> Path
         )
     # That of a program which found nothing.
     empty = (x for x in paths if x.is_dir() and x != made and not any(x.iterdir()))
-    return next(iter(found or (x for x in empty if x.name == "labels" or not files)), None)
+    # Beside other results, pictures are what the program drew.
+    maps = (x.parent for x in files if x.suffix.lower() == ".png" and x.parent != folder)
+    return next(chain(found, (x for x in empty if x.name == "labels" or not files), maps), None)
 
 
 def text_of(file: Path) -> str:

@@ -2,13 +2,17 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from samesight.base import registry
 from samesight.base.reading import absolute, is_installed
 from samesight.models.formats import WEIGHT_SUFFIXES
+
+_MOST_SEARCHED, _MOST_NAMES, _LONGEST_NAME = 2**26, 256, 200
 
 
 def models_in(folder: Path) -> list[Path]:
@@ -24,17 +28,40 @@ def with_companions(path: Path) -> list[Path]:
 
 
 def models_named_in(sources: Iterable[Path]) -> set[Path]:
-    """The models' files that Python sources spell out, from the working directory or from their own."""
-    suffixes = _model_suffixes()
+    """The models' files that sources or executables spell out, from the working directory or from their own."""
     return {
         path
         for source in sources
-        for node in _nodes(source)
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        if node.value.lower().endswith(suffixes)
+        for name in (_names_in_python if source.suffix == ".py" else _names_in_bytes)(source)
         for folder in (Path(), source.parent)
-        for path in with_companions(folder / node.value)
+        for path in with_companions(folder / name)
     }
+
+
+def _names_in_python(source: Path) -> Iterator[str]:
+    suffixes = _model_suffixes()
+    texts = (x.value for x in _nodes(source) if isinstance(x, ast.Constant) and isinstance(x.value, str))
+    return (text for text in texts if text.lower().endswith(suffixes))
+
+
+def _names_in_bytes(source: Path) -> Iterator[str]:
+    """Go and Rust put nothing between their strings, so a name is the longest ending of one that is a file."""
+    suffixes = _model_suffixes()
+    if source.suffix.lower() in suffixes:
+        return
+    with suppress(OSError), source.open("rb") as file:
+        contents = file.read(_MOST_SEARCHED)
+        endings = re.finditer(
+            "|".join(map(re.escape, sorted(suffixes, key=len, reverse=True))).encode(), contents
+        )
+        for found in islice(endings, _MOST_NAMES):
+            text = re.split(rb"[^\w./+-]", contents[max(found.start() - _LONGEST_NAME, 0) : found.end()])[
+                -1
+            ].decode()
+            names = (text[start:] for start in range(len(text)))
+            yield from islice(
+                (x for x in names if any(with_companions(at / x) for at in (Path(), source.parent))), 1
+            )
 
 
 def with_imports(script: Path, root: Path) -> set[Path]:

@@ -53,6 +53,7 @@ def run_process(
     limit_s: float,
     stdin: IO[bytes] | int | None,
     variables: Mapping[str, str] = {},
+    working_directory: Path | None = None,
 ) -> Ended:
     """folder: for what it prints. stdin: with `subprocess.PIPE` it stays open and empty while we live."""
     stdout, stderr, reasons = folder / "stdout", folder / "stderr", list[str]()
@@ -66,6 +67,7 @@ def run_process(
                 stdout=out,
                 stderr=err,
                 env={**os.environ, **variables},
+                cwd=working_directory,
                 **joining,
             )
         except (OSError, ValueError) as error:

@@ -24,7 +24,8 @@ class DetectionGauge(Gauge):
     def __init__(self, case: Case) -> None:
         given = [taken(pair[CANDIDATE], finite(pair[CANDIDATE])) for pair in case.pairs.values()]
         lowest = min(found.scores.min(initial=_HIGHEST_CUT) for found in given)
-        self._cut = max(float(lowest), RECORDED_FROM)
+        # One that finds nothing shows no threshold, and lacks all that the verdict counts.
+        self._cut = max(float(lowest) if any(map(len, given)) else case.verdict.min_score, RECORDED_FROM)
         self._min_score = case.verdict.min_score
         self._whole = not any((found.boxes % 1).any() for found in given)
         # Tools draw masks differently, which would blur all else. They count where only they differ.
