@@ -48,7 +48,7 @@ def test_compiled_needs_setuptools_for_16_bits_only(monkeypatch):
 
 def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert "Install g++, or name one in CXX" in str(samesight.doctor())
+    assert "Install g++, or name a compiler in CXX" in str(samesight.doctor())
 
 
 def test_a_missing_library_for_a_kind_of_model_has_its_install_command(monkeypatch):

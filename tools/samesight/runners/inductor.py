@@ -40,7 +40,9 @@ class Inductor(Runner):
         native = check_torch(device, precision, "compiled")
         require("setuptools", "compiled")
         if not shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
-            raise SamesightError("the compiled runner needs a C++ compiler. Install g++, or name one in CXX.")
+            raise SamesightError(
+                "the compiled runner needs a C++ compiler. Install g++, or name a compiler in CXX."
+            )
         if device != "cpu" and require("torch.utils.cpp_extension", "compiled").CUDA_HOME is None:
             raise SamesightError(
                 f"the compiled runner needs the CUDA toolkit for {device}. Install it, or name it in CUDA_HOME."
