@@ -61,7 +61,7 @@ class Boxes:
         return type(self)(self.tensor[rows].reshape(-1, self._LENGTH))
 
     def __iter__(self) -> Iterator[Tensor]:
-        return iter(self.tensor)
+        yield from self.tensor
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.tensor})"

@@ -17,7 +17,7 @@ from detectors.compiler.package import compile_model
 from detectors.compiler.target import detect_target
 from detectors.fixtures.seeded import picture, seeded_model
 from detectors.loading import load_config
-from detectors.model.outputs import Outputs
+from detectors.model.outputs import AnyOutputs
 from detectors.postprocessing import postprocess
 from detectors.preprocessing import preprocess
 from samesight import Detections, Results, compare
@@ -36,7 +36,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         compiled = compile_model(model, target, scratch, "benchmark")
     model.to(target.device)
-    contenders: dict[str, Callable[..., Outputs]] = {
+    contenders: dict[str, Callable[..., AnyOutputs]] = {
         "torch:fp32": without_tf32()(model),
         "torch:fp16": torch.autocast("cuda", torch.float16)(model.forward),
         "compiled:fp16": compiled,

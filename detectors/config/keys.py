@@ -201,8 +201,10 @@ def keys_of(architecture: str, keypoint_on: bool = False) -> Keys:
 
 
 _EVERY = [keys_of(architecture, keypoint_on=True) for architecture in _PARTS]
-READ = frozenset(key for keys in _EVERY for table in keys for key in table)
-KEY_OF_FIELD = {entry.field: key for keys in reversed(_EVERY) for key, entry in keys.honoured.items()}
+READ: frozenset[str] = frozenset(key for keys in _EVERY for key in (*keys.honoured, *keys.required))
+KEY_OF_FIELD: dict[str, str] = {
+    entry.field: key for keys in reversed(_EVERY) for key, entry in keys.honoured.items()
+}
 """Where architectures differ, Faster R-CNN's."""
 
 # They bear on training, on evaluation, or on parts that the keys above rule out. A section stands for all within it.

@@ -28,7 +28,7 @@ Settings = dict[str, Any]
 # At inference they are all the same sum.
 _BATCH_NORMS = ("FrozenBN", "BN", "SyncBN", "nnSyncBN", "naiveSyncBN", "naiveSyncBN_N")
 # A key's words for a field's values. The first word for each value is the one that is written.
-_WORDS = {
+_WORDS: dict[str, dict[str, Any]] = {
     "NORM": {"": False} | dict.fromkeys(_BATCH_NORMS, True) | {"GN": "GN"},
     "POOLER_TYPE": {"ROIAlignV2": True, "ROIAlign": False},
 }
@@ -124,7 +124,7 @@ def _is_unused(key: str, values: Settings) -> bool:
 
 def _is_met(key: str, required: Required, values: Settings) -> bool:
     value = list(values[key]) if isinstance(values[key], tuple) else values[key]
-    equivalents = {
+    equivalents: dict[str, list[Any]] = {
         "MODEL.RPN.CONV_DIMS": [[values["MODEL.FPN.OUT_CHANNELS"]]],
         "MODEL.RETINANET.NORM": [None],
     }
