@@ -17,6 +17,6 @@ _PAGES = {
     "keypoints": "keypoint_axes keypoint_flip keypoint_order keypoint_scale keypoint_score",
     "text": "ctc_blank ctc_repeats dictionary_offset dictionary_order letter_case spaces_lost text_truncated",
     "embeddings": "dimension_order dimensions_truncated embedding_offset",
-    "batches": "batch_slots image_subset object_size wrong_image",
+    "batches": "batch_slots image_subset object_size output_overwritten wrong_image",
 }
 PAGE_OF = {cause: f"docs/causes/{page}.md" for page, causes in _PAGES.items() for cause in causes.split()}

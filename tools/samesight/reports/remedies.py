@@ -39,6 +39,7 @@ _REMEDIES = {
     "output_quantisation": "Dequantise the output with the scale and zero point that the model's file states.",
     "output_layout": "Transpose the output before reading its rows. A reshape scrambles it.",
     "output_truncated": "Copy the whole output: count its bytes, not its values.",
+    "output_overwritten": "Return a copy, and not the buffer or list that the next call fills.",
     "dictionary_ ctc_ spaces_lost": "Decode with the model's own dictionary, its blank and its space.",
     "output_channels": "Read the output's channels in the reference's order.",
     "output_scale inverse_depth map_inverted": "Convert the output to the reference's unit, range and direction.",
