@@ -33,7 +33,7 @@ def public_names() -> Iterator[str]:
         module, _, attribute = name.rpartition(".")
         found = getattr(importlib.import_module(module), attribute)
         yield _described(name, found)
-        for member, value in vars(found).items() if isinstance(found, type) else ():
+        for member, value in _members(found).items() if isinstance(found, type) else ():
             if not member.startswith("_") and (inspect.isfunction(value) or isinstance(value, property)):
                 yield _described(f"{name}.{member}", value)
     for command in _COMMANDS:
@@ -45,6 +45,12 @@ def public_names() -> Iterator[str]:
                 *sorted(set(re.findall(r"(?m)(?:^  |, )(--[a-z-]+)", printed.getvalue()))),
             ]
         )
+
+
+def _members(owner: type) -> dict[str, Any]:
+    """With those that it inherits from our own classes."""
+    ours = [base for base in owner.__mro__ if base.__module__.partition(".")[0] in _PACKAGES]
+    return {name: value for base in reversed(ours) for name, value in vars(base).items()}
 
 
 def _described(name: str, value: Any) -> str:
