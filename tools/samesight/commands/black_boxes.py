@@ -26,6 +26,7 @@ from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
 from samesight.diagnosis.watching.inquiry import examined_program
 from samesight.diagnosis.watching.two_programs import with_both_watched
+from samesight.diagnosis.views import with_loss_by_views
 from samesight.inputs.images import ImageFile
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.programs.base import Program
@@ -85,7 +86,8 @@ class BlackBoxCheck:
         noise = self.noise or measured_noise(results[0], results[1], reruns, self.weigh, self.kept)
         weigh = partial(self.weigh, noise=noise)
         held = results if images_that_fit(*recorded) else map(in_memory, results)
-        verdict = examined(weigh(*held), weigh, partial(self._examined, results, sides, reruns, weigh))
+        verdict = with_loss_by_views(weigh(*held), reruns[0], self.kept)
+        verdict = examined(verdict, weigh, partial(self._examined, results, sides, reruns, weigh))
         return with_overwriting(verdict, recorded[0].results, recorded[1].results, self.causes)
 
     def _examined(

@@ -34,6 +34,7 @@ from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.layers.finding import check_saveable, with_trail
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
+from samesight.diagnosis.views import with_loss_by_views
 from samesight.inputs.images import ImageFile, Images
 from samesight.inputs.sources import LocalCopies, find_anywhere, sources_of
 from samesight.judge import check_limits, judge
@@ -199,7 +200,7 @@ class _Check:
             noise = self.noise or measured_noise(
                 reference.results, candidate.results, reruns, self.weigh, kept
             )
-            verdict = self._judged(reference, candidate, noise, examine)
+            verdict = self._judged(reference, candidate, noise, examine, reruns[0], kept)
             return verdict if kept and kept.used else timed(verdict)
 
     def on_cluster(self, address: str) -> Verdict:
@@ -227,11 +228,13 @@ class _Check:
         second: RecordedSide,
         noise: Noise | None,
         examine: Callable[[Verdict], Verdict],
+        original: Reruns | None = None,
+        kept: Kept | None = None,
     ) -> Verdict:
         sides, weigh = [first.results, second.results], partial(self.weigh, noise=noise)
         if images_that_fit(first, second) is None:
             sides = list(map(in_memory, sides))
-        return examined(weigh(*sides), weigh, examine)
+        return examined(with_loss_by_views(weigh(*sides), original, kept), weigh, examine)
 
     def _from_results(self, verdict: Verdict) -> Verdict:
         explained = with_causes(verdict, self.boxes_only) if self.causes else verdict

@@ -18,6 +18,7 @@ from samesight.datasets.parts import in_memory
 from samesight.diagnosis.causes.ports import examined_port
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.probing import measured_noise
+from samesight.diagnosis.views import with_loss_by_views
 from samesight.judge import judge
 
 SIZES = (30, 100)
@@ -44,7 +45,8 @@ class Truth(NamedTuple):
 class Draw(NamedTuple):
     truth: Truth
     images: int
-    loss: Loss | None
+    losses: dict[str, Loss | None]
+    """As `compare` estimates it, and `check` if the reference is run."""
     with_labels: float
     """The loss that the labels of these images show."""
     answers: dict[str, Status]
@@ -100,14 +102,17 @@ def draws_of(study: Study, count: int, checks: int, without: Container[str] = ()
                     answers = {"compare": verdict.status} | {
                         peer: Status.SAME if passed else Status.DIFFERENT for peer, passed in passes.items()
                     }
+                    estimates = {"compare": verdict.loss}
+                    if original:
+                        estimates["check"] = with_loss_by_views(judge(sides[0], sides[1]), original).loss
                     # The rates ask nothing else of `check` on the larger draws.
                     if original and reruns and number < checks and (size == min(SIZES) or truth.is_sound):
                         settings = replace(
                             original.model.settings, decoder=original.pipeline.decoder or "auto"
                         )
                         noise = measured_noise(sides[0], sides[1], [original, reruns], judge)
-                        checked = judge(sides[0], sides[1], noise=noise)
+                        checked = with_loss_by_views(judge(sides[0], sides[1], noise=noise), original)
                         answers["check"] = examined_port(
-                            checked, reruns, settings, False, causes=False
+                            checked, reruns, settings, False, causes=False, original=original
                         ).status
-                    yield Draw(truth, size, verdict.loss, with_labels, answers)
+                    yield Draw(truth, size, estimates, with_labels, answers)

@@ -65,24 +65,27 @@ def loss_table(draws: Sequence[Draw]) -> str:
     rows = [
         ["models", "loss", "within 5, or a quarter", "within 2, under 5%", "holds the truth", "median width"]
     ]
-    large = [draw for draw in draws if draw.images == 100 and draw.loss]
+    large = [draw for draw in draws if draw.images == 100 and draw.losses["compare"]]
     for name in ("all", *dict.fromkeys(draw.truth.model for draw in large)):
         own = [draw for draw in large if name in ("all", draw.truth.model)]
-        losses = [(draw.truth, draw.loss) for draw in own if draw.loss]
+        for checker in own[0].losses if own else ():
+            losses = [(draw.truth, loss) for draw in own if (loss := draw.losses[checker])]
+            rows.append(
+                [
+                    name,
+                    checker,
+                    *_nearness([(truth, loss.estimate) for truth, loss in losses]),
+                    _figure([(x, loss.low <= x.loss <= loss.high) for x, loss in losses], np.mean, ".1%"),
+                    _figure([(x, loss.high - loss.low) for x, loss in losses], np.median, ".1f"),
+                ]
+            )
         rows += [
-            [
-                name,
-                "estimated",
-                *_nearness([(truth, loss.estimate) for truth, loss in losses]),
-                _figure([(x, loss.low <= x.loss <= loss.high) for x, loss in losses], np.mean, ".1%"),
-                _figure([(x, loss.high - loss.low) for x, loss in losses], np.median, ".1f"),
-            ],
             [
                 "",
                 "with labels",
                 *_nearness([(draw.truth, draw.with_labels) for draw in own]),
                 "-",
-                _figure([(x, x.width_with_labels) for x, _ in losses], np.median, ".1f"),
+                _figure([(x.truth, x.truth.width_with_labels) for x in own], np.median, ".1f"),
             ],
         ]
     return table(rows)
@@ -92,7 +95,8 @@ def ports_table(draws: Sequence[Draw]) -> str:
     rows = [["model", "port", "true loss", "from 100 images", "check, from 30", "compare, from 30"]]
     for truth in dict.fromkeys(draw.truth for draw in draws):
         own = [draw for draw in draws if draw.truth == truth]
-        estimates = [draw.loss.estimate for draw in own if draw.loss and draw.images == 100]
+        losses = (draw.losses.get("check", draw.losses["compare"]) for draw in own if draw.images == 100)
+        estimates = [loss.estimate for loss in losses if loss]
         answers = (
             [draw.answers[checker] for draw in own if draw.images == 30 and checker in draw.answers]
             for checker in _CHECKERS[:2]

@@ -110,7 +110,7 @@ def parts_of_ap(objects: RankedObjects, chances: Chances, costs: Costs) -> tuple
     group = np.unique(objects.classes, return_inverse=True)[1]
     weights = objects.known / (1 + np.bincount(group, real)[group] - real)
     reference, candidate = (
-        weights * _precision(ranking, real * fits(misfit, error))
+        weights * precisions(ranking, real * fits(misfit, error))
         for ranking, error in zip(objects.rankings, (0, added), strict=True)
     )
     return reference, candidate, np.abs(candidate - reference) + _AT_STAKE * reference * objects.apart
@@ -147,7 +147,7 @@ def _kind_of_change(objects: RankedObjects) -> tuple[float, float]:
     return balance * math.tanh(moved / _MOVED), (shaken / (shaken + moved / 2 or 1)) ** 2
 
 
-def _precision(ranking: Ranking, hits: Floats) -> Floats:
+def precisions(ranking: Ranking, hits: Floats) -> Floats:
     """Each object's chance of being a hit, times the precision in its class down to its rank."""
     credit, hits = np.zeros(hits.shape[1]), hits[:, ranking.rows]
     before = hits.cumsum(axis=1) - hits

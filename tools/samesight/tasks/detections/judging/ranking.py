@@ -75,7 +75,7 @@ def ranked_objects(pairs: Pairs, rules: Rules) -> RankedObjects | None:
     if not found[0].any():
         return None
     last = _last_of_full_lists(pairs)
-    junk, span = _scale(objects.logits[0, found[0]], objects.image[found[0]], np.median(last[0]))
+    junk, span = score_scale(objects.logits[0, found[0]], objects.image[found[0]], np.median(last[0]))
     at_the_cut = np.maximum(last[:, objects.image], stored_logit(np.array(max(cut, RECORDED_FROM))))
     own, stated = np.where(found, objects.logits, at_the_cut - _UNDER_THE_CUT)
     confidences = (
@@ -90,14 +90,14 @@ def ranked_objects(pairs: Pairs, rules: Rules) -> RankedObjects | None:
     kept = confidences[:2].max(axis=0) > min(confidences[0, found[0]].max(), 0) + _HOPELESS
     return RankedObjects(
         (
-            _ranking(objects.logits[0], objects.classes, kept),
-            _ranking(objects.logits[1], objects.classes, kept),
+            ranking_of(objects.logits[0], objects.classes, kept),
+            ranking_of(objects.logits[1], objects.classes, kept),
         ),
         confidences[:2, kept],
         confidences[2, kept],
         (found[0] & found[1])[kept],
         objects.apart[kept],
-        _sizes(objects.boxes)[kept],
+        relative_sizes(objects.boxes)[kept],
         known[kept],
         objects.classes[kept],
         objects.image[kept],
@@ -112,7 +112,7 @@ def _at_equal_ranks(values: Floats, scale: Floats) -> Floats:
     return np.asarray(np.sort(scale)[counts.cumsum() - (counts + 2) // 2][tie])
 
 
-def _ranking(logits: Floats, classes: Indices, kept: Array) -> Ranking:
+def ranking_of(logits: Floats, classes: Indices, kept: Array) -> Ranking:
     """The rows count among those that are kept, and the ranks among all."""
     listed = np.flatnonzero(~np.isnan(logits))
     order = listed[np.lexsort((-logits[listed], classes[listed]))]
@@ -121,7 +121,7 @@ def _ranking(logits: Floats, classes: Indices, kept: Array) -> Ranking:
     return Ranking((kept.cumsum() - 1)[order], np.searchsorted(classes[order], classes[order]), ranks)
 
 
-def _scale(logits: Floats, image: Indices, last_listed: float) -> tuple[float, float]:
+def score_scale(logits: Floats, image: Indices, last_listed: float) -> tuple[float, float]:
     """The logit of the reference's junk, and how far above it its good finds are."""
     best = np.full(image.max() + 1, -np.inf)
     np.maximum.at(best, image, logits)
@@ -135,7 +135,7 @@ def _scale(logits: Floats, image: Indices, last_listed: float) -> tuple[float, f
     return junk, max(good - junk, _LEAST_SPAN)
 
 
-def _sizes(boxes: Floats) -> Floats:
+def relative_sizes(boxes: Floats) -> Floats:
     """Results need not state their images' size, so the reach of the boxes stands for it."""
     reach = np.quantile(np.abs(bounds(boxes)).max(axis=1), 0.95)
     sides: Floats = np.abs(sizes(boxes)).prod(axis=1) ** 0.5 / (reach or 1)
