@@ -36,7 +36,7 @@ def verdict_tests():
         )
     device_test(
         name = "published_test",
-        srcs = ["benchmarks/published/draws_test.py", "benchmarks/published/fitting_test.py"],
+        srcs = ["benchmarks/published/draws_test.py", "benchmarks/published/fitting_test.py", "diagnosis/views_test.py"],
         deps = [":published", ":testing"],
     )
     py_library(

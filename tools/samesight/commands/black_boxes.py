@@ -24,9 +24,9 @@ from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
+from samesight.diagnosis.views import with_loss_by_views
 from samesight.diagnosis.watching.inquiry import examined_program
 from samesight.diagnosis.watching.two_programs import with_both_watched
-from samesight.diagnosis.views import with_loss_by_views
 from samesight.inputs.images import ImageFile
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.programs.base import Program

@@ -75,7 +75,9 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     sides = [_upright(side, keys) for side in (verdict.reference, verdict.candidate)]
     if min(loss.scenes, len(keys)) < _FEWEST_SCENES or not all(sides) or cut_of(sides) > HIGH_CUT:
         return verdict
-    _log.info("Running the reference on %d other views of %d images, to weigh the loss", len(VIEWS), len(keys))
+    _log.info(
+        "Running the reference on %d other views of %d images, to weigh the loss", len(VIEWS), len(keys)
+    )
     views = [_seen(verdict.reference, reference, view, keys, kept) for view in VIEWS]
     labels = {**verdict.candidate.labels, **verdict.reference.labels}
     credit = credit_by_views(views, sides, np.arange(len(keys)), labels) if all(views) else None

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from samesight.core.findings import Status
-from samesight.core.fixes import TIGHT, Case, Fix, agreement, applied, is_fixed
+from samesight.core.fixes import TIGHT, Case, Fix, Pairs, agreement, applied, is_fixed
 from samesight.core.noise import Noise
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import trials as catalogue
 from samesight.diagnosis.causes.proof import Proof, case_of, judged
-from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.causes.reruns import Reruns, distance
 from samesight.diagnosis.causes.search import PARTS, close_fits, concluded, search
 from samesight.diagnosis.causes.trials import Trial
 from samesight.diagnosis.causes.undoing import Undoing
@@ -73,6 +73,10 @@ def _first_proof(searches: Sequence["_Search"], trials: list[Trial]) -> Proof | 
     return next(filter(None, (each.among(trials) for each in searches)), None)
 
 
+def _apart(pairs: Pairs) -> float:
+    return sum(distance(*pair) for pair in pairs.values())
+
+
 class _Search(Undoing):
     def __init__(self, case: Case, reruns: Reruns, runs_candidate: bool, fixes: Sequence[Fix]) -> None:
         super().__init__(case, reruns, runs_candidate, fixes)
@@ -118,13 +122,15 @@ class _Search(Undoing):
             or PARTS & {c.id for c in rest.causes}
         ):
             return None
-        causes = []
+        causes, left = [], _apart(applied(rest.fixes, pairs))
         for trial in trials:
             others = [other for other in trials if other is not trial]
             pairs = self.pairs(others, keys)
-            without = judged(self._case, applied(rest.fixes, pairs)) if pairs else self._case.verdict
+            pairs = pairs and applied(rest.fixes, pairs)
+            without = judged(self._case, pairs) if pairs else self._case.verdict
             # Wide tolerances can pass a side that lacks this trial, and is still far from the other.
-            if is_fixed(without) and self.distance(trials, keys) >= TIGHT * self.distance(others, keys):
+            # And by chance, noise can fail one that is no further.
+            if pairs and left >= (TIGHT if is_fixed(without) else _MOST_LEFT) * _apart(pairs):
                 return self._prove(others) if others else None
             causes.append(self.cause(trial, trials, agreement(without), agreement(rest.verdict)))
         return rest._replace(causes=sorted([*causes, *rest.causes], key=lambda cause: cause.before))
