@@ -121,6 +121,18 @@ def _spread(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return (spread(grad, ctx.saved_tensors[0], list(ctx.feature_size), *sampling), *[None] * 6)
 
 
+def _nms_in_their_order(
+    dets: Tensor, scores: Tensor, iou_threshold: float, labels: Tensor | None = None, clockwise: bool = True
+) -> tuple[Tensor, Tensor]:
+    """mmcv's sort is not stable, and that decides which of two boxes with one score is kept."""
+    if scores.shape != dets.shape[:1] or (labels is not None and labels.shape != scores.shape):
+        return nms_rotated(dets, scores, iou_threshold, labels, clockwise)
+    order = scores.sort(0, descending=True).indices
+    labels = None if labels is None else labels[order]
+    kept, indices = nms_rotated(dets[order], scores[order], iou_threshold, labels, clockwise)
+    return kept, order[indices]
+
+
 def patch(devices: str | Iterable[str] = "cpu") -> patching.Patch:
     """Make the installed mmcv, and all that calls it, use our operators in this process, and say so on stderr.
 
@@ -128,7 +140,7 @@ def patch(devices: str | Iterable[str] = "cpu") -> patching.Patch:
     The result has `replaced` and `undo()`, and works in a `with`.
     """
     replacements: dict[str, Any] = {
-        "nms:nms_rotated": nms_rotated,
+        "nms:nms_rotated": _nms_in_their_order,
         "box_iou_rotated:box_iou_rotated": _iou_without_gradient,
         "diff_iou_rotated:diff_iou_rotated_2d": diff_iou_rotated_2d,
         "roi_align_rotated:RoIAlignRotated.forward": RoIAlignRotated.forward,

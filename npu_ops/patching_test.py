@@ -159,3 +159,14 @@ def test_what_cannot_be_patched_is_named_and_nothing_is_replaced(ops, kernels, m
     monkeypatch.setitem(sys.modules, "mmcv.ops", None)
     with pytest.raises(SamesightError, match=r"cannot import mmcv\.ops.*mmcv-full"):
         patch()
+
+
+def test_ties_fall_as_in_mmcvs_own_sort(ops, monkeypatch):
+    if "REAL_MMCV" not in os.environ:
+        # Whether torch's sort keeps the order of ties depends on its version, so this one never does.
+        backwards = mock.Mock(indices=torch.arange(60).flip(0))
+        monkeypatch.setattr(torch.Tensor, "sort", lambda *_, **__: backwards)
+    boxes, scores = samples.boxes(60, spread=40), torch.ones(60)
+    expected = ops.nms_rotated(boxes, scores, 0.1)[1]
+    with patch():
+        assert ops.nms_rotated(boxes, scores, 0.1)[1].tolist() == expected.tolist()

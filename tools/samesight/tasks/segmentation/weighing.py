@@ -1,5 +1,6 @@
 """The verdict on segmentation maps: borders may waver, but not move, and regions must stay."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -65,13 +66,13 @@ def weigh_maps(
     errors = [each.errors for each in measured.values() if isinstance(each, _Change)]
     size = _TAIL * float(np.median([each["tolerances"] for each in errors] or [0]))
     scale = max(noise.scale, limits.LEAST_SCALE, min(_HEAVY_TAIL * size, _MOST_SCALE) * noise.open_ended)
+    noisy = noise.may_be_quantised and _HEAVY_TAIL * size > 1
     findings = {
-        key: [_finding(each, scale) if isinstance(each, _Change) else each] for key, each in measured.items()
+        key: [_finding(each, scale, noisy) if isinstance(each, _Change) else each]
+        for key, each in measured.items()
     }
     image_weights = weights_of(scenes)
-    weighing = weigh_whole(
-        "image", findings, image_weights, None, noise.may_be_quantised and _HEAVY_TAIL * size > 1
-    )
+    weighing = weigh_whole("image", findings, image_weights, None, noisy)
     weighing.measures["noise"] = size
     for name, ways in _WAYS.items():
         shifts = np.array([finding.errors.get(name, np.nan) for [finding] in findings.values()])
@@ -144,12 +145,14 @@ def _areas(reference: Array, candidate: Array) -> Floats:
     return np.array([[label, *shares] for label, shares in rows.items()])
 
 
-def _finding(change: _Change, scale: float) -> Finding:
+def _finding(change: _Change, scale: float, noisy: bool) -> Finding:
     errors = change.errors | {"tolerances": change.errors["tolerances"] / scale}
     if not errors["pixels"]:
         return Finding(Outcome.AGREES, errors=errors)
     if change.moved:
-        errors["tolerances"] = min(errors["tolerances"], 1)
+        # Large noise can move all of a simple map one way, so there it is an outlier like any other.
+        own = errors["tolerances"]
+        errors["tolerances"] = max(own, math.nextafter(1, 2)) if noisy else min(own, 1)
         text = f"the map moved {change.moved}: {change.text}"
         return Finding(Outcome.DIFFERS, "moved", text, change.label, errors=errors)
     if errors["tolerances"] > 1:

@@ -105,3 +105,15 @@ def test_a_large_map_is_judged_by_some_of_its_rows_as_a_small_one_is_by_all():
         sizes.append(finding.errors["tolerances"])
     assert sizes[0] > 1
     assert sizes[1] == pytest.approx(sizes[0], rel=0.05)
+
+
+@pytest.mark.parametrize(("count", "has_fault"), [(1, False), (12, True)])
+def test_under_large_noise_one_map_may_move_but_not_many(count, has_fault):
+    reference, port = segment(images=50), segment(8, images=50)
+    moved = {
+        key: SegmentationMap(np.pad(reference.by_image[key].classes, ((0, 1), (0, 0)), "edge")[1:])
+        for key in range(count)
+    }
+    verdict = compare(reference, Results(by_image={**port.by_image, **moved}), precision="int8")
+    assert verdict.findings[0][0].difference == "moved"
+    assert bool(verdict.faults) == has_fault, verdict.faults
