@@ -1,6 +1,6 @@
 """The operators against mmcv's on the CPU, NMS of many boxes, and on a GPU RoIAlign's share of memory bandwidth.
 
-bazel run //npu_ops:benchmark -- [--device cuda]
+bazel run //npu_ops:benchmark -- [--device cuda] [--busy 1]
 """
 
 import argparse
@@ -18,6 +18,7 @@ from npu_ops.benchmarks.peers import difference, perform_in
 from npu_ops.fixtures import samples
 from samesight.plugin.system import hardware
 from samesight.plugin.testing import duration, table
+from testkit.peers import busy_jobs
 
 _OUR_RUNS, _THEIR_RUNS = 21, 3
 # mmcv places its samples in float32, and its IoU is less exact than that.
@@ -89,11 +90,14 @@ def _on_gpu() -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    if parser.parse_args().device == "cuda":
+    parser.add_argument("--busy", type=int, default=0, help="how many other jobs use the processor meanwhile")
+    options = parser.parse_args()
+    if options.device == "cuda":
         return int(not _on_gpu())
     torch.set_num_threads(hardware.default_threads())
     print(f"{hardware.cpu_name()}, {torch.get_num_threads()} threads\n", flush=True)
-    right = _against_mmcv()
+    with busy_jobs(options.busy):
+        right = _against_mmcv()
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
         print(table([["NMS of", "keeps", "median", "memory"], *fresh.map(_spread_out, (50_000, 200_000), 1)]))
     return int(not right)
