@@ -23,13 +23,15 @@ FEATURES, ROIS = samples.noise(2, 3, 9, 11), samples.rois(4, 2, spread=18, sides
 
 
 @pytest.fixture
-def ops(tmp_path, monkeypatch):
+def ops(tmp_path):
     if "REAL_MMCV" in os.environ:
         yield import_module("mmcv.ops")
         return
     mmcv_stand_in.write(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield import_module("mmcv.ops")
+    # Its own, so that a test's changes are undone before the modules go.
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.syspath_prepend(tmp_path)
+        yield import_module("mmcv.ops")
     for name in [name for name in sys.modules if name.partition(".")[0] == "mmcv"]:
         del sys.modules[name]
 

@@ -1,6 +1,5 @@
 """For `torch.onnx.export(dynamo=False)`, which is the default before torch 2.9."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from inspect import Parameter, signature
@@ -68,19 +67,6 @@ def _register(translation: Callable[..., Value]) -> None:
     )
 
 
-def _atan2(context: Any, y: Any, x: Any) -> Any:
-    """MMRotate's box coders call it, and torch exports it only from 2.1."""
-    op, dtype = context.op, next(context.original_node.inputs()).type().dtype() or torch.float32
-    zero, one, pi = (op("Constant", value_t=torch.tensor(each, dtype=dtype)) for each in (0, 1, math.pi))
-    is_origin = op("And", op("Equal", x, zero), op("Equal", y, zero))
-    angle = op("Atan", op("Div", y, op("Where", is_origin, one, op("Abs", x))))
-    half_turn = op("Where", op("Less", y, zero), op("Neg", pi), pi)
-    return op("Where", op("Less", x, zero), op("Sub", half_turn, angle), angle)
-
-
 def register() -> None:
-    if torch.__version__ < "2.1":
-        # torch 1.13 fails on a function whose first parameter is annotated with anything but a class.
-        torch.onnx.register_custom_op_symbolic("aten::atan2", lambda *arguments: _atan2(*arguments), 11)
     for translation in (box_iou_rotated, nms_rotated, roi_align_rotated):
         _register(translation)

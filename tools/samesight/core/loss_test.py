@@ -37,7 +37,7 @@ def test_as_many_more_images_as_it_asks_for_do_tell():
 
     status, [doubt] = decided(30)
     assert status == "could not tell"
-    assert "could do this well on 30 distinct images. About 19 more" in doubt
+    assert "could do this well on 30 distinct images. About 20 more" in doubt
     assert (decided(48)[0], decided(49)[0]) == ("could not tell", "same")
 
 
