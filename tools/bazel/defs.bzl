@@ -31,13 +31,13 @@ def device_test(name, srcs, deps = [], devices = ["cpu"], needs = [], manual = F
     if not srcs:
         fail("{} has no srcs.".format(name))
     make_test = _pytest if srcs[0].endswith(".py") else _gtest
-    for device in devices:
-        attrs = device_attributes(device, _with_needs(needs, kwargs))
-        _extend(attrs, tags = ["manual"] if manual else [])
-        make_test(name if device == "cpu" else name + "_" + device, srcs, deps, device, attrs)
+    targets = [(name if device == "cpu" else name + "_" + device, device, manual, kwargs) for device in devices]
     if long:
-        long_name = name.removesuffix("_test") + "_long_test"
-        device_test(long_name, srcs, deps, needs = needs, manual = True, **(kwargs | {"timeout": "eternal"}))
+        targets.append((name.removesuffix("_test") + "_long_test", "cpu", True, kwargs | {"timeout": "eternal"}))
+    for target, device, is_manual, given in targets:
+        attrs = device_attributes(device, _with_needs(needs, given))
+        _extend(attrs, tags = ["manual"] if is_manual else [])
+        make_test(target, srcs, deps, device, attrs)
 
 def benchmark(name, srcs, deps = [], needs = [], **kwargs):
     """Makes a package's `:benchmark` binary.
