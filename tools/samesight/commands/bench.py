@@ -291,7 +291,7 @@ def _bench_program(
             if isinstance(first, Pipeline):
                 first.preferred_decoder = decoder_for(every[0].results)
                 reference = Measured(first.record(paths, rounds=rounds, warm_up=True), None, None)
-                rows = [_row(str(first.target), first.target.device, reference, None)]
+                rows = [_row(first.label, first.target.device, reference, None)]
             else:
                 reference = measure_program(first, paths, rounds)
                 rows = [_row(f"reference {RUNNER}", first.device, reference, None)]
@@ -344,9 +344,10 @@ def _time(job: TimedRun, targets: Sequence[Target], repeats: int, min_score: flo
         measured = _measure(replace(job, target=target, decoder=reference.decoder))
         verdict = timed(judge(reference.results, measured.results, min_score=min_score))
         if target not in rows or not verdict.same:
-            rows[target] = _row(str(target), target.device, measured, verdict)
+            rows[target] = _row(target.label(measured.results.precision), target.device, measured, verdict)
         seconds[str(target)].append(_seconds(measured))
-    return [_row(str(job.target), job.target.device, reference, None), *rows.values()], seconds
+    first = _row(job.target.label(reference.results.precision), job.target.device, reference, None)
+    return [first, *rows.values()], seconds
 
 
 def _seconds(measured: Measured) -> float:

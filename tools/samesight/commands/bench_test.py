@@ -101,3 +101,14 @@ def test_a_build_is_counted_as_compilation(tmp_path, images, monkeypatch):
 def test_no_runs_is_refused(images):
     with pytest.raises(SamesightError, match="--runs is 0"):
         samesight.bench("absent.onnx", images, runs=0)
+
+
+def test_an_int8_file_is_not_called_fp32(tmp_path, images):
+    graph = """(float[1, 3, 32, 32] x) => (float[1, 3, 32, 32] y) <float step = {0.01}> {
+        codes = QuantizeLinear(x, step)
+        y = DequantizeLinear(codes, step)
+    }"""
+    model, options = write_onnx(tmp_path / "small.onnx", graph), {"on": "onnxruntime", "device": "cpu"}
+    assert samesight.run(model, images, **options).name.endswith("small.onnx on onnxruntime:int8")
+    rows = samesight.bench(model, images, runs=1, threads=1, **options).rows
+    assert {row.runner for row in rows} == {"onnxruntime:int8"}

@@ -251,7 +251,7 @@ class Recording:
 
     def _run(self, side: Side) -> RecordedSide:
         """Those of a large set stay in a temporary file."""
-        title = str(side.target) if isinstance(side, Pipeline) else "program"
+        title = side.label if isinstance(side, Pipeline) else "program"
         with Journal(None) as journal:
             recorded = record_side(side, self.subject.images, journal, title)
         return (

@@ -32,6 +32,10 @@ class Target:
     def __str__(self) -> str:
         return f"{self.runner}:{self.precision}"
 
+    def label(self, stored: str | None) -> str:
+        """For a model that is stored in this precision. fp32 only means that the runner lowers nothing."""
+        return f"{self.runner}:int8" if (self.precision, stored) == ("fp32", "int8") else str(self)
+
 
 class Runner(ABC):
     """A context manager from arrays to arrays."""

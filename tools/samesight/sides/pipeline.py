@@ -133,6 +133,10 @@ class Pipeline:
         self._decoding.decoder, self._is_settled = name, name is not None
 
     @property
+    def label(self) -> str:
+        return self.target.label(self.model.graph.precision)
+
+    @property
     def at_once(self) -> int:
         """How many images fill the slots of all its streams."""
         return self._slots * self.target.streams
@@ -163,7 +167,7 @@ class Pipeline:
         keys = list(paths) * rounds
         started = self.clock()
         with (
-            progress_bar(str(self.target), len(keys)) as progress,
+            progress_bar(self.label, len(keys)) as progress,
             closing(self.see(paths[key] for key in keys)) as outcomes,
         ):
             for key, outcome in zip(keys, outcomes, strict=True):
@@ -195,7 +199,7 @@ class Pipeline:
         """What its results say of how they were made, with no image yet."""
         return Results(
             by_image={},
-            name=f"{self.model.name} on {self.target}",
+            name=f"{self.model.name} on {self.label}",
             labels=self.model.settings.labels,
             model=self.model.name,
             runner=self.target.runner,
