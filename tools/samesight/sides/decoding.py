@@ -15,6 +15,7 @@ from samesight.core import raw_outputs
 from samesight.core.results import Result
 from samesight.core.task import task_of
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
+from samesight.core.words import count_of
 from samesight.decoders import choice
 from samesight.decoders.base import Outputs, in_any_order
 from samesight.inputs.conventions import MAKERS, SCALING, USUAL, Convention
@@ -30,6 +31,7 @@ _ENOUGH_VOTES, _MOST_NAMED, _TRIED_ON = 2, 3, 4
 # A convention is kept over a later one that does no better than this.
 _AS_GOOD = 0.9
 _TILES, _TILE = 40, 8
+_NEUTRAL = {"mean": 0, "std": 1}
 _OF_PIXELS = ("channels", "scale", "mean", "std")
 
 
@@ -153,7 +155,7 @@ class Decoding:
         own = self._model.settings
 
         def confidences(convention: Convention, images: Iterable[Image.Image]) -> list[float]:
-            settings = replace(own, **parse_settings({"mean": 0, "std": 1, **convention}))
+            settings = replace(own, **parse_settings({**_NEUTRAL, **convention}))
             with suppress(SamesightError):
                 return [
                     self._confidence(name, _Sample(image, *probe(image, settings)), settings) or 0
@@ -173,9 +175,11 @@ class Decoding:
         ]
         if working:
             best = next(each for each, mean in working if mean >= _AS_GOOD * max(mean for _, mean in working))
+            # Without these, the flags could read as the very ones in use.
+            dropped = {key: x for key, x in _NEUTRAL.items() if np.any(np.not_equal(getattr(own, key), x))}
             self._notes.append(
-                f"{self._model.name} sees next to nothing as it is fed. "
-                f"It sees things with {as_flags(parse_settings(best))}."
+                f"In the {count_of(len(images), 'image')} tried, {self._model.name} sees next to nothing as it is fed. "
+                f"It sees things with {as_flags(parse_settings({**best, **dropped, **best}))}."
             )
 
     def _conventions(self, name: str) -> list[Convention]:

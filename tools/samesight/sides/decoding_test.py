@@ -85,6 +85,12 @@ def test_a_model_that_sees_nothing_gets_the_flags_that_work(tmp_path, images):
     assert "sees next to nothing" not in " ".join(sighted.notes)
 
 
+def test_the_flags_that_work_name_a_mean_and_std_that_must_go(tmp_path, images):
+    notes = " ".join(run(yolox(tmp_path / "m.onnx"), images, scale=1, mean=127, std=128).notes)
+    assert "In the 4 images tried, " in notes
+    assert "--mean 0 --std 1." in notes
+
+
 def test_a_decoder_that_is_named_brings_its_makers_convention_unless_a_flag_says_otherwise(tmp_path):
     path = channel_means(tmp_path / "m.onnx")
     settings = load_model(path, None, None, {"decoder": "yolov5", "size": 320}).settings
