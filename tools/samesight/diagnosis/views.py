@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from samesight.base.arrays import Floats
 from samesight.core.ids import ImageId
 from samesight.core.loss import estimated
-from samesight.core.results import Results
+from samesight.core.results import ImageInfo, Results
 from samesight.core.scenes import scenes_of
 from samesight.core.verdict import Verdict
 from samesight.datasets.keeping import Kept
@@ -69,6 +69,9 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     if not (reference and loss and loss.metric == "AP" and _LEAST_LOSS < loss.estimate < _MOST_LOSS):
         return verdict
     keys = list(verdict.findings)
+    # Namesakes in a list of another tool are renamed, and their files are then not known.
+    if not set(keys) <= set(reference.paths):
+        return verdict
     scenes = scenes_of(keys, {**verdict.candidate.images, **verdict.reference.images})
     firsts = np.sort(np.random.default_rng(0).permutation(np.unique(scenes))[:_MOST_SCENES])
     keys = [keys[index] for index in firsts]
@@ -97,10 +100,16 @@ def _upright(results: Results, keys: Sequence[ImageId]) -> list[Detections]:
 def _seen(
     recorded: Results, reference: Reruns, view: View, keys: Sequence[ImageId], kept: Kept | None
 ) -> list[Detections]:
-    run = partial(reference.results, [Trial("view", picture=view)], keys)
+    infos = {key: ImageInfo(own.width, own.height) for key in keys for own in [recorded.images[key]]}
+
+    def run() -> Results | None:
+        # These runs must not use up those of the search for a fault.
+        results = reference.afresh().results([Trial("view", picture=view.__call__)], keys)
+        return None if results is None else replace(results, images=infos)
+
     if (results := kept.under(repr(view), keys, run) if kept else run()) is None:
         return []
-    sizes = ((recorded.images[key].width, recorded.images[key].height) for key in keys)
+    sizes = ((own.width, own.height) for own in infos.values())
     return [
         Detections(view.restored(found.boxes, size), found.scores, found.classes)
         for found, size in zip(_upright(results, keys), sizes, strict=False)

@@ -1,5 +1,6 @@
 """The loss by other views, on a detector of coloured squares whose errors any change of its input draws anew."""
 
+import inspect
 import zlib
 
 import numpy as np
@@ -11,7 +12,12 @@ from scipy import ndimage
 
 import samesight
 from samesight.benchmarks.published.average_precision import average_precision
-from samesight.diagnosis.views import VIEWS
+from samesight.diagnosis.causes.reruns import Reruns
+from samesight.diagnosis.views import VIEWS, View, with_loss_by_views
+from samesight.inputs.images import find_images
+from samesight.models.loading import load_model
+from samesight.runners.base import Target
+from samesight.sides.pipeline import Pipeline
 from samesight.tasks.store import save_results
 from testkit.toy_onnx import write_onnx
 
@@ -84,6 +90,35 @@ def test_a_port_that_errs_otherwise_and_no_more_loses_nothing(made, tmp_path):
     assert abs(truth) < 5 < from_results.estimate
     assert verdict.loss.estimate == pytest.approx(0, abs=4)
     assert "in other views of 40 images" in str(verdict)
+
+
+def test_the_views_are_kept_with_the_references_results(made, tmp_path, monkeypatch):
+    model, photos, _ = made
+    code, imports = tmp_path / "squares.py", "import zlib\nimport numpy as np\nfrom scipy import ndimage\n"
+    code.write_text(f"{imports}{inspect.getsource(finder)}decode = finder(0.06)\n")
+    monkeypatch.setattr("samesight.commands.black_boxes.examined", lambda verdict, *_: verdict)
+    port = samesight.run(model, photos, on="onnxruntime", decoder=finder(0.06, seed=1), **SETTINGS)
+    save_results(samesight.Results(by_image=port.by_image), tmp_path / "port.json")
+    options = {"against": tmp_path / "port.json", "decoder": f"{code}:decode", "causes": False}
+    first = samesight.check(model, photos, **options, **SETTINGS)
+    monkeypatch.setattr(View, "__call__", lambda *_: pytest.fail("A view was run again."))
+    second = samesight.check(model, photos, **options, **SETTINGS)
+    assert "in other views of 40 images" in str(second)
+    assert "for 40 of 40 images were kept" in str(second)
+    assert second.loss == first.loss
+
+
+def test_the_views_leave_the_search_its_runs_and_need_each_file(made):
+    model, photos, _ = made
+    paths = find_images(photos)
+    port = samesight.run(model, photos, on="onnxruntime", decoder=finder(0.06, seed=1), **SETTINGS)
+    loaded = load_model(model, None, None, {"decoder": finder(0.06), **SETTINGS})
+    with Pipeline(loaded, Target("onnxruntime", "fp32", "cpu", 1)) as pipeline:
+        verdict = samesight.compare(pipeline.record(paths), samesight.Results(by_image=port.by_image))
+        reruns = Reruns(pipeline, paths)
+        assert with_loss_by_views(verdict, reruns).loss != verdict.loss
+        assert reruns.runs == 0
+        assert with_loss_by_views(verdict, Reruns(pipeline, {})) is verdict
 
 
 def test_a_port_that_errs_more_shows_its_loss(made, tmp_path):
