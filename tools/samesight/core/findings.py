@@ -150,6 +150,8 @@ class Cause:
     """For the report: the verdict with it allowed for, on the images that showed it."""
     inputs: "Mapping[ImageId, Inputs]" = field(default_factory=dict, repr=False, compare=False)
     """For the report: what a fault of the input does to a few images."""
+    network_is_sound: bool = field(default=False, repr=False, compare=False)
+    """Whether that was shown. If not, a fault of the output may have been exported with the network."""
 
     @property
     def part(self) -> str | None:

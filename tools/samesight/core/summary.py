@@ -1,7 +1,7 @@
 """The short summary that leads with the verdict."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -171,8 +171,15 @@ def _accuracy_rows(accuracy: Accuracy) -> Iterator[list[str]]:
                 ]
 
 
+def place_of(part: str, causes: Iterable[Cause]) -> str:
+    """Results alone cannot tell the output code from decoding that was exported with the network."""
+    is_open = part == "output" and any(each.part == part and not each.network_is_sound for each in causes)
+    return PLACES[part] + " or the export's last layers" * is_open
+
+
 def cause_evidence(cause: Cause) -> str:
-    return (f"The fault is in the {PLACES[cause.part]}. " if cause.part else "") + evidence_of(cause)
+    place = f"The fault is in the {place_of(cause.part, [cause])}. " if cause.part else ""
+    return place + evidence_of(cause)
 
 
 def evidence_of(cause: Cause) -> str:

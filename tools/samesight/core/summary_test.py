@@ -15,7 +15,8 @@ def test_the_summary_leads_with_the_verdict():
         "  It loses about 31% (likely 24 to 38%) of the reference's AP. The budget is 10%.",
         "  It loses most in small objects 60%.",
         "  Cause (box_shift): Its boxes lie 10 px to the right.",
-        "    The fault is in the output code. With that allowed for, agreement goes from 50% to 100%.",
+        "    The fault is in the output code or the export's last layers. "
+        "With that allowed for, agreement goes from 50% to 100%.",
         "  How to fix it: docs/causes/boxes.md",
         "  4 detections in 3 images: 2 agree, 1 borderline, 1 differ",
         "  Something moved.",

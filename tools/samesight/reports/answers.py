@@ -19,6 +19,7 @@ from samesight.core.summary import (
     loss_lines,
     part_lines,
     percent,
+    place_of,
     sensitivity,
 )
 from samesight.core.verdict import Verdict
@@ -94,7 +95,7 @@ def _faulty_parts(verdict: Verdict) -> list[str]:
 
 def _where(verdict: Verdict, parts: list[str]) -> str:
     if parts:
-        return "The " + " and the ".join(PLACES[part] for part in parts)
+        return "The " + " and the ".join(place_of(part, verdict.causes) for part in parts)
     if verdict.faults or verdict.status is Status.UNKNOWN:
         return "Not known"
     return "No fault was found"

@@ -117,7 +117,7 @@ def test_a_fault_gets_its_cause_and_its_part(explain, faults, cause, part, words
         [(cause, part)],
     )
     assert words in verdict.causes[0].text
-    assert part is None or f"The fault is in the {part} code." in str(verdict)
+    assert part is None or f"The fault is in the {part} code" in str(verdict)
 
 
 @pytest.mark.parametrize(

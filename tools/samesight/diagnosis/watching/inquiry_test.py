@@ -151,6 +151,13 @@ def test_a_fault_of_the_decoding_is_put_where_that_is_done(folder):
     for port in ("model.onnx", "quantised.onnx"):
         own = check(folder, port=port, table=lambda rows: rows * [1, 1, 1.3, 1.3, 1, 1, 1, 1])
         assert found(own) == ("different", ["box_scale"], [])
+        assert "The fault is in the output code. " in str(own)
+
+
+def test_an_export_that_was_not_seen_is_not_cleared(folder):
+    verdict = check(folder, port="other_anchors.onnx", hidden=True)
+    assert found(verdict) == ("different", ["box_scale"], [])
+    assert "The fault is in the output code or the export's last layers. " in str(verdict)
 
 
 def test_a_program_that_never_finds_anything_gets_no_part_from_made_images(folder):

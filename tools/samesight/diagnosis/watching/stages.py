@@ -38,6 +38,10 @@ def in_the_network(verdict: Verdict, evidence: str) -> Verdict:
     return replace(verdict, parts={"network": evidence}, causes=causes, clues=(*seen, *verdict.clues))
 
 
+def with_sound_network(verdict: Verdict) -> Verdict:
+    return replace(verdict, causes=tuple(replace(each, network_is_sound=True) for each in verdict.causes))
+
+
 class Stages:
     def __init__(
         self,
@@ -95,7 +99,7 @@ class Stages:
         is_read_alike = self._gap(self._decoded, self._theirs) < ALIKE
         if is_read_alike and (evidence := self._against_the_network(case)):
             return in_the_network(verdict, evidence)
-        return verdict
+        return with_sound_network(verdict) if self.has_sound_network() else verdict
 
     def _against_the_network(self, case: Case) -> str:
         left = self._gap(self._ours, self._theirs)

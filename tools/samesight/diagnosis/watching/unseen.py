@@ -26,7 +26,7 @@ from samesight.diagnosis.watching.known_input import KnownInput
 from samesight.diagnosis.watching.made_images import differs_without_resizing, with_made_images
 from samesight.diagnosis.watching.model_files import is_runnable, loaded_file, running
 from samesight.diagnosis.watching.pinned_models import pinned_part
-from samesight.diagnosis.watching.stages import ALIKE, in_the_network
+from samesight.diagnosis.watching.stages import ALIKE, in_the_network, with_sound_network
 from samesight.diagnosis.watching.traces import TraceGauge, traced, unmoved
 from samesight.models.loading import load_converted
 from samesight.sides.pipeline import Pipeline
@@ -96,6 +96,8 @@ def with_symptoms_placed(found: Verdict, subject: ProgramCase, program: Program)
         with guessing(), _port_of(subject, program) as port:
             if port and port.blame and port.of_code * subject.bare.distance([], subject.bare.keys) < ALIKE:
                 return in_the_network(found, port.blame["network"])
+            if port.of_file <= _SOUND_CODE if port else _names_the_reference(subject, program):
+                return with_sound_network(found)
     return found
 
 
