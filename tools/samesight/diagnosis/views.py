@@ -10,13 +10,14 @@ from PIL import Image, ImageOps
 
 from samesight.base.arrays import Floats
 from samesight.core.ids import ImageId
-from samesight.core.loss import estimated
+from samesight.core.loss import Loss, estimated
 from samesight.core.results import ImageInfo, Results
 from samesight.core.scenes import scenes_of
 from samesight.core.verdict import Verdict
 from samesight.datasets.keeping import Kept
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial
+from samesight.judge import judge
 from samesight.tasks.detections.boxes import are_rotated
 from samesight.tasks.detections.judging.consensus import credit_by_views, cut_of
 from samesight.tasks.detections.judging.ranking import HIGH_CUT
@@ -86,8 +87,20 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     credit = credit_by_views(views, sides, np.arange(len(keys)), labels) if all(views) else None
     if not (closer := credit and estimated(credit, loss.budget)):
         return verdict
+    if len(keys) < len(np.unique(scenes)):
+        closer = _for_all(closer, loss, *(Results(by_image=dict(zip(keys, x, strict=True))) for x in sides))
     note = f"The loss was weighed against the reference's finds in other views of {len(keys):,} images."
     return verdict.decided(loss=closer, notes=[*verdict.notes, note])
+
+
+def _for_all(closer: Loss, whole: Loss, *sample: Results) -> Loss:
+    """The first estimate shows how much more all the images lose than the sample, as where a few rare ones fail."""
+    own = judge(*sample).loss
+    more = whole.estimate - own.estimate if own else 0
+    estimate, low, high = (
+        round(min(end + more, 100), 2) for end in (closer.estimate, closer.low, closer.high)
+    )
+    return replace(whole, estimate=estimate, low=low, high=high)
 
 
 def _upright(results: Results, keys: Sequence[ImageId]) -> list[Detections]:

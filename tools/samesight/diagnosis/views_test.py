@@ -135,3 +135,21 @@ def test_views_in_which_the_model_finds_other_things_are_not_used(made, tmp_path
     assert from_results.estimate > 2
     assert verdict.loss.estimate == pytest.approx(from_results.estimate)
     assert "other views" not in str(verdict)
+
+
+def test_what_is_lost_outside_the_sample_counts(made, monkeypatch):
+    model, photos, _ = made
+    monkeypatch.setattr("samesight.diagnosis.views._MOST_SCENES", 25)
+    sampled = np.random.default_rng(0).permutation(IMAGES)[:25]
+    loaded, paths = load_model(model, None, None, {"decoder": finder(0.02), **SETTINGS}), find_images(photos)
+    with Pipeline(loaded, Target("onnxruntime", "fp32", "cpu", 1)) as pipeline:
+        reference = pipeline.record(paths)
+        nothing = samesight.Detections([], [], [])
+        port = {
+            key: found if place in sampled else nothing
+            for place, (key, found) in enumerate(reference.by_image.items())
+        }
+        first = samesight.compare(reference, samesight.Results(by_image=port))
+        verdict = with_loss_by_views(first, Reruns(pipeline, paths))
+    assert "other views of 25 images" in verdict.notes[-1]
+    assert verdict.loss.estimate == pytest.approx(100 * 15 / IMAGES, abs=6)

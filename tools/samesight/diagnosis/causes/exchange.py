@@ -25,6 +25,8 @@ CLEARED = 1.645
 """Those that clear a port, or the other way put it in doubt."""
 LEAST_PART = 0.2
 """A change that moves the reference by less than this part of the sides' difference is lost in it."""
+# Noise that is drawn anew is not this many times as large, so this clears a port where ranks have too few images.
+_FAR_WORSE = 2
 
 
 class Exchange(NamedTuple):
@@ -69,7 +71,8 @@ def _weighed(
             return None
         as_it_is, undone, imitated, both, of_reference = apart
         deviations, helped = signed_ranks(as_it_is + both, undone + imitated), signed_ranks(as_it_is, undone)
-        if of_reference.sum() <= LEAST_PART * as_it_is.sum() or min(deviations, helped) < -CLEARED:
+        is_cleared = min(deviations, helped) < -CLEARED or undone.sum() > _FAR_WORSE * as_it_is.sum()
+        if is_cleared or of_reference.sum() <= LEAST_PART * as_it_is.sum():
             return None
         if exchange.of_port.aspect == "scaling":
             # A port whose graph makes up for a gain or an offset follows the reference too.

@@ -32,7 +32,7 @@ _OWN_PART = 0.7
 # The consensus scatters from image to image as labels do, so less of their noise is added.
 _ERRORS = FITTED.errors._replace(label_noise=0.4)
 # Of the reference's own objects. Where the views bear out fewer, they are not views that this model knows.
-_LEAST_BORNE_OUT = 0.7
+_LEAST_BORNE_OUT = 0.9
 
 
 class _Found(NamedTuple):
