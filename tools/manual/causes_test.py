@@ -14,7 +14,7 @@ HARNESS = Path(samesight.__file__).parent
 MAKERS = {"Cause", "Fix", "Move", "Reading", "Trial", "Variant"}
 # Settings, attributes and keys that only begin like a cause, and trials that stand for no fault.
 NO_CAUSES = {"box_", "dimensions", "nms_iou", "nms_tie", "output_half_pixel", "pad_multiple", "yuv_"}
-NO_CAUSES |= {"flat", "rounding", "tensor"}
+NO_CAUSES |= {"flat", "rounding", "tensor", "view"}
 
 
 def ids_in_the_code():

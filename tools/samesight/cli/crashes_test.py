@@ -26,6 +26,7 @@ def wait():
 deed = sys.argv.pop(1)
 sys.modules["samesight.cli.handlers"] = handlers = type(sys)("handlers")
 handlers.HANDLERS = {"check": lambda options: eval(deed)}
+handlers.with_overrides = lambda options: options
 sys.exit(main())
 """
 
