@@ -57,4 +57,5 @@ def _with_gradient(compute: Callable[..., Any], gradient: Gradient) -> Callable[
         def backward(ctx: Any, *grads: Tensor) -> Any:
             return gradient.backward(ctx, *grads)
 
-    return Operator.apply
+    apply: Callable[..., Any] = Operator.apply
+    return apply

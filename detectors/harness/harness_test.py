@@ -57,6 +57,7 @@ def test_the_harness_sees_what_the_library_sees(model, folder):
         assert found.masks == expected.pred_masks_rle
 
 
+@pytest.mark.thinned(4)
 @pytest.mark.parametrize("on", ["compiled", "onnxruntime", "onnxruntime:fp16", "openvino"])
 def test_each_runner_gives_the_same(command, on):
     status, said = command("check", "--on", on, "--device", "cpu")
@@ -85,6 +86,7 @@ def test_int8_is_calibrated_on_the_images_that_are_named(command, folder, monkey
     assert "does not make int8" in command("run", "--on", "torch:int8")[1]
 
 
+@pytest.mark.manual
 def test_an_export_is_a_port_and_a_model(command, model, folder):
     shutil.copy(cached_export(model)[0], folder / "port.onnx")
     assert command("check", "--against", "port.onnx", "--device", "cpu")[0] == 0

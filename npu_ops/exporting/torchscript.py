@@ -62,7 +62,7 @@ def _translated(translation: Callable[..., Value], context: Any, *arguments: Any
 
 
 def _register(translation: Callable[..., Value]) -> None:
-    torch.onnx.register_custom_op_symbolic(
+    torch.onnx.register_custom_op_symbolic(  # type: ignore[attr-defined]
         f"npu_ops::{translation.__name__}", lambda *arguments: _translated(translation, *arguments), 9
     )
 

@@ -65,6 +65,7 @@ def model_tests(name = "model_tests"):
 
     device_test(
         name = "isolated_test",
+        long = True,
         timeout = "long",
         srcs = ["benchmarks/__init__.py", "benchmarks/overhead.py", "runners/isolated_test.py"],
         deps = _FRAMEWORKS,

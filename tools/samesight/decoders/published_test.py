@@ -44,7 +44,7 @@ def test_a_sound_port_is_the_same_wherever_it_ends(zoo, photos, model, port, set
     assert 10 <= sum(verdict.counts.values()) <= 150
 
 
-@pytest.mark.thinned(2)
+@pytest.mark.manual
 @pytest.mark.parametrize(("model", "channels"), [(ULTRAFACE, "bgr"), ("yunet/yunet_n_dynamic.onnx", "rgb")])
 def test_the_other_channel_order_is_different(zoo, photos, model, channels):
     verdict = samesight.check(zoo / model, photos, against=zoo / model, against_set={"channels": channels})

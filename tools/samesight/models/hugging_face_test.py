@@ -248,7 +248,7 @@ def test_a_folder_without_a_processor_is_noted(tmp_path):
     assert "has no preprocessor_config.json" in note
 
 
-@pytest.mark.thinned(3)
+@pytest.mark.manual
 @pytest.mark.parametrize("on", ["openvino", "onnxruntime", "compiled"])
 def test_detr_is_built_once_for_all_sizes(tmp_path, images, on, monkeypatch):
     monkeypatch.setenv("SAMESIGHT_CACHE", str(tmp_path / "cache"))

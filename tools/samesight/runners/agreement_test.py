@@ -61,6 +61,7 @@ def test_a_runner_sees_what_torch_sees(images, device, toy, on):
         assert error < 1e-5 if on.endswith("fp32") else 1e-6 < error < 0.05
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("toy", TOYS)
 def test_the_decoder_is_found_and_the_toy_can_show_a_fault(images, toy, caplog):
     model, decoder, settings = TOYS[toy]

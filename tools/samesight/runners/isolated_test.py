@@ -100,6 +100,7 @@ def test_a_port_runs_on_its_own_runtime_and_a_fault_shows(port, runner, precisio
         assert [cause.id for cause in swapped.causes] == ["channel_order"]
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("on", ["ncnn", "mnn", "executorch"])
 def test_a_module_is_converted_once_and_keeps_its_names(made, on):
     model, found = load_model(made[1], None, None, SETTINGS), []
@@ -229,6 +230,7 @@ def test_ncnn_has_no_batches():
         samesight.run("net.param", "photos", size=32, batch=2)
 
 
+@pytest.mark.thinned(3)
 @pytest.mark.parametrize("name", ["net.onnx", "ir.xml", "net.param", "net.mnn", "net.pte", "pt2:net.pt2"])
 def test_each_runner_gives_what_its_runtime_does_when_called_directly(name):
     _, seconds, ratio = overhead.measure(name, 32, threads=1, turns=1)

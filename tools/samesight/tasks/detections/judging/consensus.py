@@ -110,7 +110,7 @@ def _consensus(views: Sequence[_Found]) -> _Found:
     """Of one image: each object's mean box, and its mean score with 0 for a view that lacks it."""
     found, view = _joined(views), _images(views)
     order = np.argsort(-found.scores, kind="stable")
-    found, view = _Found(*(column[order] for column in found)), view[order]
+    found, view = _Found(found.boxes[order], found.scores[order], found.classes[order]), view[order]
     near, owner = _overlaps(found, found) > _ONE_OBJECT, np.full(len(view), -1)
     for row in range(len(view)):
         if owner[row] < 0:
