@@ -33,6 +33,7 @@ def test_a_sound_export_in_fp16_has_every_stage_and_no_departure(export, tmp_pat
     assert (list(dict.fromkeys(layer.stage for layer in trail.layers)), trail.subgraph) == (STAGES, None)
 
 
+@pytest.mark.manual
 @pytest.mark.parametrize(
     ("kind", "which", "attribute", "value", "stage"),
     [
