@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from samesight.base.errors import SamesightError, explained
+from samesight.core.findings import Outcome
 from samesight.core.fixes import CANDIDATE, REFERENCE
 from samesight.core.ids import ImageId
 from samesight.core.results import Result
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.feeding import input_for
 from samesight.diagnosis.causes.programs import ProgramCase
+from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import guessing
 from samesight.diagnosis.watching.made_images import at_input_size, written
@@ -92,7 +94,8 @@ class _Trial:
         if self.gap <= NOTICEABLE:
             return {}
         if (left := self._between(self._ours, pinned)) <= _ALIKE * self.gap:
-            return {"input": f"{_GIVEN}, the program gives the reference's results."}
+            evidence = f"{_GIVEN}, the program gives the reference's results."
+            return {} if self._differs_in_shapes(pinned) else {"input": evidence}
         if self._between(self._theirs, pinned) > _ALIKE * self.gap and not self._has_no_geometry():
             return None
         given = self._with(self._outputs_pinned)
@@ -107,6 +110,15 @@ class _Trial:
         if not self._pinned or self._between(self._theirs, self._pinned) < _UNLIKE * self.gap:
             return {}
         return {"input": f"{_GIVEN}, the program gives other results on {where}."}
+
+    def _differs_in_shapes(self, results: _Results) -> bool:
+        """From ours, in masks or keypoints, which the gap of boxes and scores does not show."""
+        verdict = judged(self._case, {key: (self._ours[key], results[key]) for key in results})
+        return any(
+            finding.outcome is Outcome.DIFFERS and finding.difference in ("other_keypoints", "other_mask")
+            for findings in verdict.findings.values()
+            for finding in findings
+        )
 
     def _has_no_geometry(self) -> bool:
         """Whether the results are the same wherever the image lies in the input, as classes are."""
