@@ -3,10 +3,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <new>
-#include <thread>
 #include <type_traits>
 
 #if defined(__linux__)
@@ -52,32 +50,21 @@ void Vectorised([[maybe_unused]] Instructions instructions, const Work& work) {
   OnPortable(work);
 }
 
-// OpenMP's barrier spins for milliseconds. On a busy machine that holds the core which the awaited thread needs.
-inline void Await(const std::atomic<int64_t>& count, int64_t wanted) {
-  using namespace std::chrono;
-  for (const auto start = steady_clock::now(); count < wanted;) {
-    if (steady_clock::now() - start > microseconds(200)) std::this_thread::sleep_for(microseconds(30));
-  }
-}
-
 // Calls `work(state, task)` for each task, with one State for each thread. False if memory ran out.
 template <typename State = int, typename Work>
 bool InParallel(int64_t tasks, int64_t threads, const Work& work) {
   std::atomic<bool> fitted = true;
-  std::atomic<int64_t> finished = 0;
 #pragma omp parallel num_threads(std::max<int64_t>(threads, 1)) if (tasks > 1)
   {
     State state{};
-#pragma omp for schedule(dynamic) nowait
+#pragma omp for schedule(dynamic)
     for (int64_t task = 0; task < tasks; ++task) {
       try {
         if (fitted) work(state, task);
       } catch (const std::bad_alloc&) {
         fitted = false;
       }
-      ++finished;
     }
-    Await(finished, tasks);
   }
   return fitted;
 }
