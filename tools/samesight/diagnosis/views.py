@@ -84,7 +84,7 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     )
     views = [_seen(verdict.reference, reference, view, keys, kept) for view in VIEWS]
     labels = {**verdict.candidate.labels, **verdict.reference.labels}
-    credit = credit_by_views(views, sides, np.arange(len(keys)), labels) if all(views) else None
+    credit = credit_by_views(views, sides, labels) if all(views) else None
     if not (closer := credit and estimated(credit, loss.budget)):
         return verdict
     if len(keys) < len(np.unique(scenes)):

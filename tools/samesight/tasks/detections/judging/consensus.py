@@ -11,11 +11,16 @@ import numpy as np
 
 from samesight.base.arrays import Floats, Indices
 from samesight.core.loss import Credit
-from samesight.core.statistics import Grouping, stored_logit
-from samesight.core.words import class_name
+from samesight.core.statistics import stored_logit
 from samesight.tasks.detections.boxes import iou
-from samesight.tasks.detections.judging.census import SIZE_GROUPS, size_groups
-from samesight.tasks.detections.judging.loss import FITTED, fits, precisions, real_and_misfit
+from samesight.tasks.detections.judging.loss import (
+    FITTED,
+    by_class_and_size,
+    class_sizes,
+    fits,
+    precisions,
+    real_and_misfit,
+)
 from samesight.tasks.detections.judging.ranking import (
     common_cut,
     ranking_of,
@@ -44,10 +49,9 @@ class _Found(NamedTuple):
 def credit_by_views(
     views: Sequence[Sequence[Detections]],
     sides: Sequence[Sequence[Detections]],
-    scenes: Indices,
     labels: Mapping[int, str],
 ) -> Credit | None:
-    """Each sequence is by image, in the image's own pixels. None where the views are of no use."""
+    """Each sequence is by distinct image, in the image's own pixels. None where the views are of no use."""
     cut = cut_of(sides)
     by_image = [_consensus([_best(each) for each in own]) for own in zip(*views, strict=True)]
     listed = [[_best(each, cut) for each in side] for side in sides]
@@ -63,18 +67,14 @@ def credit_by_views(
     is_good = (stored_logit(own.scores) - junk) / span > FITTED.chances.even + 0.25
     if not is_good.any() or np.mean(np.append(real, 0)[matches[0][0][is_good]] > 0.25) < _LEAST_BORNE_OUT:
         return None
-    group = np.unique(objects.classes, return_inverse=True)[1]
-    weights = 1 / (1 + np.bincount(group, real)[group] - real)
+    weights = 1 / class_sizes(objects.classes, real)
     credits = np.zeros((2, len(real)))
     for credit, found, (on, overlap) in zip(credits, map(_joined, listed), matches, strict=True):
         hits = (on >= 0) * real[on] * fits(misfit[on], _OWN_PART * (1 - overlap))
         ranking = ranking_of(found.scores, found.classes, np.ones(len(on), bool))
         credit[on[on >= 0]] = (weights[on] * precisions(ranking, hits))[on >= 0]
-    groups = {
-        "class": Grouping(objects.classes, lambda label: class_name(labels, label)),
-        "size": Grouping(size_groups(objects.boxes, 1), SIZE_GROUPS.__getitem__),
-    }
-    rows = credits[0], credits[1], scenes[_images(by_image)], np.abs(credits[1] - credits[0])
+    groups = by_class_and_size(objects.classes, objects.boxes, labels, 1)
+    rows = credits[0], credits[1], _images(by_image), np.abs(credits[1] - credits[0])
     return Credit("AP", *rows, _ERRORS.label_noise, _ERRORS.model_error, groups, _ERRORS.least_variance)
 
 

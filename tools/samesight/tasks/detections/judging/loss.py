@@ -86,10 +86,7 @@ def expected_precision(
             f"Keep scores from {RECORDED_FROM}."
         )
     reference, candidate, at_stake = parts_of_ap(objects, FITTED.chances, FITTED.costs)
-    groups = {
-        "class": Grouping(objects.classes, lambda label: class_name(labels, label)),
-        "size": Grouping(size_groups(objects.boxes, rules.pixel), SIZE_GROUPS.__getitem__),
-    }
+    groups = by_class_and_size(objects.classes, objects.boxes, labels, rules.pixel)
     rows = reference, candidate, scenes[objects.image], at_stake
     return Credit(pairs.metric, *rows, label_noise, model_error, groups, least_variance), notes
 
@@ -106,14 +103,27 @@ def parts_of_ap(objects: RankedObjects, chances: Chances, costs: Costs) -> tuple
         confidence.clip(0, 1.2) - 1 - costs.redrawn * redrawn * np.exp(costs.redrawn_of_size * objects.size)
     )
     added = objects.apart * costs.added * np.exp(new_error)
-    # An object that is real is one of its class, beside those that the others are expected to be.
-    group = np.unique(objects.classes, return_inverse=True)[1]
-    weights = objects.known / (1 + np.bincount(group, real)[group] - real)
+    weights = objects.known / class_sizes(objects.classes, real)
     reference, candidate = (
         weights * precisions(ranking, real * fits(misfit, error))
         for ranking, error in zip(objects.rankings, (0, added), strict=True)
     )
     return reference, candidate, np.abs(candidate - reference) + _AT_STAKE * reference * objects.apart
+
+
+def by_class_and_size(
+    classes: Indices, boxes: Floats, labels: Mapping[int, str], pixel: float
+) -> dict[str, Grouping]:
+    return {
+        "class": Grouping(classes, lambda label: class_name(labels, label)),
+        "size": Grouping(size_groups(boxes, pixel), SIZE_GROUPS.__getitem__),
+    }
+
+
+def class_sizes(classes: Indices, real: Floats) -> Floats:
+    """An object that is real is one of its class, beside those that the others are expected to be."""
+    group = np.unique(classes, return_inverse=True)[1]
+    return np.asarray(1 + np.bincount(group, real)[group] - real)
 
 
 def real_and_misfit(confidence: Floats, size: Floats, chances: Chances) -> tuple[Floats, Floats]:
