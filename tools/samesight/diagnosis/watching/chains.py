@@ -19,7 +19,7 @@ from samesight.diagnosis.causes.reruns import distance
 from samesight.diagnosis.watching.model_files import is_runnable, model_files, running
 from samesight.diagnosis.watching.recovery import ROUNDED
 from samesight.diagnosis.watching.registration import linear_misfit
-from samesight.diagnosis.watching.sightings import images_in
+from samesight.diagnosis.watching.sightings import Sighting, images_in
 from samesight.diagnosis.watching.stages import paired_like
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings, Size
@@ -127,9 +127,14 @@ def _show_other_pictures(own: _Run, other: _Run) -> bool:
 def _takes_our_input(own: _Run, other: _Run, gap: float, sides: tuple[Program, Program]) -> bool:
     """Whether the second program's network would give the first's outputs, were it given the first's input."""
     ours, theirs = map(model_files, sides)
-    if ours and ours.keys() == theirs.keys():
-        return True
-    for path in filter(is_runnable, theirs.values()):
+    return (
+        bool(ours and ours.keys() == theirs.keys()) or _gap_on_our_input(own, other, sides[1]) <= _SOUND * gap
+    )
+
+
+def _gap_on_our_input(own: _Run, other: _Run, port: Program) -> float:
+    """Infinite unless it names a file that gives its outputs from its own tensor."""
+    for path in filter(is_runnable, model_files(port).values()):
         with suppress(SamesightError):
             model = load_model(path, None, None, {"size": str(other.placement.input)})
             with running(model, 1) as port:
@@ -137,8 +142,20 @@ def _takes_our_input(own: _Run, other: _Run, gap: float, sides: tuple[Program, P
                 batches = (np.ascontiguousarray(each.planes.transpose(axes))[None] for each in (other, own))
                 again, mended = (port.outputs_for(batch, other.placement)[0] for batch in batches)
             if _error(other.outputs, again) <= _RUNTIME:
-                return _outputs_gap(own, own._replace(outputs=mended)) <= _SOUND * gap
-    return False
+                return _outputs_gap(own, own._replace(outputs=mended))
+    return np.inf
+
+
+def left_without_its_input(
+    ours: Sequence[Sighting], theirs: Sequence[Sighting], gaps: Mapping[ImageId, float], port: Program
+) -> tuple[float, float] | None:
+    """The gap between the networks, before and after the port's gets our tensors. None unless those made it."""
+    runs = [[_Run(x.planes(), x.layout, x.outputs) for x in pair] for pair in zip(ours, theirs, strict=True)]
+    before = float(np.mean([_outputs_gap(own, other) for own, other in runs]))
+    if not _FAULTY * np.mean([gaps[each.key] for each in ours]) <= before < np.inf:
+        return None
+    after = float(np.mean([_gap_on_our_input(own, other, port) for own, other in runs]))
+    return (before, after) if after <= _SOUND * before else None
 
 
 def unsteady_part(program: Program, paths: Mapping[ImageId, Path], gauge: Gauge) -> dict[str, str]:

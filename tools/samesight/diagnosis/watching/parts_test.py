@@ -63,6 +63,30 @@ def test_the_file_that_a_program_names_shows_the_part(folder, tmp_path, port, fa
     )
 
 
+@pytest.mark.thinned(2)
+@pytest.mark.parametrize(
+    ("port", "faults", "expected"),
+    [
+        ("model.onnx", "tensor=lambda x: x * 255", ["value_range"]),
+        ("model.onnx", "tensor=lambda x: x[:, ::-1] * 255", ["channel_order", "value_range"]),
+        # It rightly gets bytes in BGR, so its scaling is no fault. Nor does the input explain a damaged file.
+        ("takes_bgr_bytes.onnx", "tensor=lambda x: x * 255", []),
+        ("damaged.onnx", "tensor=lambda x: x * 255", []),
+    ],
+)
+def test_between_two_programs_the_ports_file_proves_a_fault_of_scaling(
+    folder, tmp_path, port, faults, expected
+):
+    watched = APP.replace("types.SimpleNamespace(run=", "(").replace(").run)", "))")
+    (tmp_path / "original.py").write_text(watched.format(model=str(folder / "model.onnx"), faults=""))
+    (tmp_path / "app.py").write_text(watched.format(model=str(folder / port), faults=faults))
+    original, app = (f"predict:{tmp_path}/{name}.py:run" for name in ("original", "app"))
+    verdict = samesight.check(original, folder / "photos", against=app)
+    assert (verdict.same, found(verdict)[1]) == (False, expected)
+    assert all(cause.inputs and not cause.complete for cause in verdict.causes)
+    assert ("and not tried: The program gives values from 0 to 255" in str(verdict)) == (not expected)
+
+
 def small_network(path, ending, shape):
     weights = ", ".join(map(str, np.random.default_rng(0).normal(0, 1, 81).round(3)))
     graph = f"""(float[1, 3, 32, 32] x) => (float[{shape}] y)
