@@ -115,6 +115,13 @@ def test_sizes_and_places_describe_the_fault(name, words):
     assert words in compare(in_photographs(0), port).causes[0].text
 
 
+@pytest.mark.parametrize(("side", "stored"), [(320, np.floor), (319, np.asarray), (513, np.asarray)])
+def test_a_size_is_named_rightly_from_boxes_in_whole_pixels_too(side, stored):
+    port = known_faults.IN_DETECTIONS["normalised"].change(in_photographs(1))
+    port = boxes(lambda x: stored(x * side))(port)
+    assert f"stretched to {side}x{side}" in compare(in_photographs(0), port).causes[0].text
+
+
 def test_masks_give_the_sizes_that_a_bare_list_lacks():
     reference = detect(images=8, with_masks=True)
     [cause] = compare(

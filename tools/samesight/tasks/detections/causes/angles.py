@@ -13,6 +13,8 @@ from samesight.tasks.detections.causes.matches import Matches
 from samesight.tasks.detections.result import Detections, edited
 
 _DEGREE = np.pi / 180
+# Of the boxes that a way must fit. Where most are upright, only the rest show the direction.
+_SHARES = (0.5, 0.85)
 # What each side's angles are multiplied by.
 _UNITS = {
     (1.0, 1.0): "",
@@ -29,17 +31,21 @@ def propose(matches: Matches) -> Iterator[Fix]:
     # A box that is written with its sides exchanged has a quarter turn to make up for that.
     upended = (boxes[..., 2] < boxes[..., 3]) * np.pi / 2
 
-    def loss(way: tuple[tuple[float, float], int, float]) -> float:
+    def loss(way: tuple[tuple[float, float], int, float], share: float) -> float:
         units, sign, start = way
         turn = (
             (boxes[1, :, 4] * units[1] * sign + start) - boxes[0, :, 4] * units[0] + upended[1] - upended[0]
         )
-        return float(np.median(np.abs(np.sin(turn)))) + 1e-4
+        return float(np.quantile(np.abs(np.sin(turn)), share)) + 1e-4
 
     ways = list(product(_UNITS, (1, -1), (0.0, np.pi / 2)))
-    units, sign, start = best = min(ways, key=lambda way: round(loss(way), 4))
-    if loss(best) > TIGHT * loss(ways[0]):
+    for share in _SHARES:
+        losses = [loss(way, share) for way in ways]
+        if losses[best := int(np.argmin(np.round(losses, 4)))] <= TIGHT * losses[0]:
+            break
+    else:
         return
+    units, sign, start = ways[best]
     if _UNITS[units]:
         side = REFERENCE if units[0] != 1 else CANDIDATE
         yield _turned("angle_unit", _UNITS[units], side, units[side], 0)

@@ -37,3 +37,8 @@ def test_angles(first, second, expected):
 def test_rotated_boxes_in_another_frame():
     port = boxes(lambda x: x * [2, 2, 2, 2, 1])(rotated(np.positive))
     assert ids(rotated(np.positive), port) == ["box_scale"]
+
+
+def test_the_direction_is_found_where_most_boxes_are_upright():
+    turned = np.array([0, 0, 0, 1, 1])
+    assert ids(rotated(lambda x: x * turned), rotated(lambda x: -x * turned)) == ["angle_direction"]

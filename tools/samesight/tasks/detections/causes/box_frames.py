@@ -13,6 +13,9 @@ from samesight.tasks.detections.causes.box_formats import fit_line
 
 # Errors below this part of the boxes' reach are those of a file's last digit.
 _FLOOR = 3e-5
+_WITHIN = "are in the pixels of the image "
+# In pixels: a fit this near a whole number is exact, and one to truncated boxes falls up to this far short.
+_EXACT, _TRUNCATED = 0.02, 2
 
 
 class Move(NamedTuple):
@@ -84,11 +87,10 @@ def _frames(count: int, image_sizes: Floats | None) -> Iterator[_Frame]:
     if image_sizes is None:
         return
     short, long = (ones * pick(image_sizes, axis=1, keepdims=True) for pick in (np.min, np.max))
-    within = "are in the pixels of the image "
-    yield _Frame("stretched", within + "stretched to {0:.0f}x{1:.0f}", image_sizes, zeros, False)
-    yield _Frame("short_side", within + "resized to a shorter side of {0:.0f}", short, zeros, True)
-    yield _Frame("long_side", within + "resized to a longer side of {0:.0f}", long, zeros, True)
-    yield _Frame("letterbox", within + "letterboxed to {0:.0f}", long, (image_sizes - long) / 2, True)
+    yield _Frame("stretched", _WITHIN + "stretched to {0:.0f}x{1:.0f}", image_sizes, zeros, False)
+    yield _Frame("short_side", _WITHIN + "resized to a shorter side of {0:.0f}", short, zeros, True)
+    yield _Frame("long_side", _WITHIN + "resized to a longer side of {0:.0f}", long, zeros, True)
+    yield _Frame("letterbox", _WITHIN + "letterboxed to {0:.0f}", long, (image_sizes - long) / 2, True)
     padded = "were taken from a letterbox as if it were a stretch"
     yield _Frame("padding", padded, long / image_sizes, (image_sizes - long) / 2, None)
     yield _Frame("padding", padded, long / image_sizes, zeros, None)
@@ -107,9 +109,17 @@ def common_moves(sample: Sample, count: int, image_sizes: Floats | None) -> Iter
                 sources, targets, scaled=frame.even is not None, shifted=shifted, even=bool(frame.even)
             )
             if (scale > 0).all():
-                words, details = frame.words.format(*1 / scale), {"scale": (1 / scale).tolist()}
+                numbers = _as_sides(1 / scale) if frame.words.startswith(_WITHIN) else 1 / scale
+                words, details = frame.words.format(*numbers), {"scale": (1 / scale).tolist()}
                 move = _scale(words, frame.factors * scale, frame.offsets, frame=frame.name, **details)
                 yield (move, _shift(shift)) if shifted else (move,)
+
+
+def _as_sides(fitted: Floats) -> Floats:
+    """A network's sides are mostly multiples of 4, so a fit that falls just short of one stands for it."""
+    usual = 4 * np.ceil(fitted / 4)
+    is_short = (np.abs(fitted - fitted.round()) > _EXACT) & (usual - fitted < _TRUNCATED)
+    return np.where(is_short, usual, fitted)
 
 
 def _growths(sample: Sample) -> Iterator[tuple[Move, ...]]:
