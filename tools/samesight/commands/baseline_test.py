@@ -15,7 +15,7 @@ from samesight.cli import main
 from samesight.commands import bench, bench_worker
 from samesight.commands.slowdown import REPEATS
 from testkit.toy_images import write_many
-from testkit.toy_onnx import grid_detector
+from testkit.toy_onnx import grid_detector, write_onnx
 
 FILE = Path("times.json")
 
@@ -74,6 +74,16 @@ def test_the_same_speed_passes_in_another_checkout_and_for_fewer_runners(saved, 
     shutil.move("model.onnx", "elsewhere")
     status, said = command(f"--baseline {FILE}", "elsewhere/model.onnx elsewhere/photos --on openvino")
     assert (status, "openvino:fp32 is within its baseline" in said, "changed" in said) == (0, True, False)
+
+
+def test_an_int8_file_is_not_called_fp32(command):
+    graph = """(float[1, 3, 32, 32] x) => (float[1, 3, 32, 32] y) <float step = {0.01}> {
+        codes = QuantizeLinear(x, step)
+        y = DequantizeLinear(codes, step)
+    }"""
+    write_onnx(Path("model.onnx"), graph)
+    command(f"--save-baseline {FILE}")
+    assert "openvino:int8 is within its baseline" in command(f"--baseline {FILE}")[1]
 
 
 def test_a_slower_runner_fails_in_every_report(saved, command, machine):

@@ -356,9 +356,10 @@ def _seconds(measured: Measured) -> float:
 
 
 def _beside(benchmark: Benchmark, before: Baseline, now: Baseline, max_slowdown: float) -> Benchmark:
+    # The file keeps what was asked of each runner, and a row says what ran. The first row is the reference's.
     speeds = [
-        weigh_speed(runner, before.seconds[runner], seconds, max_slowdown)
-        for runner, seconds in now.seconds.items()
+        weigh_speed(row.runner, before.seconds[asked], seconds, max_slowdown)
+        for row, (asked, seconds) in zip(benchmark.rows[1:], now.seconds.items(), strict=True)
     ]
     changed = before.conditions.model_digest != now.conditions.model_digest
     notes = ["The model or its weights have changed since the baseline was saved."] if changed else []
