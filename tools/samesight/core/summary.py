@@ -11,7 +11,7 @@ from samesight.core.loss import Loss
 from samesight.core.results import Results
 from samesight.core.task import task_of
 from samesight.core.tolerances import QUIET
-from samesight.core.trail import Layer, Ranking, Trail
+from samesight.core.trail import UNNAMED, Layer, Ranking, Trail
 from samesight.core.words import count_of, duration, printable, table
 
 if TYPE_CHECKING:
@@ -225,7 +225,8 @@ def layer_lines(trail: Trail) -> Iterator[str]:
         seen = trail.departure.detail or (
             f"is off by {trail.departure.error:.2%}, where rounding explains {trail.tolerance:.2%}"
         )
-        yield f"It starts in the stage {trail.first.stage}, at {what}."
+        stage = f"in the stage {trail.first.stage}, " * (trail.first.stage != UNNAMED)
+        yield f"It starts {stage}at {what}."
         yield f"  From the reference's input, that output {seen}."
         if trail.hidden:
             yield "  Layer by layer it does not show: exposing tensors undoes a fusion, or the error adds up."

@@ -7,6 +7,9 @@ from typing import NamedTuple, Protocol
 
 from samesight.base.arrays import Array
 
+UNNAMED = "unnamed"
+"""The stage of layers whose file does not say where they belong."""
+
 
 class Layer(NamedTuple):
     """One whose output both sides have."""

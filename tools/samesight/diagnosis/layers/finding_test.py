@@ -235,3 +235,7 @@ def test_masks_and_reordered_choices_are_no_error():
 def test_no_stage_holds_most_of_the_layers():
     paths = ["", "net.body.a.conv", "", "net.body.b.conv", "net.head.fc", "net.head.fc"]
     assert stages_of(paths) == ["body.a", "body.a", "body.a", "body.b", "head", "head"]
+
+
+def test_a_backbone_that_lost_its_names_does_not_take_its_necks():
+    assert stages_of([""] * 20 + ["fpn.conv", "", "head.fc"]) == ["unnamed"] * 20 + ["fpn", "fpn", "head"]

@@ -4,13 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from samesight.core.trail import UNNAMED
+
 _LARGEST_SHARE = 0.5
+# So many layers before the first named one may be its preprocessing. More are a part whose names were lost.
+_MOST_LEADING = 8
 
 
 def stages_of(paths: Sequence[str]) -> list[str]:
     """A part that holds most of the layers is split into its own. A layer with no path belongs with the one before."""
     split = [tuple(part for part in re.split(r"[./]", path) if part) for path in paths]
-    parts = [next((own for own in split if own), ("the model",))]
+    parts = [next((own for own in split[: _MOST_LEADING + 1] if own), (UNNAMED,))]
     for own in split:
         parts.append(own or parts[-1])
     stages = [own[:1] for own in parts[1:]]
