@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any, NoReturn
 
 from samesight import __version__
@@ -81,12 +82,13 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     return vars(parser.parse_args(words))
 
 
-def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
+def _model(parser: argparse.ArgumentParser, images: str = "+", takes_programs: bool = True) -> None:
+    programs = 'ultralytics:best.pt, predict:app.py:detect, "cmd:./app {images} {out}" or "cmd:./app {image}"'
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="a Hugging Face id or folder, module:function, Detectron2 config or zoo name, a model's file, "
-        'or a program: ultralytics:best.pt, predict:app.py:detect, "cmd:./app {images} {out}" or "cmd:./app {image}"',
+        help="a model's file, a Hugging Face id or folder, file.py:function, or a Detectron2 config or zoo name"
+        + f"; or a program: {programs}" * takes_programs,
     )
     parser.add_argument(
         "images",
@@ -98,7 +100,7 @@ def _model(parser: argparse.ArgumentParser, images: str = "+") -> None:
     parser.add_argument(
         "--weights",
         metavar="FILE",
-        help="the checkpoint for module:function, a Detectron2 config or a .prototxt",
+        help="the checkpoint for file.py:function, a Detectron2 config or a .prototxt",
     )
     group = parser.add_argument_group(
         "preprocessing and decoding, where the model's file does not state them"
@@ -234,7 +236,9 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "reference", metavar="REFERENCE", help="results from `samesight run`, or COCO results"
+        "reference",
+        metavar="REFERENCE",
+        help="results from `samesight run`, COCO results, or a folder of YOLO's .txt files",
     )
     parser.add_argument("candidate", metavar="CANDIDATE", help="the port's results, in any such format")
     parser.add_argument("--labels", metavar="FILE", help="the class names")
@@ -299,7 +303,7 @@ def _bench(parser: argparse.ArgumentParser) -> None:
 
 
 def _convert(parser: argparse.ArgumentParser) -> None:
-    _model(parser, images="*")
+    _model(parser, images="*", takes_programs=False)
     parser.add_argument("--out", metavar="FILE", required=True, help="an .onnx, .engine or .tflite file")
     parser.add_argument(
         "--precision", metavar="NAME", help="fp32 (the default), fp16, bf16, or int8 calibrated on IMAGES"
@@ -339,7 +343,7 @@ _COMMANDS: dict[str, tuple[Any, ...]] = {
     ),
     "repair": (
         "make an int8, fp16 or bf16 model that keeps its accuracy",
-        _model,
+        partial(_model, takes_programs=False),
         _repair,
         _min_score,
         _pages,
