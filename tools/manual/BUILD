@@ -19,6 +19,7 @@ py_library(
     testonly = True,
     srcs = [
         "__init__.py",
+        "fixes.py",
         "fixtures/app.py",
         "fixtures/projects.py",
         "pages.py",

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import samesight
+from manual import fixes
 from manual.pages import ROOT
 from samesight.core.cause_pages import PAGE_OF
 from samesight.core.findings import part_of
@@ -41,13 +42,12 @@ def test_every_cause_in_the_code_has_a_page_and_no_other_has():
 
 
 def test_each_page_has_a_row_with_a_fix_for_each_of_its_causes():
-    rows = [
-        (cause, f"docs/causes/{page.name}")
-        for page in (ROOT / "docs/causes").iterdir()
-        for names in re.findall(r"(?m)^\| (`.*?`) \| \S.*? \| \S.*? \|$", page.read_text())
-        for cause in re.findall(r"`(\w+)`", names)
-    ]
-    assert sorted(rows) == sorted(PAGE_OF.items())
+    assert sorted((cause, page) for cause, page, _ in fixes.rows()) == sorted(PAGE_OF.items())
+
+
+def test_the_reports_have_the_pages_fixes():
+    copied = (HARNESS / "reports/page/fixes.json").read_text("utf-8")
+    assert copied == fixes.text(), "Run: tools/dev python -m manual.fixes"
 
 
 def test_the_list_of_causes_links_to_every_page():

@@ -100,7 +100,9 @@ class Verdict:
         """With these fields changed, and the status and the reasons that then follow."""
         verdict = replace(self, **changes)
         status, reasons = decision(verdict.faults, verdict.doubts, verdict.loss)
-        return replace(verdict, status=status, reasons=reasons)
+        # What noise seemed to excuse may be the work of a fault that was found since.
+        notes = [note for note in verdict.notes if not (verdict.faults and note.startswith("Excused"))]
+        return replace(verdict, status=status, reasons=reasons, notes=notes)
 
     def disagreements(self, key: ImageId) -> list[Finding]:
         """An image's findings that are borderline or differ. A large set's others are then never made."""

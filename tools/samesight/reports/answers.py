@@ -31,6 +31,8 @@ _DECISIONS = {
     Status.DIFFERENT: "Different: do not ship",
     Status.UNKNOWN: "Could not tell: do not ship yet",
 }
+_CHECK_AGAIN = "Then check again, since that may hide another fault."
+_NO_CAUSE = "No cause was shown. Start from the worst differences."
 _LONGEST_NAME, _LONGEST_SENTENCE, _MOST_LINES = 300, 1200, 200
 
 
@@ -133,7 +135,7 @@ def _next_steps(verdict: Verdict) -> list[str]:
             "Look at the layer where it starts. `--save FOLDER` writes it, with a test that fails on it.",
         ]
     if verdict.parts or verdict.trail or not (verdict.reference.runner and verdict.candidate.runner):
-        return list(verdict.clues) or ["No cause was shown. Start from the worst differences."]
+        return list(verdict.clues) or [_CHECK_AGAIN if verdict.causes else _NO_CAUSE]
     return [
         *verdict.clues,
         "If both sides are models, `samesight explain` finds the first layer that differs.",

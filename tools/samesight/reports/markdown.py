@@ -61,7 +61,7 @@ def _verdict(title: str, verdict: Verdict) -> Iterator[str]:
     yield "\n".join(f"- **{name}:** {plain(text)}" for name, text in facts.items())
     yield "### What to change"
     for cause in said["causes"]:
-        yield f"**{plain(cause['text'])}** {_ours(cause['remedy'])}".strip()
+        yield f"**{plain(cause['text'])}** {_with_code(cause['remedy'].split('`'))}".strip()
         for words, code, language in cause["fixes"]:
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
             yield f"{words}:\n\n{fence}{language}\n{code}\n{fence}"
@@ -88,8 +88,13 @@ def _verdict(title: str, verdict: Verdict) -> Iterator[str]:
 
 def _ours(text: str) -> str:
     """Advice, in which our own commands are code."""
-    parts = re.split(r"`(samesight \w+|check|--save FOLDER)`", text)
-    return " ".join(f"`{part}`" if index % 2 else plain(part) for index, part in enumerate(parts)).strip()
+    return _with_code(re.split(r"`(samesight \w+|check|--save FOLDER)`", text))
+
+
+def _with_code(parts: Sequence[str]) -> str:
+    """Every second part is code."""
+    text = " ".join(f"`{part}`" if index % 2 else plain(part) for index, part in enumerate(parts))
+    return re.sub(r"` (?=[,.:;])", "`", text).strip()
 
 
 def _bullets(lines: Sequence[str]) -> str:

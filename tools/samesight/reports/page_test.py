@@ -378,6 +378,17 @@ def test_other_kinds_of_result(show, reference, candidate, selector, expected):
     assert texts(tab, f"dialog {selector}") == expected
 
 
+def test_long_names_of_classes_keep_to_one_line_on_a_phone(show, photograph):
+    infos, labels = (
+        {0: ImageInfo(WIDTH, HEIGHT, str(photograph))},
+        dict.fromkeys(range(2), "darning needle, " * 9),
+    )
+    sides = (Results(by_image={0: Classes(x)}, images=infos, labels=labels) for x in ([0.9, 0.1], [0.1, 0.9]))
+    tab = show(samesight.compare(*sides, precision="fp32", causes=False), size=PHONE)
+    name, table = (tab.locator(f".spotlight .top{x}").first.bounding_box() for x in (" td", ""))
+    assert name["width"] > 60 > name["height"] and table["x"] + table["width"] < PHONE["width"]
+
+
 def test_neighbours_have_pictures_and_those_of_one_side_are_marked(show, photograph):
     angles = np.array([[0, 10, 20, 30, 70], [65, 10, 20, 30, 70]])
     infos = dict.fromkeys(range(5), ImageInfo(WIDTH, HEIGHT, str(photograph)))

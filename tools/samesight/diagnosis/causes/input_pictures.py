@@ -12,7 +12,7 @@ from samesight.core.ids import ImageId
 from samesight.core.pictures import InputPicture, Inputs, data_url
 from samesight.inputs.settings import Settings
 
-_MOST_IMAGES, _SIDE = 2, 448
+_MOST_IMAGES, _AMONG, _SIDE = 2, 4, 448
 
 
 def pictured_inputs(
@@ -21,15 +21,19 @@ def pictured_inputs(
     settings: Settings,
     seen: bool = False,
 ) -> dict[ImageId, Inputs]:
-    """For the first few keys. tensors: fed and expected, as (channels, height, width). settings: the expected's."""
-    found = {}
-    for key in list(keys)[:_MOST_IMAGES]:
+    """Of the first few keys, those that show it best. A gray photograph would hide a fault of the colours.
+
+    tensors: fed and expected, as (channels, height, width). settings: the expected's.
+    """
+    found, shown = {}, {}
+    for key in list(keys)[:_AMONG]:
         # A cause stands without its picture.
         with suppress(SamesightError), explained("cannot draw an input"), np.errstate(all="ignore"):
             fed, expected = tensors(key)
             pictures = [_picture(own, _pixels(own, expected, settings)) for own in (fed, expected)]
             found[key] = Inputs(pictures[0], pictures[1], _difference(fed, expected), seen)
-    return found
+            shown[key] = np.nan_to_num(np.abs(fed - expected).mean()) if fed.shape == expected.shape else 0
+    return {key: found[key] for key in sorted(shown, key=lambda key: -shown[key])[:_MOST_IMAGES]}
 
 
 def _pixels(planes: Array, expected: Array, settings: Settings) -> Array:

@@ -32,3 +32,8 @@ def test_tensors_of_other_shapes_and_values_that_are_not_finite_are_drawn():
     tensors = np.full((1, 9, 9), np.nan), np.zeros((3, 8, 16))
     [inputs] = pictured_inputs([1], lambda key: tensors, OWN).values()
     assert (colour(inputs.fed), inputs.difference) == (0, None)
+
+
+def test_the_images_that_show_the_fault_best_are_drawn():
+    tensors = [(np.full((3, 8, 8), error), np.zeros((3, 8, 8))) for error in (0, 0.5, 0.1, 1)]
+    assert list(pictured_inputs(range(4), tensors.__getitem__, OWN)) == [3, 1]

@@ -74,10 +74,9 @@ class Undoing:
         return {key: spelled(getattr(needed, key)) for key in keys}
 
     def _words(self, trial: Trial, values: Mapping[str, str]) -> str:
-        return trial.words or (
-            ", ".join(f"{key} {value}" for key, value in values.items())
-            + f", in place of {'; '.join(spelled(getattr(self._reruns.model.settings, key)) for key in values)}"
-        )
+        needed = " and ".join(f"{key} {value}" for key, value in values.items())
+        given = " and ".join(spelled(getattr(self._reruns.model.settings, key)) for key in values)
+        return trial.words or f"{needed}, in place of {given}"
 
     def cause(self, trial: Trial, trials: list[Trial], before: float, after: float) -> Cause:
         given, values = self._reruns.model.settings, self._values(trial, trials)

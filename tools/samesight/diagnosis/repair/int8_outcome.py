@@ -72,7 +72,7 @@ class Int8Repair(Repair):
                 f"The int8 layers' weights have {self.weight_bits} bits, since this processor has no VNNI."
             )
         notes += self._trade()
-        again = f", of which {self.attempts} files were judged" if self.attempts > 1 else ""
+        again = f", where {self.attempts} files were tried" if self.attempts > 1 else ""
         lines = [
             self._headline(),
             f"  It has {self.chosen.size / self.float_size:.0%} of the float model's size. {self._speed()}",

@@ -9,8 +9,8 @@ const SPOTLIGHT_AMONG = 20, MOST_LINES = 6;
 
 const tile = (name, title, ...children) => make("section", { class: `card ${name}` }, make("h2", {}, title), children);
 // Commands and flags are not broken at their hyphens.
-const withCode = (text) => text.split(/(`samesight \w+`|`check`|`--save FOLDER`|(?<=[ (])--[a-z-]{2,24})/)
-  .map((part, index) => (index % 2 ? make("code", { class: "unbroken" }, part.replaceAll("`", "")) : part));
+const asCode = (parts, kind) => parts.map((part, index) => (index % 2 ? make("code", { class: kind }, part.replaceAll("`", "")) : part));
+const withCode = (text) => asCode(text.split(/(`samesight \w+`|`check`|`--save FOLDER`|(?<=[ (])--[a-z-]{2,24})/), "unbroken");
 const bullets = (texts, kind) => texts.length > 0 && folded(texts.map((text) => make("li", { class: kind }, withCode(text))), MOST_LINES);
 
 function heading(report) {
@@ -46,12 +46,12 @@ function located(report) {
 
 function advice(report) {
   const fix = ([words, text]) => {
-    const code = make("code", {}, text);
+    const code = make("code", {}, text.split(/(?<![^ ])(--[a-z-]+)/).map((part, index) => (index % 2 ? make("span", { class: "unbroken" }, part) : part)));
     return make("div", { class: "fix" }, faint(`${words}:`), code, copyButton(code));
   };
   return tile("change", "What to change",
     report.causes.map((cause) => make("div", { class: "cause" },
-      make("p", {}, make("b", {}, cause.text), " ", withCode(cause.remedy)),
+      make("p", {}, make("b", {}, cause.text), " ", asCode(cause.remedy.split("`"))),
       cause.fixes.map(fix),
       faint(cause.evidence, " The cause is ", make("code", {}, cause.id), cause.page ? `, in samesight's ${cause.page}.` : "."))),
     report.next.map((line) => make("p", {}, withCode(line))),
@@ -62,8 +62,8 @@ function advice(report) {
 function spotlight(report) {
   const drawn = report.rows.slice(0, SPOTLIGHT_AMONG).filter((row) => row.outcome !== "agrees" && entryOf(report, row));
   const isUndone = (each) => {
-    const { undone } = report.drawings[each.image], entry = entryOf(report, each);
-    return each.outcome === drawn[0].outcome && undone && (!hasShapes(entry) || counterpart(entry, undone.findings));
+    const drawing = report.drawings[each.image], entry = entryOf(report, each);
+    return each.outcome === drawn[0].outcome && drawing.undone && (!hasShapes(entry) || undoneEntry(entry, drawing));
   };
   const row = drawn.find(isUndone) ?? drawn[0];
   if (!row) return null;

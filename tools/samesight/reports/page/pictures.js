@@ -1,9 +1,10 @@
 // Each kind of result's picture. A pane is a title, an image's size and backdrop, and the layers that lie on it.
 
-const CLOSE_UP_PIXELS = 220, MOST_STRAYS = 6;
+const CLOSE_UP_PIXELS = 220, MOST_STRAYS = 6, BRIEF_CLASSES = 4;
 
 const entryOf = (report, { image, place }) => report.drawings[image]?.findings[place] ?? null;
 const undoneTitle = (report) => (report.imitated ? "same fault in both" : "cause undone");
+const changedSide = (report) => (report.imitated ? "reference" : "candidate");
 const picture = (href, [left, top, right, bottom], kind = false) =>
   make("image", { class: kind, href, x: left, y: top, width: right - left, height: bottom - top, preserveAspectRatio: "none" });
 const inPixels = (fractions, size) => fractions.map((edge, index) => edge * size[index % 2]);
@@ -55,7 +56,7 @@ function inputDrawing({ id, fed, expected, difference, seen }) {
     changed: difference,
     sizes: { fed: fed.size, expected: expected.size, difference: fed.size },
     captions: { fed: told(fed), expected: told(expected), difference: "white is most" },
-    key: `The input tensor of image ${id}, in the colours that the model takes it for. ${seen ? "It was seen in the program." : "It was rebuilt from the cause."}`,
+    key: `The input tensor of image ${id}, in the colours that the model takes it for. ${seen ? "It was seen in the program." : "It was drawn by applying the cause."}`,
   };
 }
 
@@ -78,15 +79,15 @@ function objectCloseUps(report, drawing, entry, undone) {
     return pane(entry, [side], { title: side, side, caption }, strays);
   });
   if (undone) {
-    const own = counterpart(entry, undone.findings), shape = own?.candidate;
-    const caption = own ? [badge(own.outcome), " ", shape ? captionOf(shape) : "nothing"] : "neither has it here";
+    const own = undoneEntry(entry, drawing), shape = own?.candidate;
+    const caption = own ? [badge(own.outcome), " ", shape ? captionOf(shape) : "nothing"] : "neither side finds it";
     panes.push(pane(own, SIDES, { title: undoneTitle(report), caption }));
   }
   return panes.map((each) => paneFigure(each, framed(stage(each), part)));
 }
 
 function mapCloseUps(report, drawing, undone) {
-  const again = undone && mapPanes(drawing, undone).find(({ title }) => title === (report.imitated ? "reference" : "candidate"));
+  const again = undone && mapPanes(drawing, undone).find(({ title }) => title === changedSide(report));
   const panes = [...mapPanes(drawing), again && { ...again, title: undoneTitle(report) }].filter(Boolean);
   return panes.map((pane) => paneFigure(pane,
     drawing.region ? framed(stage(pane), closeUpOf(inPixels(drawing.region, pane.size), pane.size, 1), 150) : wholeStage(pane)));
@@ -100,17 +101,20 @@ function readings(text) {
   ]));
 }
 
-function topClasses(top) {
+function topClasses(top, most = top.length) {
   const best = [1, 2].map((column) => top.reduce((a, b) => (b[column] > a[column] ? b : a)));
   const cell = (row, index) => bar(row[index + 1], make(row === best[index] ? "b" : "span", {}, short(row[index + 1])), SIDES[index]);
+  const rank = (row) => (best.includes(row) ? Infinity : Math.max(row[1], row[2]));
+  const shown = new Set(top.toSorted((a, b) => rank(b) - rank(a) || 0).slice(0, most));
   return make("table", { class: "top" },
     make("tr", {}, ["", ...SIDES].map((text) => make("th", { scope: "col" }, text))),
-    top.map((row) => make("tr", {}, make("td", {}, best.includes(row) ? make("b", {}, row[0]) : row[0]), [0, 1].map((index) => make("td", {}, cell(row, index))))));
+    top.filter((row) => shown.has(row)).map((row) => make("tr", {},
+      make("td", { title: row[0] }, best.includes(row) ? make("b", {}, row[0]) : row[0]), [0, 1].map((index) => make("td", {}, cell(row, index))))));
 }
 
-function neighbours(sides, stamps) {
-  return make("div", { class: "neighbours" }, SIDES.map((side, index) => [
-    make("span", { class: "faint" }, `nearest in the ${side}`),
+function neighbours(sides, stamps, shown = SIDES) {
+  return make("div", { class: "neighbours" }, SIDES.map((side, index) => shown.includes(side) && [
+    make("span", { class: "faint" }, `nearest in the ${side}, by cosine`),
     sides[side].map(([name, cosine]) => {
       const alone = !sides[SIDES[1 - index]].some(([other]) => other === name);
       return make("figure", { class: alone && `alone ${side}` },
@@ -126,11 +130,11 @@ function valuePlot(values) {
 }
 
 // What is shown beside a photograph and not on it.
-function beside(report, source, entry) {
+function beside(report, source, entry, { classes, sides } = {}) {
   return [
     source.text && readings(source.text),
-    source.top?.length > 0 && topClasses(source.top),
-    source.neighbours && neighbours(source.neighbours, report.stamps),
+    source.top?.length > 0 && topClasses(source.top, classes),
+    source.neighbours && neighbours(source.neighbours, report.stamps, sides),
     entry?.values && valuePlot(entry.values),
   ].filter(Boolean);
 }
@@ -148,7 +152,8 @@ function preview(report, drawing, entry, withUndone) {
   const undone = withUndone && drawing.undone, size = sizeOf(drawing);
   if (drawing.maps) return make("div", { class: "panes" }, mapCloseUps(report, drawing, undone));
   if (entry && hasShapes(entry)) return make("div", { class: "panes" }, objectCloseUps(report, drawing, entry, undone));
-  const [now, then] = [drawing, undone].map((source) => source && beside(report, source, source === drawing ? entry ?? drawing.findings[0] : null));
+  const now = beside(report, drawing, entry ?? drawing.findings[0], { classes: BRIEF_CLASSES });
+  const then = undone && beside(report, undone, null, { classes: BRIEF_CLASSES / 2, sides: [changedSide(report)] });
   if (!now.length) {
     const layers = (stripes) => drawing.findings.map((each) => drawFinding(each, { sides: SIDES, size, stripes }));
     return size && make("div", { class: "panes whole" }, wholeStage({ size, drawing, layers }));

@@ -32,7 +32,7 @@ function countPlot(title, report, key, names, note = "") {
     make("span", { class: "stack", role: "img", "aria-label": `${own.differs} differ, ${own.borderline} borderline` },
       ["differs", "borderline"].map((outcome) => own[outcome] && make("i", { class: TONES[outcome], style: `width: ${100 * own[outcome] / total(sorted[0][1])}%` }))),
     make("span", {}, number(total(own))));
-  return sorted.length > 1 && plot(`lines by-${key}`, title, `Striped ones are borderline. ${note}`, folded(sorted.map(line), MOST_BARS));
+  return sorted.length > 1 && plot(`lines by-${key}`, title, sorted.some(([, own]) => own.borderline) ? `Striped ones are borderline. ${note}` : note, folded(sorted.map(line), MOST_BARS));
 }
 
 function scorePlot({ plots: { scores }, unit, min_score: threshold }) {
@@ -76,8 +76,8 @@ function depthPlot({ layers, tolerance }) {
   const first = layers.findIndex((layer) => layer.first), place = (first + 0.5) / layers.length;
   const pin = place < 0.5 ? [`padding-left: calc(${100 * place}% - .45em)`, "▼ starts at ", ""] : [`padding-right: calc(${100 - 100 * place}% - .45em); text-align: right`, "starts at ", " ▼"];
   const largest = layers.toSorted((a, b) => size(b) - size(a)).slice(0, 10);
-  return plot("depth", "Error by layer", `Of each by itself, on a logarithmic scale. Rounding explains ${short(tolerance * 100)}%, which is dashed.`,
-    first >= 0 && make("p", { class: "pin", style: pin[0] }, pin[1], layers[first].name, pin[2]),
+  return plot("depth", "Error by layer", `Each layer's own error when it gets the reference's input, on a logarithmic scale up to 100%. Rounding explains ${short(tolerance * 100)}%, which is dashed.`,
+    first >= 0 && make("p", { class: "pin", style: pin[0] }, pin[1], `${layers[first].name}: ${told(layers[first])}`, pin[2]),
     make("svg", { viewBox: `0 0 ${layers.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": "Error by layer" },
       bars.filter((each) => !each.classList.length), bars.filter((each) => each.classList.length),
       make("path", { class: "limit", d: `M0 ${1 - height(tolerance)}H${layers.length}` })),

@@ -88,6 +88,12 @@ function counterpart(entry, others) {
   return best && likeness(best) > 0.5 ? best : others.length === 1 && !entry.reference?.box && !entry.candidate?.box ? others[0] : null;
 }
 
+// An object that is gone with the cause undone must not be taken for its neighbour.
+function undoneEntry(entry, { findings, undone }) {
+  const own = counterpart(entry, undone.findings);
+  return own && (counterpart(own, findings) ?? entry) === entry ? own : null;
+}
+
 // What both masks cover is faint. What only this one covers is solid for the reference, and striped for the candidate.
 function drawMask(side, own, other, stripes) {
   const paint = side === "candidate" && `fill: url(#${stripes})`;

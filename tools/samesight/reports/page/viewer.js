@@ -85,7 +85,7 @@ function updateViewer(report) {
   }
   const { drawing } = image, source = (flipped("undone") && drawing.undone) || drawing;
   const entry = drawing.findings[viewedIndex("finding", drawing.findings.length)] ?? null;
-  const chosen = entry && source !== drawing ? counterpart(entry, source.findings) : entry;
+  const chosen = entry && source !== drawing ? undoneEntry(entry, drawing) : entry;
   const panes = viewerPanes(drawing, source, chosen), stages = panes.map(stage), focused = document.activeElement.id;
   const [previous, next] = stepsFrom(report, image).map((where) => where && (() => go({ ...cleared(OF_THE_VIEWER), ...where })));
   viewerSteps = { p: previous, n: next };
