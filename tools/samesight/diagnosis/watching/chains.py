@@ -132,9 +132,9 @@ def _takes_our_input(own: _Run, other: _Run, gap: float, sides: tuple[Program, P
     )
 
 
-def _gap_on_our_input(own: _Run, other: _Run, port: Program) -> float:
+def _gap_on_our_input(own: _Run, other: _Run, program: Program) -> float:
     """Infinite unless it names a file that gives its outputs from its own tensor."""
-    for path in filter(is_runnable, model_files(port).values()):
+    for path in filter(is_runnable, model_files(program).values()):
         with suppress(SamesightError):
             model = load_model(path, None, None, {"size": str(other.placement.input)})
             with running(model, 1) as port:
