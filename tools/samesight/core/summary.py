@@ -264,16 +264,17 @@ def _ranking_lines(ranking: Ranking) -> Iterator[str]:
             what = f"the {len(cost.names)} layers from {what} to {cost.names[-1]} ({cost.kinds[-1]})"
         loses = "" if cost.loss is None else f" loses {percent(max(cost.loss, 0))}%, and"
         yield f"  {what}{loses} moves the results {cost.share:.0%} as far as all do."
+    yield f"  With these in float {ranking_advice(ranking)}"
+
+
+def ranking_advice(ranking: Ranking) -> str:
+    """Words that follow "With these in float"."""
+    if ranking.difference_left >= _WORTH_ADVISING:
+        return "little is gained: the loss is spread over many layers. Try `samesight repair`."
     before, after = ranking.losses
-    if ranking.difference_left < _WORTH_ADVISING:
-        loss = (
-            ""
-            if before is None or after is None
-            else f", and the loss goes from {before:.0f}% to {max(after, 0):.0f}%"
-        )
-        yield f"  With these in float the difference falls by {1 - ranking.difference_left:.0%}{loss}. {ranking.advice}"
-    else:
-        yield "  With these in float little is gained: the loss is spread over many layers. Try `samesight repair`."
+    is_known = before is not None and after is not None
+    loss = f", and the loss goes from {before:.0f}% to {max(after or 0, 0):.0f}%" if is_known else ""
+    return f"the difference falls by {1 - ranking.difference_left:.0%}{loss}. {ranking.advice}"
 
 
 def _named(layer: Layer) -> str:

@@ -9,6 +9,8 @@ from samesight.base.arrays import Array
 
 UNNAMED = "unnamed"
 """The stage of layers whose file does not say where they belong."""
+ONLY_QUANTISATION = "No known cause but quantisation itself."
+"""How the clue begins that puts a difference down to it."""
 
 
 class Layer(NamedTuple):

@@ -20,11 +20,14 @@ from samesight.core.summary import (
     part_lines,
     percent,
     place_of,
+    ranking_advice,
     sensitivity,
 )
+from samesight.core.trail import ONLY_QUANTISATION
 from samesight.core.verdict import Verdict
 from samesight.core.words import printable
 from samesight.reports import remedies
+from samesight.sides.programs.base import RUNNER
 
 _DECISIONS = {
     Status.SAME: "Same: fit to ship",
@@ -90,9 +93,15 @@ def _loss(loss: Loss) -> dict[str, Any]:
 
 def _faulty_parts(verdict: Verdict) -> list[str]:
     parts = {*verdict.parts, *(cause.part for cause in verdict.causes)}
-    if verdict.status is Status.DIFFERENT and verdict.trail and verdict.trail.subgraph:
+    has_a_layer = verdict.trail and verdict.trail.subgraph
+    if verdict.status is Status.DIFFERENT and (has_a_layer or _is_from_quantising(verdict)):
         parts.add("network")
     return [part for part in PLACES if part in parts]
+
+
+def _is_from_quantising(verdict: Verdict) -> bool:
+    is_ranked = bool(verdict.trail and verdict.trail.ranking)
+    return is_ranked or any(clue.startswith(ONLY_QUANTISATION) for clue in verdict.clues)
 
 
 def _where(verdict: Verdict, parts: list[str]) -> str:
@@ -127,14 +136,17 @@ def _next_steps(verdict: Verdict) -> list[str]:
         return list(verdict.reasons[:2])
     if any(cause.complete for cause in verdict.causes):
         return list(verdict.clues)
-    if not verdict.faults:
+    if verdict.trail and verdict.trail.ranking:
+        return [*verdict.clues, f"With the costliest layers in float {ranking_advice(verdict.trail.ranking)}"]
+    if not verdict.faults or _is_from_quantising(verdict):
         return [*verdict.clues, "Keep the most sensitive layers in float: `samesight repair` finds them."]
     if verdict.trail and verdict.trail.subgraph:
         return [
             *verdict.clues,
             "Look at the layer where it starts. `--save FOLDER` writes it, with a test that fails on it.",
         ]
-    if verdict.parts or verdict.trail or not (verdict.reference.runner and verdict.candidate.runner):
+    runners = {verdict.reference.runner, verdict.candidate.runner}
+    if verdict.parts or verdict.trail or runners & {None, RUNNER}:
         return list(verdict.clues) or [_CHECK_AGAIN if verdict.causes else _NO_CAUSE]
     return [
         *verdict.clues,

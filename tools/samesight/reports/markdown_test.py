@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from samesight import Detections, SamesightError, compare, write_reports
 from samesight.core.findings import Cause, Status
+from samesight.core.trail import ONLY_QUANTISATION, Ranking, Trail
 from samesight.core.words import printable
 from samesight.diagnosis.repair.outcome import Repair
 from samesight.reports.markdown import markdown, plain
@@ -55,6 +56,15 @@ def test_the_summary_answers_first_and_names_add_no_markup():
     assert tags - blocks == {"strong", "code", "details", "summary"}
     [fence] = [token for token in PARSER.parse(text) if token.type == "fence"]
     assert fence.content == "--against-set 'labels=```\\n<b>'\n"
+
+
+def test_a_loss_from_quantising_is_put_on_the_network_with_what_to_do():
+    verdict = detections_verdict(clues=[ONLY_QUANTISATION])
+    ranking = Ranking([], 90, 12, (65, 1), 0.4, "Leave conv7 in float.")
+    ranked = replace(verdict, trail=Trail("3", [], [], 0.01, None, None, False, 1, ranking=ranking))
+    for found, advice in ((verdict, "`samesight repair`"), (ranked, "from 65% to 1%. Leave conv7 in float.")):
+        first_screen = markdown({"": found}).partition("### The worst")[0]
+        assert "at fault:** The network." in first_screen and advice in first_screen
 
 
 def test_what_a_same_rests_on_is_not_folded_away():

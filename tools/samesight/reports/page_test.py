@@ -378,6 +378,15 @@ def test_other_kinds_of_result(show, reference, candidate, selector, expected):
     assert texts(tab, f"dialog {selector}") == expected
 
 
+def test_an_object_that_the_fault_takes_from_both_sides_is_not_its_neighbour(show):
+    both = Detections([[0, 0, 100, 100], [0, 0, 100, 70]], [0.9, 0.8], [0, 1])
+    one = Detections(both.boxes[:1], both.scores[:1], both.classes[:1])
+    verdict, undone = (samesight.compare([x], [one], precision="fp32", causes=False) for x in (both, one))
+    cause = Cause("pad_value", "It pads with black.", 0.5, 1, True, imitates=True, undone=undone)
+    tab = show(replace(verdict, causes=[cause]))
+    assert texts(tab, ".spotlight figcaption b")[-1] == "the reference loses it too"
+
+
 def test_long_names_of_classes_keep_to_one_line_on_a_phone(show, photograph):
     infos, labels = (
         {0: ImageInfo(WIDTH, HEIGHT, str(photograph))},

@@ -18,6 +18,9 @@ def verdicts_and_trade(found: Verdict | Repair) -> tuple[dict[str, Verdict], dic
     points = _of_int8(found) if isinstance(found, Int8Repair) else _of_a_plan(found)
     # Its text starts with a headline and the notes on it.
     headline, *notes = sentences(str(found).partition("\n\n")[0].split("\n"))
+    notes.append(f"The search saw {count_of(found.searched, 'image')}.")
+    if found.attempts > 1:
+        notes.append(f"Then {found.attempts} mixes were judged on the others, to choose one.")
     trade = {
         "headline": headline,
         "notes": notes,

@@ -80,7 +80,7 @@ function objectCloseUps(report, drawing, entry, undone) {
   });
   if (undone) {
     const own = undoneEntry(entry, drawing), shape = own?.candidate;
-    const caption = own ? [badge(own.outcome), " ", shape ? captionOf(shape) : "nothing"] : "neither side finds it";
+    const caption = own ? [badge(own.outcome), " ", shape ? captionOf(shape) : "nothing"] : report.imitated ? "the reference loses it too" : "neither side finds it";
     panes.push(pane(own, SIDES, { title: undoneTitle(report), caption }));
   }
   return panes.map((each) => paneFigure(each, framed(stage(each), part)));

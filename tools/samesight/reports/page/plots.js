@@ -6,7 +6,7 @@ function filterButton(text, changes) {
   return button(text, () => {
     go({ ...cleared(OF_THE_LIST), ...changes }, true);
     document.getElementById("differences").focus();
-  }, { class: "link" });
+  }, { class: "link", title: text });
 }
 
 function lossPlot(name, title, groups, report, label = (text) => text) {
@@ -77,6 +77,8 @@ function depthPlot({ layers, tolerance }) {
   const pin = place < 0.5 ? [`padding-left: calc(${100 * place}% - .45em)`, "▼ starts at ", ""] : [`padding-right: calc(${100 - 100 * place}% - .45em); text-align: right`, "starts at ", " ▼"];
   const largest = layers.toSorted((a, b) => size(b) - size(a)).slice(0, 10);
   return plot("depth", "Error by layer", `Each layer's own error when it gets the reference's input, on a logarithmic scale up to 100%. Rounding explains ${short(tolerance * 100)}%, which is dashed.`,
+    first < 0 && layers.filter(({ error }) => error > tolerance).length > layers.length / 2
+      && faint("Most are over that, and none stands out. The port's tensors may be on other scales, as when a quantiser equalises channels."),
     first >= 0 && make("p", { class: "pin", style: pin[0] }, pin[1], `${layers[first].name}: ${told(layers[first])}`, pin[2]),
     make("svg", { viewBox: `0 0 ${layers.length} 1`, preserveAspectRatio: "none", role: "img", "aria-label": "Error by layer" },
       bars.filter((each) => !each.classList.length), bars.filter((each) => each.classList.length),

@@ -12,7 +12,7 @@ import numpy as np
 from samesight.base.errors import SamesightError, explained
 from samesight.core.findings import Cause, Status
 from samesight.core.fixes import TIGHT, Case
-from samesight.core.trail import Ranking
+from samesight.core.trail import ONLY_QUANTISATION, Ranking
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.network.attributes import operator_attributes
 from samesight.diagnosis.causes.network.calibration import Calibration
@@ -57,7 +57,7 @@ def with_network_causes(
             clue = (
                 f"With nothing rounded the port is sound, and the difference falls by {1 - outcome.left:.0%}."
             )
-            return replace(verdict, clues=(f"No known cause but quantisation itself. {clue}",))
+            return replace(verdict, clues=(f"{ONLY_QUANTISATION} {clue}",))
     return verdict
 
 
