@@ -27,12 +27,12 @@ def openmp_runtimes() -> set[str]:
 def main() -> None:
     load("edgetpu", "cpp")
     load("samesight.engine", "kernels")
+    load("npu_ops", "kernels")
     is_linux = sys.platform == "linux"
     assert not (is_linux and openmp_runtimes()), (
-        "the engines use no OpenMP, and must load on a board without it"
+        "the engines and npu_ops use no OpenMP, and must load on a board without it"
     )
     load("detectors", "kernels")
-    load("npu_ops", "kernels")
     assert not is_linux or openmp_runtimes() == {"libgomp"}, (
         "a renamed copy of libgomp would start threads beside torch's"
     )

@@ -3,10 +3,11 @@
 
 #include <cstdint>
 
+#include "samesight/base/cpp/instructions.h"
+
 namespace detectors {
 
-// Each enumerator's processors can run those before it.
-enum class Instructions : int64_t { kPortable, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16 };
+using samesight::Instructions;
 
 enum class Type : int64_t { kFloat32, kBfloat16, kFloat16 };
 

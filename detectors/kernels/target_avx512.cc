@@ -1,10 +1,10 @@
 #include "detectors/kernels/targets.h"
 
 #if defined(__x86_64__)
-DETECTORS_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
+SAMESIGHT_BEGIN(SAMESIGHT_AVX512)
 #define DETECTORS_LANES 16
 namespace detectors::avx512 {
 #include "detectors/kernels/vectorised.inc"
 }
-DETECTORS_END
+SAMESIGHT_END
 #endif

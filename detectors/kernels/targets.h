@@ -21,12 +21,3 @@
 DETECTORS_DECLARE(portable)
 DETECTORS_DECLARE(avx2)
 DETECTORS_DECLARE(avx512)
-
-#define DETECTORS_PRAGMA(text) _Pragma(#text)
-#if defined(__clang__)
-#define DETECTORS_BEGIN(features) DETECTORS_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
-#define DETECTORS_END DETECTORS_PRAGMA(clang attribute pop)
-#else
-#define DETECTORS_BEGIN(features) DETECTORS_PRAGMA(GCC push_options) DETECTORS_PRAGMA(GCC target(features))
-#define DETECTORS_END DETECTORS_PRAGMA(GCC pop_options)
-#endif

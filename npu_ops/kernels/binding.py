@@ -1,7 +1,7 @@
 """kernels.h for Python, without torch. Callers check their shapes: nothing from here on does."""
 
 import ctypes
-from ctypes import POINTER, Structure, c_bool, c_double, c_int32, c_int64, c_void_p
+from ctypes import POINTER, Structure, c_bool, c_double, c_int64, c_void_p
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,7 @@ class Instructions(IntEnum):
 
 
 class Execution(Structure):
-    _fields_ = (("instructions", c_int32), ("threads", c_int64))
+    _fields_ = (("instructions", c_int64), ("threads", c_int64))
 
 
 class Pooling(Structure):

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <new>
 #include <type_traits>
 
@@ -12,70 +13,67 @@
 #endif
 
 #include "npu_ops/kernels/kernels.h"
+#include "samesight/base/cpp/helpers.h"
 
 namespace npu_ops {
 
 template <int kBytes>
 using VectorBytes = std::integral_constant<int, kBytes>;
 
-// `flatten` inlines all that the work calls, which is then compiled for the caller's instructions.
-template <typename Work>
-__attribute__((flatten)) void OnPortable(const Work& work) { work(VectorBytes<16>()); }
+// `flatten` inlines all that the work calls, which is then compiled for these instructions.
+#define NPU_OPS_TARGET(name, bytes, ...)                                                           \
+  namespace name {                                                                                 \
+  constexpr int64_t kVectorBytes = bytes;                                                          \
+  template <typename Work>                                                                         \
+  __attribute__((__VA_ARGS__)) void Call(const Work& work) { work(VectorBytes<kVectorBytes>()); } \
+  }
 
+NPU_OPS_TARGET(portable, 16, flatten)
 #if defined(__x86_64__)
-template <typename Work>
-__attribute__((flatten, target("avx2,fma"))) void OnAvx2(const Work& work) { work(VectorBytes<32>()); }
-
-template <typename Work>
-__attribute__((flatten, target("avx2,fma,avx512f,avx512dq,avx512vl,avx512bw"))) void OnAvx512(const Work& work) {
-  work(VectorBytes<64>());
-}
+NPU_OPS_TARGET(avx2, 32, flatten, target(SAMESIGHT_AVX2))
+NPU_OPS_TARGET(avx512, 64, flatten, target(SAMESIGHT_AVX512))
 #endif
-
-inline int64_t BytesOfVector([[maybe_unused]] Instructions instructions) {
-#if defined(__x86_64__)
-  if (instructions == Instructions::kAvx512) return 64;
-  if (instructions == Instructions::kAvx2) return 32;
-#endif
-  return 16;
-}
 
 // Calls `work` with the size of a vector, as a constant.
 template <typename Work>
-void Vectorised([[maybe_unused]] Instructions instructions, const Work& work) {
-#if defined(__x86_64__)
-  if (instructions == Instructions::kAvx512) return OnAvx512(work);
-  if (instructions == Instructions::kAvx2) return OnAvx2(work);
-#endif
-  OnPortable(work);
-}
+void Vectorised(Instructions instructions, const Work& work) { SAMESIGHT_CHOOSE(instructions, Call(work)); }
+
+// To this thread's own helpers, which are kept between calls.
+void Offer(std::shared_ptr<const samesight::Helpers::Job> job, int64_t count);
 
 // Calls `work(state, task)` for each task, with one State for each thread. False if memory ran out.
 template <typename State = int, typename Work>
 bool InParallel(int64_t tasks, int64_t threads, const Work& work) {
-  std::atomic<bool> fitted = true;
-#pragma omp parallel num_threads(std::max<int64_t>(threads, 1)) if (tasks > 1)
-  {
+  struct Progress {
+    std::atomic<int64_t> taken{0}, finished{0};
+    std::atomic<bool> fitted{true};
+  };
+  const auto progress = std::make_shared<Progress>();
+  // A helper that comes late finds no task, and so never touches `work`.
+  const auto take = [progress, tasks, work = &work](int64_t) {
     State state{};
-#pragma omp for schedule(dynamic)
-    for (int64_t task = 0; task < tasks; ++task) {
+    for (int64_t task; (task = progress->taken++) < tasks; ++progress->finished) {
       try {
-        if (fitted) work(state, task);
+        if (progress->fitted) (*work)(state, task);
       } catch (const std::bad_alloc&) {
-        fitted = false;
+        progress->fitted = false;
       }
     }
-  }
-  return fitted;
+  };
+  if (tasks > 1 && threads > 1) Offer(std::make_shared<samesight::Helpers::Job>(take), threads - 1);
+  take(0);
+  samesight::WaitFor(progress->finished, tasks);
+  return progress->fitted;
 }
 
 inline int64_t CeilDiv(int64_t count, int64_t step) { return (count + step - 1) / step; }
 
+constexpr int64_t kHugePage = 2 << 20;
+
 // Faulting in a fresh result by small pages takes longer than computing it.
 inline void AskForHugePages([[maybe_unused]] void* start, [[maybe_unused]] int64_t bytes) {
 #if defined(MADV_HUGEPAGE)
-  constexpr uintptr_t kPage = 2 << 20;
-  const uintptr_t first = (uintptr_t(start) + kPage - 1) & -kPage, end = (uintptr_t(start) + bytes) & -kPage;
+  const uintptr_t first = (uintptr_t(start) + kHugePage - 1) & -kHugePage, end = (uintptr_t(start) + bytes) & -kHugePage;
   if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
 #endif
 }

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 
+#include "samesight/base/cpp/instructions.h"
+
 namespace npu_ops {
 
-enum class Instructions : int32_t { kPortable, kAvx2, kAvx512 };
+using samesight::Instructions;
 
 struct Execution {
   Instructions instructions;
@@ -42,6 +44,7 @@ struct Suppressing {
 
 extern "C" {
 
+// The best that this processor runs, of those that have kernels of their own.
 Instructions npu_ops_instructions();
 
 // pooled: (count, channels, pooled_height, pooled_width).

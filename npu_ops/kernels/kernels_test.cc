@@ -2,6 +2,7 @@
 #include "npu_ops/kernels/kernels.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +10,10 @@
 #include <memory>
 #include <numeric>
 #include <random>
+#include <thread>
 #include <vector>
+
+#include "npu_ops/kernels/execution.h"
 
 namespace npu_ops {
 namespace {
@@ -86,6 +90,39 @@ TEST(Nms, KeepsEachGroupsBestOnHostileBoxes) {
     EXPECT_TRUE(kept[0] && kept[1]);
     EXPECT_TRUE(count < 50 || std::count(kept.get(), kept.get() + count, false) > 0);
   }
+}
+
+TEST(InParallel, RunsEachTaskOnceForCallersThatComeAndGo) {
+  std::vector<std::thread> callers;
+  for (int caller = 0; caller < 3; ++caller) {
+    callers.emplace_back([] {
+      for (int round = 0; round < 200; ++round) {
+        std::vector<int> runs(round % 40);
+        ASSERT_TRUE(InParallel(runs.size(), 1 + round / 50, [&](int, int64_t task) { ++runs[task]; }));
+        ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+}
+
+TEST(InParallel, SharesTasksAndReportsAHelpersLackOfMemory) {
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int64_t> begun = 0;
+  EXPECT_FALSE(InParallel(2, 2, [&](int, int64_t) {
+    ++begun;
+    samesight::WaitFor(begun, 2);
+    if (std::this_thread::get_id() != caller) throw std::bad_alloc();
+  }));
+}
+
+TEST(Cores, AvoidingThemLeavesAThreadFreeToUseThem) {
+  cpu_set_t before, after;
+  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+  samesight::Cores cores;
+  for (int turn = 0; turn <= CPU_COUNT(&before); ++turn) cores.AddOwn(), cores.Avoid();
+  ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
+  EXPECT_TRUE(CPU_EQUAL(&before, &after));
 }
 
 }  // namespace

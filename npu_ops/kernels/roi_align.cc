@@ -145,7 +145,7 @@ std::vector<Roi<T>> NextRun(const Pooling& job, int64_t& next, int64_t threads) 
 
 template <typename T, bool kBackward>
 bool Run(const Pooling& job, const void* from, void* to, Execution execution) try {
-  const int64_t lanes = BytesOfVector(execution.instructions) / sizeof(T);
+  const int64_t lanes = SAMESIGHT_CHOOSE(execution.instructions, kVectorBytes) / sizeof(T);
   // Boxes are shared out too where the channels are too few for the threads, unless their sums would meet.
   const int64_t parts = kBackward ? 1 : CeilDiv(execution.threads, std::max<int64_t>(CeilDiv(job.channels, lanes), 1));
   for (int64_t next = 0; next < job.count;) {
@@ -176,16 +176,18 @@ bool Run(const Pooling& job, const void* from, void* to, Execution execution) tr
 }  // namespace
 
 bool npu_ops_roi_align(const Pooling* job, const void* features, void* pooled, Execution execution) {
-  AskForHugePages(pooled, job->count * job->channels * job->pooled_height * job->pooled_width * (job->doubles ? 8 : 4));
+  const int64_t bytes = job->count * job->channels * job->pooled_height * job->pooled_width * (job->doubles ? 8 : 4);
+  AskForHugePages(pooled, bytes);
+  // Every task writes to every page, in the same order. Threads that fault one in together would each clear a page for it.
+  InParallel(bytes / kHugePage, execution.threads, [&](int, int64_t page) { static_cast<char*>(pooled)[page * kHugePage] = 0; });
   return (job->doubles ? Run<double, false> : Run<float, false>)(*job, features, pooled, execution);
 }
 
 bool npu_ops_roi_align_backward(const Pooling* job, const void* pooled, void* features, Execution execution) {
-  constexpr int64_t kTaskBytes = 2 << 20;
   const int64_t bytes = job->batch * job->channels * job->height * job->width * (job->doubles ? 8 : 4);
   AskForHugePages(features, bytes);
-  InParallel(CeilDiv(bytes, kTaskBytes), execution.threads, [&](int, int64_t task) {
-    std::memset(static_cast<char*>(features) + task * kTaskBytes, 0, std::min(kTaskBytes, bytes - task * kTaskBytes));
+  InParallel(CeilDiv(bytes, kHugePage), execution.threads, [&](int, int64_t task) {
+    std::memset(static_cast<char*>(features) + task * kHugePage, 0, std::min(kHugePage, bytes - task * kHugePage));
   });
   return (job->doubles ? Run<double, true> : Run<float, true>)(*job, pooled, features, execution);
 }

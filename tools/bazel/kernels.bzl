@@ -17,7 +17,7 @@ def kernels(name, srcs, hdrs, slow_to_sanitize = False):
     """
 
     # Each is built only for what needs it.
-    common = dict(srcs = srcs, textual_hdrs = hdrs, tags = ["manual"])
+    common = dict(srcs = srcs, textual_hdrs = hdrs, deps = [Label("//tools/samesight/base/cpp")], tags = ["manual"])
 
     # Without `linkstatic`, it would claim the file libNAME.so too.
     cc_library(name = name, copts = COPTS, linkopts = ["-fopenmp"], alwayslink = True, linkstatic = True, **common)

@@ -78,4 +78,4 @@ def test_clang_accepts_the_kernels_for_macos(machine):
     for folder in KERNELS:
         sources = (path for path in (CHECKOUT / folder).glob("*.cc") if not path.stem.endswith("_test"))
         for source in sources:
-            run(zig, "c++", *flags, f"-I{source.parents[2]}", "-c", source, "-o", "/dev/null")
+            run(zig, "c++", *flags, *native.include_flags(source.parent), "-c", source, "-o", "/dev/null")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _SOURCE_SUFFIXES = (".cc", ".h", ".inc")
+_SHARED_HEADERS = Path(__file__).with_name("cpp")
 # tools/bazel/kernels.bzl has those of Linux, and native_test.py holds the two together.
 _FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fno-trapping-math")
 OLDEST_MACOS = "11.0"
@@ -62,10 +63,14 @@ def compiler() -> str:
     return os.environ.get("CXX", TOOLCHAIN.compiler)
 
 
+def include_flags(folder: Path) -> list[str]:
+    """folder: PACKAGE/NAME, whose sources include each other by that path, and samesight/base/cpp's by that."""
+    return [f"-I{folder.parents[1]}", f"-I{_SHARED_HEADERS.parents[2]}"]
+
+
 def build_library(folder: Path, library: Path, toolchain: Toolchain = TOOLCHAIN) -> None:
-    """folder: PACKAGE/NAME, whose sources include each other by that path."""
     sources = sorted(path for path in folder.glob("*.cc") if not path.stem.endswith("_test"))
-    command = [compiler(), *toolchain.flags, "-shared", f"-I{folder.parents[1]}"]
+    command = [compiler(), *toolchain.flags, "-shared", *include_flags(folder)]
     subprocess.run([*command, *sources, *toolchain.link_flags, "-o", library], check=True)
 
 
@@ -75,7 +80,8 @@ def load_library(folder: Path) -> ctypes.CDLL:
 
     library = folder / LIBRARY
     if not library.exists():
-        sources = [path.read_bytes() for path in sorted(folder.iterdir()) if path.suffix in _SOURCE_SUFFIXES]
+        paths = [*sorted(folder.iterdir()), *sorted(_SHARED_HEADERS.glob("*.h"))]
+        sources = [path.read_bytes() for path in paths if path.suffix in _SOURCE_SUFFIXES]
         library = cache.folder_for(sources, TOOLCHAIN.flags, platform.machine()) / LIBRARY
         with (
             cache.locked(library.parent),

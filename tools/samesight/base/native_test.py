@@ -30,6 +30,16 @@ def test_a_checkout_builds_once_for_each_state_of_its_sources(folder, monkeypatc
         native.load_library(folder)
 
 
+def test_a_change_to_a_shared_header_builds_again(folder, tmp_path, monkeypatch):
+    shared = tmp_path / "packages/samesight/base/cpp"
+    shared.mkdir(parents=True)
+    monkeypatch.setattr(native, "_SHARED_HEADERS", shared)
+    (folder / "answer.h").write_text('#include "samesight/base/cpp/shared.h"')
+    for answer in (4, 5):
+        (shared / "shared.h").write_text(f"#define ANSWER {answer}")
+        assert native.load_library(folder).answer() == answer
+
+
 def test_an_installed_library_needs_no_compiler(folder, monkeypatch):
     native.build_library(folder, folder / native.LIBRARY)
     monkeypatch.setenv("CXX", "no-such-compiler")

@@ -56,7 +56,7 @@ def has_kernels() -> bool:
 def _library() -> ctypes.CDLL:
     library = load_library(_FOLDER)
     for name, result, *arguments in (
-        ("target", c_int64),
+        ("instructions", c_int64),
         ("lanes", c_int64, c_int64),
         ("widest_panel", c_int64, c_int64),
         ("program", c_void_p, c_void_p, c_int64, c_int64, c_int64),
@@ -82,7 +82,7 @@ def instruction_sets() -> list[Instructions]:
     library = _library()
     return [
         Instructions(_NAMES[target], library.samesight_lanes(target), library.samesight_widest_panel(target))
-        for target in range(library.samesight_target() + 1)
+        for target in range(library.samesight_instructions() + 1)
     ]
 
 

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "samesight/base/cpp/instructions.h"
+
 namespace samesight {
 
 constexpr int kRank = 6;
@@ -80,19 +82,17 @@ struct Operation {
   int64_t follows_relu;
 };
 
-enum class Target : int64_t { kPortable, kAvx2, kAvx512 };
-
 class Program;
 class Team;
 
 extern "C" {
-// The best that this processor runs. It runs those before it too. On Arm the portable code is NEON.
-Target samesight_target();
-int64_t samesight_lanes(Target target);
-int64_t samesight_widest_panel(Target target);
+// The best that this processor runs, of those that have kernels of their own.
+Instructions samesight_instructions();
+int64_t samesight_lanes(Instructions instructions);
+int64_t samesight_widest_panel(Instructions instructions);
 
 // These return null if there is no memory, or no thread can be started.
-Program* samesight_program(const Operation* operations, int64_t count, Target target, int64_t threads);
+Program* samesight_program(const Operation* operations, int64_t count, Instructions instructions, int64_t threads);
 Team* samesight_team(int64_t threads);
 void samesight_free_program(Program* program);
 void samesight_free_team(Team* team);

@@ -18,10 +18,10 @@ namespace {
 using Shape = std::vector<int64_t>;
 constexpr Tensor kNone{-1, 0, {}, {}};
 
-class KernelsTest : public testing::TestWithParam<Target> {
+class KernelsTest : public testing::TestWithParam<Instructions> {
  protected:
   void SetUp() override {
-    if (GetParam() > samesight_target()) GTEST_SKIP() << "this processor lacks these instructions";
+    if (GetParam() > samesight_instructions()) GTEST_SKIP() << "this processor lacks these instructions";
   }
 
   Tensor Random(Shape shape) {
@@ -106,7 +106,7 @@ TEST_P(KernelsTest, Convolutions) {
 }
 
 TEST_P(KernelsTest, PassingOverZeros) {
-  Operation op = Convolution(Kind::kDirect, Random({1, 9, 11, 37}), 128, 2);
+  Operation op = Convolution(Kind::kDirect, Random({1, 9, 11, 37}), 192, 2);
   for (float& value : memory_[op.input.region]) value = std::max(value - 0.2f, 0.f);
   op.follows_relu = true;
   Run({op});
@@ -187,7 +187,7 @@ TEST_P(KernelsTest, SoftmaxOfATransposedSum) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, KernelsTest, testing::Values(Target::kPortable, Target::kAvx2, Target::kAvx512));
+INSTANTIATE_TEST_SUITE_P(Targets, KernelsTest, testing::Values(Instructions::kPortable, Instructions::kAvx2, Instructions::kAvx512));
 
 }  // namespace
 }  // namespace samesight

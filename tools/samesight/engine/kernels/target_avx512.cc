@@ -1,7 +1,7 @@
 #include "targets.h"
 
 #if defined(__x86_64__)
-SAMESIGHT_BEGIN("avx2,fma,avx512f,avx512dq,avx512vl")
+SAMESIGHT_BEGIN(SAMESIGHT_AVX512)
 #define SAMESIGHT_LANES 16
 #define SAMESIGHT_REGISTERS 32
 namespace samesight::avx512 {

@@ -23,12 +23,3 @@
 SAMESIGHT_DECLARE(portable)
 SAMESIGHT_DECLARE(avx2)
 SAMESIGHT_DECLARE(avx512)
-
-#define SAMESIGHT_PRAGMA(text) _Pragma(#text)
-#if defined(__clang__)
-#define SAMESIGHT_BEGIN(features) SAMESIGHT_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
-#define SAMESIGHT_END SAMESIGHT_PRAGMA(clang attribute pop)
-#else
-#define SAMESIGHT_BEGIN(features) SAMESIGHT_PRAGMA(GCC push_options) SAMESIGHT_PRAGMA(GCC target(features))
-#define SAMESIGHT_END SAMESIGHT_PRAGMA(GCC pop_options)
-#endif

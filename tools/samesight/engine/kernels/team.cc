@@ -1,12 +1,7 @@
 #include "team.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -19,21 +14,6 @@ using Clock = std::chrono::steady_clock;
 struct alignas(kLineBytes) Counter {
   std::atomic<int64_t> value{0};
 };
-
-// A task takes less time than this. After it, a sleep frees the core for the thread that is being waited for.
-constexpr std::chrono::microseconds kLongestSpin{400}, kNap{30};
-
-void WaitFor(const Counter& counter, int64_t value) {
-  Clock::time_point start;
-  for (int64_t turn = 1; counter.value.load(std::memory_order_acquire) < value; ++turn) {
-#if defined(__x86_64__)
-    _mm_pause();
-#endif
-    if (turn % 32) continue;
-    if (turn == 32) start = Clock::now();
-    if (Clock::now() - start > kLongestSpin) std::this_thread::sleep_for(kNap);
-  }
-}
 
 // Intel's processors take a hundred times as long over a subnormal number.
 class SubnormalsAsZero {
@@ -76,48 +56,11 @@ struct Team::Job {
         }
       }
       if (finished) done[step].value.fetch_add(finished, std::memory_order_release);
-      WaitFor(done[step], tasks[step]);
+      WaitFor(done[step].value, tasks[step]);
       if (seconds) seconds[step] += std::chrono::duration<double>(Clock::now() - start).count();
     }
   }
 };
-
-struct Team::Board {
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::shared_ptr<Job> job;
-  bool closed = false;
-};
-
-Team::Team(int64_t threads) : threads_(threads), process_(getpid()), board_(std::make_shared<Board>()) {
-  try {
-    for (int64_t thread = 1; thread < threads; ++thread) std::thread(Serve, board_, thread).detach();
-  } catch (...) {
-    Dismiss();
-    throw;
-  }
-}
-
-Team::~Team() { Dismiss(); }
-
-// The lock may have been held at the fork, by a thread that this process does not have.
-bool Team::Forked() const { return getpid() != process_; }
-
-void Team::Dismiss() {
-  if (Forked()) return;
-  const std::lock_guard lock(board_->mutex);
-  board_->closed = true;
-  board_->changed.notify_all();
-}
-
-void Team::Serve(std::shared_ptr<Board> board, int64_t thread) {
-  for (std::shared_ptr<Job> job;; job->Work(thread, nullptr)) {
-    std::unique_lock lock(board->mutex);
-    board->changed.wait(lock, [&] { return board->closed || board->job != job; });
-    if (board->closed) return;
-    job = board->job;
-  }
-}
 
 void Team::Run(const Program& program, Regions regions, double* seconds) {
   const auto job = std::make_shared<Job>();
@@ -130,13 +73,7 @@ void Team::Run(const Program& program, Regions regions, double* seconds) {
   job->done = std::vector<Counter>(job->tasks.size());
   scratch_.resize(std::max<size_t>(scratch_.size(), threads_ * job->scratch_floats + kLineFloats));
   job->scratch = scratch_.data() + -reinterpret_cast<uintptr_t>(scratch_.data()) % kLineBytes / sizeof(float);
-  if (!Forked()) {
-    {
-      const std::lock_guard lock(board_->mutex);
-      board_->job = job;
-    }
-    board_->changed.notify_all();
-  }
+  helpers_.Offer(std::make_shared<Helpers::Job>([job](int64_t thread) { job->Work(thread, nullptr); }));
   job->Work(0, seconds);
 }
 
