@@ -4,7 +4,7 @@
 // Rows go in pairs, which share each load of a weight. Neighbouring pixels have most of their zeros in common.
 
 // It takes whole panels: the wider count of vectors where it can, since eight sums only just hide a multiplication's delay.
-constexpr int kNarrowVectors = 4, kWideVectors = 6 / kMostVectors * kMostVectors;
+constexpr int kNarrowVectors = 4, kWideVectors = SAMESIGHT_REGISTERS == 32 ? 8 : 6;
 constexpr int64_t kNarrowColumns = kNarrowVectors * kLanes, kWideColumns = kWideVectors * kLanes;
 // The weights of this much depth stay in the first-level cache, and a position in it is a byte.
 constexpr int64_t kSparseBlock = std::min<int64_t>(6 * 1024 / kWideColumns, 256);
@@ -89,7 +89,7 @@ class SparseRows {
   }
 
   // How many columns to take next, of a multiple of `kNarrowColumns`, so that those after them can be taken too.
-  static int64_t ColumnsOf(int64_t left) { return left == kNarrowColumns || left == 2 * kNarrowColumns ? kNarrowColumns : kWideColumns; }
+  static int64_t ColumnsOf(int64_t left) { return left == kWideColumns || left >= kWideColumns + kNarrowColumns ? kWideColumns : kNarrowColumns; }
 
  private:
   struct Block {

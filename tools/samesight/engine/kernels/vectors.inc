@@ -20,8 +20,8 @@ SAMESIGHT_INLINE void Store(Floats values, float* to) { __builtin_memcpy(to, &va
 
 // For a value that is used twice, which GCC would otherwise load twice.
 SAMESIGHT_INLINE Floats InRegister(Floats values) {
-#if SAMESIGHT_LANES == 8
-  asm("" : "+x"(values));
+#if SAMESIGHT_LANES >= 8
+  asm("" : "+v"(values));
 #endif
   return values;
 }
@@ -39,7 +39,9 @@ SAMESIGHT_INLINE void CopyFew(const float* from, float* to, int64_t count) {
 // The lanes from `count` on are zero.
 SAMESIGHT_INLINE Floats Load(const float* from, int64_t count) {
   if (__builtin_expect(count >= kLanes, 1)) return Load(from);
-#if SAMESIGHT_LANES == 8
+#if SAMESIGHT_LANES == 16
+  return _mm512_maskz_loadu_ps((1u << count) - 1, from);
+#elif SAMESIGHT_LANES == 8
   return _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
 #else
   float part[kLanes] = {};
@@ -50,13 +52,20 @@ SAMESIGHT_INLINE Floats Load(const float* from, int64_t count) {
 
 SAMESIGHT_INLINE void Store(Floats values, float* to, int64_t count) {
   if (__builtin_expect(count >= kLanes, 1)) return Store(values, to);
+#if SAMESIGHT_LANES == 16
+  _mm512_mask_storeu_ps(to, (1u << count) - 1, values);
+#else
   float part[kLanes];
   Store(values, part);
   CopyFew(part, to, count);
+#endif
 }
 
 // A NaN in `values` stays. Against a constant, GCC would compare and blend.
-#if SAMESIGHT_LANES == 8
+#if SAMESIGHT_LANES == 16
+SAMESIGHT_INLINE Floats AtLeast(Floats values, Floats low) { return _mm512_max_ps(low, values); }
+SAMESIGHT_INLINE Floats AtMost(Floats values, Floats high) { return _mm512_min_ps(high, values); }
+#elif SAMESIGHT_LANES == 8
 SAMESIGHT_INLINE Floats AtLeast(Floats values, Floats low) { return _mm256_max_ps(low, values); }
 SAMESIGHT_INLINE Floats AtMost(Floats values, Floats high) { return _mm256_min_ps(high, values); }
 #else
