@@ -6,6 +6,7 @@ py_library(
     testonly = True,
     srcs = [
         "__init__.py",
+        "emulator.py",
         "environments.py",
         "framework_checks.py",
     ],

@@ -1,0 +1,74 @@
+"""Linux in Bochs, which unlike qemu emulates AVX-512. It takes Debian's packages."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from installs.environments import run
+
+_PACKAGES = "bochs bochs-term bochsbios vgabios isolinux syslinux-common genisoimage cpio"
+_BOOT_LOADER = ("/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32")
+# Linux turns AVX off if it mistrusts the size of compacted register state, so it is told not to use that.
+_OPTIONS = (
+    "console=ttyS0,115200 quiet mitigations=off cryptomgr.notests panic=-1 reboot=t clearcpuid=xsaves,xsavec"
+)
+_MACHINE = """
+cpu: model={processor}, ips=200000000, reset_on_triple_fault=0
+memory: guest=1024, host=1024
+ata0-master: type=cdrom, path=disc.iso, status=inserted
+boot: cdrom
+com1: enabled=1, mode=file, dev=console.txt
+display_library: term
+sound: driver=dummy
+speaker: enabled=0
+panic: action=fatal
+log: bochs.log
+"""
+
+
+def run_emulated(processor: str, script: str, files: Sequence[Path], folder: Path) -> str:
+    """What a shell script prints, beside these files. Programs must be static.
+
+    processor: one of `bochs --help cpu`.
+    """
+    assert shutil.which("bochs"), f"install {_PACKAGES}"
+    root, disc = folder / "root", folder / "disc"
+    kernel = re.findall(r"Depends: (\S+)", run("apt-cache", "depends", "linux-image-cloud-amd64"))[0]
+    run("apt-get", "download", kernel, "busybox-static", folder=folder)
+    for package in folder.glob("*.deb"):
+        run(
+            "sh",
+            "-c",
+            'dpkg --fsys-tarfile "$0" | tar x --wildcards "$1"',
+            package,
+            _wanted(package),
+            folder=folder,
+        )
+    for destination, sources in ((root, [*files, *folder.glob("**/bin/busybox")]), (disc, _BOOT_LOADER)):
+        destination.mkdir()
+        for source in sources:
+            shutil.copy(source, destination)
+    # stty waits until the console has sent everything.
+    (root / "init").write_text(f"#!/busybox sh\n{script}\n/busybox stty sane\n/busybox reboot -f\n")
+    (root / "init").chmod(0o755)
+    run("sh", "-c", "ls | cpio -o -H newc >../disc/initrd", folder=root)
+    shutil.move(next(folder.glob("boot/vmlinuz-*")), disc / "linux")
+    (disc / "isolinux.cfg").write_text(f"default linux initrd=initrd {_OPTIONS}\n")
+    bootable = "-b", "isolinux.bin", "-no-emul-boot", "-boot-load-size", "4", "-boot-info-table"
+    run("genisoimage", *bootable, "-o", "disc.iso", disc, folder=folder)
+    (folder / "machine").write_text(_MACHINE.format(processor=processor))
+    # It starts in its debugger, and takes the reboot for a failure.
+    (folder / "debugger").write_text("continue\nquit\n")
+    run(
+        "sh",
+        "-c",
+        "timeout 1800 bochs -q -f machine -rc debugger || true",
+        folder=folder,
+        variables={"TERM": "dumb"},
+    )
+    return (folder / "console.txt").read_text(errors="replace")
+
+
+def _wanted(package: Path) -> str:
+    return "*/bin/busybox" if package.name.startswith("busybox") else "./boot/vmlinuz-*"
