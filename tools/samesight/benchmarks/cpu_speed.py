@@ -111,7 +111,7 @@ def measure(name: str, images: Sequence[Path], threads: int, turns: int, side: i
     config = Path(f"{name}.toml") if Path(f"{name}.toml").exists() else None
     loaded = load_model(name, None, config, {})
     size = loaded.settings.size
-    settings: dict[str, Any] = {"size": side} if loaded.lacks_size else {}
+    settings: dict[str, Any] = {} if size else {"size": side}
     verdict = samesight.check(
         name, images, on="compiled", device="cpu", threads=threads, config=config, **settings
     )

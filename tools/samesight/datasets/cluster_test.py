@@ -150,7 +150,8 @@ class TestTwoNodes:
 
     @pytest.mark.manual
     def test_an_interrupted_run_goes_on_on_the_cluster(self, cluster, monkeypatch):
-        added = at_image(monkeypatch, 300, lambda: signal.raise_signal(signal.SIGINT))
+        # A shell's background job ignores the signal itself.
+        added = at_image(monkeypatch, 300, lambda: signal.default_int_handler(signal.SIGINT, None))
         assert main([*RUN, "ray.json"]) == 130
         assert main([*RUN, "ray.json", "--ray", cluster[0].address]) == 0
         assert len(added) == 601
