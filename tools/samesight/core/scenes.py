@@ -17,6 +17,11 @@ _REMEMBERED = 64
 _FOR_ROUNDING = 0.001
 
 
+def shuffled(keys: Sequence[ImageId]) -> list[ImageId]:
+    """In an order that is the same in every run, so that any first few are a fair sample."""
+    return [keys[index] for index in np.random.default_rng(0).permutation(len(keys))]
+
+
 def scenes_of(
     keys: Sequence[ImageId],
     infos: Mapping[ImageId, ImageInfo],

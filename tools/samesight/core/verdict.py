@@ -21,6 +21,7 @@ from samesight.core.loss import Loss
 from samesight.core.noise import Noise
 from samesight.core.pictures import Inputs
 from samesight.core.results import Results
+from samesight.core.scenes import scenes_of
 from samesight.core.summary import summary
 from samesight.core.trail import Trail
 
@@ -116,6 +117,11 @@ class Verdict:
             return tally.differ, tally.borderline, tally.largest_error
 
         return sorted(self.tallies, key=badness, reverse=True)
+
+    def distinct(self, keys: Sequence[ImageId]) -> list[ImageId]:
+        """These images in their order, without the near-copies of an earlier one."""
+        scenes = scenes_of(keys, {**self.candidate.images, **self.reference.images}) if keys else ()
+        return [keys[index] for index, first in enumerate(scenes) if index == first]
 
     def __bool__(self) -> bool:
         return self.same

@@ -12,7 +12,7 @@ from samesight.base.arrays import Floats
 from samesight.core.ids import ImageId
 from samesight.core.loss import Loss, estimated
 from samesight.core.results import ImageInfo, Results
-from samesight.core.scenes import scenes_of
+from samesight.core.scenes import shuffled
 from samesight.core.verdict import Verdict
 from samesight.datasets.keeping import Kept
 from samesight.diagnosis.causes.reruns import Reruns
@@ -69,13 +69,12 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     loss = verdict.loss
     if not (reference and loss and loss.metric == "AP" and _LEAST_LOSS < loss.estimate < _MOST_LOSS):
         return verdict
-    keys = list(verdict.findings)
     # Namesakes in a list of another tool are renamed, and their files are then not known.
-    if not set(keys) <= set(reference.paths):
+    if not set(verdict.findings) <= set(reference.paths):
         return verdict
-    scenes = scenes_of(keys, {**verdict.candidate.images, **verdict.reference.images})
-    firsts = np.sort(np.random.default_rng(0).permutation(np.unique(scenes))[:_MOST_SCENES])
-    keys = [keys[index] for index in firsts]
+    distinct = verdict.distinct(list(verdict.findings))
+    sample = set(shuffled(distinct)[:_MOST_SCENES])
+    keys = [key for key in distinct if key in sample]
     sides = [_upright(side, keys) for side in (verdict.reference, verdict.candidate)]
     if min(loss.scenes, len(keys)) < _FEWEST_SCENES or not all(sides) or cut_of(sides) > HIGH_CUT:
         return verdict
@@ -87,7 +86,7 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     credit = credit_by_views(views, sides, labels) if all(views) else None
     if not (closer := credit and estimated(credit, loss.budget)):
         return verdict
-    if len(keys) < len(np.unique(scenes)):
+    if len(keys) < len(distinct):
         closer = _for_all(closer, loss, *(Results(by_image=dict(zip(keys, x, strict=True))) for x in sides))
     note = f"The loss was weighed against the reference's finds in other views of {len(keys):,} images."
     return verdict.decided(loss=closer, notes=[*verdict.notes, note])

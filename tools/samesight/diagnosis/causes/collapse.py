@@ -10,11 +10,10 @@ from samesight.core.findings import Status
 from samesight.core.fixes import TIGHT, Case, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.noise import FLOOR
-from samesight.core.scenes import scenes_of
-from samesight.core.statistics import signed_ranks
+from samesight.core.scenes import shuffled
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import trials as catalogue
-from samesight.diagnosis.causes.exchange import SHOWN, Suspicion, suspicion
+from samesight.diagnosis.causes.exchange import SHOWN, Suspicion, growing, suspicion
 from samesight.diagnosis.causes.leaning import leanings
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
@@ -126,15 +125,13 @@ def unless_leaning(verdict: Verdict, reruns: Reruns, trials: Sequence[Trial], bo
 
 def _distinct_images(verdict: Verdict) -> list[ImageId]:
     keys = [key for key, tally in verdict.tallies.items() if tally.total]
-    firsts = np.unique(scenes_of(keys, {**verdict.candidate.images, **verdict.reference.images}))
-    return [keys[index] for index in np.random.default_rng(0).permutation(firsts)[: _CONFIRMING[-1]]]
+    return shuffled(verdict.distinct(keys))[: _CONFIRMING[-1]]
 
 
 def _confirmed(undoing: Undoing, trial: Trial, every: list[ImageId]) -> Suspicion | None:
     """On as many images as it takes, unless the trial gains too little to tell from chance."""
-    for keys in (every[:count] for count in _CONFIRMING):
-        before, after = (undoing.distances(trials, keys) for trials in ([], [trial]))
-        found = Suspicion(trial, keys, signed_ranks(before, after), float(after.sum() / before.sum()))
+    for keys in growing(every, _CONFIRMING):
+        found = Suspicion.of(trial, keys, undoing.distances([], keys), undoing.distances([trial], keys))
         if not found.share < _WORTH_CONFIRMING:
             return None
         if _is_shown(found):

@@ -43,6 +43,16 @@ class Suspicion(NamedTuple):
     share: float
     """Of the distance, that undoing leaves."""
 
+    @classmethod
+    def of(cls, trial: Trial, keys: Sequence[ImageId], before: Floats, after: Floats) -> "Suspicion":
+        """From each image's distance without the trial and with it."""
+        return cls(trial, keys, signed_ranks(before, after), float(after.sum() / before.sum()))
+
+
+def growing(every: Sequence[ImageId], counts: Sequence[int]) -> Iterator[Sequence[ImageId]]:
+    """The first so many, for as long as there are more."""
+    return (every[:count] for count in sorted({min(count, len(every)) for count in counts}))
+
 
 def suspicion(
     case: Case, port: Reruns, original: Reruns, reference: Settings, keys: Sequence[ImageId]
@@ -66,7 +76,7 @@ def _exchanges(port: Reruns, reference: Settings) -> Iterator[Exchange]:
 def _weighed(
     case: Case, port: Reruns, original: Reruns, exchange: Exchange, every: Sequence[ImageId]
 ) -> Suspicion | None:
-    for keys in (every[:count] for count in _COUNTS):
+    for keys in growing(every, _COUNTS):
         if (apart := _distances(case, port, original, exchange, keys)) is None:
             return None
         as_it_is, undone, imitated, both, of_reference = apart

@@ -7,7 +7,6 @@ import numpy as np
 from samesight.base.arrays import Floats
 from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Fix, Gauge, applied
 from samesight.core.ids import ImageId
-from samesight.core.scenes import scenes_of
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.families import Family, Fit
 from samesight.diagnosis.causes.pictures import DITHER, FLAT
@@ -52,8 +51,7 @@ class Imitation(Undoing):
         self.contents = {key: self.gauge.content(pair[CANDIDATE]) for key, pair in pairs.items()}
         gaps = dict(zip(self.keys, self.distances([], self.keys).tolist(), strict=True))
         shown = [key for key in self.keys if gaps[key] or self.contents[key]]
-        infos = {**case.verdict.candidate.images, **case.verdict.reference.images}
-        distinct = [shown[index] for index in np.unique(scenes_of(shown, infos))] if shown else []
+        distinct = case.verdict.distinct(shown)
         # An image that differs wholly shows no progress.
         telling = {
             key: min(gaps[key], 1.05 - gaps[key], 0.3) * np.sqrt(self._content(key)) for key in distinct

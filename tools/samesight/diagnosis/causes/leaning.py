@@ -9,7 +9,6 @@ import numpy as np
 
 from samesight.core.fixes import REFERENCE, Case
 from samesight.core.ids import ImageId
-from samesight.core.statistics import signed_ranks
 from samesight.diagnosis.causes.exchange import CLEARED, LEAST_PART, Suspicion
 from samesight.diagnosis.causes.reruns import distance
 from samesight.diagnosis.causes.trials import Trial
@@ -39,10 +38,9 @@ def _tried(
         return None
     before, after = (undoing.distances(trials, keys) for trials in ([], [trial]))
     moved = sum(distance(case.pairs[key][REFERENCE], pairs[key][REFERENCE]) for key in keys)
-    deviations = signed_ranks(before, after)
-    is_further = deviations < -CLEARED or after.sum() > (1 + 1 / np.sqrt(len(keys))) * before.sum()
+    found = Suspicion.of(trial, keys, before, after)
+    is_further = found.deviations < -CLEARED or after.sum() > (1 + 1 / np.sqrt(len(keys))) * before.sum()
     if is_further or moved <= LEAST_PART * before.sum() or not before.any():
         return None
     # The more a trial moves the reference, the further a sound program lies from it, and the less can be chance.
-    leans = deviations > CLEARED * max(1 - moved / before.sum(), 0)
-    return Suspicion(trial, keys, deviations, float(after.sum() / before.sum())), leans
+    return found, found.deviations > CLEARED * max(1 - moved / before.sum(), 0)

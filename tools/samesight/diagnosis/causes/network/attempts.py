@@ -18,7 +18,7 @@ from samesight.core.ids import ImageId
 from samesight.core.noise import Noise
 from samesight.core.plan import Plan
 from samesight.core.results import Result
-from samesight.core.scenes import scenes_of
+from samesight.core.scenes import shuffled
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of
 from samesight.diagnosis.causes.proof import judged
@@ -107,11 +107,8 @@ class Trials:
         """Distinct images in which something is seen: the worst, and then others at random."""
         verdict = self.case.verdict
         keys = [key for key in verdict.worst_first() if verdict.tallies[key].total and key in self.case.pairs]
-        if not keys:
-            return []
-        firsts = np.unique(scenes_of(keys, {**verdict.candidate.images, **verdict.reference.images}))
-        order = [*firsts[:_SCREENED], *np.random.default_rng(0).permutation(firsts[_SCREENED:])]
-        return [keys[index] for index in order[:_MOST_IMAGES]]
+        keys = verdict.distinct(keys)
+        return [*keys[:_SCREENED], *shuffled(keys[_SCREENED:])][:_MOST_IMAGES]
 
     @property
     def worst(self) -> list[ImageId]:
