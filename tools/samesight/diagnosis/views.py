@@ -19,8 +19,7 @@ from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial
 from samesight.judge import judge
 from samesight.tasks.detections.boxes import are_rotated
-from samesight.tasks.detections.judging.consensus import credit_by_views, cut_of
-from samesight.tasks.detections.judging.ranking import HIGH_CUT
+from samesight.tasks.detections.judging.consensus import credit_by_views, suit_views
 from samesight.tasks.detections.result import Detections
 
 _log = logging.getLogger("samesight")
@@ -76,7 +75,7 @@ def with_loss_by_views(verdict: Verdict, reference: Reruns | None, kept: Kept | 
     sample = set(shuffled(distinct)[:_MOST_SCENES])
     keys = [key for key in distinct if key in sample]
     sides = [_upright(side, keys) for side in (verdict.reference, verdict.candidate)]
-    if min(loss.scenes, len(keys)) < _FEWEST_SCENES or not all(sides) or cut_of(sides) > HIGH_CUT:
+    if min(loss.scenes, len(keys)) < _FEWEST_SCENES or not all(sides) or not suit_views(sides):
         return verdict
     _log.info(
         "Running the reference on %d other views of %d images, to weigh the loss", len(VIEWS), len(keys)

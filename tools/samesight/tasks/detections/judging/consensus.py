@@ -22,6 +22,8 @@ from samesight.tasks.detections.judging.loss import (
     real_and_misfit,
 )
 from samesight.tasks.detections.judging.ranking import (
+    HIGH_CUT,
+    as_chances,
     common_cut,
     ranking_of,
     relative_sizes,
@@ -52,7 +54,7 @@ def credit_by_views(
     labels: Mapping[int, str],
 ) -> Credit | None:
     """Each sequence is by distinct image, in the image's own pixels. None where the views are of no use."""
-    cut = cut_of(sides)
+    cut = common_cut(_scores(sides), 1)
     by_image = [_consensus([_best(each) for each in own]) for own in zip(*views, strict=True)]
     listed = [[_best(each, cut) for each in side] for side in sides]
     objects, own = _joined(by_image), _joined(listed[0])
@@ -78,9 +80,14 @@ def credit_by_views(
     return Credit("AP", *rows, _ERRORS.label_noise, _ERRORS.model_error, groups, _ERRORS.least_variance)
 
 
-def cut_of(sides: Sequence[Sequence[Detections]]) -> float:
-    """The score from which both were recorded."""
-    return common_cut([np.concatenate([_best(each).scores for each in side]) for side in sides], 1)
+def suit_views(sides: Sequence[Sequence[Detections]]) -> bool:
+    """Whether both sides' scores are chances, and were recorded from a low one."""
+    scores = _scores(sides)
+    return all(np.array_equal(as_chances(own), own) for own in scores) and common_cut(scores, 1) <= HIGH_CUT
+
+
+def _scores(sides: Sequence[Sequence[Detections]]) -> list[Floats]:
+    return [np.concatenate([_best(each).scores for each in side]) for side in sides]
 
 
 def _best(result: Detections, cut: float = 0) -> _Found:

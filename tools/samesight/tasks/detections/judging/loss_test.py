@@ -27,6 +27,12 @@ def test_scores_in_the_same_order_lose_nothing():
     assert loss(faults.scores(lambda x: x**0.8)(REFERENCE)).estimate == pytest.approx(0, abs=0.3)
 
 
+@pytest.mark.parametrize("change", [lambda x: 100 * x, lambda x: 255 * x, logit])
+def test_scores_in_other_units_lose_nothing_on_either_side(change):
+    other = faults.scores(change)(REFERENCE)
+    assert [loss(other).estimate, loss(REFERENCE, other).estimate] == pytest.approx([0, 0], abs=0.3)
+
+
 @pytest.mark.parametrize("change", [lambda x: 0.05 + 0.6 * (x - 0.05), lambda x: x**0.5])
 def test_a_port_that_is_less_or_more_sure_of_everything_loses_about_what_it_did(change):
     port = detect(images=60, noise=3)
@@ -158,3 +164,10 @@ def test_junk_that_multiplies_as_the_score_falls_is_worth_little_and_a_crowd_is_
     whole = with_more(crowd, 1)
     doubtful = keeping(lambda found: np.abs(found.scores - 0.45) > 0.15)(whole)
     assert loss(doubtful, whole).estimate > 10
+
+
+@pytest.mark.parametrize("scores", [(0.5, 1), (2, 600)])
+def test_a_flood_of_confident_boxes_is_a_loss_though_the_reference_was_cut_high(scores):
+    cut = keeping(lambda found: found.scores >= 0.5)
+    flooded = with_more(lambda random: random.uniform(*scores, 300), 1)
+    assert loss(cut(flooded), cut(REFERENCE)).low > 20

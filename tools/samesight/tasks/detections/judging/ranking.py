@@ -26,6 +26,8 @@ _USUAL_SIDE, _SIDES = 0.16, (0.006, 1.6)
 HIGH_CUT, _FADE = 0.15, 0.6
 # This many scores of one side, this far under all of the other's, show another threshold and not a coarser step.
 _WITNESSES, _WELL_UNDER = 10, 0.03
+# Scores are in other units where more than this part of them lie over this far outside 0 to 1.
+_STRAYS, _STRAY = 0.1, 0.05
 
 
 class Ranking(NamedTuple):
@@ -69,15 +71,18 @@ class _Objects(NamedTuple):
 
 def ranked_objects(pairs: Pairs, rules: Rules) -> RankedObjects | None:
     """None where the reference has none."""
-    cut = common_cut([side.scores[side.finite] for side in pairs.sides], rules.min_score)
-    objects = _objects(pairs, cut, rules)
+    scores = [as_chances(np.where(side.finite, side.scores, np.nan)) for side in pairs.sides]
+    cut = common_cut([own[~np.isnan(own)] for own in scores], rules.min_score)
+    objects = _objects(pairs, scores, cut, rules)
     found = ~np.isnan(objects.logits)
     if not found[0].any():
         return None
-    last = _last_of_full_lists(pairs)
+    last = _last_of_full_lists(pairs, scores)
     junk, span = score_scale(objects.logits[0, found[0]], objects.image[found[0]], np.median(last[0]))
     at_the_cut = np.maximum(last[:, objects.image], stored_logit(np.array(max(cut, RECORDED_FROM))))
     own, stated = np.where(found, objects.logits, at_the_cut - _UNDER_THE_CUT)
+    # The reference has about as many just under its cut as above it, so a flood of others lay further down.
+    own[~found[0]] -= np.log(max(np.sum(~found[0]) / np.sum(found[0]), 1))
     confidences = (
         np.maximum(np.array([own, _at_equal_ranks(stated, own), stated]) - junk, -_UNDER_THE_CUT) / span
     )
@@ -104,6 +109,14 @@ def ranked_objects(pairs: Pairs, rules: Rules) -> RankedObjects | None:
         objects.boxes[kept],
         cut,
     )
+
+
+def as_chances(scores: Floats) -> Floats:
+    """A side's scores in their order, between 0 and 1. It may give logits, percentages or a quantiser's codes."""
+    known = scores[~np.isnan(scores)]
+    if np.sum(known < -_STRAY) > _STRAYS * len(known):
+        return expit(scores)
+    return scores / known.max() if np.sum(known > 1 + _STRAY) > _STRAYS * len(known) else scores
 
 
 def _at_equal_ranks(values: Floats, scale: Floats) -> Floats:
@@ -149,22 +162,22 @@ def common_cut(scores: list[Floats], min_score: float) -> float:
     return min(max(lowest) if shown else min(lowest), min_score)
 
 
-def _last_of_full_lists(pairs: Pairs) -> Floats:
+def _last_of_full_lists(pairs: Pairs, scores: list[Floats]) -> Floats:
     """(2, images): the lowest logit, where a model lists so many whatever their scores. It gives that to junk."""
     most = max(side.counts.max() for side in pairs.sides)
     last = np.full((2, len(pairs.sides[0].counts)), -np.inf)
     if most >= _SHORTEST_LIST and all(np.mean(side.counts == most) > 0.5 for side in pairs.sides):
-        for own, side in zip(last, pairs.sides, strict=True):
+        for own, side, listed in zip(last, pairs.sides, scores, strict=True):
             full = side.counts == most
             own[full] = stored_logit(
-                np.nan_to_num(side.scores[side.starts[full, None] + np.arange(most)]).min(axis=1)
+                np.nan_to_num(listed[side.starts[full, None] + np.arange(most)]).min(axis=1)
             )
     return last
 
 
-def _objects(pairs: Pairs, cut: float, rules: Rules) -> _Objects:
+def _objects(pairs: Pairs, scores: list[Floats], cut: float, rules: Rules) -> _Objects:
     reference, candidate = pairs.sides
-    kept = [side.finite & (side.scores >= cut) for side in pairs.sides]
+    kept = [own >= cut for own in scores]
     first, second = pairs.paired
     overlap = iou(reference.boxes[first], candidate.boxes[second])
     # A move that is too small to matter may be all of a flat box's overlap.
@@ -181,9 +194,9 @@ def _objects(pairs: Pairs, cut: float, rules: Rules) -> _Objects:
     kept[0][first] = kept[1][second] = False
     own, others = np.append(first, np.flatnonzero(kept[0])), np.flatnonzero(kept[1])
     logits = np.full((2, len(own) + len(others)), np.nan)
-    logits[0, : len(own)] = stored_logit(reference.scores[own])
+    logits[0, : len(own)] = stored_logit(scores[0][own])
     logits[1, : len(first)], logits[1, len(own) :] = (
-        stored_logit(candidate.scores[rows]) for rows in (second, others)
+        stored_logit(scores[1][rows]) for rows in (second, others)
     )
     classes, image, boxes = (
         np.concatenate([getattr(reference, name)[own], getattr(candidate, name)[others]])
