@@ -53,6 +53,15 @@ def test_the_measures_see_each_field(reference, field, slight, gross):
     assert confident_images(reference, changed(reference, field, gross))[0] < 10
 
 
+def test_an_empty_mask_matches_only_an_empty_one():
+    def found(pixels):
+        mask = np.arange(16).reshape(1, 4, 4) < pixels
+        return Results(by_image={1: Detections([[0, 0, 4, 4]], [0.9], [0], mask)})
+
+    shares = [exact_share(found(first), found(second)) for first, second in ((0, 0), (0, 1), (1, 0), (1, 1))]
+    assert shares == [(2, 2), (0, 2), (0, 2), (2, 2)]
+
+
 def test_box_and_mask_ap_are_apart(reference, public_data):
     few = replace(reference, by_image=dict(list(reference.by_image.items())[:5]))
     (box, mask), (moved_box, moved_mask) = (

@@ -27,8 +27,8 @@ def _sides(reference: Results, candidate: Results) -> Iterator[tuple[Detections,
 def exact_share(reference: Results, candidate: Results, least_score: float = 0.5) -> tuple[int, int]:
     """How many detections from that score have a match on the other side, and how many there are on both.
 
-    A match has the same class, and is within 0.1 px, 0.002 in score and a mask IoU of 0.98. Its keypoints,
-    which move in whole pixels of the resized image, are within 1 px.
+    A match has the same class, and is within 0.1 px, 0.002 in score and a mask IoU of 0.98, or has an empty mask for
+    an empty one. Its keypoints, which move in whole pixels of the resized image, are within 1 px.
     """
     matched = total = 0
     for first, second in _sides(reference, candidate):
@@ -40,7 +40,9 @@ def exact_share(reference: Results, candidate: Results, least_score: float = 0.5
         if first.keypoints is not None and second.keypoints is not None and near.size:
             near &= np.abs(first.keypoints[:, None] - second.keypoints)[..., :2].max((2, 3)) <= 1
         if (first.masks or second.masks) and near.size:
-            near &= coco_mask.iou(first.masks, second.masks, [0] * len(second)) >= 0.98
+            # pycocotools gives two empty masks an IoU of 0.
+            both_empty = (coco_mask.area(first.masks)[:, None] == 0) & (coco_mask.area(second.masks) == 0)
+            near &= both_empty | (coco_mask.iou(first.masks, second.masks, [0] * len(second)) >= 0.98)
         rows, columns = linear_sum_assignment(near, maximize=True)
         paired = near[rows, columns]
         for side, places in ((first, rows), (second, columns)):
