@@ -32,7 +32,7 @@ class Direct {
     }
     float* const all_sums = windows + WindowWords();
 #if DETECTORS_LANES == 8
-    if (IsSparse(pixels[task.rows / 2])) return RunSparse(task, pixels, offsets, windows, all_sums);
+    if (IsSparse(task, pixels)) return RunSparse(task, pixels, offsets, windows, all_sums);
 #endif
     std::fill(windows + task.rows * row_step_, windows + padded_rows * row_step_, 0.f);
     Streams streams = StreamsAfter(task, CeilDiv(words_, chunk_) * padded_rows / kRows);
@@ -81,32 +81,41 @@ class Direct {
   }
 
 #if DETECTORS_LANES == 8
-  // By one pixel's window.
-  bool IsSparse(Pixel pixel) const {
+  static constexpr int64_t kBundle = SparseRows::kBundle, kWindowStep = kMostWords + 2 * kLanes;
+
+  // By the first words of the bundle in the middle.
+  bool IsSparse(const Task& task, const Pixel* pixels) const {
     if (kType != Type::kFloat32 || c_.gain || c_.filter.channels % kLanes || c_.filter.outputs % kStrip) return false;
-    Counter counter;
-    ForRuns(pixel, 0, words_, counter);
+    alignas(kLine) float windows[kBundle * kWindowStep];
+    GatherBundle(task, pixels, task.rows / 2 / kBundle, 0, chunk_, windows);
+    int32_t kept = 0;
+    for (int64_t word = 0; word < chunk_; ++word) {
+      bool any = false;
+      for (int64_t row = 0; row < kBundle; ++row) any |= windows[row * kWindowStep + word] != 0;
+      kept += any;
+    }
     // Finding the zeros costs as much as ten outputs' products.
-    return counter.kept <= words_ * (SparseRows::kMostDensity - 10.f / c_.filter.outputs);
+    return kept <= chunk_ * (SparseRows::kMostDensity - 10.f / c_.filter.outputs);
   }
 
-  struct Counter {
-    int32_t kept = 0;
-    DETECTORS_INLINE void operator()(const Element<kType>* run, int64_t, int64_t count) {
-      for (int64_t at = 0; at < count; ++at) kept += run[at] != 0;
+  // The task's last row fills the spare ones.
+  DETECTORS_INLINE void GatherBundle(const Task& task, const Pixel* pixels, int64_t bundle, int64_t first, int64_t words, float* windows) const {
+    for (int64_t row = 0; row < kBundle; ++row) {
+      Gather(pixels[std::min(bundle * kBundle + row, task.rows - 1)], {}, first, first + words, windows + row * kWindowStep);
     }
-  };
+  }
 
   void RunSparse(const Task& task, const Pixel* pixels, const Offsets* offsets, float* lists, float* all_sums) const {
-    alignas(kLine) float window[kMostWords + kLanes];
-    Streams streams = StreamsAfter(task, CeilDiv(words_, chunk_) * CeilDiv(chunk_, SparseRows::kBlock) * task.rows);
+    alignas(kLine) float windows[kBundle * kWindowStep];
+    const int64_t bundles = CeilDiv(task.rows, kBundle);
+    Streams streams = StreamsAfter(task, CeilDiv(words_, chunk_) * CeilDiv(chunk_, SparseRows::kBlock) * bundles);
     for (int64_t first = 0; first < words_; first += chunk_) {
       const int64_t words = std::min(chunk_, words_ - first);
       const bool last = first + words == words_;
-      const SparseRows rows(lists, task.rows, words);
-      for (int64_t row = 0; row < task.rows; ++row) {
-        Gather(pixels[row], offsets[row], first, first + words, window);
-        rows.Add(row, window);
+      const SparseRows rows(lists, bundles, words);
+      for (int64_t bundle = 0; bundle < bundles; ++bundle) {
+        GatherBundle(task, pixels, bundle, first, words, windows);
+        rows.Add(bundle, windows, kWindowStep);
       }
       for (int64_t strip = task.first_strip; strip < task.end_strip; ++strip) {
         float* const sums = all_sums + (chunk_ < words_ ? strip * kMostRows * kStrip : 0);

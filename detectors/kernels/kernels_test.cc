@@ -50,23 +50,27 @@ float Expected(const Convolution& c, const std::vector<float>& input, const std:
   return sum;
 }
 
-void CheckConvolution(std::mt19937& random, Method method, Instructions instructions) {
+// sparse: in a shape and with enough zeros for AVX2 to pass over them.
+void CheckConvolution(std::mt19937& random, Method method, Instructions instructions, bool sparse = false) {
   const auto pick = [&](int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random); };
   const bool grouped = method == Method::kGrouped, winograd = grouped || method == Method::kWinograd;
   const int64_t size = winograd ? 3 : 2 * pick(0, 3) + 1;
-  const Filter f = grouped ? Filter{method, 64 * pick(1, 2), 16 << pick(0, 2), 3, pick(1, 2), 1}
-                           : Filter{method, pick(1, 70), winograd ? 16 * pick(1, 3) : pick(1, 45), size, winograd ? 1 : pick(1, 2), size / 2};
+  const Filter f = grouped  ? Filter{method, 64 * pick(1, 2), 16 << pick(0, 2), 3, pick(1, 2), 1}
+                   : sparse ? Filter{method, 64 * pick(1, 2), 8 * pick(1, 3), size, pick(1, 2), size / 2}
+                            : Filter{method, pick(1, 70), winograd ? 16 * pick(1, 3) : pick(1, 45), size, winograd ? 1 : pick(1, 2), size / 2};
   Convolution c = {};
   c.filter = f;
   c.batch = pick(0, 2), c.height = pick(1, 9), c.width = pick(1, 9);
   const int64_t height = (c.height - 1) / f.stride + 1, width = (c.width - 1) / f.stride + 1, depth = size * size * f.channels;
-  const auto input = Wholes(random, c.batch * c.height * c.width * InputChannels(f), 0), weights = Wholes(random, f.outputs * depth, -3);
+  auto input = Wholes(random, c.batch * c.height * c.width * InputChannels(f), sparse ? -6 : 0);
+  for (float& value : input) value = std::max(value, 0.f);
+  const auto weights = Wholes(random, f.outputs * depth, -3);
   const auto bias = Wholes(random, f.outputs, -3), residual = Wholes(random, c.batch * height * width * f.outputs, -3);
   const auto halves = AsBfloat16(input);
   const std::vector<float> gain(depth, 1), scale(f.outputs, 1), totals(f.outputs, 0);
   std::vector<float> packed(detectors_packed_bytes(&f) / 4), output(residual.size(), NAN);
   detectors_pack(&f, weights.data(), packed.data(), 2);
-  c.input_type = pick(0, 1) ? Type::kBfloat16 : Type::kFloat32;
+  c.input_type = !sparse && pick(0, 1) ? Type::kBfloat16 : Type::kFloat32;
   c.input = c.input_type == Type::kFloat32 ? static_cast<const void*>(input.data()) : halves.data();
   c.weights = packed.data(), c.bias = bias.data(), c.residual = residual.data(), c.output = output.data();
   if (method == Method::kBytes) c.gain = gain.data(), c.scale = scale.data(), c.totals = totals.data();
@@ -88,6 +92,7 @@ TEST(Convolve, AgreesWithTheDefinitionOnEveryTarget) {
       CheckConvolution(random, Method::kFloat, instructions);
       CheckConvolution(random, Method::kWinograd, instructions);
       if (round % 3 == 0) CheckConvolution(random, Method::kGrouped, instructions);
+      if (round % 3 == 1 && instructions == Instructions::kAvx2) CheckConvolution(random, Method::kFloat, instructions, true);
     }
     const Instructions best = detectors_instructions();
     if (best >= Instructions::kAvx512Vnni) CheckConvolution(random, Method::kBytes, best);
