@@ -16,10 +16,13 @@ import torch
 from torch import Tensor
 
 from npu_ops.arguments import BadArgument
+from npu_ops.exporting import proposals
+from npu_ops.exporting.values import LEAST_OPSET
 from samesight import SamesightError
 from samesight.plugin.system import brief
 
 _OLDEST = (1, 5, 3)
+_TORCH_EXPORTS_ATAN2 = torch.__version__ >= "2.1"
 _active: list["Patch"] = []
 _restore = ExitStack()
 
@@ -56,14 +59,38 @@ def apply(replacements: dict[str, Callable[..., Any]], devices: str | Iterable[s
     if not _active:
         for place, function in functions.items():
             _redirect(function, replacements[place])
-        # Without it, torch's exporter looks into `forward` and finds our operator.
-        pooling = sys.modules["mmcv.ops.roi_align_rotated"].RoIAlignRotatedFunction
-        if symbolic := vars(pooling).get("symbolic"):
-            del pooling.symbolic
-            _restore.callback(setattr, pooling, "symbolic", symbolic)
+        _make_exportable()
     names = dict.fromkeys(place.partition(":")[2].partition(".")[0] for place in replacements)
     _active.append(Patch(version, names, kinds))
     return _active[-1]
+
+
+def _make_exportable() -> None:
+    # Without one, torch's exporter looks into `forward` and finds our operator.
+    _set_symbolic(sys.modules["mmcv.ops.roi_align_rotated"].RoIAlignRotatedFunction, None)
+    _set_symbolic(sys.modules["mmcv.ops.nms"].NMSop, staticmethod(proposals.upright_nms))
+    _translate(proposals.repeat_interleave)
+    if not _TORCH_EXPORTS_ATAN2:
+        _translate(proposals.atan2)
+
+
+def _translate(translation: Callable[..., Any]) -> None:
+    """It takes the place of torch's for the operator of its name."""
+    exporter: Any = torch.onnx
+    name = f"aten::{translation.__name__}"
+    # torch 1.13 trips over an annotation that is no class.
+    exporter.register_custom_op_symbolic(name, lambda *given: translation(*given), LEAST_OPSET)
+    _restore.callback(exporter.unregister_custom_op_symbolic, name, LEAST_OPSET)
+
+
+def _set_symbolic(function: Any, ours: object) -> None:
+    """function: an autograd function, whose `symbolic` is its translation to ONNX."""
+    if theirs := vars(function).get("symbolic"):
+        del function.symbolic
+        _restore.callback(setattr, function, "symbolic", theirs)
+    if ours:
+        function.symbolic = ours
+        _restore.callback(delattr, function, "symbolic")
 
 
 def _kind(device: str) -> str:

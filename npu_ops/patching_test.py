@@ -12,6 +12,7 @@ import onnxruntime
 import pytest
 import torch
 
+from npu_ops import patching
 from npu_ops.devices import cpu
 from npu_ops.fixtures import mmcv_stand_in, samples
 from npu_ops.fixtures.paths import on_backend
@@ -108,6 +109,7 @@ def test_patches_are_undone_in_any_order_and_leave_other_devices_alone(ops, kern
     second.undo()
     assert not hasattr(ops.nms_rotated, "__wrapped__")
     assert sys.modules["mmcv.ops.roi_align_rotated"].RoIAlignRotatedFunction.symbolic
+    assert getattr(sys.modules["mmcv.ops.nms"].NMSop, "symbolic", None) is not patching.proposals.upright_nms
 
 
 def test_only_the_loss_has_a_gradient_as_in_mmcv(ops):
@@ -127,23 +129,62 @@ def test_a_backward_pass_may_come_after_the_patch_is_undone(ops):
     torch.testing.assert_close(with_gradient(pool), expected, atol=2e-5, rtol=0)
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_a_model_that_calls_mmcv_exports_to_standard_onnx(ops):
-    class Model(torch.nn.Module):
-        def forward(self, features, boxes, scores):
-            boxes = boxes[ops.nms_rotated(boxes, scores, 0.1)[1]]
-            rois = torch.cat([torch.zeros_like(boxes[:, :1]), boxes], 1)
-            return ops.roi_align_rotated(features, rois, (2, 3), 0.25, 2)
+def exported(function, *examples):
+    """The function on plain ONNX Runtime, for any length of each input."""
 
-    file, names = io.BytesIO(), ["features", "boxes", "scores"]
+    class Model(torch.nn.Module):
+        def forward(self, *inputs):
+            return function(*inputs)
+
+    file, names = io.BytesIO(), [f"input{number}" for number in range(len(examples))]
     options = {"dynamo": False} if torch.__version__ >= "2.9" else {}
-    options |= {"input_names": names, "dynamic_axes": {"boxes": [0], "scores": [0]}, "opset_version": 16}
+    options |= {"input_names": names, "dynamic_axes": {name: [0] for name in names}, "opset_version": 16}
     with patch():
-        torch.onnx.export(Model(), (FEATURES, BOXES[:3], SCORES[:3]), file, **options)
+        torch.onnx.export(Model(), examples, file, **options)
     assert {node.domain for node in onnx.load_from_string(file.getvalue()).graph.node} == {""}
     session = onnxruntime.InferenceSession(file.getvalue(), providers=["CPUExecutionProvider"])
-    [found] = session.run(None, dict(zip(names, (x.numpy() for x in (FEATURES, BOXES, SCORES)), strict=True)))
-    torch.testing.assert_close(torch.from_numpy(found), Model()(FEATURES, BOXES, SCORES), atol=2e-5, rtol=0)
+    return lambda *inputs: torch.from_numpy(
+        session.run(None, {name: x.numpy() for name, x in zip(names, inputs, strict=True)})[0]
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_that_calls_mmcv_exports_to_standard_onnx(ops):
+    def pooled(features, boxes, scores):
+        boxes = boxes[ops.nms_rotated(boxes, scores, 0.1)[1]]
+        rois = torch.cat([torch.zeros_like(boxes[:, :1]), boxes], 1)
+        return ops.roi_align_rotated(features, rois, (2, 3), 0.25, 2)
+
+    found = exported(pooled, FEATURES, BOXES[:3], SCORES[:3])(FEATURES, BOXES, SCORES)
+    torch.testing.assert_close(found, pooled(FEATURES, BOXES, SCORES), atol=2e-5, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{}, {"offset": 1}, {"score_threshold": 0.2}, {"max_num": 3}])
+def test_upright_nms_exports_too(ops, options):
+    def kept(boxes, scores):
+        return ops.nms(boxes, scores, 0.2, **options)[1]
+
+    corners, sides = samples.boxes(40, spread=8, sides=(1, 5))[:, :4].split(2, 1)
+    boxes, scores = torch.cat([corners, corners + sides], 1), torch.linspace(-1, 1, 40)
+    run = exported(kept, boxes[-3:], scores[-3:])
+    for count in (40, 0):
+        assert run(boxes[:count], scores[:count]).tolist() == kept(boxes[:count], scores[:count]).tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_atan2_exports_on_a_torch_that_lacks_it(ops, monkeypatch):
+    monkeypatch.setattr(patching, "_TORCH_EXPORTS_ATAN2", False)
+    y, x = torch.cartesian_prod(*[torch.tensor([-3, -1e-3, -0.0, 0.0, 0.5, 7])] * 2).T.contiguous()
+    torch.testing.assert_close(exported(torch.atan2, x, y)(y, x), torch.atan2(y, x))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_repeating_along_the_last_axis_leaves_other_last_axes_alone(ops):
+    def repeated(features):
+        return features[:, 0].repeat_interleave(2, dim=-1)[:, 0].softmax(-1)
+
+    torch.testing.assert_close(exported(repeated, FEATURES)(FEATURES), repeated(FEATURES))
 
 
 def test_what_cannot_be_patched_is_named_and_nothing_is_replaced(ops, kernels, monkeypatch):

@@ -21,6 +21,8 @@ CONFIGS = {
         "oriented_rcnn/oriented-rcnn-le90_r50_fpn_1x_dota.py",
     ),
 }
+# 1.x selects its boxes through NumPy, which no tracer follows.
+EXPORTABLE = list(CONFIGS) if _IS_OLD else []
 # The mean and deviation that each last layer's outputs get: many boxes pass the threshold, and few scores tie.
 _OUTPUTS = {
     "retina_cls": (-5.0, 1.0),

@@ -8,6 +8,7 @@ from contextlib import redirect_stderr
 from functools import partial
 from statistics import median
 from typing import Any
+from unittest import mock
 
 import mmcv.ops
 import mmrotate
@@ -16,13 +17,14 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from npu_ops.benchmarks.mmrotate_models import CONFIGS, Detector
+from npu_ops.benchmarks.mmrotate_models import CONFIGS, EXPORTABLE, Detector
 from npu_ops.fixtures import samples
 from npu_ops.mmcv import patch
 
 # mmcv places its samples in float32. A box is in pixels.
 _TOLERANCE, _BOX_TOLERANCE = 1e-3, 1e-2
 _TIMED_SIDE, _EXPORTED_SIDE = 256, 256
+_CALLED_NMS = "mmrotate.core.post_processing.bbox_nms_rotated.nms_rotated"
 Row = tuple[str, bool]
 
 
@@ -81,22 +83,29 @@ def models() -> Iterator[Row]:
         yield f"{name}: {times}; {told}", same
 
 
+def _nms_with_earlier_ties_first(boxes: Tensor, scores: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
+    """mmcv's kernel, with ONNX's rule for ties. Its own sort has none, and all proposals outside the image tie."""
+    places = scores.sort(descending=True, stable=True, dim=0).indices.argsort()
+    kept = mmcv.ops.nms_rotated(boxes, -places.float(), threshold)[1]
+    return torch.cat([boxes, scores[:, None]], 1)[kept], kept
+
+
 def as_onnx() -> Iterator[Row]:
     """Run on another image than was traced, against mmcv's own kernels."""
     first, second = (samples.noise(1, 3, _EXPORTED_SIDE, _EXPORTED_SIDE, seed=seed) for seed in (0, 1))
-    # Oriented R-CNN also calls mmcv's upright NMS, whose own export fails on this torch.
-    name = "Rotated RetinaNet"
-    file: Any = io.BytesIO()
-    with patch():
-        model = Detector(name, first)
-        torch.onnx.export(model, (first,), file, input_names=["image"], opset_version=16)
-    domains = {each.domain for each in onnx.load_from_string(file.getvalue()).opset_import}
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
-    boxes, labels = map(torch.from_numpy, session.run(None, {"image": second.numpy()}))
-    told, same = _same_detections((boxes, labels), model(second))
-    yield f"{name} on ONNX Runtime: {told}", same and domains == {""}
+    for name in EXPORTABLE:
+        file: Any = io.BytesIO()
+        with patch():
+            model = Detector(name, first)
+            torch.onnx.export(model, (first,), file, input_names=["image"], opset_version=16)
+        domains = {each.domain for each in onnx.load_from_string(file.getvalue()).opset_import}
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        session = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
+        boxes, labels = map(torch.from_numpy, session.run(None, {"image": second.numpy()}))
+        with mock.patch(_CALLED_NMS, _nms_with_earlier_ties_first):
+            told, same = _same_detections((boxes, labels), model(second))
+        yield f"{name} on ONNX Runtime: {told}", same and domains == {""}
 
 
 def main() -> int:
