@@ -96,7 +96,10 @@ device_test(
 device_test(
     name = "compiled_long_test",
     timeout = "eternal",
-    srcs = _BUILDING + ["compiler/mixed_precision_test.py"],
+    srcs = _BUILDING + [
+        "compiler/mixed_precision_test.py",
+        "zoo_test.py",
+    ],
     manual = True,
     deps = _EVERYTHING,
 )
