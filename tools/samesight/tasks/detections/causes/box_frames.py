@@ -16,6 +16,7 @@ _FLOOR = 3e-5
 _WITHIN = "are in the pixels of the image "
 # In pixels: a fit this near a whole number is exact, and one to truncated boxes falls up to this far short.
 _EXACT, _TRUNCATED = 0.02, 2
+_LEAST_FOLLOWING = 0.85
 
 
 class Move(NamedTuple):
@@ -46,6 +47,10 @@ class Sample(NamedTuple):
     def loss(self, moves: tuple[Move, ...] = ()) -> float:
         """A geometric mean, which a few wrong pairs hardly change."""
         return float(np.exp(np.log(self.errors(moves)).mean()))
+
+    def follows(self, moves: tuple[Move, ...], without: tuple[Move, ...] = ()) -> bool:
+        """Whether nearly all boxes lose most of their error. A few that fit exactly make the loss small too."""
+        return bool(np.mean(self.errors(moves) < TIGHT * self.errors(without)) >= _LEAST_FOLLOWING)
 
 
 def _shift(undo: Floats) -> Move:
@@ -145,8 +150,8 @@ def _growths(sample: Sample) -> Iterator[tuple[Move, ...]]:
         yield (Move(name, text, lambda boxes, _: boxes - edges, {"edges": edges.tolist()}),)
 
 
-def own_move(sample: Sample, count: int) -> Move | None:
-    """A scale or shift of each image's own, for frames that follow from sizes that are not known.
+def own_move(sample: Sample, count: int) -> tuple[Move, bool] | None:
+    """A scale or shift of each image's own, for sizes that are not known; and whether the boxes follow it.
 
     That would put any one box on any other, so it must also fit in images with several.
     """
@@ -173,7 +178,8 @@ def own_move(sample: Sample, count: int) -> Move | None:
     best = concerned.errors((fits[-1],))
     slack = 5 * best + 3 * np.median(best)
     move = next(fit for fit in fits if np.mean(concerned.errors((fit,)) <= slack) >= 0.95)
-    return move if concerned.loss((move,)) < TIGHT * concerned.loss() else None
+    is_near = concerned.loss((move,)) < TIGHT * concerned.loss()
+    return (move, concerned.follows((move,))) if is_near else None
 
 
 def _own(factors: Floats, offsets: Floats, images: Indices, scaled: bool, shifted: bool) -> Move:

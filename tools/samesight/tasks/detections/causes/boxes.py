@@ -65,7 +65,7 @@ class BoxFits:
         close = covers and loss < 0.1 * np.median(sizes(best.sample.reference))
         return [self._of_step(step, close) for step in best.reading] + [
             self._of_move(
-                move, close and loss < TIGHT * best.sample.loss(tuple(m for m in best.moves if m is not move))
+                move, close and best.sample.follows(best.moves, tuple(m for m in best.moves if m is not move))
             )
             for move in best.moves
         ]
@@ -75,14 +75,15 @@ class BoxFits:
         if not self._fits or len(self._fits[0].sample.image) < _MOST_PAIRED * self._comparable:
             return []
         best = self._fits[0]
-        move = own_move(self._sample(best.reading, pair_across_frames, -np.inf), len(self._pairs))
-        if move is None:
+        own = own_move(self._sample(best.reading, pair_across_frames, -np.inf), len(self._pairs))
+        if own is None:
             return []
+        move, close = own
         # A resize rounds each image's sides, so a known frame may be right in all but that.
         if len(best.moves) == 1 and best.sample.loss(best.moves) < TIGHT**2 * best.sample.loss():
             near = best.sample.errors(best.moves) < TIGHT * best.sample.errors()
             move = best.moves[0]._replace(apply=move.apply) if near.mean() > 0.9 else move
-        return [*(self._of_step(step, True) for step in best.reading), self._of_move(move, True)]
+        return [*(self._of_step(step, close) for step in best.reading), self._of_move(move, close)]
 
     @cached_property
     def _fits(self) -> list[_Fit]:

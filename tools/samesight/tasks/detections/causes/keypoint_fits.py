@@ -158,14 +158,15 @@ def _frame(pairs: PairedPoints, sizes: Floats | None) -> tuple[float, list[Remed
         if all(move.details.keys() & {"frame", "shift"} for move in moves):
             own = sample.loss(moves) * _STEP_COST ** len(moves)
             cost, best = (own, moves) if own * _LATER_COST < cost else (cost, best)
-    if each := own_move(sample, len(pairs)):
+    if fitted := own_move(sample, len(pairs)):
+        each = fitted[0]
         follows_sizes = len(best) == 1 and best[0].details.get("frame", "constant") != "constant"
         if follows_sizes and sample.loss(best) < TIGHT**2 * sample.loss():
             # A resize rounds each image's sides, so a known frame may be right in all but that.
             best = (best[0]._replace(apply=each.apply),)
         elif sample.loss((each,)) < _MOST_LEFT * sample.loss(best):
             best = (each,)
-    left, index = sample.loss(best) / sample.loss(), {key: image for image, key in enumerate(pairs)}
+    close, index = sample.follows(best), {key: image for image, key in enumerate(pairs)}
 
     def remedy(move: Move) -> Remedy:
         def apply(key: ImageId, points: Floats) -> Floats:
@@ -173,9 +174,7 @@ def _frame(pairs: PairedPoints, sizes: Floats | None) -> tuple[float, list[Remed
                 return points
             return moved(points, lambda x: move.apply(np.tile(x, 2), np.full(len(x), index[key]))[:, :2])
 
-        return Remedy(
-            "keypoint_scale", move.text.replace("boxes", "keypoints"), apply, move.details, left < TIGHT
-        )
+        return Remedy("keypoint_scale", move.text.replace("boxes", "keypoints"), apply, move.details, close)
 
     return cost, list(map(remedy, best))
 
