@@ -32,7 +32,7 @@ def image_id(name: ImageId) -> ImageId:
         return name
     # macOS spells an accented file name with combining marks.
     name = unicodedata.normalize("NFC", name).strip()
-    while _is_file_name(name):
+    while is_file_name(name):
         name = _stem(name).strip()
     return int(name) if name.isascii() and name.isdigit() and len(name) <= _MOST_DIGITS else name
 
@@ -59,7 +59,7 @@ def image_ids(names: Iterable[Any]) -> list[ImageId]:
     checked = list(map(_checked, given))
     distinct = dict.fromkeys(checked)
     texts = (name for name in distinct if isinstance(name, str) and not name.startswith(_NAMESAKE))
-    files: dict[Any, ImageId] = ids_of_files(filter(_is_file_name, texts))
+    files: dict[Any, ImageId] = ids_of_files(filter(is_file_name, texts))
     ids = {name: files[name] if name in files else image_id(name) for name in distinct}
     return [ids[name] for name in checked]
 
@@ -80,7 +80,7 @@ def _checked(name: Any) -> ImageId:
     )
 
 
-def _is_file_name(name: str) -> bool:
+def is_file_name(name: str) -> bool:
     return posixpath.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
 
@@ -92,7 +92,7 @@ def spellings(names: Iterable[Any], ids: Iterable[ImageId]) -> dict[ImageId, str
     """Those of one side's names that are paths with a folder, by their ids."""
     pairs = dict(zip(ids, names, strict=True)).items()
     return {
-        key: name for key, name in pairs if isinstance(name, str) and _is_file_name(name) and _folder(name)
+        key: name for key, name in pairs if isinstance(name, str) and is_file_name(name) and _folder(name)
     }
 
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samesight.base.errors import SamesightError
-from samesight.tasks.coercion import as_answer, as_results
+from samesight.tasks.answers import as_answer
+from samesight.tasks.coercion import as_results
 from samesight.tasks.detections.boxes import points, written_like
 from samesight.tasks.detections.masks import decode
 from samesight.tasks.detections.objects import rotated_from_corners

@@ -1,7 +1,9 @@
 """Saving and loading results of any kind, here or at a URL."""
 
+import codecs
 import io
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -16,6 +18,8 @@ from samesight.base.files import (
     Content,
     StrPath,
     check_writable,
+    parse_json,
+    read_bytes,
     write_files,
 )
 from samesight.base.limits import MAX_RESULTS_BYTES, check_size
@@ -35,11 +39,13 @@ from samesight.core.result_file import (
 )
 from samesight.core.results import ImageInfo, Result, Results
 from samesight.core.task import task_of
+from samesight.tasks import by_name
 from samesight.tasks.detections.files import read_list
 from samesight.tasks.detections.folders import is_one_image, is_result_folder, read_folder, read_one_image
 from samesight.tasks.long_lists import has_sidecar, read_long_list
 
 _MOST_HELD = 32 * MEGABYTE
+_OBJECT_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
 
 def check_saveable(path: StrPath) -> None:
@@ -105,20 +111,20 @@ def names_results(value: Any) -> bool:
         return False
     if os.path.isdir(value):  # noqa: PTH112
         return is_result_folder(Path(value))
-    return without_secrets(os.fspath(value)).lower().endswith((".json", ".gz"))
+    return without_secrets(os.fspath(value)).lower().endswith((".json", ".jsonl", ".gz"))
 
 
 def load_results(path: StrPath, images: Mapping[ImageId, ImageInfo] | None = None) -> Results:
-    """Read what `run` wrote, or COCO results or annotations from any tool. It may be gzipped, or a URL.
+    """Read what `run` wrote, or any tool's results in COCO's forms or by name. It may be gzipped, or a URL.
 
-    Or it is a folder here with a file for each image, of YOLO's text or of Ultralytics' JSON.
+    Or it is a folder here with a file for each image, of YOLO's text or of JSON.
     images: by id, the sizes for a folder that is in fractions of them.
 
     The results of a long file from `run` stay on the disk, and each is read when it is asked for.
     """
     if not is_url(path):
         with files_opened() as opened:
-            results = read_folder(Path(path), images) if os.path.isdir(path) else _load(Path(path))  # noqa: PTH112
+            results = _load_folder(Path(path), images) if os.path.isdir(path) else _load(Path(path))  # noqa: PTH112
         protect(opened, results.name)
         return replace(results, files=frozenset(opened))
     remote = RemoteFile.at(str(path))
@@ -144,10 +150,19 @@ def _contents(results: Results, path: Path) -> dict[Path, Content]:
     return task_of(results.kind).files(results, path)
 
 
+def _load_folder(folder: Path, images: Mapping[ImageId, ImageInfo] | None) -> Results:
+    named = by_name.in_folder(folder)
+    return read_folder(folder, images) if named is None else named
+
+
 def _load(path: Path) -> Results:
     if (listed := read_long_list(path)) is not None:
         return listed
-    stored = read_document(path)
+    stored = read_document(path) if is_own_document(path) else _value_or_lines(path)
+    if (named := by_name.in_json(stored, path)) is not None:
+        return named
+    if isinstance(stored, dict) and {"image_id", "category_id"} <= stored.keys():
+        stored = [stored]
     if is_one_image(stored):
         return read_one_image(stored, path)
     if not isinstance(stored, dict) or "format" not in stored or "annotations" in stored:
@@ -165,3 +180,12 @@ def _load(path: Path) -> Results:
         if size > _MOST_HELD:
             return results
     return replace(results, by_image=held)
+
+
+def _value_or_lines(path: Path) -> Any:
+    """A file with an object on each line, as a loop writes them, stands for the list of those."""
+    content = read_bytes(path, MAX_RESULTS_BYTES).removeprefix(codecs.BOM_UTF8)
+    if not _OBJECT_LINES.match(content):
+        return parse_json(content, path)
+    lines = enumerate(content.splitlines(), 1)
+    return [parse_json(line, Path(f"{path}, line {number}")) for number, line in lines if line.strip()]

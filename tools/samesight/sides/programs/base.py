@@ -4,11 +4,10 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from PIL import Image
 from typing_extensions import Self
 
@@ -20,11 +19,7 @@ from samesight.inputs.sources import LocalCopies
 from samesight.sides.failures import Failure
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.saved_tensors import Call, read_calls
-from samesight.tasks.classes.result import Classes
-from samesight.tasks.coercion import as_answer
-from samesight.tasks.detections.objects import is_object
-from samesight.tasks.embeddings.result import Embedding
-from samesight.tasks.segmentation.result import SegmentationMap
+from samesight.tasks.answers import as_program_answer
 
 RUNNER = "program"
 Answers = Generator[tuple[int, Seen | Failure], None, None]
@@ -142,13 +137,7 @@ class Program(ABC):
 
     def _result_of(self, value: Any, image: ImageInfo) -> Result:
         """From what it returned or printed for one image."""
-        if isinstance(value, dict) and value.keys() == {"probabilities"}:
-            return Classes(value["probabilities"])
-        if isinstance(value, dict) and value.keys() == {"class_map"}:
-            return SegmentationMap(value["class_map"])
-        if isinstance(value, dict) and value.keys() == {"embedding"}:
-            return Embedding(value["embedding"])
-        return self._kept(as_answer(_with_arrays(value), (image.width, image.height), self.known_labels))
+        return self._kept(as_program_answer(value, (image.width, image.height), self.known_labels))
 
     def _kept(self, answer: Answer) -> Result:
         self.labels |= answer.labels
@@ -171,24 +160,6 @@ class Program(ABC):
             rough=self.rough,
             files=frozenset(self.files()),
         )
-
-
-def _with_arrays(value: Any) -> Any:
-    """JSON has no arrays, and so gives scores or a tensor as lists of numbers."""
-    if type(value) is dict and not is_object(value):
-        arrays = {key: _with_arrays(part) for key, part in value.items()}
-        return arrays if all(isinstance(part, np.ndarray) for part in arrays.values()) else value
-    if _holds_numbers(value):
-        with suppress(TypeError, ValueError, RuntimeError):
-            if (array := np.atleast_1d(value)).dtype.kind in "iuf":
-                return array
-    return value
-
-
-def _holds_numbers(value: Any) -> bool:
-    if isinstance(value, list):
-        return bool(value) and _holds_numbers(value[0])
-    return isinstance(value, int | float | np.number)
 
 
 def read(place: int, file: ImageFile, folder: Path) -> tuple[Given, Image.Image] | Failure:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from PIL import Image
 from samesight.base.errors import SamesightError, explained
 from samesight.core.ids import ImageId, image_id
 from samesight.sides.programs.outputs import json_among, text_of
+from samesight.tasks.by_name import by_id
 
-_FIRST_KEY = re.compile(r'(?m)^[ \t]*\{\s*("(?:[^"\\]|\\.)*")\s*:')
+_FIRST_KEY = re.compile(r'(?m)(?:^|\r)[ \t]*\{\s*("(?:[^"\\]|\\.)*")\s*:')
 _MOST_LOGGED = 2**20
-_OWN_KEYS = ({"probabilities"}, {"class_map"}, {"embedding"})
 
 
 def in_file(file: Path, given: Collection[ImageId]) -> dict[ImageId, Any] | None:
@@ -31,31 +31,17 @@ def in_file(file: Path, given: Collection[ImageId]) -> dict[ImageId, Any] | None
             value = json_among(text_of(file))
             # An object on each line, as a loop prints them.
             parts = value if isinstance(value, list) else [value]
-            return _by_id([each for part in parts for each in part.items()])
+            return by_id([each for part in parts for each in part.items()])
     return None
 
 
 def in_folder(folder: Path) -> dict[ImageId, Any] | None:
-    """If it has a class map in a .png for each image, or a .json of a classifier, a segmenter or an embedder."""
-    files = {
-        suffix: [x for x in sorted(folder.iterdir()) if x.suffix.lower() == suffix]
-        for suffix in (".json", ".txt", ".png")
-    }
-    if documents := files[".json"]:
-        first = json_among(text_of(documents[0]))
-        if not (isinstance(first, dict) and first.keys() in _OWN_KEYS):
-            return None
-        return _by_id([(path.stem, json_among(text_of(path))) for path in documents])
-    if files[".txt"] or not files[".png"]:
+    """If it has a class map in a .png for each image, and no other results."""
+    files = sorted(folder.iterdir())
+    maps = [path for path in files if path.suffix.lower() == ".png"]
+    if not maps or any(path.suffix.lower() in (".json", ".txt") for path in files):
         return None
-    return _by_id([(path.stem, {"class_map": _class_map(path)}) for path in files[".png"]])
-
-
-def _by_id(by_name: Sequence[tuple[str, Any]]) -> dict[ImageId, Any]:
-    found = {image_id(name): value for name, value in by_name}
-    if len(found) < len(by_name):
-        raise SamesightError("two of their names are of one image. Give each image's results once.")
-    return found
+    return by_id([(path.stem, {"class_map": _class_map(path)}) for path in maps])
 
 
 def _class_map(path: Path) -> Any:

@@ -16,7 +16,7 @@ from samesight.tasks.detections.objects import is_object
 # A log's line may start with a bracket too, as "[INFO]" and "[12:00:01]" do.
 _OPENING = re.compile(r"(?m)^[ \t]*([\[{])")
 _SURELY_JSON = re.compile(r"\[\s*([\[{\"]|\Z|-?[\d.]+\s*,)|\{\s*(\"|\Z)")
-_END_OF_LINE = re.compile(r"[ \t\r]*(\n|\Z)")
+_END_OF_LINE = re.compile(r"[ \t]*(\n|\Z)")
 _NUMBERS = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+]?([\d.]+(e[-+]?\d+)?|nan|inf)){4,}\s*", re.IGNORECASE)
 
 
@@ -24,7 +24,7 @@ def written(folder: Path, given: Collection[ImageId], made: Path | None) -> Path
     """The one file or folder of results that lies in this folder, at any depth. made: a folder that we made in it."""
     paths = sorted(folder.rglob("*"))
     files = [path for path in paths if path.is_file()]
-    documents = [path for path in files if path.name.lower().endswith((".json", ".json.gz"))]
+    documents = [path for path in files if path.name.lower().endswith((".json", ".jsonl", ".json.gz"))]
     if documents and not all(path.parent != folder and image_id(path.stem) in given for path in documents):
         found = documents
     else:
@@ -43,7 +43,8 @@ def written(folder: Path, given: Collection[ImageId], made: Path | None) -> Path
 
 
 def text_of(file: Path) -> str:
-    return read_bytes(file, MAX_RESULTS_BYTES).decode("utf-8-sig", "replace")
+    """A progress bar ends its lines with a carriage return alone."""
+    return re.sub("\r\n?", "\n", read_bytes(file, MAX_RESULTS_BYTES).decode("utf-8-sig", "replace"))
 
 
 def is_yolo(text: str) -> bool:

@@ -27,7 +27,7 @@ from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Answers, Program, Variant, one_by_one
 from samesight.sides.programs.hooks.sitecustomize import AT_LOADING, hooked, saving
 from samesight.sides.programs.parts import with_companions
-from samesight.tasks.coercion import as_answer
+from samesight.tasks.answers import as_answer
 from samesight.tasks.detections.result import RECORDED_FROM
 
 _SWITCHES = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}

@@ -39,7 +39,7 @@ def is_result_folder(folder: Path) -> bool:
 
 def read_folder(folder: Path, images: Mapping[ImageId, ImageInfo] | None) -> Results:
     """images: those that were run, if that is known. The folder may then be empty."""
-    files = _files(folder) or _files(folder / "labels")
+    files = files_by_image(folder) or files_by_image(folder / "labels")
     if not files and images is None:
         raise SamesightError(f"{folder} holds no .txt or .json file of results. Check the path.")
     is_text = all(path.suffix.lower() == ".txt" for path in files.values())
@@ -79,7 +79,7 @@ def read_one_image(rows: list[Any], path: Path) -> Results:
     )
 
 
-def _files(folder: Path) -> dict[ImageId, Path]:
+def files_by_image(folder: Path) -> dict[ImageId, Path]:
     if not folder.is_dir():
         return {}
     with explained(f"cannot read {folder}", "Check your access to it."):

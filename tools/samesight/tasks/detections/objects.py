@@ -83,7 +83,17 @@ def is_object(row: Any) -> bool:
     if not isinstance(row, Mapping):
         return False
     box = row.get(_key(row, _BOXES))
-    return bool(_edges(box if isinstance(box, Mapping) else row)) or _shape(box) in ((4,), (5,))
+    shape = (len(box),) if isinstance(box, list | tuple) and all(map(is_scalar, box)) else _shape(box)
+    return bool(_edges(box if isinstance(box, Mapping) else row)) or shape in ((4,), (5,))
+
+
+def is_scalar(value: Any) -> bool:
+    """Writers of JSON give null for NaN, and some put each number in quotes."""
+    return value is None or isinstance(value, int | float | str) or getattr(value, "shape", None) == ()
+
+
+def numbers_of(values: Iterable[Any]) -> list[float]:
+    return [np.nan if value is None else float(value) for value in values]
 
 
 def has_columns(value: Any) -> bool:
@@ -120,7 +130,7 @@ def from_objects(rows: Sequence[Mapping[Any, Any]], size: Size | None, labels: M
     score, label = _key(rows[0], _SCORES), _key(rows[0], _CLASSES)
     if score is None:
         raise SamesightError("the objects have no score. Give each its 'score' or 'confidence'.")
-    columns: dict[str, Any] = {"scores": [float(_null_as_nan(row[score])) for row in rows]}
+    columns: dict[str, Any] = {"scores": numbers_of(row[score] for row in rows)}
     if label is not None:
         columns["classes"] = [
             row[label] if isinstance(row[label], str) else float(row[label]) for row in rows
@@ -183,16 +193,12 @@ def _edges(value: Mapping[Any, Any]) -> tuple[str, ...]:
     )
 
 
-def _null_as_nan(value: Any) -> Any:
-    return np.nan if value is None else value
-
-
 def _box(row: Mapping[Any, Any]) -> tuple[str, list[float]]:
     key = _key(row, _BOXES)
     box = row if key is None else row[key]
     if isinstance(box, Mapping):
-        return _EDGES[_edges(box)], [float(_null_as_nan(box[name])) for name in _edges(box)]
-    numbers = [float(_null_as_nan(number)) for number in box]
+        return _EDGES[_edges(box)], numbers_of(box[name] for name in _edges(box))
+    numbers = numbers_of(box)
     is_coco = key == "bbox" and "category_id" in row
     return "xywhr" if len(numbers) == 5 and is_coco else "ltwh" if is_coco else str(key), numbers
 
