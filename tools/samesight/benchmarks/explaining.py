@@ -56,7 +56,7 @@ def main() -> int:
             for tensors, start in (("seen", ""), ("not seen", "env -u SAMESIGHT_TENSORS ")):
                 against = f"cmd:{start}{shlex.join(program)} {{images}} {{out}} {faults}"
                 explain = ["explain", options.model, str(photos), "--against", against, "--json", str(report)]
-                times = _timed([sys.executable, "-m", "samesight", *explain, "--threads", "2"])
+                times = _timed([sys.executable, "-m", "samesight", *explain, "--threads", "2", "--fresh"])
                 found = json.loads(report.read_text())
                 causes = [cause["id"] for cause in found["causes"]]
                 if found["verdict"] != ("different" if faults else "same") or expected not in (None, causes):

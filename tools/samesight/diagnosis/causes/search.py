@@ -124,6 +124,9 @@ def _confined(case: Case, prover: Prover, fixes: Sequence[Fix], need_a_cause: bo
         if not is_fixed(rest) or (alone := judged(case, part.inside)).status is not Status.DIFFERENT:
             continue
         inner = _within(case, part, alone)
+        # A few bad images that need the same kind of fix again only show that it is not exact.
+        if not part.described and {cause.id for cause in inner} & {fix.id for fix in fixes}:
+            continue
         least = max(_MOSTLY * sum(alone.counts.values()), _DIFFERENCES_AN_IMAGE * len(part.inside))
         ruined = alone.counts[Outcome.DIFFERS] >= least
         if not (part.striking or inner or (ruined and (part.described or not need_a_cause))):

@@ -12,6 +12,7 @@ from samesight import Classes, Detections, Results, SegmentationMap, compare
 from samesight.benchmarks import faults, known_faults
 from samesight.benchmarks.cause_scores import bare, in_results
 from samesight.benchmarks.faults import boxes, each_image, edited, in_portraits, scores
+from samesight.core.class_ids import COCO_CATEGORY_IDS
 from samesight.core.results import ImageInfo
 from samesight.tasks.detections import masks
 from samesight.testing.scenes import detect
@@ -247,3 +248,13 @@ def test_an_image_that_one_side_failed_on_does_not_hide_the_cause():
     port = replace(boxes(lambda x: x + 9)(scenes(1)), failures={3: "cannot read it"})
     [cause] = compare(scenes(), port).causes
     assert (cause.id, cause.complete) == ("box_shift", True)
+
+
+def test_images_in_which_a_fix_is_not_exact_are_no_second_fault():
+    table, reference, candidate = np.array([*COCO_CATEGORY_IDS, 92, 94]), [], []
+    corners = np.arange(6)[:, None] * [100, 0] + 10.0
+    for key in range(20):
+        classes = np.array([80, 81] * 3) if key in (4, 11) else (np.arange(6) * 7 + key * 3) % 80
+        for side, own in ((reference, classes), (candidate, table[classes])):
+            side.append(Detections(np.hstack([corners, corners + 50 + key]), np.linspace(0.9, 0.7, 6), own))
+    assert ids(reference, candidate) == ["class_remap"]
