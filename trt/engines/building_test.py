@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import samesight
-from samesight.plugin.onnx import Recipe
+from samesight.plugin.onnx import Recipe, cpu_session, in_precision
 from testkit.toy_images import write_images
 from testkit.toy_onnx import write_onnx
 from trt.engines.building import Options, build_engine
@@ -48,6 +48,45 @@ def test_a_transposed_convolution_stays_in_fp32_among_layers_in_bf16(tmp_path):
     products = [types[node.output[0]] for node in model.graph.node if node.op_type.startswith("Conv")]
     assert products == [onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT, onnx.TensorProto.BFLOAT16]
     assert build_engine(library(needs_no_gpu=True), model, Options({}), None).startswith(b"vtrt")
+
+
+def attention(scores, largest=1.0):
+    """A block of two heads, and a batch for it."""
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 18]>
+        block (float[1, 2, 48, 32] x) => (float[1, 2, 48, 32] y) <float scale = {{0.25}}> {{
+        q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv) keys = Transpose<perm = [0, 1, 3, 2]>(k)
+        {scores} mixed = MatMul(shares, v) y = MatMul(mixed, wy) }}""")
+    random = np.random.default_rng(0)
+    weights = {f"w{name}": random.normal(0, 0.2, (32, 32)) for name in "qkvy"}
+    for name, values in (weights | {"mask": np.triu(np.full((48, 48), -1e30), 1)}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(values), name))
+    return model, {"x": np.float32(random.uniform(-largest, largest, (1, 2, 48, 32)))}
+
+
+ATTENTIONS = {
+    "plain": "s = Mul(q, scale) a = MatMul(s, keys) shares = Softmax(a)",
+    "masked": "a = MatMul(q, keys) s = Mul(a, scale) m = Add(s, mask) shares = Softmax(m)",
+}
+
+
+@pytest.mark.parametrize("form", ATTENTIONS)
+def test_attention_in_an_int8_engine_is_one_kernel(form):
+    model, batch = attention(ATTENTIONS[form])
+    recipe = Recipe("int8", [batch])
+    prepared = for_tensorrt(model, recipe)
+    onnx.checker.check_model(prepared, full_check=True)
+    assert b"_gemm_mha" in build_engine(library(needs_no_gpu=True), prepared, Options({}), None)
+    found, wanted = (cpu_session(each).run(None, batch) for each in (prepared, in_precision(model, recipe)))
+    np.testing.assert_allclose(found, wanted, atol=0.01)
+
+
+def test_attention_whose_scores_would_overflow_stays_in_fp32():
+    model, batch = attention(ATTENTIONS["masked"], largest=200)
+    recipe = Recipe("int8", [batch])
+    prepared = for_tensorrt(model, recipe)
+    found, wanted = (cpu_session(each).run(None, batch) for each in (prepared, in_precision(model, recipe)))
+    assert np.isfinite(found).all() and np.array_equal(found, wanted)
+    assert "Cast" not in {node.op_type for node in prepared.graph.node}
 
 
 def test_layers_that_tensorrt_lacks_are_named_together(tmp_path):

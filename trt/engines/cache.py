@@ -16,7 +16,7 @@ from trt.runtime import cuda
 
 _log = logging.getLogger("samesight")
 # Raise it whenever trt/graphs would rewrite the same model differently.
-_REWRITES = 2
+_REWRITES = 3
 
 
 def cached_session(

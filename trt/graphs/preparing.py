@@ -5,7 +5,7 @@ import json
 import onnx
 import onnx_ir as ir
 
-from samesight.plugin.onnx import DETECTOR_CONFIG, Recipe, append, in_precision, operand
+from samesight.plugin.onnx import DETECTOR_CONFIG, Recipe, append, halve_attention, in_precision, operand
 from trt.graphs.detector import without_plugins
 
 # For each image. TensorRT 10.3 limits a tensor to 2**31 values, and LVIS's 1,203 classes would take over half of that.
@@ -15,15 +15,22 @@ _MOST_PAIRS_IN_A_LOOP = 2**27
 def for_tensorrt(model: onnx.ModelProto, recipe: Recipe, has_nms: bool = False) -> onnx.ModelProto:
     """has_nms: the library takes NonMaxSuppression, as TensorRT-RTX does not."""
     stored = {entry.key: entry.value for entry in model.metadata_props}.get(DETECTOR_CONFIG)
+    # A plan lists every layer that leaves fp32.
+    is_calibrated = recipe.precision == "int8" and bool(recipe.calibration) and not recipe.plan
 
     def lower(editable: ir.Model) -> None:
+        if is_calibrated:
+            # TensorRT has no fused attention in fp32, and in int8 only for small heads and 512 tokens.
+            halve_attention(editable, recipe.calibration)
         if stored:
             config = json.loads(stored)
             pairs = config["num_classes"] * config["rpn_post_nms_top_k"] ** 2
             without_plugins(editable, keeps_nms=has_nms and pairs > _MOST_PAIRS_IN_A_LOOP)
         _widen_transposed_convolutions(editable.graph)
 
-    return in_precision(model, recipe, lower if stored or recipe.precision == "bf16" else None)
+    return in_precision(
+        model, recipe, lower if stored or is_calibrated or recipe.precision == "bf16" else None
+    )
 
 
 def _widen_transposed_convolutions(graph: ir.Graph) -> None:

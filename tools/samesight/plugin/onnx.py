@@ -14,6 +14,7 @@ __all__ = [
     "append",
     "constant",
     "cpu_session",
+    "halve_attention",
     "in_precision",
     "onnx_file",
     "operand",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from samesight.core.plan import Int8Kernels
     from samesight.models import onnx_file
     from samesight.models.signature import DETECTOR_CONFIG, OWN_SETTINGS
+    from samesight.onnx_tools.attention import halve_attention
     from samesight.onnx_tools.cutting import Cutter
     from samesight.onnx_tools.editing import append, constant, operand
     from samesight.onnx_tools.files import read_onnx
