@@ -1,5 +1,6 @@
 #include "edgetpu/cpp/rewriting.h"
 
+#include <algorithm>
 #include <map>
 
 #include "edgetpu/cpp/preface.h"
@@ -59,8 +60,10 @@ std::map<int32_t, int> MisreadFilters(const FlatTable& graph, const std::vector<
     if (shape.size() != 4 || filter.Has(Tensor::kSparsity)) continue;
     const int axis = code == kConv ? 0 : 3;
     const bool by_channel = code == kDepthwiseConv || (input_shape.size() == 4 && input_shape[3] != shape[3]);
-    const size_t scales = filter.Table(Tensor::kQuantization).Integers(Quantization::kScale).size();
-    if (by_channel && scales == 1 && shape[axis] > 1 && shape[axis] <= kMostChannels) axes[inputs[1]] = axis;
+    const std::vector<int32_t> scales = filter.Table(Tensor::kQuantization).Integers(Quantization::kScale);
+    const bool all_equal = !scales.empty() && std::equal(scales.begin() + 1, scales.end(), scales.begin());
+    const bool has_one_scale = code == kConv ? all_equal : scales.size() == 1;
+    if (by_channel && has_one_scale && shape[axis] > 1 && shape[axis] <= kMostChannels) axes[inputs[1]] = axis;
   }
   return axes;
 }
@@ -75,6 +78,8 @@ void WriteWithScaleRepeated(Preface& preface, size_t from, const FlatTable& filt
   const uint32_t scale_bits = filter.Table(Tensor::kQuantization).Integers(Quantization::kScale)[0];
   const size_t scales = preface.Vector(quantization + Quantization::kScale, channels);
   for (size_t channel = 0; channel < channels; ++channel) preface.Set(scales + channel, scale_bits);
+  // Unless two scales differ, tflite-runtime 2.14 runs a grouped convolution with tensors that it never set up.
+  if (axis == 0) preface.Set(scales, scale_bits ^ 1);
   preface.WideVector(quantization + Quantization::kZeroPoint, channels);
   preface.Set(quantization + Quantization::kDimension, axis);
 }

@@ -12,7 +12,8 @@ namespace coral {
 // convolutions of floats by int8 weights then multiply by whatever lies in memory after that scale.
 size_t CountMisreadFilters(const std::vector<char>& file);
 
-// The same model, in which each such filter has its scale once for each channel.
+// The same model, in which each such filter has its scale once for each channel. In a grouped filter the first differs
+// in its last bit.
 //
 // copy_outputs: whether to put one more operator before each output, which copies it. An operator that learns its
 // output's shape as it runs allocates that tensor itself, and LiteRT's C interface cannot read it. The copy is prepared
