@@ -89,6 +89,13 @@ def test_attention_whose_scores_would_overflow_stays_in_fp32():
     assert "Cast" not in {node.op_type for node in prepared.graph.node}
 
 
+def test_a_model_with_its_own_int8_nodes_is_built_as_it_is():
+    model, batch = attention(ATTENTIONS["plain"])
+    recipe = Recipe("int8", [batch])
+    quantised = in_precision(model, recipe)
+    assert for_tensorrt(quantised, recipe) == quantised
+
+
 def test_layers_that_tensorrt_lacks_are_named_together(tmp_path):
     graph = "(float[1, 3, 4, 4] x) => (float[1, 3] y) { [first] a = Det(x) [second] y = Binarizer(a) }"
     with pytest.raises(samesight.SamesightError, match=r"first \(Det.*second \(Binarizer"):

@@ -15,8 +15,9 @@ _MOST_PAIRS_IN_A_LOOP = 2**27
 def for_tensorrt(model: onnx.ModelProto, recipe: Recipe, has_nms: bool = False) -> onnx.ModelProto:
     """has_nms: the library takes NonMaxSuppression, as TensorRT-RTX does not."""
     stored = {entry.key: entry.value for entry in model.metadata_props}.get(DETECTOR_CONFIG)
-    # A plan lists every layer that leaves fp32.
-    is_calibrated = recipe.precision == "int8" and bool(recipe.calibration) and not recipe.plan
+    # A plan, or a model's own Q/DQ nodes, name every layer that leaves fp32.
+    is_decided = recipe.plan or any(node.op_type == "DequantizeLinear" for node in model.graph.node)
+    is_calibrated = recipe.precision == "int8" and bool(recipe.calibration) and not is_decided
 
     def lower(editable: ir.Model) -> None:
         if is_calibrated:
