@@ -11,9 +11,9 @@ from testkit.toy_images import write_many
 
 @pytest.mark.parametrize("runner", ["compiled", "mnn", "ncnn", "onnxruntime", "openvino"])
 def test_a_module_is_converted_and_the_same(runner: str, tmp_path: Path) -> None:
-    write_many(tmp_path, 8)
+    images = write_many(tmp_path / "images", 8)
     model = "samesight.testing.toy_models:Classifier"
-    verdict = samesight.check(model, tmp_path, on=f"{runner}:fp32", device="cpu", size=32)
+    verdict = samesight.check(model, images, on=f"{runner}:fp32", device="cpu", size=32)
     assert verdict.same, verdict
 
 

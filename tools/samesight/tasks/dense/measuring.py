@@ -136,7 +136,7 @@ def fitted_shift(first: Array, second: Array) -> tuple[float, float]:
     slopes = [(np.add(*before) - np.add(*after)) / 4 for before, after in ((left, right), (above, below))]
     terms, apart = np.array([*slopes, np.add(*inner), np.ones(len(inner[0]))]), inner[1] - inner[0]
     products, moments = terms @ terms.T, terms @ apart
-    full, plain = (np.linalg.lstsq(products[k:, k:], moments[k:])[0] for k in (0, 2))
+    full, plain = (np.linalg.lstsq(products[k:, k:], moments[k:], rcond=None)[0] for k in (0, 2))
     if full @ moments - plain @ moments[2:] <= _LEAST_EXPLAINED * (apart @ apart):
         return 0.0, 0.0
     return float(full[0]), float(full[1])

@@ -115,7 +115,7 @@ def _common_curve(changes: Sequence[Change], scenes: Indices) -> Iterator[str]:
         moments = sum(
             w * each.T @ both[1 - side] for w, each, both in zip(weights, terms, samples, strict=True)
         )
-        curve = np.linalg.lstsq(products, moments)[0]
+        curve = np.linalg.lstsq(products, moments, rcond=None)[0]
         after = np.array(
             [
                 quantity.error(np.abs(both[1 - side] - each @ curve), *both)
