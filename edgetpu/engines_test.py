@@ -1,4 +1,5 @@
 import ctypes
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -98,9 +99,9 @@ def test_a_shape_that_changes_with_the_input_is_an_error(saved, runtime):
         BasicEngine(saved(models.places())).run([0.0, 1.0, 0.0, 1.0])
 
 
-@pytest.mark.parametrize("operator", ["DEPTHWISE_CONV_2D", "CONV_2D"])
-def test_a_filter_with_one_scale_has_it_in_every_channel(saved, runtime, operator):
-    path = saved(models.hybrid(operator))
+@pytest.mark.parametrize(("operator", "copies"), [("DEPTHWISE_CONV_2D", 1), ("CONV_2D", 1), ("CONV_2D", 64)])
+def test_a_filter_with_one_scale_has_it_in_every_channel(saved, runtime, operator, copies):
+    path = saved(models.hybrid(operator, copies))
     values = np.random.default_rng(0).random((1, 8, 12, 64), np.float32)
     np.testing.assert_allclose(BasicEngine(path).run(values)[0], values / 2, atol=0.002)
     assert checked_file(path).mended
@@ -242,5 +243,5 @@ def test_corals_modules_are_there_and_load_no_framework():
         "from edgetpu.detection.engine import DetectionCandidate, DetectionEngine\n"
         "print({'torch', 'onnx', 'scipy', 'ai_edge_litert'} & sys.modules.keys())"
     )
-    environment = {"PYTHONPATH": ":".join(sys.path)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "set()\n"

@@ -228,7 +228,7 @@ std::string CompiledModel::TakeErrors() {
   char* messages = nullptr;
   if (!compiled_ || api_.CompiledModelGetErrorMessages(compiled_.get(), &messages) || !messages) return "";
   std::string text = std::string(messages).substr(0, kLongestQuote);
-  std::free(messages);
+  api_.Free(messages);
   api_.CompiledModelClearErrors(compiled_.get());
   text.erase(std::min(text.find("See instructions"), text.size()));
   std::replace(text.begin(), text.end(), '\n', ' ');

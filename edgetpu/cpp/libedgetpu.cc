@@ -1,14 +1,12 @@
 #include "edgetpu/cpp/libedgetpu.h"
 
-#include <cstdlib>
-
 #include "edgetpu/cpp/shared_library.h"
 
 namespace coral {
 
 StatusOr<Libedgetpu> LoadLibedgetpu() {
-  const char* named = std::getenv("EDGETPU_LIBRARY");
-  Libedgetpu api{named && *named ? named : kEdgeTpuLibrary};
+  const std::string named = EnvironmentVariable("EDGETPU_LIBRARY");
+  Libedgetpu api{named.empty() ? kEdgeTpuLibrary : named};
   SharedLibrary library(api.name);
   library.Bind("edgetpu_list_devices", api.list_devices);
   library.Bind("edgetpu_free_devices", api.free_devices);

@@ -89,6 +89,8 @@ struct Api {
 #define CORAL_DECLARE(name, result, ...) result (*name)(__VA_ARGS__);
   CORAL_LITERT_FUNCTIONS(CORAL_DECLARE)
 #undef CORAL_DECLARE
+  // The `free` of the C library that LiteRT allocates with.
+  void (*Free)(void*);
 };
 
 // libLiteRt.so, if the process has it loaded or the dynamic linker finds it.

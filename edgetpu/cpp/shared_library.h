@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #endif
 
+#include <cstdlib>
 #include <filesystem>
 #include <string>
 
@@ -19,6 +20,19 @@ inline constexpr char kLiteRtLibrary[] = "@rpath/libLiteRt.dylib", kEdgeTpuLibra
 #else
 inline constexpr char kLiteRtLibrary[] = "libLiteRt.so", kEdgeTpuLibrary[] = "libedgetpu.so.1";
 #endif
+
+// Empty if it is not set.
+inline std::string EnvironmentVariable(const char* name) {
+#if defined(_WIN32)
+  // MinGW's getenv may read a copy that was made as the process began, and so miss what Python has set since.
+  std::wstring value(32767, L'\0');
+  value.resize(GetEnvironmentVariableW(std::filesystem::path(name).c_str(), value.data(), value.size()));
+  return std::filesystem::path(value).u8string();
+#else
+  const char* value = std::getenv(name);
+  return value ? value : "";
+#endif
+}
 
 // A library that stays loaded: its threads and its objects may outlive any engine.
 class SharedLibrary {

@@ -7,10 +7,9 @@ from typing import ClassVar
 from edgetpu.basic.basic_engine import BasicEngine
 from edgetpu.harness.formats import TfliteGraph
 from edgetpu.runtimes.devices import Claim
-from edgetpu.runtimes.legacy import interpreter_module
 from edgetpu.runtimes.litert import load_litert
 from edgetpu.runtimes.session import chosen_runtime
-from samesight.plugin import Array, Graph, Runner
+from samesight.plugin import Array, Graph, Runner, require
 
 
 class LiteRt(Runner):
@@ -26,7 +25,7 @@ class LiteRt(Runner):
         if chosen_runtime() == "litert":
             load_litert()
         else:
-            interpreter_module()
+            require("tflite_runtime.interpreter", "tflite-runtime")
         # It widens fp16 weights as it loads them.
         return precision != "fp16"
 

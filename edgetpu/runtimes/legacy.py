@@ -19,15 +19,8 @@ from samesight.plugin.system import brief
 _sound_libraries: set[str] = set()
 
 
-def interpreter_module() -> Any:
-    """Windows has no tflite-runtime, and takes LiteRT's interpreter, which descends from it."""
-    if os.name == "nt":
-        return require("ai_edge_litert.interpreter", "edgetpu")
-    return require("tflite_runtime.interpreter", "tflite-runtime")
-
-
 def open_interpreter(path: str, device: str, threads: int) -> Any:
-    runtime = interpreter_module()
+    runtime = require("tflite_runtime.interpreter", "tflite-runtime")
     with _reported(f"{path}: tflite-runtime cannot open it on {device}"):
         delegates = [] if device == "cpu" else [runtime.load_delegate(_library(), {"device": device})]
         mended = checked_file(path).mended

@@ -18,15 +18,12 @@ from edgetpu.runtimes.session import TensorInfo
 from samesight.plugin import Array, explained
 from samesight.plugin.system import install_hint
 
-_LIBRARY = "libLiteRt.dylib" if sys.platform == "darwin" else "libLiteRt.so"
+_LIBRARY = "libLiteRt" + {"darwin": ".dylib", "win32": ".dll"}.get(sys.platform, ".so")
 
 
 @cache
 def load_litert() -> None:
     """Once the wheel's library is loaded, the C++ finds it by name."""
-    if os.name == "nt":
-        # Built with MinGW, it crashes as it opens a model in LiteRT's library for Windows.
-        raise EngineError("the runtime 'litert' does not work on Windows. Leave the runtime unnamed.")
     package = find_spec("ai_edge_litert")
     if package is None or package.origin is None:
         raise EngineError(f"LiteRT is not installed. Run {install_hint('edgetpu')}.")

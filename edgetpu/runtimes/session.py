@@ -44,7 +44,7 @@ class Session(Protocol):
 
 def chosen_runtime(name: str | None = None) -> str:
     """The one that is named here or in EDGETPU_RUNTIME, or else the one that is installed."""
-    only_legacy = os.name == "nt" or (not find_spec("ai_edge_litert") and find_spec("tflite_runtime"))
+    only_legacy = not find_spec("ai_edge_litert") and find_spec("tflite_runtime")
     name = name or os.environ.get("EDGETPU_RUNTIME") or RUNTIMES[bool(only_legacy)]
     runtime = name.strip().lower().replace("_", "-")
     if runtime not in RUNTIMES:

@@ -36,7 +36,8 @@ def conda_install(specs: Sequence[str], prefix: Path, platform: str | None = Non
             gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(records, prefix, cache_dir=downloads / "packages")
+        target = rattler.Subdir(platform) if platform else None
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", platform=target)
 
     announce(f"Installing {', '.join(specs)} from conda-forge")
     try:

@@ -42,6 +42,8 @@ device_test(
     ],
     deps = [
         ":environments",
+        "//edgetpu",
+        "//edgetpu/fixtures",
         "//tools/samesight:light",
         "@pypi//uv",
     ],

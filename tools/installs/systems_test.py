@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from bootstrap.conda import conda_prefix
+from edgetpu.fixtures import stand_ins
 from installs.environments import (
     CHECKOUT,
     QUICK_TESTS,
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.manual
 KERNELS = ["detectors/kernels", "edgetpu/cpp", "npu_ops/kernels", "tools/samesight/engine/kernels"]
 MINGW = "x86_64-w64-mingw32-g++-posix"
 WITH_KERNELS = [
-    *("edgetpu/adapters", "-k", "not litert-"),
+    *(f"edgetpu/{name}" for name in ("adapters", "devices_test.py", "engines_test.py")),
     "tools/samesight/engine/graph_test.py",
     "tools/samesight/engine/products_test.py",
 ]
@@ -35,6 +36,8 @@ def test_windows_under_wine(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", MINGW)
     for folder in KERNELS:
         native.build_library(tree / folder, tree / folder / "libkernels.dll", native.TOOLCHAINS["win32"])
+    for kind in stand_ins.DEFINES:
+        stand_ins.build(kind, tree / "edgetpu/fixtures", "-static")
     monkeypatch.delenv("CXX")
 
     shutil.copytree(conda_prefix("windows", ["python=3.12"], "win-64"), python)
