@@ -29,7 +29,13 @@ GROUPS = {
     ),
     "frameworks": (
         ["compiled", "demo", "detectors", "huggingface", "mnn", "ncnn", "onnxruntime", "torch"],
-        [f"{HARNESS}models/hugging_face_test.py", "tools/installs/framework_checks.py"],
+        [
+            f"{HARNESS}models/hugging_face_test.py",
+            "tools/installs/framework_checks.py",
+            "detectors/weights/weights_test.py",
+            # It compiles with AOTInductor.
+            "detectors/default_predictor_test.py::test_the_lines_that_detectron2s_users_write",
+        ],
     ),
     "tflite-runtime": (["edgetpu", "tflite-runtime"], ["edgetpu/engines_test.py"]),
 }
