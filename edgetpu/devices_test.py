@@ -72,6 +72,7 @@ def test_doctor_tests_the_delegate_in_a_child(monkeypatch, kind, finding):
     assert finding in about
 
 
+@pytest.mark.posix
 def test_doctor_finds_a_coral_that_has_no_library(monkeypatch, tmp_path):
     plug_in(monkeypatch, "", "absent")
     assert "no Coral device" in diagnosis.devices(tmp_path)["edgetpu"]

@@ -25,6 +25,7 @@ KERNELS = ["detectors/kernels", "edgetpu/cpp", "npu_ops/kernels", "tools/samesig
 MINGW = "x86_64-w64-mingw32-g++-posix"
 WITH_KERNELS = [
     *(f"edgetpu/{name}" for name in ("adapters", "devices_test.py", "engines_test.py")),
+    *("-k", "not tflite-runtime"),
     "tools/samesight/engine/graph_test.py",
     "tools/samesight/engine/products_test.py",
 ]

@@ -25,7 +25,8 @@ def wait():
 
 deed = sys.argv.pop(1)
 sys.modules["samesight.cli.handlers"] = handlers = type(sys)("handlers")
-handlers.HANDLERS = {"check": lambda options: eval(deed)}
+# Python 3.13 ends by SIGINT once an interrupt has passed through the `eval` of a string.
+handlers.HANDLERS = {"check": lambda options: eval(compile(deed, "<string>", "eval"))}
 handlers.with_overrides = lambda options: options
 sys.exit(main())
 """

@@ -117,7 +117,7 @@ def _opened(video: Path) -> Iterator[Any]:
         stream = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise SamesightError(f"{video} holds no video that PyAV can decode. Convert it or leave it out.")
-        if stream.width * stream.height > MAX_FRAME_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_PIXELS:
             raise SamesightError(
                 f"{video} is over the limit of {MAX_FRAME_PIXELS:,} pixels. Make it smaller."
             )
