@@ -37,7 +37,7 @@ def weigh_whole(
     if (differs & ~slight).any() or too_many(differs, weights, rate) or weights[differs].sum() > most + 1e-9:
         differing = [finding.difference for finding in listed if finding.outcome is Outcome.DIFFERS]
         weighing.faults.append(
-            f"{len(differing):,} of {count_of(len(listed), unit)} differ ({tally(differing)})."
+            f"{len(differing):,} of {count_of(len(listed), unit)} differ beyond the noise ({tally(differing)})."
         )
     elif differs.any():
         weighing.notes.append(f"Excused: {count_of(int(differs.sum()), 'slight outlier')}.")

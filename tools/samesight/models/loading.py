@@ -102,15 +102,25 @@ def load_converted(converted: Any, original: Model, settings: Mapping[str, Any])
         name, source = open_source(converted, weights)
         model = settled(name, source, original, changes)
     model = _having_read(model, [*opened, converted, weights])
-    resizes_alike = original.settings.resize == model.settings.resize or "resize" in original.assumed
-    saw_the_same = resizes_alike and original.settings.size == model.settings.size
-    if source.fixed_size and not saw_the_same and not original.lacks_size:
-        note = (
-            f"{name} takes {source.fixed_size} only, so the two sides saw other pixels. "
-            f"Add --size {source.fixed_size} --resize {model.settings.resize} to give both the same."
-        )
+    if source.fixed_size and not original.lacks_size and (note := _other_pixels(model, original)):
         return replace(model, notes=(*model.notes, note))
     return model
+
+
+def _other_pixels(port: Model, original: Model) -> str | None:
+    """Why a port of a fixed size gets other pixels than its original, if it does."""
+    size, resize = port.settings.size, port.settings.resize
+    if size != original.settings.size:
+        return (
+            f"{port.name} takes {size} only, so the two sides saw other pixels. "
+            f"Add --size {size} --resize {resize} to give both the same."
+        )
+    if resize != original.settings.resize and "resize" not in original.assumed:
+        return (
+            f"The two sides resize differently: {original.settings.resize} for {original.name}, and {resize} for "
+            f"{port.name}. Add --resize {resize} to give both the same pixels."
+        )
+    return None
 
 
 def _having_read(model: Model, names: Iterable[Any]) -> Model:

@@ -70,3 +70,9 @@ def test_a_port_of_a_fixed_size_says_how_to_give_both_sides_the_same_pixels(port
     [note] = port("float[1, 3, 8, 16]", {}).notes
     assert "Add --size 16x8 --resize stretch" in note
     assert not port("float[1, 3, 8, 16]", {"size": "16x8", "resize": "stretch"}).notes
+
+
+def test_where_only_the_resize_differs_the_size_is_not_blamed(port):
+    [note] = port("float[1, 3, 8, 16]", {"size": "16x8", "resize": "letterbox"}, {"resize": "stretch"}).notes
+    assert "resize differently: letterbox for" in note and "Add --resize stretch" in note
+    assert "16x8" not in note

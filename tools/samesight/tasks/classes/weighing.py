@@ -78,11 +78,17 @@ def weigh_classes(images: Mapping[ImageId, tuple[Classes, Classes]], comparison:
     weighing = weigh_whole("image", findings, weights_of(scenes), "probabilities", noisy)
     weighing.measures["noise"] = size
     # Noise of no known size excuses any change as a fault, and the loss weighs it. The answer is another all the same.
-    findings |= {
+    overturned = {
         key: [_finding(each, tolerance, comparison.labels, is_overturned=True)]
         for key, each in measured.items()
-        if isinstance(each, _Change) and _is_overturned(each)
+        if isinstance(each, _Change) and each.error <= tolerance and _is_overturned(each)
     }
+    findings |= overturned
+    if overturned:
+        weighing.notes.append(
+            f"Also counted as differing: {count_of(len(overturned), 'image')} whose top class changed within the "
+            "noise, though not from a near-tie."
+        )
     weighing.faults += _biases(changes, scenes[whole], noise)
     weighing.faults += (
         _changed_answers(changes, weights_of(scenes)[whole], noise, comparison.labels) if noisy else ()

@@ -43,6 +43,16 @@ def test_an_answer_that_became_an_unrelated_one_is_no_tie_under_any_noise():
     assert sum(finding.difference == "other_class" for [finding] in verdict.findings.values()) >= 18
 
 
+def test_the_summary_accounts_for_every_image_that_differs():
+    port = classify(30)
+    port.by_image[0] = Classes(np.full(200, np.nan))
+    verdict = compare(classify(), port, precision="int8")
+    overturned = sum(finding.difference == "other_class" for [finding] in verdict.findings.values())
+    assert overturned > 1 and f"borderline, {overturned + 1} differ" in str(verdict)
+    assert "1 of 20 images differ beyond the noise" in str(verdict)
+    assert f"Also counted as differing: {overturned} images whose top class changed" in str(verdict)
+
+
 def test_more_noise_than_the_precision_has_is_a_fault():
     assert compare(classify(), classify(1), precision="fp32").status == "different"
     assert compare(classify(), classify(10), precision="bf16").status == "different"
