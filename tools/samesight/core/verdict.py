@@ -82,7 +82,7 @@ class Verdict:
 
     @cached_property
     def tallies(self) -> Mapping[ImageId, Tally]:
-        """How many of each image's findings have each outcome."""
+        """How many of each image's findings have each outcome. In a large set, far quicker than `findings`."""
         if isinstance(self.findings, TalliedFindings):
             return self.findings.tallies
         return {key: Tally.of(findings) for key, findings in self.findings.items()}

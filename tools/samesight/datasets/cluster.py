@@ -1,4 +1,8 @@
-"""A connection to a Ray cluster, within which its workers match, reduce and write out the parts of a large set."""
+"""A connection to a Ray cluster, within which its workers match, reduce and write out the parts of a large set.
+
+Each shard first comes back to the command's journal, so no worker holds the only copy. The command itself judges the
+sample and results other than detections, writes the differences, and compresses a .gz.
+"""
 
 import logging
 import math

@@ -1,4 +1,7 @@
-"""Frames of a video, chosen for variety and kept as image files, so that they serve wherever images do."""
+"""Frames of a video, chosen for variety and kept as image files, so that they serve wherever images do.
+
+A long video with few key frames, or one of unknown length, also offers its first frames.
+"""
 
 import struct
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Layers that scale, shift or normalise."""
+"""Layers that scale, shift or normalise.
+
+As in Caffe: LRN divides `alpha` by the window's size. BatchNorm divides its mean and variance by the third blob, and
+takes them for 0 if that is 0. MVN divides by the deviation plus `eps`.
+"""
 
 from collections.abc import Sequence
 

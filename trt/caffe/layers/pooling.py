@@ -1,4 +1,7 @@
-"""Pooling, with Caffe's output size and its divisor for averages."""
+"""Pooling, with Caffe's output size and its divisor for averages.
+
+The size rounds up, less a last window that would start in the padding.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,10 @@
-"""Which tensors of two ONNX graphs stand for the same thing, by four kinds of evidence."""
+"""Which tensors of two ONNX graphs stand for the same thing, by four kinds of evidence.
+
+They are tried in this order. Name: the graphs share most names, and this one has the same operator, inputs and kinds
+of reader in both. Value: the same shape and, on this image, the same values. Weights: layers with the same filters
+read them, whatever norm was folded into those. Structure: the same operators lead from paired tensors through them to
+a paired tensor, or to an output.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,8 @@
-"""The layers of a quantised port, by the loss that the rounding of each causes."""
+"""The layers of a quantised port, by the loss that the rounding of each causes.
+
+The layers are bisected: each group is quantised alone and run on the worst images, and the most harmful for its size
+is split next. The top few, which may still be groups, are then measured on more images.
+"""
 
 import logging
 import math

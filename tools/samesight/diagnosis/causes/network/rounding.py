@@ -1,4 +1,8 @@
-"""A quantised port with some of its rounding changed or left out."""
+"""A quantised port with some of its rounding changed or left out.
+
+It is a float copy that simulates the rounding, and must first reproduce the port's fault. Layers that go back to
+float get the reference's weights, if those lie within a step of the port's.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial

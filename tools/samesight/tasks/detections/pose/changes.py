@@ -159,7 +159,7 @@ class PointChanges:
         return np.asarray(self.sureness.clip(0, 1) * self.counted)
 
     def kept(self) -> Floats:
-        """The share of each object's part in keypoint AP that is expected to last. docs/keypoints.md has the method."""
+        """The share of each object's part in keypoint AP that is expected to last."""
         weights = self.weights()
         apart = ((1 - self._similarities(_WITH_LABELS)) * weights).sum(1) / np.maximum(weights.sum(1), 1e-30)
         return np.where(self.broken[1], 0, (1 - _AP_OF_OKS * apart).clip(0))
