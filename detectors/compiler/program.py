@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache as memoised
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,7 @@ from samesight.plugin.system import quiet
 from samesight.plugin.torch import Inductor
 
 _log = logging.getLogger("samesight")
+_NAME_ALONE = staticmethod(lambda operator, *_: str(operator))
 Constants = Mapping[str, Sequence[Tensor]]
 Forward = Callable[..., Sequence[Tensor]]
 """Takes the lowered model, its operators, the images and their sizes, and any further inputs."""
@@ -78,11 +80,14 @@ def export(
 
 
 def compile_to(path: Path, exported: Any) -> None:
-    import torch._inductor
+    import torch._inductor.exc
 
     # The wrapper only calls the kernels, and optimising it takes longer than compiling them.
     options = {"cpp.dynamic_threads": True, "aot_inductor.compile_wrapper_opt_level": "O0"}
-    torch._inductor.aoti_compile_and_package(exported, package_path=str(path), inductor_configs=options)
+    # For its log, torch 2.10 spells out all that leads to each of our operators. That doubles with every residual
+    # block, and never ends.
+    with mock.patch.object(torch._inductor.exc.OperatorIssue, "operator_str", _NAME_ALONE):
+        torch._inductor.aoti_compile_and_package(exported, package_path=str(path), inductor_configs=options)
 
 
 def load(path: Path, target: Target, rotated: bool = False) -> Program:
