@@ -116,15 +116,36 @@ MODELS = (
     Published("YOLO11n-seg", "zoo/yolo11n-seg/yolo11n-seg_int8.tflite", "masks"),
     Published("DeiT-Tiny", "timm/deit_tiny_patch16_224.fb_in1k", "imagenet"),
     Published("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", "imagenet"),
-    Published("YOLO26n", "yolo26n.onnx", "coco", held_out=True),
+    Published("YOLO26n", "yolo26n.onnx", "coco"),
     Published(
         "YOLOv5-Lite-e",
         "Yolov5-Lite-Raspberry-Pi/v5Lite-e-sim-320.onnx",
         "coco",
         _FASTEST | {"resize": "letterbox", "channels": "rgb", "decoder": heads.yolov5_lite},
+    ),
+    Published("MobileNetV4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", "imagenet"),
+    Published("MobileNetV2", "timm/mobilenetv2_100.ra_in1k", "imagenet", held_out=True),
+    Published(
+        "DEIMv2-Femto",
+        "DEIMv2-ONNX-Sample/model/deimv2_hgnetv2_femto_coco.onnx",
+        "coco",
+        held_out=True,
+        lacks=("int8",),
+    ),
+    Published(
+        "YOLOv6-Lite-S",
+        "yolov6lite_s.onnx",
+        "coco",
+        _FASTEST | {"resize": "letterbox", "channels": "rgb", "decoder": "yolov5"},
         held_out=True,
     ),
-    Published("MobileNetV4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", "imagenet", held_out=True),
+    Published(
+        "Yolo-Fastest-XL",
+        "yolo-fastest-xl.onnx",
+        "coco",
+        _FASTEST | {"channels": "rgb", "decoder": heads.rows_by_grid},
+        held_out=True,
+    ),
 )
 _ROUNDED = (
     Port("int8", on="onnxruntime:int8"),

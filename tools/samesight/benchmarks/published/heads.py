@@ -1,4 +1,4 @@
-"""Decoders for heads that end before their boxes are decoded."""
+"""Decoders for heads that no built-in one reads."""
 
 from collections.abc import Mapping
 
@@ -64,3 +64,9 @@ def yolov5_lite(outputs: Mapping[str, Array]) -> tuple[Array, Array]:
     doubled = 2 * rows[:, :4]
     centres = priors[:, 2:3] * (priors[:, :2] + doubled[:, :2] - 0.5)
     return _corners(centres, priors[:, 3:] * doubled[:, 2:] ** 2), rows[:, 4:5] * rows[:, 5:]
+
+
+def rows_by_grid(outputs: Mapping[str, Array]) -> tuple[Array, Array]:
+    """From a table for each grid, whose rows are a centre, a size, objectness and 80 classes."""
+    rows = np.vstack([table.reshape(-1, 85) for table in outputs.values()]).astype(np.float32)
+    return _corners(rows[:, :2], rows[:, 2:4]), rows[:, 4:5] * rows[:, 5:]
