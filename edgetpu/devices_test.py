@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -62,7 +64,7 @@ def test_a_model_for_the_cpu_does_not_pass_for_one_on_a_device(saved, monkeypatc
         ("sound", "fits LiteRT"),
         ("old", "older TensorFlow"),
         ("old_registration", "older TensorFlow"),
-        ("crashing", "crashed"),
+        ("crashing", "crashed" if os.name == "posix" else "ended with status 3"),
     ],
 )
 def test_doctor_tests_the_delegate_in_a_child(monkeypatch, kind, finding):
