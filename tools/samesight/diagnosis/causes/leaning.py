@@ -15,7 +15,8 @@ from samesight.diagnosis.causes.trials import Trial
 from samesight.diagnosis.causes.undoing import Undoing
 
 # In each round, so many trials at most are tried on so many images.
-_ROUNDS = ((None, 2), (12, 6), (4, 30), (2, 100))
+# On a handful, noise decides their order, so one then leaves only for being clearly further off.
+_ROUNDS = ((None, 2), (None, 6), (None, 14), (6, 30), (2, 100))
 
 
 def leanings(
@@ -25,7 +26,7 @@ def leanings(
     found: list[tuple[Suspicion, bool]] = []
     for most, count in _ROUNDS:
         tried = (_tried(case, undoing, trial, every[:count]) for trial in trials[:most])
-        found = sorted(filter(None, tried), key=lambda each: each[0].share)
+        found = sorted(filter(None, tried), key=lambda each: (not each[1], each[0].share))
         trials = [each.trial for each, _ in found]
     return [each for each, leans in found if leans]
 
