@@ -115,7 +115,7 @@ def as_chances(scores: Floats) -> Floats:
     """A side's scores in their order, between 0 and 1. It may give logits, percentages or a quantiser's codes."""
     known = scores[~np.isnan(scores)]
     if np.sum(known < -_STRAY) > _STRAYS * len(known):
-        return expit(scores)
+        return np.where(np.isnan(scores), np.nan, expit(np.nan_to_num(scores)))
     return scores / known.max() if np.sum(known > 1 + _STRAY) > _STRAYS * len(known) else scores
 
 
