@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samesight.base.arrays import Floats, Indices
+from samesight.base.arrays import Array, Floats, Indices
 from samesight.core.fixes import TIGHT
 from samesight.core.pixels import shift_words
 from samesight.tasks.detections.boxes import centres, from_centres, sizes
@@ -17,6 +17,8 @@ _WITHIN = "are in the pixels of the image "
 # In pixels: a fit this near a whole number is exact, and one to truncated boxes falls up to this far short.
 _EXACT, _TRUNCATED = 0.02, 2
 _LEAST_FOLLOWING = 0.85
+# A box whose edges stay off by this part of its size is of another detection.
+_NEIGHBOUR = 0.2
 
 
 class Move(NamedTuple):
@@ -50,7 +52,19 @@ class Sample(NamedTuple):
 
     def follows(self, moves: tuple[Move, ...], without: tuple[Move, ...] = ()) -> bool:
         """Whether nearly all boxes lose most of their error. A few that fit exactly make the loss small too."""
-        return bool(np.mean(self.errors(moves) < TIGHT * self.errors(without)) >= _LEAST_FOLLOWING)
+        left = self.errors(moves)
+        near, sides = left < TIGHT * self.errors(without), sizes(self.reference).mean(axis=1)
+        # No move gives a box back what the image's border cut off, or turns it into the neighbour that NMS kept.
+        excused = self._are_clipped() | ((left > _NEIGHBOUR * sides) & (sides > 0))
+        return bool(near.sum() >= _LEAST_FOLLOWING * max(np.sum(near | ~excused), len(near) / 2))
+
+    def _are_clipped(self) -> Array:
+        """An edge on either side is 0, or is a whole number that no box of its image passes."""
+        edges = np.stack([self.reference, self.candidate])
+        far, reach = edges[..., 2:4].max(axis=0), np.zeros((self.image.max(initial=0) + 1, 2))
+        np.fmax.at(reach, self.image, far)
+        at_the_end = (far == reach[self.image]) & (far == far.round())
+        return np.asarray((edges[..., :2] == 0).any(axis=(0, 2)) | at_the_end.any(axis=1))
 
 
 def _shift(undo: Floats) -> Move:
@@ -98,7 +112,9 @@ def _frames(count: int, image_sizes: Floats | None) -> Iterator[_Frame]:
     yield _Frame("letterbox", _WITHIN + "letterboxed to {0:.0f}", long, (image_sizes - long) / 2, True)
     padded = "were taken from a letterbox as if it were a stretch"
     yield _Frame("padding", padded, long / image_sizes, (image_sizes - long) / 2, None)
-    yield _Frame("padding", padded, long / image_sizes, zeros, None)
+    # With no shift, two faults give the very same boxes.
+    twice = f"{padded}, or were scaled to the image twice"
+    yield _Frame("padding", twice, long / image_sizes, zeros, None)
 
 
 def common_moves(sample: Sample, count: int, image_sizes: Floats | None) -> Iterator[tuple[Move, ...]]:
