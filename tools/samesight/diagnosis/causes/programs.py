@@ -279,7 +279,7 @@ class _Inquiry:
 
     def _likely(self, account: Account) -> str:
         if not self._beside.is_specific(account):
-            return "Its results hardly depend on the image, and many faults do that."
+            return "Other input comes no nearer to its results than to those of other images, so it shows no cause."
         return (
             f"A fault is likely in the input code: a change of {account[0].id} takes away "
             f"{1 - self._beside.share(account):.0%} of the difference on the worst images, too little to name it."

@@ -70,7 +70,7 @@ def weigh_detections(images: Images, comparison: Comparison) -> Weighing:
         top = np.median(np.minimum(*sample.scores)[scatter.clipped(sample)])
         weighing.notes.append(
             f"{census.clipped_pairs.sum():,} scores stop at about {top:.2f}, as when a calibrated range is too narrow."
-            " Calibrate on images with confident detections."
+            " If the port is quantised, calibrate it on images with confident detections."
         )
     if comparison.wants_loss and evidence.total:
         weighing.credit, notes = expected_precision(sample, scenes, rules, labels)
