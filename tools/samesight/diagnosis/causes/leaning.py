@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from samesight.base.arrays import Floats
 from samesight.core.fixes import REFERENCE, Case
 from samesight.core.ids import ImageId
 from samesight.diagnosis.causes.exchange import CLEARED, LEAST_PART, Suspicion
@@ -25,19 +26,23 @@ def leanings(
     """The trials whose results are nearer to the program's than chance makes likely, the nearest first."""
     found: list[tuple[Suspicion, bool]] = []
     for most, count in _ROUNDS:
-        tried = (_tried(case, undoing, trial, every[:count]) for trial in trials[:most])
+        if not trials:
+            return []
+        keys = every[:count]
+        before = undoing.distances([], keys)
+        tried = (_tried(case, undoing, trial, keys, before) for trial in trials[:most])
         found = sorted(filter(None, tried), key=lambda each: (not each[1], each[0].share))
         trials = [each.trial for each, _ in found]
     return [each for each, leans in found if leans]
 
 
 def _tried(
-    case: Case, undoing: Undoing, trial: Trial, keys: Sequence[ImageId]
+    case: Case, undoing: Undoing, trial: Trial, keys: Sequence[ImageId], before: Floats
 ) -> tuple[Suspicion, bool] | None:
     """With whether the program leans that way. None if the trial is clearly further off, or is lost in the noise."""
     if (pairs := undoing.pairs([trial], keys)) is None:
         return None
-    before, after = (undoing.distances(trials, keys) for trials in ([], [trial]))
+    after = undoing.distances([trial], keys)
     moved = sum(distance(case.pairs[key][REFERENCE], pairs[key][REFERENCE]) for key in keys)
     found = Suspicion.of(trial, keys, before, after)
     is_further = found.deviations < -CLEARED or after.sum() > (1 + 1 / np.sqrt(len(keys))) * before.sum()
