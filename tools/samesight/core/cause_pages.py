@@ -8,12 +8,13 @@ _PAGES = {
     "int8": "calibration_range input_quantisation int8_saturation output_quantisation shared_output_scale",
     "fp16": "fp16_overflow",
     "export": "operator_attribute runtime training_mode unstable_runtime",
-    "boxes": "angle_direction angle_offset angle_unit box_axes box_clipping box_flip box_format box_rounding "
-    "box_scale box_shift box_size",
+    "boxes": "anchor_order angle_direction angle_offset angle_unit box_axes box_clipping box_flip "
+    "box_format box_rounding box_scale box_shift box_size",
     "classes": "class_missing class_offset class_remap",
     "scores": "objectness_missing score_threshold score_transform",
     "nms": "duplicates empty_boxes nms_across_classes nms_box_format nms_threshold top_k",
-    "masks": "inverse_depth map_inverted mask_crop mask_flip mask_scale mask_shift output_channels output_scale",
+    "masks": "inverse_depth map_inverted mask_crop mask_flip mask_interpolation "
+    "mask_scale mask_shift output_channels output_scale",
     "keypoints": "keypoint_axes keypoint_flip keypoint_order keypoint_scale keypoint_score",
     "text": "ctc_blank ctc_repeats dictionary_offset dictionary_order letter_case spaces_lost text_truncated",
     "embeddings": "dimension_order dimensions_truncated embedding_offset",

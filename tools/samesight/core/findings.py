@@ -95,6 +95,8 @@ class Weighing:
     doubts: list[str] = field(default_factory=list)
     """Each is enough to withhold "same"."""
     notes: list[str] = field(default_factory=list)
+    excuses: list[str] = field(default_factory=list)
+    """Notes on what the noise explains, which hold only while no fault is found."""
     measures: dict[str, float] = field(default_factory=dict)
     """Among them, "noise" is the size of the differences, in the unit of `Noise`."""
     credit: Credit | None = None
@@ -113,9 +115,9 @@ _PARTS = {
     "uv_swap value_range yuv_",
     "network": "batch_slots calibration_range fp16_overflow int8_saturation operator_attribute runtime "
     "shared_output_scale training_mode unstable_runtime",
-    "output": "angle_ box_ class_ ctc_ dictionary_ dimension duplicates embedding_offset empty_boxes inverse_depth "
-    "keypoint_ letter_case map_inverted mask_ nms_ objectness_missing output_ score_ spaces_lost text_truncated "
-    "top_k wrong_image",
+    "output": "anchor_order angle_ box_ class_ ctc_ dictionary_ dimension duplicates embedding_offset "
+    "empty_boxes inverse_depth keypoint_ letter_case map_inverted mask_ nms_ objectness_missing output_ score_ "
+    "spaces_lost text_truncated top_k wrong_image",
 }
 
 

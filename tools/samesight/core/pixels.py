@@ -13,6 +13,29 @@ TURNS: dict[str, Callable[[Array], Array]] = {
     "flipped both ways": lambda x: x[::-1, ::-1],
     "transposed": lambda x: x.swapaxes(0, 1),
 }
+PADDINGS = [
+    (f"still hold a letterbox's padding, {place}", square, centred)
+    for square in (False, True)
+    for centred, place in ((True, "on both sides"), (False, "to the right and below"))
+]
+"""Words that follow "The maps", and the arguments with which `unpadded` undoes that."""
+
+
+def unpadded(pixels: Array, shape: Sequence[int], square: bool, centred: bool) -> Array:
+    """The part that shows an image of this shape. square: whether the input was, if the map was stretched since."""
+    own = np.array(pixels.shape[:2])
+    shrink = np.divide(shape[:2], 1 if square else own)
+    height, width = kept = np.rint(shrink / shrink.max() * own).clip(1).astype(int)
+    top, left = (own - kept) // 2 * centred
+    return pixels[top : top + height, left : left + width]
+
+
+def size_words(shapes: Sequence[tuple[Sequence[int], Sequence[int]]]) -> str:
+    """Words that follow "The maps". shapes: each one's height and width, in the reference and in the candidate."""
+    if all(tuple(own[:2]) == tuple(other[1::-1]) for own, other in shapes):
+        return "were resized with the width and height exchanged"
+    (height, width), *others = {tuple(other[:2]) for _, other in shapes}
+    return "are not at the reference's size" if others else f"are left at {width}x{height}"
 
 
 def resized(pixels: Array, shape: Sequence[int]) -> Array:

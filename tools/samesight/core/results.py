@@ -26,6 +26,8 @@ class Answer(NamedTuple):
     labels: Mapping[int, str] = {}
     size: tuple[int, int] | None = None
     """The image's width and height."""
+    needs_size: bool = False
+    """Whether its boxes were given as fractions of the image."""
 
 
 @dataclass(frozen=True)

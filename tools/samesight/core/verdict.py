@@ -53,6 +53,8 @@ class Verdict:
     """The differences that rounding does not make."""
     doubts: Sequence[str] = ()
     """Why the status cannot be "same", other than the loss."""
+    excuses: Sequence[str] = ()
+    """The notes that hold only while no fault is found."""
     loss: Loss | None = None
     """The accuracy that is lost, in percent: `estimate`, from `low` to `high`. None for plain tensors."""
     speedup: float | None = None
@@ -102,7 +104,7 @@ class Verdict:
         verdict = replace(self, **changes)
         status, reasons = decision(verdict.faults, verdict.doubts, verdict.loss)
         # What noise seemed to excuse may be the work of a fault that was found since.
-        notes = [note for note in verdict.notes if not (verdict.faults and note.startswith("Excused"))]
+        notes = [note for note in verdict.notes if not (verdict.faults and note in verdict.excuses)]
         return replace(verdict, status=status, reasons=reasons, notes=notes)
 
     def disagreements(self, key: ImageId) -> list[Finding]:

@@ -40,7 +40,7 @@ def weigh_whole(
             f"{len(differing):,} of {count_of(len(listed), unit)} differ beyond the noise ({tally(differing)})."
         )
     elif differs.any():
-        weighing.notes.append(f"Excused: {count_of(int(differs.sum()), 'slight outlier')}.")
+        weighing.excuses.append(f"Excused: {count_of(int(differs.sum()), 'slight outlier')}.")
     unusual = errors[known] > limits.USUAL
     if what and too_many(unusual, weights[known], limits.UNUSUAL_RATE * (1 + noisy)):
         weighing.faults.append(

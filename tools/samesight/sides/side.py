@@ -191,5 +191,9 @@ def _refuse(program: Program, options: Mapping[str, Any]) -> None:
     for flag in (flag for flag, value in options.items() if value is not None):
         raise SamesightError(
             f"{flag} is for a model that samesight runs, and {program.name} is a program that runs its own. "
-            "Leave it out."
+            + (
+                "Leave it out, and set the threads in the program."
+                if flag == "--threads"
+                else "Leave it out."
+            )
         )

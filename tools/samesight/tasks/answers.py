@@ -9,7 +9,7 @@ import numpy as np
 from samesight.base.arrays import Floats, as_array
 from samesight.base.errors import SamesightError, explained
 from samesight.core.results import Answer, Result
-from samesight.tasks.classes.result import Classes
+from samesight.tasks.classes.result import as_given
 from samesight.tasks.detections.libraries import from_library, is_library_result
 from samesight.tasks.detections.objects import (
     Size,
@@ -41,7 +41,7 @@ def _class_map(values: Any) -> SegmentationMap:
 
 
 _KINDS: dict[str, Callable[[Any], Result]] = {
-    "probabilities": Classes,
+    "probabilities": as_given,
     "class_map": _class_map,
     "embedding": Embedding,
 }
@@ -165,6 +165,8 @@ def _as_result(value: Any) -> Result:
         return value
     if isinstance(value, str):
         return Text(value)
+    if isinstance(value, Mapping) and value.keys() == {"text"} and isinstance(value["text"], str):
+        return Text(value["text"])
     if isinstance(value, Mapping) and (keypoints := _as_keypoints(value)):
         return keypoints
     if isinstance(value, Mapping) and all(hasattr(item, "shape") for item in value.values()):
@@ -173,7 +175,7 @@ def _as_result(value: Any) -> Result:
         return Tensors({"output": value})
     raise SamesightError(
         f"this {type(value).__name__} is no result. "
-        "Give a file, COCO rows, arrays, or dicts with boxes, scores and labels."
+        "Give a file, COCO rows, arrays, a line of text, or dicts with boxes, scores and labels."
     )
 
 

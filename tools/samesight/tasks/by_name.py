@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from samesight.base.errors import SamesightError, located
 from samesight.base.files import parse_json, read_bytes
 from samesight.core.ids import ImageId, image_ids, is_file_name
@@ -14,7 +12,6 @@ from samesight.core.tolerances import NOMINAL_SIDE
 from samesight.tasks.answers import as_program_answer, names_its_kind
 from samesight.tasks.detections.folders import MAX_FILE_BYTES, files_by_image
 from samesight.tasks.detections.objects import Size
-from samesight.tasks.detections.result import Detections
 
 _NOMINAL = NOMINAL_SIDE, NOMINAL_SIDE
 
@@ -56,10 +53,7 @@ def _results(values: Mapping[ImageId, Any], path: Path) -> Results:
         return answer(key, size).result
 
     answers = {key: answer(key, _NOMINAL) for key in values}
-    are_fractions = any(
-        isinstance(found, Detections) and not np.array_equal(found.boxes, read(key, (1, 1)).boxes, True)
-        for key, (found, *_) in answers.items()
-    )
+    are_fractions = any(each.needs_size for each in answers.values())
     return Results(
         by_image={key: each.result for key, each in answers.items()},
         name=str(path),

@@ -1,7 +1,7 @@
 """For the report: the tensor that a model was fed, beside the one that it expects."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from PIL import Image
@@ -25,15 +25,24 @@ def pictured_inputs(
 
     tensors: fed and expected, as (channels, height, width). settings: the expected's.
     """
-    found, shown = {}, {}
+    made, shown, found = {}, {}, {}
     for key in list(keys)[:_AMONG]:
-        # A cause stands without its picture.
-        with suppress(SamesightError), explained("cannot draw an input"), np.errstate(all="ignore"):
-            fed, expected = tensors(key)
+        with _if_possible():
+            made[key] = fed, expected = tensors(key)
+            shown[key] = np.nan_to_num(np.abs(fed - expected).mean()) if fed.shape == expected.shape else 0
+    for key in sorted(shown, key=lambda key: -shown[key])[:_MOST_IMAGES]:
+        with _if_possible():
+            fed, expected = made[key]
             pictures = [_picture(own, _pixels(own, expected, settings)) for own in (fed, expected)]
             found[key] = Inputs(pictures[0], pictures[1], _difference(fed, expected), seen)
-            shown[key] = np.nan_to_num(np.abs(fed - expected).mean()) if fed.shape == expected.shape else 0
-    return {key: found[key] for key in sorted(shown, key=lambda key: -shown[key])[:_MOST_IMAGES]}
+    return found
+
+
+@contextmanager
+def _if_possible() -> Iterator[None]:
+    """A cause stands without its picture."""
+    with suppress(SamesightError), explained("cannot draw an input"), np.errstate(all="ignore"):
+        yield
 
 
 def _pixels(planes: Array, expected: Array, settings: Settings) -> Array:

@@ -1,6 +1,6 @@
 """The other ways in which a model could be fed, each a guess at a fault in preprocessing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -20,6 +20,7 @@ from samesight.models.types import Model
 _SCALING = ("scale", "mean", "std")
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+_LUMA = (0.299, 0.587, 0.114)
 _CAFFE_MEAN = (123.68, 116.78, 103.94)
 # The last two are what OpenCV makes of one number: a first channel of 114, and the others of 0.
 PADDINGS = ((114.0,), (0.0,), (128.0,), (255.0,), (0.0, 0.0, 114.0), (114.0, 0.0, 0.0))
@@ -118,7 +119,10 @@ def is_a_matter_of_taste(trial: Trial, model: Model) -> bool:
 
 def of_bytes(own: Settings) -> Iterator[Trial]:
     """The slips of code that fills the input byte by byte."""
-    if own.preprocess or own.mean_file or own.channels == "gray":
+    if own.preprocess or own.mean_file:
+        return
+    yield from _grays(own)
+    if own.channels == "gray":
         return
     black, white = black_and_white(own)
     level = (white - black) / 255
@@ -147,6 +151,36 @@ def of_bytes(own: Settings) -> Iterator[Trial]:
     yield Trial("input_layout", deed=deed, rearrange=partial(on_pixels, with_alpha))
 
 
+def _grays(own: Settings) -> Iterator[Trial]:
+    """Gray for a model of colour, and other ways to gray for a model of that."""
+
+    def mixing(words: str, *weights: float) -> Trial:
+        return Trial("colour_transform", words=words, picture=partial(_mixed, weights))
+
+    def first_plane(batch: Array) -> Array:
+        pixels = np.moveaxis(batch, own.layout.index("c"), 3)
+        plane = pixels.ravel()[: pixels.size // 3].reshape(*pixels.shape[:3], 1)
+        return np.ascontiguousarray(np.moveaxis(plane, 3, own.layout.index("c")))
+
+    if own.channels != "gray":
+        yield mixing("the image in gray, in place of its colours", *_LUMA)
+        return
+    for name, weights in zip(("red", "green", "blue"), np.eye(3).tolist(), strict=True):
+        yield mixing(f"the {name} channel alone, in place of gray", *weights)
+    yield mixing("the mean of red, green and blue, in place of their weighted gray", *[1 / 3] * 3)
+    words = "the first third of an image's RGB or BGR bytes, read as gray pixels"
+    yield Trial("input_layout", words=words, picture=_bytes_as_gray)
+    yield Trial("input_layout", {"channels": "rgb"}, words=words, rearrange=first_plane)
+
+
+def _mixed(weights: Sequence[float], image: Image.Image) -> Image.Image:
+    return image.convert("L", (*weights, 0)).convert("RGB")
+
+
+def _bytes_as_gray(image: Image.Image) -> Image.Image:
+    return Image.frombytes("L", image.size, image.tobytes()).convert("RGB")
+
+
 def restoring(own: Settings, other: Settings) -> Iterator[Trial]:
     """Each way in which the two sides' settings differ, set to the other side's."""
     for name, keys in _KEYS.items():
@@ -172,6 +206,9 @@ def usual(model: Model, has_exif: bool) -> Iterator[Trial]:
     """The conventions that ports get wrong."""
     own = model.settings
     yield from swaps(own)
+    if own.channels == "gray":
+        words = "gray that is made with the weights of red and blue exchanged"
+        yield Trial("channel_order", words=words, picture=partial(_mixed, _LUMA[::-1]))
     tried = [own]
     for name, other in _scalings(model):
         fits = own.channels != "gray" or len(other.mean) + len(other.std) == 2

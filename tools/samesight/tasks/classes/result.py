@@ -15,11 +15,9 @@ class Classes(Result):
     __slots__ = ("probabilities",)
 
     def __init__(self, probabilities: ArrayLike) -> None:
-        with explained("probabilities must be numbers"):
-            self.probabilities: Floats = as_array(probabilities, np.float64)
-        finite = self.probabilities[np.isfinite(self.probabilities)]
-        if self.probabilities.ndim != 1 or ((finite < 0) | (finite > 1.01)).any():
-            raise SamesightError("probabilities must be one row of numbers from 0 to 1. Apply softmax first.")
+        self.probabilities: Floats = as_given(probabilities).probabilities
+        if not are_probabilities(self.probabilities):
+            raise SamesightError(NOT_PROBABILITIES)
 
     def top(self, count: int = 5) -> list[tuple[int, float]]:
         """The most probable classes with their probabilities, best first."""
@@ -30,6 +28,22 @@ class Classes(Result):
         return f"Classes(top={self.top()})"
 
 
+def as_given(scores: ArrayLike) -> Classes:
+    """A port's, which may be out of range. That is then its fault, and no bad input."""
+    result = Classes.__new__(Classes)
+    with explained("probabilities must be numbers"):
+        result.probabilities = as_array(scores, np.float64)
+    if result.probabilities.ndim != 1:
+        raise SamesightError(f"probabilities must be one row of numbers, not {result.probabilities.shape}.")
+    return result
+
+
+def are_probabilities(scores: Array) -> bool:
+    """Those that are finite."""
+    return not (((scores < 0) | (scores > 1.01)) & np.isfinite(scores)).any()
+
+
+NOT_PROBABILITIES = "probabilities must be numbers from 0 to 1. Apply softmax first."
 PROBABILITY_STEP = 1 / 256
 """Of the output of an 8-bit softmax or sigmoid."""
 

@@ -11,7 +11,7 @@ from samesight.core.ids import ImageId
 from samesight.core.task import Comparison, Histogram, Rating, Scene, Task, apart
 from samesight.core.words import scored_classes
 from samesight.tasks.classes.causes import ClassCauses
-from samesight.tasks.classes.result import Classes
+from samesight.tasks.classes.result import Classes, are_probabilities, as_given
 from samesight.tasks.classes.weighing import weigh_classes
 
 
@@ -27,16 +27,19 @@ class ClassificationTask(Task[Classes]):
         return weigh_classes(pairs, comparison)
 
     def distance(self, first: Classes, second: Classes) -> float:
-        return apart(np.sqrt(first.probabilities), np.sqrt(second.probabilities))
+        return apart(*(np.sqrt(side.probabilities.clip(0)) for side in (first, second)))
 
     def to_arrays(self, result: Classes) -> tuple[Mapping[str, Array], Any]:
         return {"probabilities": result.probabilities}, {}
+
+    def from_arrays(self, arrays: Mapping[str, Array], rest: Any) -> Classes:
+        return as_given(arrays["probabilities"])
 
     def to_json(self, result: Classes) -> Any:
         return [float(f"{value:.9g}") for value in result.probabilities]
 
     def from_json(self, stored: Any) -> Classes:
-        return Classes(stored)
+        return as_given(stored)
 
     def describe(self, result: Classes, labels: Mapping[int, str]) -> str:
         return scored_classes(labels, result.top(3))
@@ -44,7 +47,7 @@ class ClassificationTask(Task[Classes]):
     def rate(self, scene: Scene[Classes]) -> list[Rating]:
         """The scores are those of the reference's best class. Another best class is worse than any change of them."""
         first, second = (scene.results[side].probabilities for side in ("reference", "candidate"))
-        if len(first) != len(second) or not len(first):
+        if len(first) != len(second) or not len(first) or not are_probabilities(second):
             return super().rate(scene)
         before, after = float(first.max()), float(second[first.argmax()])
         return [

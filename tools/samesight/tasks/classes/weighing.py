@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samesight.base.arrays import Floats, Indices
+from samesight.base.errors import SamesightError
 from samesight.core import statistics
 from samesight.core import tolerances as limits
 from samesight.core.findings import Finding, Outcome, Weighing
@@ -18,7 +19,13 @@ from samesight.core.statistics import Grouping
 from samesight.core.task import Comparison
 from samesight.core.whole_outputs import weigh_whole
 from samesight.core.words import class_name, count_of
-from samesight.tasks.classes.result import PROBABILITY_STEP, Classes, is_quantised
+from samesight.tasks.classes.result import (
+    NOT_PROBABILITIES,
+    PROBABILITY_STEP,
+    Classes,
+    are_probabilities,
+    is_quantised,
+)
 
 # The largest error among the top classes stays within this many times the median error of the lead.
 _TAIL = 12
@@ -164,11 +171,16 @@ def _within_steps(sides: Floats) -> Floats:
 
 
 def _measured(first: Floats, second: Floats) -> _Change | Finding:
+    if not are_probabilities(first):
+        raise SamesightError(f"the reference's {NOT_PROBABILITIES}")
     if len(first) != len(second) or not len(first):
         return Finding(Outcome.DIFFERS, "other_shape", f"{len(first)} classes became {len(second)}")
     if not (np.isfinite(first).all() and np.isfinite(second).all()):
         side = "candidate" if np.isfinite(first).all() else "reference"
         return Finding(Outcome.DIFFERS, "not_finite", f"the {side}'s probabilities are not finite")
+    if not are_probabilities(second):
+        text = f"the candidate's scores run from {second.min():.3g} to {second.max():.3g}, and are no probabilities"
+        return Finding(Outcome.DIFFERS, "other_score", text)
     given = np.array([first, second])
     least = PROBABILITY_STEP / 2 if any(map(is_quantised, given)) else limits.LEAST_PROBABILITY
     sides = _within_steps(given)

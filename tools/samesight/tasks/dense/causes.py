@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
 
 import numpy as np
 
 from samesight.base.arrays import Array, Floats
-from samesight.core.fixes import Case, Causes, Fix, Pairs, applied
+from samesight.core.fixes import TIGHT, Case, Causes, Fix, Pair, Pairs, applied
 from samesight.core.ids import ImageId
-from samesight.core.pixels import TURNS, grid_points, shift_words, shifted
+from samesight.core.pixels import PADDINGS, TURNS, grid_points, shift_words, shifted, size_words, unpadded
 from samesight.tasks.dense.grids import mismatch, overlay, resampled
 from samesight.tasks.dense.measuring import fitted_shift
 from samesight.tasks.dense.result import WHOLE, DenseMap
@@ -76,15 +75,26 @@ def _arrangement(sample: Pairs) -> Iterator[Fix]:
 
     moves = [("mask_flip", f"are {words}", rearranged(turn)) for words, turn in TURNS.items()]
     moves += [("output_layout", words, rearranged(change)) for words, change in _LAYOUTS.items()]
-    for square, centred in product((False, True), (True, False)):
-        words = (
-            f"still hold a letterbox's padding, {'on both sides' if centred else 'to the right and below'}"
-        )
-        moves.append(("mask_scale", words, partial(_unpadded, square=square, centred=centred)))
+    moves += [
+        ("mask_scale", words, partial(_unpadded, square=square, centred=centred))
+        for words, square, centred in PADDINGS
+    ]
     scores = [left(move) for _, _, move in moves]
-    if min(scores) < _MOST_LEFT * left(lambda _, own: own):
+    if min(scores) < _MOST_LEFT * (before := left(lambda _, own: own)):
         name, words, move = moves[int(np.argmin(scores))]
         yield _fix(name, f"The candidate's maps {words}.", move)
+    elif before < TIGHT and any(mismatch(*pair) and pair[0].size != pair[1].size for pair in sample.values()):
+        words = size_words([(first.values.shape, second.values.shape) for first, second in sample.values()])
+        yield Fix("mask_scale", f"The candidate's images {words}.", _at_one_size, tight=True)
+
+
+def _at_one_size(_: ImageId, pair: Pair) -> Pair:
+    """With only the detail that both have kept."""
+    if pair[0].quantity != "image" or pair[0].size == pair[1].size:
+        return pair
+    width, height = (np.minimum(pair[0].size, pair[1].size) // 2).clip(1).tolist()
+    first, second = (side.with_values(resampled(side, side.window, (width, height))) for side in pair)
+    return first, second
 
 
 _LAYOUTS: dict[str, Callable[[Array], Array]] = {
@@ -99,12 +109,7 @@ _LAYOUTS: dict[str, Callable[[Array], Array]] = {
 
 
 def _unpadded(reference: DenseMap, own: DenseMap, square: bool, centred: bool) -> DenseMap:
-    """square: whether the input was, where the map has been stretched since."""
-    shrink = np.divide(reference.size, (1, 1) if square else own.size)
-    share = shrink / shrink.max()
-    kept = np.rint(share * own.size).clip(1).astype(int)
-    x, y = (own.size - kept) // 2 * centred
-    values = own.values[y : y + kept[1], x : x + kept[0]]
+    values = unpadded(own.values, reference.values.shape, square, centred)
     if own.quantity == "image" and square:
         values = resampled(DenseMap(values, own.quantity), WHOLE, reference.size)
     return DenseMap(values, own.quantity, reference.window)

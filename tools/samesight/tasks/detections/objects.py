@@ -65,6 +65,7 @@ _EDGES = {
     ("x", "y", "w", "h"): "xywh",
 }
 _PLAIN = ("boxes", "xyxy", "xywhr")
+_FRACTIONS = ("xyxyn", "detection_boxes")
 Size = tuple[int, int]
 
 
@@ -120,7 +121,8 @@ def from_columns(value: Mapping[Any, Any], size: Size | None, labels: Mapping[in
     ids = np.zeros(len(scores)) if classes is None else _class_ids(classes, labels)
     notes += ["The detections name no class, so all are of class 0."] if classes is None else []
     found = Detections(corners, scores, ids, masks, points)
-    return Answer(found, [*notes, *_left_out(value.keys() - set(keys))])
+    needs_size = keys[0] in _FRACTIONS and corners.shape[1:] == (4,) and len(found) > 0
+    return Answer(found, [*notes, *_left_out(value.keys() - set(keys))], needs_size=needs_size)
 
 
 def from_objects(rows: Sequence[Mapping[Any, Any]], size: Size | None, labels: Mapping[int, str]) -> Answer:
@@ -215,7 +217,7 @@ def _corners(boxes: Floats, form: str, size: Size | None) -> tuple[Floats, list[
     if form in ("ltwh", "tlwh", "xywh"):
         guess = "The boxes' x and y were read as their top left corner. If they are the centre, name them 'cxcywh'."
         return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), [guess] * (form == "xywh")
-    if form in ("xyxyn", "detection_boxes"):
+    if form in _FRACTIONS:
         order, words = (
             ([0, 1, 2, 3], "x0, y0, x1, y1") if form == "xyxyn" else ([1, 0, 3, 2], "y0, x0, y1, x1")
         )

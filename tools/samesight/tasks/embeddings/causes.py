@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from samesight.base.arrays import Array
-from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Causes, Fix, Pairs, applied, on_side
-from samesight.core.value_fits import straight_lines
+from samesight.core import value_fits
+from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Causes, Fix, Pair, Pairs, applied, on_side
+from samesight.core.ids import ImageId
 from samesight.tasks.embeddings.result import Embedding, directions, is_unit
 
 # With fewer images, a value or a place for each dimension would fit them by chance.
@@ -65,15 +66,27 @@ def _truncated(first: Array, second: Array) -> Iterator[Fix]:
 
 
 def _rescaled(first: Array, second: Array) -> Iterator[Fix]:
-    fits = {_error(first, line.change(second)): line for line in straight_lines(first, second, [second])}
+    rows = list(zip(first, second, strict=True))
+    accounts = [
+        *value_fits.softmaxes(rows[0]),
+        *value_fits.straight_lines(first, second, [second]),
+        *value_fits.stretches(rows),
+    ]
+    if not (best := value_fits.best_account(rows, accounts)):
+        return
+    account = best[0]
+    left = _error(first, np.array([account.change(other, own) for own, other in rows]))
     # A normalised side has no scale to be wrong.
     normalised = is_unit(np.linalg.norm(first, axis=1)) != is_unit(np.linalg.norm(second, axis=1))
     before = _error(
         first, directions(second) * np.linalg.norm(first, axis=1, keepdims=True) if normalised else second
     )
-    if (left := min(fits, default=np.inf)) < _MOST_LEFT * before:
-        line = fits[left]
-        yield _of_vectors(line.id, line.text, line.change, details=line.details, tight=left < TIGHT * before)
+
+    def change(_: ImageId, pair: Pair) -> Pair:
+        return pair[0], Embedding(account.change(pair[1].vector, pair[0].vector))
+
+    if left < _MOST_LEFT * before:
+        yield Fix(account.id, account.text, change, account.details, tight=left < TIGHT * before)
 
 
 def _offset(first: Array, second: Array) -> Iterator[Fix]:

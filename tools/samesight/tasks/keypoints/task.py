@@ -71,7 +71,12 @@ class KeypointTask(Task[Keypoints]):
         return None if (scores == 1).all() else float(scores.clip(0, 1).mean())
 
     def distance(self, first: Keypoints, second: Keypoints) -> float:
-        return float(dissimilarity(first.points[None], second.points[None])[0])
+        """A side that gives no scores is taken to have the other's."""
+        sides = [first.points.copy(), second.points.copy()]
+        for own, other in (sides, sides[::-1]) if len(sides[0]) == len(sides[1]) else ():
+            if np.isin(own[:, 2], (1, 2)).all():
+                own[:, 2] = other[:, 2]
+        return float(dissimilarity(sides[0][None], sides[1][None])[0])
 
     def to_arrays(self, result: Keypoints) -> tuple[Mapping[str, Array], Any]:
         return {"points": result.points}, {}

@@ -113,7 +113,7 @@ def _count_outliers(weighing: Weighing, changes: PointChanges, scenes: Indices) 
             "Look at the report, or use more images."
         )
     elif differs.any() and not weighing.faults:
-        weighing.notes.append(
+        weighing.excuses.append(
             f"Excused {count_of(differs.sum(), 'outlier')}, which this much noise explains."
         )
 

@@ -1,7 +1,6 @@
-"""Faults in segmentation maps."""
+"""Faults in segmentation maps: first in where their pixels lie, and then in their class ids."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,12 @@ import numpy as np
 from samesight.base.arrays import Array
 from samesight.core import class_ids
 from samesight.core.fixes import Case, Causes, Fix, Gauge, Pair, Pairs, applied
-from samesight.core.pixels import TURNS, resized, shift_words, shifted
+from samesight.core.pixels import resized
+from samesight.tasks.segmentation.geometry_causes import arrangement, interpolation, shift
 from samesight.tasks.segmentation.result import SegmentationMap
-from samesight.tasks.segmentation.runs import borders_along, run_starts
+from samesight.tasks.segmentation.runs import run_starts
 
-_MOST_LEFT = 0.6
-_MAPS, _MOST_SHIFT, _POINTS = 6, 8, 24
+_POINTS = 24
 
 
 class _MapGauge(Gauge):
@@ -28,24 +27,30 @@ class MapCauses(Causes):
         return _MapGauge()
 
     def propose(self, case: Case, pairs: Pairs) -> Iterator[list[Fix]]:
-        yield _fixes(pairs)
+        fixes: list[Fix] = []
+        for fit in (arrangement, interpolation, shift, _class_ids):
+            found = list(fit(pairs))
+            fixes, pairs = fixes + found, applied(found, pairs)
+        yield fixes
+
+    def certain(self, pairs: Pairs) -> list[Fix]:
+        return [fix for fix in arrangement(pairs) if fix.tight] or list(interpolation(pairs))
 
     def image_size(self, result: SegmentationMap) -> tuple[int, int]:
         return result.classes.shape[1], result.classes.shape[0]
 
 
-def _fixes(pairs: Pairs) -> list[Fix]:
-    fixes = list(_map_geometry(pairs))
+def _class_ids(pairs: Pairs) -> Iterator[Fix]:
     points = [
         np.stack([resized(side.classes, (_POINTS, _POINTS)).ravel() for side in pair]).astype(np.int64)
-        for pair in applied(fixes, pairs).values()
+        for pair in pairs.values()
     ]
 
-    def relabel(result: SegmentationMap, ids: Callable[[Array], Array]) -> SegmentationMap:
+    def relabel(result: Any, ids: Callable[[Array], Array]) -> SegmentationMap:
         starts = run_starts(result.classes)
         runs = SegmentationMap([ids(result.classes.ravel()[starts].astype(np.int64)).clip(-1, 2**31 - 1)])
         classes = np.repeat(runs.classes[0], np.diff(starts, append=result.classes.size))
-        return SegmentationMap(classes.reshape(result.classes.shape), result.near_ties)
+        return SegmentationMap(classes.reshape(result.classes.shape), result.near_ties, result.grid)
 
     first, second = np.hstack(points)
 
@@ -56,57 +61,4 @@ def _fixes(pairs: Pairs) -> list[Fix]:
         new, commonest = np.array([table.get(label, label) for label in known.tolist()]), counts.argmax()
         return bool(counts[new != new[commonest]].sum() >= (len(first) - counts[commonest]) / 2)
 
-    return [*fixes, *filter(keeps_borders, class_ids.fit(first, second, relabel))]
-
-
-def _map_geometry(pairs: Pairs) -> Iterator[Fix]:
-    """By where the borders are, which other class ids do not change."""
-    sample = [(first.classes, second.classes) for first, second in list(pairs.values())[:_MAPS]]
-
-    def loss(warp: Callable[[Array], Array]) -> float:
-        changed = np.intp(0)
-        for first, second in sample:
-            second = resized(warp(second), first.shape)
-            for axis in (0, 1):
-                changed += np.count_nonzero(borders_along(first, axis) ^ borders_along(second, axis))
-        return float(changed)
-
-    shift = _best_shift(sample)
-    warps = [("mask_flip", words, turn) for words, turn in TURNS.items()]
-    if any(shift):
-        warps.append(("mask_shift", shift_words(-np.array(shift, float)), partial(shifted, shift=shift)))
-    losses = [loss(warp) for _, _, warp in warps]
-    name, words, warp = warps[np.argmin(losses)]
-    if min(losses) < _MOST_LEFT * loss(lambda x: x):
-
-        def change(_: Any, pair: tuple[Any, Any]) -> tuple[Any, Any]:
-            return pair[0], SegmentationMap(resized(warp(pair[1].classes), pair[0].classes.shape))
-
-        yield Fix(name, f"The candidate's maps are {words}.", change)
-
-
-def _best_shift(sample: list[tuple[Array, Array]]) -> tuple[int, int]:
-    """The one that puts a border of the second map on most of the first's. Only those places are looked at."""
-    crossings = []
-    for first, second in sample:
-        rows, columns = (
-            resized(np.arange(own)[:, None], (other, 1))[:, 0]
-            for own, other in zip(second.shape, first.shape, strict=True)
-        )
-        for axis in (0, 1):
-            borders = borders_along(first, axis)
-            ys, xs = np.unravel_index(np.flatnonzero(borders), borders.shape)
-            crossings.append(
-                (second, rows[np.stack([ys, ys + 1 - axis])], columns[np.stack([xs, xs + axis])])
-            )
-
-    def hits(across: int, down: int) -> int:
-        sides = (
-            second[(ys - down).clip(0, len(second) - 1), (xs - across).clip(0, second.shape[1] - 1)]
-            for second, ys, xs in crossings
-        )
-        return sum(int(np.count_nonzero(here != beyond)) for here, beyond in sides)
-
-    steps = sorted(range(-_MOST_SHIFT, _MOST_SHIFT + 1), key=abs)
-    across = max(steps, key=lambda step: hits(step, 0))
-    return across, max(steps, key=lambda step: hits(across, step))
+    return filter(keeps_borders, class_ids.fit(first, second, relabel))

@@ -7,6 +7,7 @@ from samesight.base.arrays import Array
 from samesight.core.findings import Weighing
 from samesight.core.ids import ImageId
 from samesight.core.task import Comparison, Histogram, Scene, Task, decoded, encoded
+from samesight.tasks.tensors.causes import TensorCauses
 from samesight.tasks.tensors.drawing import draw_tensors
 from samesight.tasks.tensors.result import Tensors
 from samesight.tasks.tensors.weighing import weigh_tensors
@@ -16,6 +17,7 @@ class TensorTask(Task[Tensors]):
     result = Tensors
     unit = "tensor"
     histograms: Mapping[str, Histogram] = {"relative": Histogram("Tensor error", "relative to its size")}
+    causes = TensorCauses()
 
     def weigh(self, pairs: Mapping[ImageId, tuple[Tensors, Tensors]], comparison: Comparison) -> Weighing:
         return weigh_tensors(pairs, comparison)

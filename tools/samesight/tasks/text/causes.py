@@ -30,6 +30,18 @@ class TextCauses(Causes):
         yield [*fixes, *_cut_short(applied(fixes, pairs))]
         yield list(_cut_short(pairs))
 
+    def certain(self, pairs: Pairs) -> list[Fix]:
+        """Noise changes as many characters, but not all in one way."""
+        before = _changed_lines(pairs)
+        fixes = _of_lengths(pairs) if before >= _FEWEST_LINES else ()
+        return [fix for fix in fixes if _changed_lines(applied([fix], pairs)) <= TIGHT * before]
+
+
+def _changed_lines(pairs: Pairs) -> int:
+    return sum(
+        first.characters != second.characters for first, second in (comparable(*x) for x in pairs.values())
+    )
+
 
 def _taken(line: Text, rows: Sequence[int]) -> Text:
     kept = np.array(rows, np.intp)

@@ -13,7 +13,6 @@ from samesight.tasks.detections.causes.box_formats import fit_line
 
 # Errors below this part of the boxes' reach are those of a file's last digit.
 _FLOOR = 3e-5
-_WITHIN = "are in the pixels of the image "
 # In pixels: a fit this near a whole number is exact, and one to truncated boxes falls up to this far short.
 _EXACT, _TRUNCATED = 0.02, 2
 _LEAST_FOLLOWING = 0.85
@@ -35,9 +34,11 @@ class Sample(NamedTuple):
     reference: Floats
     candidate: Floats
     image: Indices
+    image_sizes: Floats | None = None
+    """(images, 2), if they are known."""
 
     def take(self, rows: Any) -> "Sample":
-        return Sample(self.reference[rows], self.candidate[rows], self.image[rows])
+        return Sample(self.reference[rows], self.candidate[rows], self.image[rows], self.image_sizes)
 
     def errors(self, moves: tuple[Move, ...] = ()) -> Floats:
         boxes = self.candidate
@@ -59,11 +60,16 @@ class Sample(NamedTuple):
         return bool(near.sum() >= _LEAST_FOLLOWING * max(np.sum(near | ~excused), len(near) / 2))
 
     def _are_clipped(self) -> Array:
-        """An edge on either side is 0, or is a whole number that no box of its image passes."""
+        """An edge on either side is at the border. Without sizes, that is a whole number that no box passes."""
         edges = np.stack([self.reference, self.candidate])
-        far, reach = edges[..., 2:4].max(axis=0), np.zeros((self.image.max(initial=0) + 1, 2))
-        np.fmax.at(reach, self.image, far)
-        at_the_end = (far == reach[self.image]) & (far == far.round())
+        if self.image_sizes is not None:
+            # Some clip to the last pixel.
+            short = self.image_sizes[self.image] - edges[..., 2:4]
+            at_the_end = np.asarray(np.isin(short.round(3), (0, 1)).any(axis=0))
+        else:
+            far, reach = edges[..., 2:4].max(axis=0), np.zeros((self.image.max(initial=0) + 1, 2))
+            np.fmax.at(reach, self.image, far)
+            at_the_end = (far == reach[self.image]) & (far == far.round())
         return np.asarray((edges[..., :2] == 0).any(axis=(0, 2)) | at_the_end.any(axis=1))
 
 
@@ -90,6 +96,8 @@ class _Frame(NamedTuple):
     offsets: Floats
     even: bool | None
     """Whether x and y share the scale. None where it is 1."""
+    has_sides: bool = False
+    """Whether the numbers in its words are the sides of a network's input."""
 
 
 def _frames(count: int, image_sizes: Floats | None) -> Iterator[_Frame]:
@@ -106,10 +114,13 @@ def _frames(count: int, image_sizes: Floats | None) -> Iterator[_Frame]:
     if image_sizes is None:
         return
     short, long = (ones * pick(image_sizes, axis=1, keepdims=True) for pick in (np.min, np.max))
-    yield _Frame("stretched", _WITHIN + "stretched to {0:.0f}x{1:.0f}", image_sizes, zeros, False)
-    yield _Frame("short_side", _WITHIN + "resized to a shorter side of {0:.0f}", short, zeros, True)
-    yield _Frame("long_side", _WITHIN + "resized to a longer side of {0:.0f}", long, zeros, True)
-    yield _Frame("letterbox", _WITHIN + "letterboxed to {0:.0f}", long, (image_sizes - long) / 2, True)
+    for name, words, factors, offsets, even in (
+        ("stretched", "stretched to {0:.0f}x{1:.0f}", image_sizes, zeros, False),
+        ("short_side", "resized to a shorter side of {0:.0f}", short, zeros, True),
+        ("long_side", "resized to a longer side of {0:.0f}", long, zeros, True),
+        ("letterbox", "letterboxed to {0:.0f}", long, (image_sizes - long) / 2, True),
+    ):
+        yield _Frame(name, f"are in the pixels of the image {words}", factors, offsets, even, has_sides=True)
     padded = "were taken from a letterbox as if it were a stretch"
     yield _Frame("padding", padded, long / image_sizes, (image_sizes - long) / 2, None)
     # With no shift, two faults give the very same boxes.
@@ -117,20 +128,20 @@ def _frames(count: int, image_sizes: Floats | None) -> Iterator[_Frame]:
     yield _Frame("padding", twice, long / image_sizes, zeros, None)
 
 
-def common_moves(sample: Sample, count: int, image_sizes: Floats | None) -> Iterator[tuple[Move, ...]]:
+def common_moves(sample: Sample, count: int) -> Iterator[tuple[Move, ...]]:
     """Each way to the reference's frame that has the same few numbers for all `count` images, simplest first."""
     yield ()
     yield (_shift(fit_line(sample.candidate, sample.reference, scaled=False)[1]),)
     yield from _growths(sample)
     for shifted in (False, True):
-        for frame in _frames(count, image_sizes):
+        for frame in _frames(count, sample.image_sizes):
             sources = sample.candidate * np.tile(frame.factors[sample.image], 2)
             targets = sample.reference - np.tile(frame.offsets[sample.image], 2)
             scale, shift = fit_line(
                 sources, targets, scaled=frame.even is not None, shifted=shifted, even=bool(frame.even)
             )
             if (scale > 0).all():
-                numbers = _as_sides(1 / scale) if frame.words.startswith(_WITHIN) else 1 / scale
+                numbers = _as_sides(1 / scale) if frame.has_sides else 1 / scale
                 words, details = frame.words.format(*numbers), {"scale": (1 / scale).tolist()}
                 move = _scale(words, frame.factors * scale, frame.offsets, frame=frame.name, **details)
                 yield (move, _shift(shift)) if shifted else (move,)
@@ -166,8 +177,8 @@ def _growths(sample: Sample) -> Iterator[tuple[Move, ...]]:
         yield (Move(name, text, lambda boxes, _: boxes - edges, {"edges": edges.tolist()}),)
 
 
-def own_move(sample: Sample, count: int) -> tuple[Move, bool] | None:
-    """A scale or shift of each image's own, for sizes that are not known; and whether the boxes follow it.
+def own_move(sample: Sample, count: int) -> tuple[Move, Sample] | None:
+    """A scale or shift of each image's own, for sizes that are not known; and the boxes that it concerns.
 
     That would put any one box on any other, so it must also fit in images with several.
     """
@@ -195,7 +206,7 @@ def own_move(sample: Sample, count: int) -> tuple[Move, bool] | None:
     slack = 5 * best + 3 * np.median(best)
     move = next(fit for fit in fits if np.mean(concerned.errors((fit,)) <= slack) >= 0.95)
     is_near = concerned.loss((move,)) < TIGHT * concerned.loss()
-    return (move, concerned.follows((move,))) if is_near else None
+    return (move, concerned) if is_near else None
 
 
 def _own(factors: Floats, offsets: Floats, images: Indices, scaled: bool, shifted: bool) -> Move:

@@ -78,7 +78,8 @@ class BoxFits:
         own = own_move(self._sample(best.reading, pair_across_frames, -np.inf), len(self._pairs))
         if own is None:
             return []
-        move, close = own
+        move, concerned = own
+        close = concerned.follows((move,))
         # A resize rounds each image's sides, so a known frame may be right in all but that.
         if len(best.moves) == 1 and best.sample.loss(best.moves) < TIGHT**2 * best.sample.loss():
             near = best.sample.errors(best.moves) < TIGHT * best.sample.errors()
@@ -101,7 +102,7 @@ class BoxFits:
 
     def _fit(self, reading: tuple[Reading, ...], sample: Sample) -> _Fit:
         best = _Fit(np.inf, reading, (), sample)
-        for moves in common_moves(sample, len(self._pairs), self._sizes):
+        for moves in common_moves(sample, len(self._pairs)):
             cost = sample.loss(moves) * _STEP_COST ** (len(moves) + len(reading))
             if cost * _LATER_COST < best.cost:
                 best = _Fit(cost, reading, moves, sample)
@@ -141,7 +142,8 @@ class BoxFits:
             rows = pair_up(reference, candidate, boxes)
             first, second = rows[:, reference.scores[rows[0]] >= least_score]
             parts.append((upright(reference)[first], boxes[second], np.full(len(first), self._index[key])))
-        return Sample(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        own, other, images = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return Sample(own, other, images, self._sizes)
 
     def _of_step(self, step: Reading, tight: bool) -> Fix:
         def change(key: ImageId, found: Detections) -> Detections:

@@ -148,12 +148,12 @@ def _sample(pairs: PairedPoints) -> Sample:
 
 
 def _frame(pairs: PairedPoints, sizes: Floats | None) -> tuple[float, list[Remedy]]:
-    sample = _sample(pairs)
+    sample = _sample(pairs)._replace(image_sizes=sizes)
     if 2 * len(sample.image) < _FEWEST_POINTS:
         return np.inf, []
     best: tuple[Move, ...] = ()
     cost = np.inf
-    for moves in common_moves(sample, len(pairs), sizes):
+    for moves in common_moves(sample, len(pairs)):
         # The others change a box's size about its centre or corner.
         if all(move.details.keys() & {"frame", "shift"} for move in moves):
             own = sample.loss(moves) * _STEP_COST ** len(moves)

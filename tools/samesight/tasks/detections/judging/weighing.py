@@ -133,7 +133,7 @@ def _conclude(
             "Too few detections agree to tell rounding from a fault. Use twice as many images."
         )
     elif excused and not weighing.faults:
-        weighing.notes.append(f"Excused {count_of(excused, 'outlier')}, which this much noise explains.")
+        weighing.excuses.append(f"Excused {count_of(excused, 'outlier')}, which this much noise explains.")
     if has_masks[0] and has_found[1] and not has_masks[1]:
         weighing.doubts.append(
             "The reference has masks and the candidate none. Pass --boxes-only if that is meant."
