@@ -12,9 +12,9 @@ _PAGES = {
     "box_format box_rounding box_scale box_shift box_size",
     "classes": "class_missing class_offset class_remap",
     "scores": "objectness_missing score_threshold score_transform",
-    "nms": "duplicates empty_boxes nms_across_classes nms_box_format nms_threshold top_k",
+    "nms": "duplicates empty_boxes nms_across_classes nms_box_format nms_order nms_threshold top_k",
     "masks": "inverse_depth map_inverted mask_crop mask_flip mask_interpolation "
-    "mask_scale mask_shift output_channels output_scale",
+    "mask_scale mask_shift output_channels output_overflow output_scale",
     "keypoints": "keypoint_axes keypoint_flip keypoint_order keypoint_scale keypoint_score",
     "text": "ctc_blank ctc_repeats dictionary_offset dictionary_order letter_case spaces_lost text_truncated",
     "embeddings": "dimension_order dimensions_truncated embedding_offset",

@@ -13,6 +13,7 @@ TURNS: dict[str, Callable[[Array], Array]] = {
     "flipped both ways": lambda x: x[::-1, ::-1],
     "transposed": lambda x: x.swapaxes(0, 1),
 }
+EXCHANGED = "were resized with the width and height exchanged"
 PADDINGS = [
     (f"still hold a letterbox's padding, {place}", square, centred)
     for square in (False, True)
@@ -33,7 +34,7 @@ def unpadded(pixels: Array, shape: Sequence[int], square: bool, centred: bool) -
 def size_words(shapes: Sequence[tuple[Sequence[int], Sequence[int]]]) -> str:
     """Words that follow "The maps". shapes: each one's height and width, in the reference and in the candidate."""
     if all(tuple(own[:2]) == tuple(other[1::-1]) for own, other in shapes):
-        return "were resized with the width and height exchanged"
+        return EXCHANGED
     (height, width), *others = {tuple(other[:2]) for _, other in shapes}
     return "are not at the reference's size" if others else f"are left at {width}x{height}"
 

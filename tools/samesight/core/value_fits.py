@@ -91,7 +91,7 @@ def softmaxes(example: Sides) -> Iterator[Account]:
 def straight_lines(first: Floats, second: Floats, whole: Iterable[Array]) -> Iterator[Account]:
     """The simpler first. whole: the candidate's outputs, of which `second` may be a sample."""
     first, second, is_quantised = first.ravel(), second.ravel(), has_eight_bits(whole)
-    if line := _line(first, second):
+    if line := line_between(first, second):
         gain, offset = line
         plus = f", {'minus' if offset < 0 else 'plus'} {abs(offset):.3g}" * bool(offset)
         name, text = "output_scale", f"The candidate's values are {gain:.4g} times the reference's{plus}."
@@ -101,7 +101,11 @@ def straight_lines(first: Floats, second: Floats, whole: Iterable[Array]) -> Ite
                 f"{text} They have 8 bits: check the scale and the zero point.",
             )
         yield Account(name, text, _undone(line, np.asarray), details={"gain": gain, "offset": offset})
-    if is_quantised and (unwrap := _unwrapping(first, second)) and (line := _line(first, unwrap(second))):
+    if (
+        is_quantised
+        and (unwrap := _unwrapping(first, second))
+        and (line := line_between(first, unwrap(second)))
+    ):
         text = "The candidate's 8-bit values wrap around, as when int8 is read as uint8 or uint8 as int8."
         yield Account("output_quantisation", text, _undone(line, unwrap))
 
@@ -158,7 +162,7 @@ def has_eight_bits(outputs: Iterable[Array]) -> bool:
     return 2 < len(levels) <= _LEVELS and bool(np.diff(levels).min() > np.ptp(levels) / _LEVELS / 2)
 
 
-def _line(first: Floats, second: Floats) -> tuple[float, float] | None:
+def line_between(first: Floats, second: Floats) -> tuple[float, float] | None:
     """The gain and offset from the first to the second. Some line takes most of any large difference away."""
     if not abs(np.corrcoef(first, second)[0, 1]) > _LEAST_CORRELATION:
         return None

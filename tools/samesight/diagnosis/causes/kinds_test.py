@@ -49,6 +49,9 @@ MAPS = {
     "mask_scale: The candidate's maps are left at 40x30": lambda x: resize(x, (30, 40)),
     "mask_scale: The candidate's maps still hold a letterbox's": lambda x: np.pad(x, ((15, 15), (0, 0))),
     "mask_flip: The candidate's maps are transposed": np.transpose,
+    "mask_scale: The candidate's maps fill only the top left 60x45": lambda x: np.pad(
+        resize(x, (45, 60)), ((0, 45), (0, 60))
+    ),
     "output_layout": lambda x: x.reshape(x.shape[::-1]),
     "mask_interpolation": lambda x: resize(resize(x, (45, 60)), x.shape, Image.Resampling.BILINEAR),
 }
@@ -113,6 +116,7 @@ def by_name(tmp_path, rows):
             lambda x: np.rint(x / 0.09).clip(-128, 127),
             "output_quantisation: The candidate's scores are 11.1",
         ),
+        (20, lambda x: -np.sort(-softmax(x)), "class_remap: The candidate sorts"),
         (1, np.asarray, "score_transform: The candidate's scores are logits, which lack their sigmoid"),
     ],
 )
@@ -121,8 +125,20 @@ def test_scores_that_are_no_probabilities(tmp_path, count, change, expected):
     path = by_name(tmp_path, [change(logits(key, count)) for key in IMAGES])
     verdict = compare(reference, path, precision="int8")
     assert [f"{cause.id}: {cause.text}"[: len(expected)] for cause in verdict.causes] == [expected]
+
+
+def test_a_reference_must_give_probabilities(tmp_path):
+    path = by_name(tmp_path, map(logits, IMAGES))
     with pytest.raises(SamesightError, match=r"the reference's probabilities .* Apply softmax"):
-        compare(path, reference)
+        compare(path, path)
+
+
+def test_one_answer_of_few_is_not_another_images():
+    own = [0.1, 0.9, 0.5, 0.1, 0.95, 0.99, 0.97, 0.9, 0.93, 0.98]
+    verdict = compare(
+        [Classes([x, 1 - x]) for x in own], [Classes([0.1, 0.9]) for _ in own], precision="fp16"
+    )
+    assert (verdict.status, verdict.causes) == ("different", ())
 
 
 @pytest.mark.parametrize(
@@ -157,6 +173,30 @@ def test_an_image_that_is_resized_with_its_sides_exchanged():
     own = [stretched(field(key, 90, 120)).astype(np.float32) for key in IMAGES]
     other = [resize(x, x.shape[::-1], Image.Resampling.BILINEAR) for x in own]
     assert named(*([DenseMap(x, "image") for x in side] for side in (own, other))).startswith("mask_scale")
+
+
+def test_mattes_may_have_any_size_but_not_the_images_exchanged():
+    own = [expit(9 * field(key, 60, 80 + key)).astype(np.float32) for key in IMAGES]
+
+    def mattes(shape):
+        return [DenseMap(resize(x, shape(x), Image.Resampling.BILINEAR), "matte") for x in own]
+
+    assert compare(mattes(np.shape), mattes(lambda _: (80, 60))).same
+    assert named(mattes(np.shape), mattes(lambda x: x.shape[::-1]), None).startswith("mask_scale")
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda x: np.rint(255 * x) % 256 / 255, "output_overflow"),
+        (lambda x: (x - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], "output_scale: The candidate's red,"),
+    ],
+)
+def test_images_on_their_way_to_bytes(change, expected):
+    """A few pixels in a thousand are out of range."""
+    own = [0.5 + 0.17 * field(key, 60, 80, 3) for key in IMAGES]
+    sides = ([DenseMap(each(x), "image") for x in own] for each in (np.asarray, change))
+    assert named(*sides).startswith(expected)
 
 
 def outputs(key):

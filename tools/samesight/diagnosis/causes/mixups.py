@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import combinations
 
 from samesight.core.fixes import CANDIDATE, REFERENCE, TIGHT, Case, Fix
 from samesight.core.ids import ImageId
@@ -42,6 +43,10 @@ def propose(case: Case) -> Iterator[Fix]:
             gauge.gap((whole[other][REFERENCE], whole[key][CANDIDATE])) > TIGHT**3
             for key, other in sources.items()
         ):
+            return
+        # Even an exact match is chance, if other images get one answer from the reference too.
+        own_results = [case.pairs[key][REFERENCE] for key in case.verdict.distinct(list(case.pairs)[:_REACH])]
+        if any(gauge.gap(pair) <= TIGHT**3 for pair in combinations(filter(gauge.content, own_results), 2)):
             return
         which = "another image"
     else:

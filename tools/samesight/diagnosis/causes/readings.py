@@ -55,6 +55,8 @@ def of_outputs(outputs: Outputs) -> Iterator[Trial]:
         )
         yield Trial("output_truncated", deed=deed, reading=partial(_truncated, part))
     if step := step_of(outputs):
+        deed = "reads the output's bytes with the other sign, as when int8 is read as uint8"
+        yield Trial("output_quantisation", deed=deed, reading=partial(_with_other_sign, step))
         # The usual guesses at a scale, and a zero point that is left in or taken for another.
         for gain, codes in product((1, 1 / (255 * step), 1 / (256 * step), 1 / step), (0, -128, 128)):
             if (gain, codes) != (1, 0):
@@ -85,6 +87,13 @@ def of_detections(decoder: str | None, settings: Settings, example: Detections) 
     for (form, deed), limit, in_input in product(_MISREADINGS.items(), _NMS_THRESHOLDS, (True, False)):
         if example.boxes.shape[1] == 4:
             yield Trial("nms_box_format", deed=deed, reading=partial(_suppressed, form, limit, in_input))
+    if example.boxes.shape[1] == 4:
+        for limit in _NMS_THRESHOLDS:
+            deed = f"suppresses boxes across classes from an IoU of {limit:g}, and the reference does not"
+            yield Trial("nms_across_classes", deed=deed, reading=partial(_across_classes, limit))
+        deed = "starts its NMS from the lowest score, and so keeps the weakest box on each object"
+        for least, limit in product((RECORDED_FROM, *_SCORE_THRESHOLDS), _NMS_THRESHOLDS[::2]):
+            yield Trial("nms_order", deed=deed, reading=partial(_weakest_first, least, limit))
     if settings.resize == "letterbox":
         deed = "does not take the letterbox's padding off its boxes"
         yield Trial("box_shift", deed=deed, reading=_with_padding)
@@ -168,6 +177,11 @@ def _choices_of_class(axis: int, outputs: Outputs) -> Iterator[Trial]:
     misread = "takes the best class from memory with the channels at the wrong end, as NCHW for NHWC"
     choices: list[tuple[str, str, Callable[[Array], Array]]] = [
         ("score_transform", "takes each pixel's lowest score for its best", lambda x: best(-x)),
+        (
+            "output_overflow",
+            "casts its scores to bytes before the argmax",
+            lambda x: best(x.astype(np.int64) % _CODES),
+        ),
         ("class_missing", lacking, partial(of_objects, 0)),
         ("class_missing", lacking, partial(of_objects, 1)),
         ("output_layout", misread, lambda x: best(_misread(axis == 1, x))),
@@ -267,6 +281,15 @@ def _rescaled(
     return decode(changed, placement, settings)
 
 
+def _with_other_sign(
+    step: float, decode: Decode, outputs: Outputs, placement: Placement, settings: Settings
+) -> Result:
+    """Of the largest output, whose lowest value is taken for the lowest code."""
+    name, values = max(outputs.items(), key=lambda each: each[1].size)
+    is_low = values < values.min() + (_CODES / 2 - 0.5) * step
+    return decode({**outputs, name: values + np.float32(_CODES * step) * is_low}, placement, settings)
+
+
 def _with_padding(decode: Decode, outputs: Outputs, placement: Placement, settings: Settings) -> Result:
     return decode(outputs, replace(placement, corner=(0, 0)), settings)
 
@@ -306,6 +329,21 @@ def _suppressed(
     return taken(
         found, nms(np.hstack([corner, corner + size]), found.classes, limit, settings.max_detections)
     )
+
+
+def _across_classes(
+    limit: float, decode: Decode, outputs: Outputs, placement: Placement, settings: Settings
+) -> Result:
+    found = _detections(decode, outputs, placement, replace(settings, **UNSUPPRESSED.changes))
+    return taken(found, nms(found.boxes, np.zeros(len(found)), limit, settings.max_detections))
+
+
+def _weakest_first(
+    least: float, limit: float, decode: Decode, outputs: Outputs, placement: Placement, settings: Settings
+) -> Result:
+    found = _detections(decode, outputs, placement, replace(settings, **UNSUPPRESSED.changes))
+    found = taken(found, np.flatnonzero(found.scores >= least)[::-1])
+    return taken(found, nms(found.boxes, found.classes, limit, settings.max_detections)[::-1])
 
 
 def _without_objectness(outputs: Outputs, least: float) -> Outputs:

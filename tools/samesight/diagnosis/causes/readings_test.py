@@ -93,6 +93,23 @@ def test_gray_that_is_made_wrongly(folder, gray, expected):
     assert found.startswith(expected) if expected else not found
 
 
+@pytest.mark.parametrize(
+    ("cause", "answers"), [("nms_order", {(0.9, 0.7), (0.7, 0.4)}), ("nms_across_classes", {(0.9,)})]
+)
+def test_other_ways_to_suppress(cause, answers):
+    found = samesight.Detections([[0, 0, 9, 9]] * 3, [0.9, 0.7, 0.4], [0, 1, 0])
+    trials = [each for each in readings.of_detections(None, Settings(), found) if each.id == cause]
+    kept = {tuple(x.reading(lambda *_: found, {}, None, Settings()).scores.round(2).tolist()) for x in trials}
+    assert kept == answers
+
+
+def test_bytes_with_the_other_sign():
+    outputs = {"scores": np.array([0, 1, 127, 128, 255], np.float32) / 256}
+    [trial] = (each for each in readings.of_outputs(outputs) if "other sign" in each.deed)
+    read = trial.reading(lambda own, *_: own, outputs, None, Settings())["scores"]
+    assert (256 * read - 128).tolist() == [128, 129, 255, 0, 127]
+
+
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_row_goes_to_the_anchor_that_the_program_takes_for_it(count):
     size = Size(64, 32)

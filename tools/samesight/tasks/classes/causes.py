@@ -79,6 +79,10 @@ def _class_order(first: Floats, second: Floats) -> Iterator[Fix]:
         yield _of_probabilities(
             "class_offset", text, lambda p: p[columns], details={"offset": offset}, tight=True
         )
+    elif first.shape == second.shape and count > 2 and _are_sorted(second) and not _are_sorted(first):
+        if _distance(np.sort(first), np.sort(second)) <= TIGHT * _distance(first, second):
+            text = "The candidate sorts its scores, so that their places are no longer class ids."
+            yield _of_probabilities("class_remap", text, lambda p: -np.sort(-p), side=REFERENCE, tight=True)
     elif (
         first.shape == second.shape
         and len(first) >= _LEAST_FOR_A_TABLE
@@ -94,6 +98,10 @@ def _class_order(first: Floats, second: Floats) -> Iterator[Fix]:
         if hits(table) > unmoved and _distance(first, second[:, table]) <= TIGHT * _distance(first, second):
             text = "The candidate has its classes in another order."
             yield _of_probabilities("class_remap", text, lambda p: p[table])
+
+
+def _are_sorted(rows: Floats) -> bool:
+    return bool((np.diff(rows) <= 0).all())
 
 
 def _lost_classes(first: Floats, second: Floats, labels: Mapping[int, str]) -> Iterator[Fix]:

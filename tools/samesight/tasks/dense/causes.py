@@ -9,11 +9,20 @@ import numpy as np
 from samesight.base.arrays import Array, Floats
 from samesight.core.fixes import TIGHT, Case, Causes, Fix, Pair, Pairs, applied
 from samesight.core.ids import ImageId
-from samesight.core.pixels import PADDINGS, TURNS, grid_points, shift_words, shifted, size_words, unpadded
-from samesight.tasks.dense.grids import mismatch, overlay, resampled
+from samesight.core.pixels import (
+    EXCHANGED,
+    PADDINGS,
+    TURNS,
+    grid_points,
+    shift_words,
+    shifted,
+    size_words,
+    unpadded,
+)
+from samesight.tasks.dense.grids import has_exchanged_sides, mismatch, overlay, resampled
 from samesight.tasks.dense.measuring import fitted_shift
 from samesight.tasks.dense.result import WHOLE, DenseMap
-from samesight.tasks.dense.value_causes import channel_fixes, value_fixes
+from samesight.tasks.dense.value_causes import channel_fixes, value_fixes, wrap_fixes
 
 _MAPS, _SIDE, _POINTS = 6, 48, 128
 _MOST_CORRELATED, _STEPS_OF_A_FIT = 1024, 3
@@ -27,8 +36,15 @@ class DenseCauses(Causes):
     def propose(self, case: Case, pairs: Pairs) -> Iterator[list[Fix]]:
         sample = _telling(pairs)
         fixes: list[Fix] = []
-        for fit in (_arrangement, _shift, channel_fixes, value_fixes) if sample else ():
+        for fit in (_arrangement, _shift, channel_fixes) if sample else ():
             fixes += fit(applied(fixes, sample))
+        moved = applied(fixes, pairs)
+        if has_exchanged_sides(
+            {key: (own.size, other.size) for key, (own, other) in moved.items()}, case.sizes
+        ):
+            fixes.append(_fix("mask_scale", f"The candidate's maps {EXCHANGED}.", _with_exchanged_sides))
+        fixes += wrap_fixes(moved)
+        fixes += value_fixes(applied(fixes, sample))
         yield fixes
 
 
@@ -86,6 +102,10 @@ def _arrangement(sample: Pairs) -> Iterator[Fix]:
     elif before < TIGHT and any(mismatch(*pair) and pair[0].size != pair[1].size for pair in sample.values()):
         words = size_words([(first.values.shape, second.values.shape) for first, second in sample.values()])
         yield Fix("mask_scale", f"The candidate's images {words}.", _at_one_size, tight=True)
+
+
+def _with_exchanged_sides(_: DenseMap, own: DenseMap) -> DenseMap:
+    return own.with_values(resampled(own, own.window, own.size[::-1]))
 
 
 def _at_one_size(_: ImageId, pair: Pair) -> Pair:

@@ -1,12 +1,13 @@
 """Two maps of one image on the same pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from samesight.base.arrays import Array, Floats
+from samesight.core.ids import ImageId
 from samesight.core.tolerances import NOMINAL_SIDE, Tolerances
 from samesight.tasks.dense.result import DenseMap
 
@@ -18,6 +19,7 @@ _SAME_RESOLUTION = 1.03
 _LONGEST_ENLARGED = 1024
 # The ways to enlarge a map put an edge up to half a cell apart. Past this part of the side, it is too coarse for that.
 _MOST_PLAY = 0.005
+Size = tuple[int, int]
 
 
 class Overlay(NamedTuple):
@@ -40,6 +42,18 @@ def mismatch(first: DenseMap, second: DenseMap) -> str:
     if first.values.ndim != second.values.ndim or (first.quantity == "image" and finer > _SAME_RESOLUTION):
         return f"an image of {first.values.shape} became {second.values.shape}"
     return ""
+
+
+def has_exchanged_sides(sizes: Mapping[ImageId, tuple[Size, Size]], images: Mapping[ImageId, Size]) -> bool:
+    """Whether the candidate's maps are as wide as the images are high. sizes: both sides' maps'.
+
+    A map may have any resolution, and a model's fixed one may be such by chance, so they must not all be alike.
+    """
+    each = [(own, other, images.get(key, own)) for key, (own, other) in sizes.items()]
+    oblong = [(own, other, image) for own, other, image in each if image[0] != image[1]]
+    if not all(own != other == image[::-1] for own, other, image in oblong):
+        return False
+    return len({other for _, other, _ in oblong}) > 1
 
 
 def overlay(first: DenseMap, second: DenseMap) -> Overlay:

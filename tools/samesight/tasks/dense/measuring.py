@@ -9,7 +9,7 @@ from samesight.base.arrays import Array
 from samesight.core.findings import Finding, Outcome
 from samesight.core.pixels import TURNS, grid_points
 from samesight.tasks.dense.grids import Overlay, mismatch, overlay, resampled
-from samesight.tasks.dense.quantities import BY_NAME, Quantity, Scores
+from samesight.tasks.dense.quantities import BY_NAME, Quantity, Scores, wrapped
 from samesight.tasks.dense.result import WHOLE, DenseMap
 
 _POINTS, _POINTS_FOR_A_SHIFT = 24, 160
@@ -43,6 +43,8 @@ class Change(NamedTuple):
     is_flipped: bool
     shows_something: tuple[bool, bool]
     resampled: bool
+    wrapped: int
+    """How many of an image's values are out of range on one side, and at the opposite end on the other."""
 
 
 def comparable(first: DenseMap, second: DenseMap) -> Overlay | Finding:
@@ -93,7 +95,14 @@ def measured(reference: DenseMap, candidate: DenseMap) -> Change | Finding:
         errors[""] > 0 and _is_flipped(first, second),
         (quantity.shows_something(first), quantity.shows_something(second)),
         both.resampled,
+        _count_wrapped(reference, candidate),
     )
+
+
+def _count_wrapped(first: DenseMap, second: DenseMap) -> int:
+    if first.quantity != "image" or first.size != second.size:
+        return 0
+    return int(np.sum(wrapped(first.values, second.values) | wrapped(second.values, first.values)))
 
 
 def _slopes(plane: Array) -> Array:

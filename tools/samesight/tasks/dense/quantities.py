@@ -12,6 +12,8 @@ from samesight.core.statistics import expit
 
 _POINTS = 128
 _OVERSHOOT = 0.5
+# Of an image's range. A level that wraps around moves by all of it, less any noise.
+_WRAP = 0.9
 
 
 class Scores(NamedTuple):
@@ -181,6 +183,14 @@ def nominal_range(image: Array) -> tuple[float, float]:
         if black - _OVERSHOOT / 2 < low and high < white + _OVERSHOOT:
             return black, white
     return (0.0, 255.0) if low > -64 and 8 < high < 384 else (min(low, 0.0), max(high, 1.0))
+
+
+def wrapped(image: Array, other: Array) -> Array:
+    """Where an image is beyond one end of its range, and the other side's is at the opposite end."""
+    own, theirs = (
+        (side - low) / (high - low) for side in (image, other) for low, high in [nominal_range(side)]
+    )
+    return np.asarray(((own > 1) & (theirs < own - _WRAP)) | ((own < 0) & (theirs > own + _WRAP)))
 
 
 def block_means(values: Array, block: tuple[int, int]) -> Array:

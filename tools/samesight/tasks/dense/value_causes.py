@@ -5,17 +5,20 @@ from itertools import permutations
 
 import numpy as np
 
-from samesight.base.arrays import Floats
+from samesight.base.arrays import Array, Floats
 from samesight.core import value_fits
 from samesight.core.fixes import TIGHT, Fix, Pair, Pairs
 from samesight.core.ids import ImageId
-from samesight.core.pixels import grid_points
+from samesight.core.pixels import grid_points, resized
 from samesight.core.value_fits import Account, Sides
 from samesight.tasks.dense.grids import mismatch, overlay
+from samesight.tasks.dense.quantities import nominal_range, wrapped
 
 _POINTS = 64
 # Of the difference, a right account leaves less than this under any noise that a port can be used with.
 _MOST_LEFT = 0.4
+# Of the range. A value that is out of it by less may be rounded back in.
+_BEYOND = 0.01
 
 
 def _points(sample: Pairs) -> list[Sides]:
@@ -52,6 +55,39 @@ def channel_fixes(sample: Pairs) -> Iterator[Fix]:
         yield _fix(account._replace(details={"order": spelled.lower()}), tight=True)
 
 
+def wrap_fixes(pairs: Pairs) -> Iterator[Fix]:
+    def places(pair: Pair) -> Array:
+        first, second = pair
+        is_alike = first.quantity == second.quantity == "image" and first.values.shape == second.values.shape
+        return wrapped(first.values, second.values) if is_alike else np.zeros(1, bool)
+
+    def change(_: ImageId, pair: Pair) -> Pair:
+        if not (where := places(pair)).any():
+            return pair
+        first, second = (side.values for side in pair)
+        (black, white), middle = nominal_range(second), np.mean(nominal_range(first))
+        return pair[0], pair[1].with_values(np.where(where, np.where(first > middle, white, black), second))
+
+    # Unrelated images have such values by chance, but not wherever one is out of range.
+    hits = beyond = 0
+    for pair in pairs.values():
+        if (where := places(pair)).size > 1:
+            black, white = nominal_range(pair[0].values)
+            far = np.abs(pair[0].values - (black + white) / 2) > (0.5 + _BEYOND) * (white - black)
+            hits, beyond = hits + int(np.sum(where & far)), beyond + int(far.sum())
+    if hits > (1 - TIGHT) * beyond and np.median([_unlike(pair) for pair in pairs.values()]) < 1:
+        text = (
+            "The candidate's levels wrap around where they pass black or white, since they are not clipped."
+        )
+        yield Fix("output_overflow", text, change, tight=True)
+
+
+def _unlike(pair: Pair) -> float:
+    """1 less the correlation. An inverted image is at the opposite end too."""
+    first, second = (resized(np.atleast_3d(side.values), (_POINTS, _POINTS))[..., 0].ravel() for side in pair)
+    return 1 - float(np.nan_to_num(np.corrcoef(first, second)[0, 1]))
+
+
 def value_fixes(sample: Pairs) -> Iterator[Fix]:
     points = _points(sample)
     if points and (best := value_fits.best_account(points, _accounts(sample, points))):
@@ -79,3 +115,22 @@ def _accounts(sample: Pairs, points: list[Sides]) -> Iterator[Account]:
         yield Account("inverse_depth", text, lambda x, _: product / x, details={"product": product})
     yield from value_fits.thresholds(first, second, own)
     yield from value_fits.stretches(whole)
+    if points[0][0].shape[1] == 3:
+        yield from _lines_by_channel(first.reshape(-1, 3), second.reshape(-1, 3))
+
+
+def _lines_by_channel(first: Floats, second: Floats) -> Iterator[Account]:
+    lines = [value_fits.line_between(*sides) for sides in zip(first.T, second.T, strict=True)]
+    if all(line and line[0] > 0 for line in lines):
+        gains, offsets = np.array(lines).T
+        text = (
+            "The candidate's red, green and blue are {:.3g}, {:.3g} and {:.3g} times the reference's, "
+            "plus {:.3g}, {:.3g} and {:.3g}, as when a mean and std are left in."
+        ).format(*gains, *offsets)
+        details = {"gain": gains.tolist(), "offset": offsets.tolist()}
+        yield Account(
+            "output_scale",
+            text,
+            lambda x, _: (x - offsets) / gains if x.shape[-1] == 3 else x,
+            details=details,
+        )

@@ -15,6 +15,7 @@ from samesight.core.scenes import scenes_of, weights_of
 from samesight.core.statistics import bias, scatter
 from samesight.core.task import Comparison
 from samesight.core.whole_outputs import weigh_whole
+from samesight.tasks.dense.grids import has_exchanged_sides
 from samesight.tasks.dense.measuring import Change, measured
 from samesight.tasks.dense.quantities import Matte
 from samesight.tasks.dense.result import DenseMap
@@ -27,6 +28,8 @@ _WAYS = (("right", "left"), ("down", "up"))
 # Noise can move one edge of a simple map, but not all of them by this many times what does no harm.
 _PLAIN_SHIFT = 2.5
 _MOST_SAMPLED = 200
+# Those are few enough to pass for noise in the mean, and glaring to the eye.
+_FEWEST_WRAPPED = 4
 # Specks that change by this much are no fault, but have not agreed.
 _HALF_GONE = 0.5
 # A matte's end within this of 0 or 1 has reached it. Noise moves its pixels, but not so many that none is left there.
@@ -36,12 +39,14 @@ _LEFT_BY_A_CURVE, _LEFT_IN_A_FEW, _FEW = 0.4, 0.1, 3
 
 
 def weigh_dense(pairs: Mapping[ImageId, tuple[DenseMap, DenseMap]], comparison: Comparison) -> Weighing:
-    step, outcomes = math.ceil(len(pairs) / _MOST_SAMPLED), {}
+    step, outcomes, sizes = math.ceil(len(pairs) / _MOST_SAMPLED), {}, {}
     for place, (key, pair) in enumerate(pairs.items()):
         outcome = measured(*pair)
         if isinstance(outcome, Change) and place % step:
             outcome = outcome._replace(points=np.empty(0))
         outcomes[key] = outcome
+        if not place % step:
+            sizes[key] = pair[0].size, pair[1].size
     scenes, noise = scenes_of(list(pairs), comparison.images), comparison.noise
     changes = [each for each in outcomes.values() if isinstance(each, Change)]
     own_scenes = scenes[[isinstance(each, Change) for each in outcomes.values()]]
@@ -69,6 +74,15 @@ def weigh_dense(pairs: Mapping[ImageId, tuple[DenseMap, DenseMap]], comparison: 
     if 2 * weights[[each.is_flipped for each in telling]].sum() > weights.sum():
         weighing.faults.append(f"Most of the {quantity.noun} are flipped or transposed.")
     weighing.faults += _common_ends(telling, telling_scenes) if isinstance(quantity, Matte) else ()
+    if (count := sum(each.wrapped for each in changes)) >= _FEWEST_WRAPPED:
+        weighing.faults.append(
+            f"{count:,} values that are out of range on one side are at the opposite end on the other."
+        )
+    images = {key: comparison.images[key] for key in sizes if key in comparison.images}
+    if has_exchanged_sides(sizes, {key: (each.width, each.height) for key, each in images.items()}):
+        weighing.faults.append(
+            f"The candidate's {quantity.noun} have the images' width and height exchanged."
+        )
     for index, side in enumerate(SIDE_NAMES):
         if not any(each.shows_something[index] for each in changes):
             weighing.doubts.append(

@@ -66,13 +66,18 @@ def _fix(move: _Move, tight: bool = False) -> Fix:
     return Fix(move.id, f"The candidate's maps {move.words}.", change, tight=tight)
 
 
-def _moves() -> Iterator[_Move]:
+def _moves(sample: _Sample) -> Iterator[_Move]:
     for words, turn in TURNS.items():
         yield _Move("mask_flip", f"are {words}", partial(lambda turn, own, _: turn(own), turn))
     words = "were read with their width and height exchanged"
     yield _Move("output_layout", words, lambda own, _: own.reshape(own.shape[::-1]))
     for words, square, centred in PADDINGS:
         yield _Move("mask_scale", words, partial(unpadded, square=square, centred=centred))
+    # What lies outside has one class, as the far corner has.
+    filled = (np.argwhere(own != own[-1, -1]).max(axis=0, initial=0) for _, own in sample)
+    height, width = np.max([*filled], axis=0) + 1
+    words = f"fill only the top left {width}x{height} of the image, and were not resized to it"
+    yield _Move("mask_scale", words, lambda own, _: own[:height, :width])
 
 
 def arrangement(pairs: Pairs) -> Iterator[Fix]:
@@ -81,7 +86,7 @@ def arrangement(pairs: Pairs) -> Iterator[Fix]:
     shapes = [(first.classes.shape, second.classes.shape) for first, second in pairs.values()]
     stretch = _Move("mask_scale", size_words(shapes), lambda own, _: own)
     before = _unlikeness(sample, stretch)
-    left, best = min(((_unlikeness(sample, move), move) for move in _moves()), key=lambda each: each[0])
+    left, best = min(((_unlikeness(sample, move), move) for move in _moves(sample)), key=lambda each: each[0])
     if left < _MOST_LEFT * before:
         yield _fix(best, tight=left < TIGHT * before)
     elif before < 1 - _MOST_LEFT and any(own != other for own, other in shapes):

@@ -112,6 +112,8 @@ def _options(sample: Sequence[_Match], earlier: Sequence[Fix]) -> Iterator[_Opti
             lambda a, b, pixels, _: pixels.ravel(a).reshape(pixels.shape, order=b), read, written
         )
         yield _Option("mask_flip", f"are transposed: their pixels were stored {words}", scrambled)
+    words = "were read with their width and height exchanged"
+    yield _Option("output_layout", words, lambda pixels, _: pixels.reshape(pixels.shape[::-1]))
     outlines = np.array([coco_mask.toBbox([match.reference, match.candidate]) for match in sample])
     shift = np.rint(np.median(np.diff(outlines[..., :2] + outlines[..., 2:] / 2, axis=1)[:, 0], axis=0))
     if shift.any():
