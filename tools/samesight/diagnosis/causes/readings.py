@@ -1,30 +1,28 @@
 """Wrong ways to read a model's outputs. Trying one takes no further run of the model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress, product
+from itertools import product
 
 import numpy as np
 
 from samesight.base.arrays import Array
 from samesight.core.results import Result
 from samesight.decoders.base import Outputs
-from samesight.decoders.cells import level, strides_of
 from samesight.decoders.scores import sigmoid
 from samesight.decoders.suppression import nms
+from samesight.diagnosis.causes.anchor_orders import anchor_orders
+from samesight.diagnosis.causes.argmaxes import argmaxes
 from samesight.diagnosis.causes.trials import Decode, Trial
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import MAX_SIDE, Settings
 from samesight.tasks.detections.result import RECORDED_FROM, Detections, edited, taken
-from samesight.tasks.segmentation.result import SegmentationMap
 
 _NMS_THRESHOLDS = (0.3, 0.4, 0.45, 0.5, 0.6, 0.65, 0.7)
 _SCORE_THRESHOLDS = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6)
 _MOST_PROPOSALS = 1000
 _WITH_OBJECTNESS, _OBJECTNESS = ("yolov5", "yolov5-cells", "yolox"), 4
-_ANCHORS_OF_A_CELL = {"yolox": 1, "nanodet": 1, "yunet": 1, "yolov5-cells": 3}
-_STRIDES = (8, 16, 32, 64)
 _CODES = 256
 _MAP_THRESHOLDS = np.arange(1, 20) / 20
 _MISREADINGS = {
@@ -100,8 +98,7 @@ def of_detections(decoder: str | None, settings: Settings, example: Detections) 
         if example.masks is not None:
             deed = "stretches each mask over the image without cutting the letterbox's padding off"
             yield Trial("mask_scale", deed=deed, reading=_with_padded_masks)
-    if decoder in _ANCHORS_OF_A_CELL:
-        yield from _anchor_orders(_ANCHORS_OF_A_CELL[decoder])
+    yield from anchor_orders(decoder)
     if decoder in _WITH_OBJECTNESS:
         deed = "reports the class score alone; the model's score is that times the objectness"
         yield Trial("objectness_missing", deed=deed, reading=partial(_gated, 0.0))
@@ -109,50 +106,12 @@ def of_detections(decoder: str | None, settings: Settings, example: Detections) 
             yield Trial("objectness_missing", deed=deed, reading=partial(reading, least))
 
 
-def _anchor_orders(count: int) -> Iterator[Trial]:
-    """count: the anchors of a cell."""
-    slips = ("from the coarsest stride", "column by column", "with each cell's together")[: 2 + (count > 1)]
-    for chosen in list(product((False, True), repeat=len(slips)))[1:]:
-        deed = f"lists its anchors {' and '.join(compress(slips, chosen))}, and the model's rows are in another order"
-        yield Trial("anchor_order", deed=deed, reading=partial(_with_other_anchors, count, chosen))
-
-
-def _with_other_anchors(
-    count: int,
-    slips: Sequence[bool],
-    decode: Decode,
-    outputs: Outputs,
-    placement: Placement,
-    settings: Settings,
-) -> Result:
-    """Each row goes to the place of the anchor that the program takes for its own."""
-    size, (coarse_first, by_columns, *together) = placement.input, slips
-
-    def moved(table: Array) -> Array:
-        cells = table.shape[1] // count
-        strides = strides_of(size, cells) or [x for x in _STRIDES if len(level(size, x)) == cells][:1]
-        if not strides:
-            return table
-        x, y, stride, anchor = np.vstack(
-            [
-                np.pad(level(size, own), ((0, 0), (0, 2))) + np.array([0, 0, own, n])
-                for own in strides
-                for n in range(count)
-            ]
-        ).T
-        place = (y, x) if by_columns else (x, y)
-        keys = (anchor, *place) if any(together) else (*place, anchor)
-        return np.asarray(table[:, np.argsort(np.lexsort((*keys, -stride if coarse_first else stride)))])
-
-    return decode({name: moved(x) if x.ndim == 3 else x for name, x in outputs.items()}, placement, settings)
-
-
 def of_maps(settings: Settings, outputs: Outputs) -> Iterator[Trial]:
     if settings.resize == "letterbox":
         deed = "stretches its map over the image without cutting the letterbox's padding off"
         yield Trial("mask_scale", deed=deed, reading=_with_padded_masks)
     if all(values.dtype.kind == "f" and values.ndim == 4 for values in outputs.values()):
-        yield from _choices_of_class(settings.layout.index("c"), outputs)
+        yield from argmaxes(settings.layout.index("c"), outputs)
         expected = "the reference gives it the likeliest class"
         for least in _MAP_THRESHOLDS.tolist():
             deed = f"takes a pixel for background unless a class has a probability of {least:g}; {expected}"
@@ -160,59 +119,6 @@ def of_maps(settings: Settings, outputs: Outputs) -> Iterator[Trial]:
         if not all(map(_are_probabilities, outputs.values())):
             deed = f"takes a pixel for background unless a class has a logit of 0.5; {expected}"
             yield Trial("score_threshold", deed=deed, reading=partial(_thresholded, 0.5, False))
-
-
-def _choices_of_class(axis: int, outputs: Outputs) -> Iterator[Trial]:
-    """axis: that of the classes."""
-    if len(outputs) > 1 or next(iter(outputs.values())).shape[axis] < 2:
-        return
-
-    def best(scores: Array, along: int = axis) -> Array:
-        return np.asarray(scores.argmax(along))
-
-    def of_objects(first: int, scores: Array) -> Array:
-        return best(np.delete(scores, 0, axis)) + first
-
-    lacking = "leaves the first class, the background, out of its argmax"
-    misread = "takes the best class from memory with the channels at the wrong end, as NCHW for NHWC"
-    choices: list[tuple[str, str, Callable[[Array], Array]]] = [
-        ("score_transform", "takes each pixel's lowest score for its best", lambda x: best(-x)),
-        (
-            "output_overflow",
-            "casts its scores to bytes before the argmax",
-            lambda x: best(x.astype(np.int64) % _CODES),
-        ),
-        ("class_missing", lacking, partial(of_objects, 0)),
-        ("class_missing", lacking, partial(of_objects, 1)),
-        ("output_layout", misread, lambda x: best(_misread(axis == 1, x))),
-    ]
-    for other in sorted({1, 2, 3} - {axis}):
-        deed = f"takes the argmax along axis {other}; the classes lie along axis {axis}"
-        choices.append(("output_layout", deed, partial(best, along=other)))
-    for (name, deed, choose), enlarging in product(choices, (None, Placement, _CorneredPlanes)):
-        yield Trial(name, deed=deed, reading=partial(_chosen, choose, enlarging))
-
-
-class _CorneredPlanes(Placement):
-    """OpenCV's nearest neighbour goes by a pixel's corner."""
-
-    def pixel_centres(self, plane: Array) -> tuple[Array, Array]:
-        xs, ys = (at - np.diff(at[:2]).sum() / 2 + 1e-6 for at in super().pixel_centres(plane))
-        return xs, ys
-
-
-def _chosen(
-    choose: Callable[[Array], Array],
-    enlarging: type[Placement] | None,
-    decode: Decode,
-    outputs: Outputs,
-    placement: Placement,
-    settings: Settings,
-) -> Result:
-    [(name, scores)] = outputs.items()
-    if enlarging is None:
-        return SegmentationMap(choose(scores)[0])
-    return decode({name: choose(scores)}, enlarging(**vars(placement)), settings)
 
 
 def _are_probabilities(values: Array) -> bool:
@@ -241,18 +147,18 @@ def _thresholded(
     return decode({name: changed(values) for name, values in outputs.items()}, placement, settings)
 
 
-def _misread(last: bool, values: Array) -> Array:
-    """last: whether the memory is taken to have its first axis last, or its last axis first."""
-    if values.ndim < 3:
-        return values
-    start, end = (1, -1) if last else (-1, 1)
-    return np.moveaxis(values.reshape(np.moveaxis(values, start, end).shape), end, start)
-
-
 def _reshaped(
     last: bool, decode: Decode, outputs: Outputs, placement: Placement, settings: Settings
 ) -> Result:
-    return decode({name: _misread(last, values) for name, values in outputs.items()}, placement, settings)
+    """last: whether the memory is taken to have its first axis last, or its last axis first."""
+
+    def misread(values: Array) -> Array:
+        if values.ndim < 3:
+            return values
+        start, end = (1, -1) if last else (-1, 1)
+        return np.moveaxis(values.reshape(np.moveaxis(values, start, end).shape), end, start)
+
+    return decode({name: misread(values) for name, values in outputs.items()}, placement, settings)
 
 
 def _with_stride(

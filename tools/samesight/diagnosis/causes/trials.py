@@ -145,6 +145,10 @@ def of_bytes(own: Settings) -> Iterator[Trial]:
 
     deed = "reads its pixels as signed bytes, so that levels from 128 up are negative"
     yield Trial("input_quantisation", deed=deed, rearrange=partial(on_pixels, signed))
+    deed = "copies its pixels' bytes into an int8 input as they are, where the model expects 128 less"
+    yield Trial(
+        "input_quantisation", deed=deed, rearrange=partial(on_pixels, lambda pixels: signed(pixels) + 128)
+    )
     deed = "takes the first three bytes of ARGB pixels for red, green and blue"
     yield Trial("channel_order", deed=deed, rearrange=partial(on_pixels, from_alpha))
     deed = "reads RGBA pixels as if they had three bytes"
