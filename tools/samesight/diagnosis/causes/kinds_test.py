@@ -83,6 +83,18 @@ def test_a_third_class_that_wins_along_some_borders_is_no_interpolation():
     assert certain(side(0), side(0.5)) == []
 
 
+@pytest.mark.parametrize("noise", [0, 0.05, 0.5])
+@pytest.mark.parametrize("shape", [(32, 32), (60, 45)])
+def test_nothing_is_certain_of_sound_maps(shape, noise):
+    for key in range(0, 60, 3):
+        scores = [field(key + n, *shape, 4) for n in range(4)]
+        own, other = (
+            [SegmentationMap((x + each * scores[0]).argmax(axis=2)) for x in scores[1:]]
+            for each in (0, noise)
+        )
+        assert certain(own, other) == []
+
+
 def test_repeats_in_a_few_lines_are_certain_and_other_slips_are_not():
     lines = ["open", "closed", "exit", "north", "platform", "gate"]
     assert certain(lines, ["oppen", "clossed", "exiit", *lines[3:]]) == ["ctc_repeats"]

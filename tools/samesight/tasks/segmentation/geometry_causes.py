@@ -18,6 +18,8 @@ from samesight.tasks.segmentation.runs import borders_along, tally
 _MAPS, _AMONG, _POINTS, _MOST_SHIFT = 6, 48, 48, 8
 # Of the unlikeness, or of the borders that are out of place. A move that is no accident leaves less.
 _MOST_LEFT, _MOST_BORDERS_LEFT = 0.4, 0.6
+# Maps that are no more unlike than this have their pixels in place.
+_IN_PLACE = 0.05
 # A map's cells are no larger than this part of its side.
 _LARGEST_CELL = 1 / 32
 # Interpolation puts a stray id at every border, where noise gives a third class a few patches.
@@ -87,7 +89,7 @@ def arrangement(pairs: Pairs) -> Iterator[Fix]:
     stretch = _Move("mask_scale", size_words(shapes), lambda own, _: own)
     before = _unlikeness(sample, stretch)
     left, best = min(((_unlikeness(sample, move), move) for move in _moves(sample)), key=lambda each: each[0])
-    if left < _MOST_LEFT * before:
+    if left < _MOST_LEFT * before and before > _IN_PLACE:
         yield _fix(best, tight=left < TIGHT * before)
     elif before < 1 - _MOST_LEFT and any(own != other for own, other in shapes):
         yield _fix(stretch, tight=True)
