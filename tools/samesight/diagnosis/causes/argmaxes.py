@@ -14,6 +14,9 @@ from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import Settings
 from samesight.tasks.segmentation.result import SegmentationMap
 
+# Of the pixels. A choice that changes fewer would get the credit for enlarging classes as a sound program does.
+_LEAST_CHANGED = 0.05
+
 
 def argmaxes(axis: int, outputs: Outputs) -> Iterator[Trial]:
     """axis: that of the classes."""
@@ -33,7 +36,6 @@ def argmaxes(axis: int, outputs: Outputs) -> Iterator[Trial]:
     lacking = "leaves the first class, the background, out of its argmax"
     misread = "takes the best class from memory with the channels at the wrong end, as NCHW for NHWC"
     choices: list[tuple[str, str, Callable[[Array], Array]]] = [
-        ("score_transform", "takes each pixel's lowest score for its best", lambda x: best(-x)),
         (
             "output_overflow",
             "casts its scores to bytes before the argmax",
@@ -43,6 +45,11 @@ def argmaxes(axis: int, outputs: Outputs) -> Iterator[Trial]:
         ("class_missing", lacking, partial(of_objects, 1)),
         ("output_layout", misread, at_the_other_end),
     ]
+    # With two classes, this is just another numbering.
+    if next(iter(outputs.values())).shape[axis] > 2:
+        choices.append(
+            ("score_transform", "takes each pixel's lowest score for its best", lambda x: best(-x))
+        )
     for other in sorted({1, 2, 3} - {axis}):
         deed = f"takes the argmax along axis {other}; the classes lie along axis {axis}"
         choices.append(("output_layout", deed, partial(best, along=other)))
@@ -67,6 +74,9 @@ def _chosen(
     settings: Settings,
 ) -> Result:
     [(name, scores)] = outputs.items()
+    classes, right = choose(scores), scores.argmax(settings.layout.index("c"))
+    if classes.shape == right.shape and np.mean(classes != right) < _LEAST_CHANGED:
+        return decode(outputs, placement, settings)
     if enlarging is None:
-        return SegmentationMap(choose(scores)[0])
-    return decode({name: choose(scores)}, enlarging(**vars(placement)), settings)
+        return SegmentationMap(classes[0])
+    return decode({name: classes}, enlarging(**vars(placement)), settings)

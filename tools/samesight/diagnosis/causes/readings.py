@@ -17,6 +17,7 @@ from samesight.diagnosis.causes.argmaxes import argmaxes
 from samesight.diagnosis.causes.trials import Decode, Trial
 from samesight.inputs.geometry import Placement
 from samesight.inputs.settings import MAX_SIDE, Settings
+from samesight.tasks.detections.boxes import iou
 from samesight.tasks.detections.result import RECORDED_FROM, Detections, edited, taken
 
 _NMS_THRESHOLDS = (0.3, 0.4, 0.45, 0.5, 0.6, 0.65, 0.7)
@@ -86,8 +87,8 @@ def of_detections(decoder: str | None, settings: Settings, example: Detections) 
         if example.boxes.shape[1] == 4:
             yield Trial("nms_box_format", deed=deed, reading=partial(_suppressed, form, limit, in_input))
     if example.boxes.shape[1] == 4:
+        deed = "suppresses boxes across classes, and the reference does not"
         for limit in _NMS_THRESHOLDS:
-            deed = f"suppresses boxes across classes from an IoU of {limit:g}, and the reference does not"
             yield Trial("nms_across_classes", deed=deed, reading=partial(_across_classes, limit))
         deed = "starts its NMS from the lowest score, and so keeps the weakest box on each object"
         for least, limit in product((RECORDED_FROM, *_SCORE_THRESHOLDS), _NMS_THRESHOLDS[::2]):
@@ -240,8 +241,15 @@ def _suppressed(
 def _across_classes(
     limit: float, decode: Decode, outputs: Outputs, placement: Placement, settings: Settings
 ) -> Result:
-    found = _detections(decode, outputs, placement, replace(settings, **UNSUPPRESSED.changes))
-    return taken(found, nms(found.boxes, np.zeros(len(found)), limit, settings.max_detections))
+    """Within a class it changes nothing, or it would be a rival of every other threshold."""
+    found = _detections(decode, outputs, placement, settings)
+    clashes = (found.classes[:, None] != found.classes) & (found.scores[:, None] > found.scores)
+    own, rival = clashes.nonzero()
+    clashes[own, rival] = iou(found.boxes[own], found.boxes[rival]) > limit
+    kept = np.ones(len(found), bool)
+    for row in np.argsort(-found.scores):
+        kept &= ~(clashes[row] & kept[row])
+    return taken(found, kept)
 
 
 def _weakest_first(

@@ -63,6 +63,16 @@ def test_a_class_that_is_chosen_wrongly(folder, choose, expected):
     assert causes(folder, graph, program, decoder="segmentation").startswith(expected)
 
 
+def test_a_first_class_that_never_wins_is_not_left_out(folder):
+    def program(image):
+        classes = Image.fromarray((small(image)[..., 1:].argmax(2) + 1).astype(np.uint8))
+        return {"class_map": np.asarray(classes.resize(image.size, Image.Resampling.NEAREST)).tolist()}
+
+    graph = f"""(float[1, 3, {SIDE}, {SIDE}] x) => (float[1, 3, {SIDE}, {SIDE}] out)
+    <float[3, 1, 1] bias = {{-9, 0, 0}}> {{ out = Add(x, bias) }}"""
+    assert not causes(folder, graph, program, decoder="segmentation")
+
+
 def first_bytes(pixels):
     return pixels.ravel()[: pixels.size // 3].reshape(pixels.shape[:2])
 
@@ -94,7 +104,7 @@ def test_gray_that_is_made_wrongly(folder, gray, expected):
 
 
 @pytest.mark.parametrize(
-    ("cause", "answers"), [("nms_order", {(0.9, 0.7), (0.7, 0.4)}), ("nms_across_classes", {(0.9,)})]
+    ("cause", "answers"), [("nms_order", {(0.9, 0.7), (0.7, 0.4)}), ("nms_across_classes", {(0.9, 0.4)})]
 )
 def test_other_ways_to_suppress(cause, answers):
     found = samesight.Detections([[0, 0, 9, 9]] * 3, [0.9, 0.7, 0.4], [0, 1, 0])
