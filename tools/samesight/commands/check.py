@@ -200,7 +200,9 @@ class _Check:
             noise = self.noise or measured_noise(
                 reference.results, candidate.results, reruns, self.weigh, kept
             )
-            verdict = self._judged(reference, candidate, noise, examine, reruns[0], kept)
+            weigh = partial(self.weigh, noise=noise)
+            verdict = with_loss_by_views(_weighed(reference, candidate, weigh), reruns[0], kept)
+            verdict = examined(verdict, weigh, examine)
             return verdict if kept and kept.used else timed(verdict)
 
     def on_cluster(self, address: str) -> Verdict:
@@ -213,7 +215,12 @@ class _Check:
             with ClusterCrew(self.job, sides, self.files, decoder) as crew:
                 recorded = record(crew, self.files, self.journal)
             candidate = sized(self.recorded) if self.recorded else recorded[1]
-            return self._judged(recorded[0], candidate, self.noise, self._from_results)
+            weigh = partial(self.weigh, noise=self.noise)
+            verdict = _weighed(recorded[0], candidate, weigh)
+            if self.causes and verdict.status is Status.DIFFERENT:
+                return examined(verdict, weigh, self._from_results)
+            # No cause is sought, so no part of the set has to be read and judged again.
+            return self._from_results(verdict)
 
     def _kept(self, stack: ExitStack, reference: Side) -> Kept | None:
         """A program, or an object in memory, may depend on anything."""
@@ -221,20 +228,6 @@ class _Check:
             return None
         kept = Kept.of(reference, self.fresh)
         return kept and stack.enter_context(kept)
-
-    def _judged(
-        self,
-        first: RecordedSide,
-        second: RecordedSide,
-        noise: Noise | None,
-        examine: Callable[[Verdict], Verdict],
-        original: Reruns | None = None,
-        kept: Kept | None = None,
-    ) -> Verdict:
-        sides, weigh = [first.results, second.results], partial(self.weigh, noise=noise)
-        if images_that_fit(first, second) is None:
-            sides = list(map(in_memory, sides))
-        return examined(with_loss_by_views(weigh(*sides), original, kept), weigh, examine)
 
     def _from_results(self, verdict: Verdict) -> Verdict:
         explained = with_causes(verdict, self.boxes_only) if self.causes else verdict
@@ -244,6 +237,13 @@ class _Check:
             has_own_input = self.job.against is not None or self.recorded is not None
             left_open = has_own_input and verdict.measures.get("noise", 0) > FLOOR
         return replace(explained, notes=[*explained.notes, _ONLY_HERE]) if left_open else explained
+
+
+def _weighed(
+    first: RecordedSide, second: RecordedSide, weigh: Callable[[Results, Results], Verdict]
+) -> Verdict:
+    sides = [first.results, second.results]
+    return weigh(*(map(in_memory, sides) if images_that_fit(first, second) is None else sides))
 
 
 def timed(verdict: Verdict) -> Verdict:

@@ -1,7 +1,7 @@
 """A connection to a Ray cluster, within which its workers match, reduce and write out the parts of a large set.
 
-Each shard first comes back to the command's journal, so no worker holds the only copy. The command itself judges the
-sample and results other than detections, writes the differences, and compresses a .gz.
+Each shard first comes back to the command's journal, so no worker holds the only copy. The command itself weighs the
+sample's pairs and results other than detections, writes the differences, and compresses a .gz.
 """
 
 import logging
@@ -21,6 +21,9 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import numpy as np
+
+from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained, require
 from samesight.base.files import MEGABYTE
 from samesight.core.spreading import spread_by
@@ -123,10 +126,11 @@ def _starmap(work: Callable[..., Any], parts: Iterable[tuple[Any, ...]], count: 
         yield from answers()
 
 
-def _bundles(parts: Iterable[tuple[Any, ...]], most: int) -> Iterator[list[bytes]]:
-    bundle: list[bytes] = []
+def _bundles(parts: Iterable[tuple[Any, ...]], most: int) -> Iterator[list[Array]]:
+    bundle: list[Array] = []
     for part in parts:
-        bundle.append(pickle.dumps(part))
+        # Ray copies an array straight to its store, and a list of bytes twice on the way.
+        bundle.append(np.frombuffer(pickle.dumps(part), np.uint8))
         if len(bundle) >= most or sum(map(len, bundle)) >= _TASK_BYTES:
             yield bundle
             bundle = []
@@ -134,7 +138,7 @@ def _bundles(parts: Iterable[tuple[Any, ...]], most: int) -> Iterator[list[bytes
         yield bundle
 
 
-def _work_on(name: str, stored: list[Any], bundle: list[bytes]) -> bytes | SamesightError:
+def _work_on(name: str, stored: list[Any], bundle: list[Array]) -> bytes | SamesightError:
     """The work may be as large as the set is long, so a worker loads it once.
 
     We pickle for ourselves, since arrays that Ray has unpickled are read-only, and hold on to its store.
@@ -143,6 +147,6 @@ def _work_on(name: str, stored: list[Any], bundle: list[bytes]) -> bytes | Sames
         _latest_work.clear()
         _latest_work[name] = pickle.loads(sys.modules["ray"].get(stored[0]))
     try:
-        return pickle.dumps([_latest_work[name](*pickle.loads(part)) for part in bundle])
+        return pickle.dumps([_latest_work[name](*pickle.loads(part.data)) for part in bundle])
     except SamesightError as error:
         return error

@@ -90,7 +90,7 @@ class TestTwoNodes:
 
     def test_the_workers_judge_as_this_machine_does_though_they_are_killed(self, cluster, monkeypatch):
         monkeypatch.setattr(blocks, "_SAMPLE", 1)
-        monkeypatch.setattr(blocks, "BLOCK", 4000)
+        monkeypatch.setattr(blocks, "BLOCK", 1000)
         grid_detector(Path("port.onnx"), shift=0.5)
         unpacked, killed = [], []
 
@@ -118,7 +118,8 @@ class TestTwoNodes:
         monkeypatch.setattr(Packed, "part", part)
         there, read_by_the_driver = judged(ray=cluster[0].address)
         assert killed
-        assert (read_here, read_by_the_driver < 250) == (600, True)
+        # The sample alone has 100.
+        assert (read_here, read_by_the_driver < 50) == (600, True)
         for name in ("status", "reasons", "loss", "measures", "tallies", "findings"):
             assert getattr(there, name) == getattr(local, name)
 
@@ -129,13 +130,15 @@ class TestTwoNodes:
         assert "a worker on Ray fails" in capsys.readouterr().err
 
     @pytest.mark.manual
-    def test_check_names_the_cause(self, cluster):
+    def test_check_names_the_cause(self, cluster, monkeypatch):
+        monkeypatch.setattr("samesight.datasets.parts._MOST_IMAGES", 50)
         port = grid_detector(Path("port.onnx"), shift=2)
         photos = f"file://{Path.cwd()}/photos/1*"
         verdict = samesight.check(
             "model.onnx", photos, on="onnxruntime", against=port, ray=cluster[0].address
         )
         assert [cause.id for cause in verdict.causes] == ["box_shift"]
+        assert any(note.startswith("Causes were sought in") for note in verdict.notes)
         assert (
             verdict.findings == samesight.check("model.onnx", photos, on="onnxruntime", against=port).findings
         )

@@ -47,7 +47,7 @@ class Detector(NamedTuple):
 
 
 def _sides(*results: Results) -> list[Side]:
-    return [Side([own.by_image[key] for key in results[0].by_image], 4) for own in results]  # type: ignore[misc]
+    return [Side.of([own.by_image[key] for key in results[0].by_image], 4) for own in results]  # type: ignore[misc]
 
 
 def _ranked(first: Side, second: Side, paired: Array) -> RankedObjects:

@@ -5,6 +5,7 @@ The first is the sample, which shows the noise and the loss. Unless the set is l
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -37,14 +38,15 @@ class Blocks:
         sizes = survey.counts.sum(axis=0)
         chosen = _sample(survey, sizes)
         rest = np.setdiff1d(np.arange(len(sizes)), chosen)
-        self.others = [rest[run] for run in runs((sizes[rest] + 1).cumsum() // BLOCK)] if len(rest) else []
-        self.sample = self._paired(chosen)
+        self.others = _in_blocks(rest, sizes) if len(rest) else []
+        sides = self._matched_in_parts(_in_blocks(chosen, sizes)) if self.others else self._sides(chosen)
+        self.sample = self._paired(sides, chosen)
         self._gain = gain_difference(self.sample, survey.shapes[chosen])
         self.sample.boxes = with_one_convention(self.sample, survey.shapes[chosen], self._gain)
 
     def pairs(self, places: Indices) -> Pairs:
         """Those of these images. They are read again at each call, and matched only at the first."""
-        pairs = self._paired(places)
+        pairs = self._paired(self._sides(places), places)
         pairs.boxes = with_one_convention(pairs, self._survey.shapes[places], self._gain)
         return pairs
 
@@ -59,7 +61,7 @@ class Blocks:
             blocks._images = images
             return work(blocks, blocks.pairs(by_first[part[0]]))
 
-        return in_parts(on, [[keys[place] for place in own.tolist()] for own in self.others], self._images)
+        return in_parts(on, list(map(self._keys, self.others)), self._images)
 
     def measured(self, pairs: Pairs, tolerances: Tolerances, keypoints: KeypointChanges) -> Pairs:
         """With the changes of their masks and keypoints."""
@@ -68,11 +70,25 @@ class Blocks:
         keypoints.measure(pairs, self._read(pairs.places))
         return pairs
 
-    def _read(self, places: Indices) -> Iterator[tuple[Detections, Detections]]:
-        return (self._images[self._survey.keys[place]] for place in places.tolist())
+    def _keys(self, places: Indices) -> list[ImageId]:
+        return [self._survey.keys[place] for place in places.tolist()]
 
-    def _paired(self, places: Indices) -> Pairs:
-        sides = self._survey.sides(self._read(places))
+    def _read(self, places: Indices) -> Iterator[tuple[Detections, Detections]]:
+        return (self._images[key] for key in self._keys(places))
+
+    def _sides(self, places: Indices) -> tuple[Side, Side]:
+        return self._survey.sides(self._read(places))
+
+    def _matched_in_parts(self, blocks: Sequence[Indices]) -> tuple[Side, Side]:
+        """The sides of all these images, which a cluster's workers can read and match."""
+        work = partial(_read_and_matched, self._survey)
+        found = list(in_parts(work, list(map(self._keys, blocks)), self._images))
+        for places, (sides, paired) in zip(blocks, found, strict=True):
+            self._remember(sides, places, paired)
+        first, second = (Side.joined([sides[own] for sides, _ in found]) for own in (0, 1))
+        return first, second
+
+    def _paired(self, sides: tuple[Side, Side], places: Indices) -> Pairs:
         pairs = Pairs(sides, self._matched(sides, places), places, self._min_score)
         if self._survey.boxless:
             pairs.ignore_boxes()
@@ -80,13 +96,33 @@ class Blocks:
 
     def _matched(self, sides: tuple[Side, Side], places: Indices) -> Indices:
         reference, candidate = sides
-        rows = np.arange(len(reference.image)) + (self._starts[places] - reference.starts)[reference.image]
         if not self._is_matched[places].all():
-            first, second = matched(sides, self._survey.pixel)
-            self._partners[rows[first]] = second - candidate.starts[candidate.image[second]]
-            self._is_matched[places] = True
-        first = np.flatnonzero(self._partners[rows] != NONE)
-        return np.stack([first, self._partners[rows[first]] + candidate.starts[reference.image[first]]])
+            self._remember(sides, places, matched(sides, self._survey.pixel))
+        partners = self._partners[self._rows(reference, places)]
+        first = np.flatnonzero(partners != NONE)
+        return np.stack([first, partners[first] + candidate.starts[reference.image[first]]])
+
+    def _remember(self, sides: tuple[Side, Side], places: Indices, paired: Indices) -> None:
+        (reference, candidate), (first, second) = sides, paired
+        partners = second - candidate.starts[candidate.image[second]]
+        self._partners[self._rows(reference, places)[first]] = partners
+        self._is_matched[places] = True
+
+    def _rows(self, reference: Side, places: Indices) -> Indices:
+        """Of its detections, in the whole set."""
+        offsets = self._starts[places] - reference.starts
+        return np.asarray(np.arange(len(reference.image)) + offsets[reference.image])
+
+
+def _read_and_matched(
+    survey: Survey, keys: Sequence[ImageId], images: Images
+) -> tuple[tuple[Side, Side], Indices]:
+    sides = survey.sides(images[key] for key in keys)
+    return sides, matched(sides, survey.pixel)
+
+
+def _in_blocks(places: Indices, sizes: Indices) -> list[Indices]:
+    return [places[run] for run in runs((sizes[places] + 1).cumsum() // BLOCK)]
 
 
 def _sample(survey: Survey, sizes: Indices) -> Indices:

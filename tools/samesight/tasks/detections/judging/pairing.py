@@ -28,14 +28,26 @@ def are_finite(boxes: Floats, scores: Floats) -> Array:
 class Side:
     """One side's detections in some images, as flat arrays. Their masks stay where they are."""
 
-    def __init__(self, images: Sequence[Detections], box_width: int) -> None:
-        self.boxes: Floats = np.concatenate([found.boxes.reshape(-1, box_width) for found in images])
-        self.scores: Floats = np.concatenate([found.scores for found in images])
-        self.classes: Indices = np.concatenate([found.classes for found in images])
-        self.counts: Indices = np.array([len(found) for found in images])
-        self.starts: Indices = np.cumsum(self.counts) - self.counts
-        self.image: Indices = np.repeat(np.arange(len(images)), self.counts)
-        self.finite = are_finite(self.boxes, self.scores)
+    def __init__(self, boxes: Floats, scores: Floats, classes: Indices, counts: Indices) -> None:
+        """counts: the rows of each image."""
+        self.boxes, self.scores, self.classes, self.counts = boxes, scores, classes, counts
+        self.starts: Indices = np.cumsum(counts) - counts
+        self.image: Indices = np.repeat(np.arange(len(counts)), counts)
+        self.finite = are_finite(boxes, scores)
+
+    @classmethod
+    def of(cls, images: Sequence[Detections], box_width: int) -> "Side":
+        return cls(
+            np.concatenate([found.boxes.reshape(-1, box_width) for found in images]),
+            np.concatenate([found.scores for found in images]),
+            np.concatenate([found.classes for found in images]),
+            np.array([len(found) for found in images]),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Side"]) -> "Side":
+        columns = zip(*((part.boxes, part.scores, part.classes, part.counts) for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def take(self, rows: Array) -> Candidates:
         return Candidates(self.boxes[rows], self.scores[rows], self.classes[rows], self.image[rows])

@@ -145,7 +145,7 @@ def _sides(pairs: Iterable[tuple[Detections, Detections]], widths: set[int]) -> 
         raise SamesightError(
             "some boxes are upright and some are rotated. Give five numbers for all, or four."
         )
-    first, second = (Side([pair[own] for pair in bare], min(widths, default=4)) for own in (0, 1))
+    first, second = (Side.of([pair[own] for pair in bare], min(widths, default=4)) for own in (0, 1))
     return first, second
 
 
