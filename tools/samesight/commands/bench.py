@@ -39,7 +39,7 @@ from samesight.commands.slowdown import (
 from samesight.core.ids import ImageId
 from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
-from samesight.core.words import duration, table
+from samesight.core.words import count_of, duration, table
 from samesight.datasets.parts import sized
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.photographs import photographs
@@ -169,7 +169,7 @@ class Benchmark:
             f"\n{row.verdict}" for row in self.rows if row.verdict is not None and not row.verdict.same
         ]
         title = f"{self.model}, file to result, {self.runs} runs"
-        title += f" on {self.threads} threads" if self.threads else ""
+        title += f" on {count_of(self.threads, 'thread')}" if self.threads else ""
         notes = [*(note for row in self.rows for note in row.notes), *self.notes]
         return "\n".join([title, "", table([head, *cells]), *map(str, self.speeds), *notes, *details])
 

@@ -14,6 +14,7 @@ import onnx.inliner
 
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError
+from samesight.base.heap import trim_heap
 from samesight.engine.views import Shape
 from samesight.onnx_tools.files import inputs_of, read_onnx
 
@@ -123,7 +124,9 @@ class Source:
 
     def release(self) -> None:
         """Frees the weights. They are read again if another size of input needs them packed in another way."""
-        self._tensors = {}
+        if self._tensors:
+            self._tensors = {}
+            trim_heap()
 
     @staticmethod
     def _stamp_of(path: Path) -> tuple[int, int]:
