@@ -18,7 +18,7 @@ from samesight.inputs.images import ImageFile, open_image, thumbnail
 from samesight.inputs.sources import LocalCopies
 from samesight.sides.failures import Failure
 from samesight.sides.pipeline import Seen
-from samesight.sides.programs.saved_tensors import Call, read_calls
+from samesight.sides.programs.saved_tensors import Call, Splice, read_calls, read_loaded, write_splices
 from samesight.tasks.answers import as_program_answer
 
 RUNNER = "program"
@@ -49,6 +49,8 @@ class Program(ABC):
 
     takes = frozenset({"labels"})
     """The settings and options that mean something to it."""
+    stays_loaded = True
+    """Whether a call costs no more than its images do."""
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
         self.name, self.options = name, options
@@ -68,6 +70,8 @@ class Program(ABC):
         self.omits_empty = False
         """Whether its format cannot tell an image with no objects from one that it skipped."""
         self.load_s = 0.0
+        self.loaded: set[Path] = set()
+        """The models' files that it was seen to give to a runtime."""
         self._kind: str | None = None
         self._tensors: Path | None = None
         """The folder for them, while it is watched."""
@@ -104,14 +108,16 @@ class Program(ABC):
         """Of the files that it is made of on another machine."""
         return ()
 
-    def watched(self, file: ImageFile) -> tuple[Seen | Failure, list[Call]]:
+    def watched(self, file: ImageFile, splices: Iterable[Splice] = ()) -> tuple[Seen | Failure, list[Call]]:
         """One image by itself, and the tensors of the networks that ran on it, as far as those can be seen."""
         with tempfile.TemporaryDirectory() as folder:
             self._tensors = Path(folder)
+            write_splices(self._tensors, splices)
             try:
                 [(_, seen)] = self.see([file])
             finally:
                 self._tensors = None
+            self.loaded |= set() if self.is_remote else read_loaded(Path(folder))
             return seen, read_calls(Path(folder))
 
     def substituted(self, file: Path, contents: bytes) -> AbstractContextManager[None]:

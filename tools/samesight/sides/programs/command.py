@@ -32,6 +32,7 @@ _START_S, _IMAGE_S = 120, 10
 
 class Command(Program):
     takes = Program.takes | {"timeout"}
+    stays_loaded = False
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
         super().__init__(name, options)

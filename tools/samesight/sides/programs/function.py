@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from samesight.sides.failures import Failure
 from samesight.sides.module_code import code_in
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Answers, Given, Program, one_by_one
-from samesight.sides.programs.hooks.sitecustomize import AT_LOADING, hooked, saving
+from samesight.sides.programs.hooks.sitecustomize import AT_LOADING, hooked, noting, saving
 from samesight.sides.programs.overwriting import OVERWRITTEN, Returned
 from samesight.sides.programs.parts import models_named_in
 
@@ -73,10 +74,13 @@ class Function(Program):
     def _open(self) -> None:
         self._resources.enter_context(hooked(AT_LOADING))
         if self._spec:
-            with redirect_stdout(sys.stderr):
+            with redirect_stdout(sys.stderr), noting(self._note):
                 own, self._code = load_function(self._spec, self.name)
             self._function = own.function
         self._forms, self._reason = self._choose()
+
+    def _note(self, model: str) -> None:
+        self.loaded.add(Path(model))
 
     def files(self) -> Iterable[Path]:
         own = set(self._code or ())
@@ -92,7 +96,8 @@ class Function(Program):
 
     def _answers(self, files: Sequence[ImageFile]) -> Answers:
         for place, image in one_by_one(files):
-            answer = image if isinstance(image, Failure) else self._answer(*image)
+            with saving(self._tensors):
+                answer = image if isinstance(image, Failure) else self._answer(*image)
             if place == len(files) - 1:
                 self._returned.look_at_all()
             if self._returned.was_overwritten:
@@ -113,8 +118,10 @@ class Function(Program):
             self._settle(form)
             try:
                 with located(f"{self.name}, on {given.info.path}"):
+                    read = partial(self._result_of, value, given.info)
+                    # A tensor that was spliced in is taken out again, which is no overwriting of the program's.
                     return Seen(
-                        self._returned.taken(partial(self._result_of, value, given.info)), given.info, seconds
+                        deepcopy(read()) if self._tensors else self._returned.taken(read), given.info, seconds
                     )
             except SamesightError as error:
                 return Failure(str(error), of_the_model=True)
@@ -125,7 +132,7 @@ class Function(Program):
         """The one place where the user's code runs."""
         scope: AbstractContextManager[None] = self._code.active() if self._code else nullcontext()
         # Standard output may be carrying a report.
-        with scope, saving(self._tensors), redirect_stdout(sys.stderr), files_opened() as opened:
+        with scope, noting(self._note), redirect_stdout(sys.stderr), files_opened() as opened:
             started = time.perf_counter()
             value = self._function(argument)
             value = list(value) if inspect.isgenerator(value) else value

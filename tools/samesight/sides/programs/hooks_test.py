@@ -11,7 +11,7 @@ from edgetpu.fixtures import models
 from samesight import SamesightError
 from samesight.sides.programs.hooks.sitecustomize import MOST_CALLS
 from samesight.sides.programs.naming import program_of
-from samesight.sides.programs.saved_tensors import read_calls
+from samesight.sides.programs.saved_tensors import Splice, read_calls
 from samesight.testing.toy_programs import PYTHON, enter_project
 from testkit.toy_onnx import write_onnx
 
@@ -56,14 +56,18 @@ def project(tmp_path, monkeypatch):
     write_onnx(Path("twice.onnx"), "(float[1, 3, 8, 9] x) => (float[1, 3, 8, 9] y) { y = Add(x, x) }")
 
 
-def watched(loading, running, apart):
+def user_program(loading, running, apart):
     Path("user.py").write_text(
         f"import numpy as np\n{loading}\n"
         f"def see(path):\n    x = np.arange(3 * 8 * 9, dtype='f').reshape(1, 3, 8, 9)\n    {running}\n    return []\n"
         "if __name__ == '__main__':\n    print(see(''))\n"
     )
-    with program_of(f"cmd:{PYTHON} user.py {{image}}" if apart else "predict:user.py:see") as program:
-        seen, calls = program.watched(Path("photos/0.png"))
+    return program_of(f"cmd:{PYTHON} user.py {{image}}" if apart else "predict:user.py:see")
+
+
+def watched(loading, running, apart, splices=()):
+    with user_program(loading, running, apart) as program:
+        seen, calls = program.watched(Path("photos/0.png"), splices)
     assert len(seen.result) == 0
     return calls
 
@@ -95,6 +99,40 @@ def test_litert_gives_the_real_values_of_quantised_tensors(apart):
         [60],
         [60],
     ]
+    [fed] = watched(
+        loading, running, apart, [Splice(1, "input", 0, 0 * next(iter(call.inputs.values())) + 30)]
+    )
+    assert [np.unique(each).tolist() for each in (*fed.inputs.values(), *fed.outputs.values())] == [
+        [30],
+        [30],
+    ]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(("name", "takes"), [("onnxruntime", True), ("ncnn", True), ("openvino", False)])
+def test_the_saved_tensors_show_whether_a_spliced_one_went_in(name, takes, apart):
+    [fed] = watched(*RUNTIMES[name], apart, [Splice(1, "input", 0, -IMAGE)])
+    [given] = watched(*RUNTIMES[name], apart, [Splice(1, "output", 0, 5 * IMAGE)])
+    seen = [*fed.inputs.values(), *fed.outputs.values(), *given.outputs.values()]
+    np.testing.assert_array_equal(seen, [x * IMAGE for x in ((-1, -2, 5) if takes else (1, 2, 2))])
+
+
+def test_a_buffer_that_outlives_the_call_gets_its_own_values_back():
+    import onnxruntime
+
+    buffer, session = IMAGE.copy(), onnxruntime.InferenceSession("twice.onnx")
+    with program_of(lambda path: session.run(None, {"x": buffer})[0]) as program:
+        seen, _ = program.watched(Path("photos/0.png"), [Splice(1, "input", 0, -IMAGE)])
+        assert program.loaded == {Path("twice.onnx").absolute()}
+    np.testing.assert_array_equal([*seen.result.arrays.values(), buffer], [-2 * IMAGE, IMAGE])
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_file_whose_name_is_put_together_is_seen_to_be_loaded(apart):
+    loading = "import openvino; own = openvino.Core().compile_model('twice' + '.on' + 'nx', 'CPU')"
+    with user_program(loading, "own([x])", apart) as program:
+        program.watched(Path("photos/0.png"))
+    assert program.loaded == {Path("twice.onnx").absolute()}
 
 
 def test_the_first_calls_and_the_last_are_kept_and_the_hooks_go_again():

@@ -43,6 +43,7 @@ class Ultralytics(Program):
         # Ultralytics would download a model of that name.
         if not (name.partition(":")[2] and os.path.exists(self._file)):  # noqa: PTH110
             raise SamesightError(f"{name} names no file or folder. Check the path: nothing is downloaded.")
+        self.loaded = {absolute(self._file)} if self._file.is_file() else set()
         self.precision = "fp32" if self._file.suffix == ".pt" else None
         self._arguments = {theirs: options[ours] for ours, theirs in _ARGUMENTS.items() if ours in options}
         if size := options.get("size"):
