@@ -76,7 +76,7 @@ class Duo:
         with working_on(reference.origin().name):
             first = ModelWorker(reference, samples, warm_up)
             reference.settle(samples)
-        port.preferred_decoder = reference.decoder
+        port.follow(reference, samples)
         self._workers = {REFERENCE: first, CANDIDATE: second}
 
     def see(self, wanted: Mapping[str, Files]) -> Outcomes:

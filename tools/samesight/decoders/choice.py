@@ -50,6 +50,11 @@ def choose(outputs: Outputs, placement: Placement, settings: Settings, preferred
     return next(_readers(kin, outputs, placement, settings), preferred)
 
 
+def is_forced(name: str, outputs: Outputs, placement: Placement, settings: Settings) -> bool:
+    """Whether `choose` would take another head of its family, were these a port's outputs."""
+    return decoder_of(name).fits(outputs) and choose(outputs, placement, settings, name) != name
+
+
 def _recognises(name: str, outputs: Outputs, placement: Placement, settings: Settings) -> bool:
     test = decoder_of(name).recognises
     with np.errstate(all="ignore"):

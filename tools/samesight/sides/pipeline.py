@@ -115,7 +115,7 @@ class Pipeline:
         if plan is None and model.settings.plan and target.precision != "fp32":
             plan = read_plan(model.settings.plan)
         if plan is not None:
-            self._follow(plan)
+            self._follow_plan(plan)
 
     def __enter__(self) -> Self:
         return self
@@ -229,6 +229,20 @@ class Pipeline:
         }
         self.compile_s = compiled + time.perf_counter() - started
 
+    def follow(self, original: "Pipeline", samples: Sequence[ImageFile]) -> None:
+        """Prefers its decoder. One that the user named against our own choice is not chosen against again."""
+        self.preferred_decoder = name = original.decoder
+        if self.decoder or not (
+            name and "decoder" in original.model.named and decoders.decoder_of(name).family
+        ):
+            return
+        with suppress(SamesightError):
+            image = original.opened(samples[0])
+            ours, theirs = (each.probe(image, each.model.settings) for each in (original, self))
+            is_alike = [x.shape for x in ours[0].values()] == [x.shape for x in theirs[0].values()]
+            if is_alike and decoders.is_forced(name, *ours, original.model.settings):
+                self.decoder = name
+
     def probe(self, image: Image.Image, settings: Settings) -> tuple[Outputs, Placement]:
         """One image's raw outputs, under settings that keep the input's free axes."""
         return self.outputs_for(*preprocess(image, settings, self.model.integer_pixels))
@@ -243,7 +257,7 @@ class Pipeline:
                 0
             ]
 
-    def _follow(self, plan: Plan) -> None:
+    def _follow_plan(self, plan: Plan) -> None:
         if plan.precision != self.target.precision:
             raise SamesightError(
                 f"{plan.name} is a plan for {plan.precision}. Give --on {plan.runner}:{plan.precision}."
