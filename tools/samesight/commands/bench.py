@@ -26,7 +26,7 @@ from samesight.commands.baseline import (
     write_baseline,
 )
 from samesight.commands.bench_worker import Measured, TimedRun, measure_pickled, measure_program
-from samesight.commands.black_boxes import BlackBoxCheck, decoder_for, share_labels
+from samesight.commands.black_boxes import BlackBoxCheck, share_labels
 from samesight.commands.check import timed
 from samesight.commands.slowdown import (
     DEFAULT_MAX_SLOWDOWN,
@@ -41,6 +41,7 @@ from samesight.core.tolerances import DEFAULT_MIN_SCORE
 from samesight.core.verdict import Verdict
 from samesight.core.words import count_of, duration, table
 from samesight.datasets.parts import sized
+from samesight.diagnosis.watching.model_files import decoder_for
 from samesight.inputs.images import Images, find_images
 from samesight.inputs.photographs import photographs
 from samesight.judge import check_limits, judge

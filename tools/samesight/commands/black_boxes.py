@@ -15,29 +15,23 @@ from samesight.datasets.journal import Journal
 from samesight.datasets.keeping import Kept
 from samesight.datasets.parts import images_that_fit, in_memory, sized
 from samesight.datasets.running import RecordedSide, record_side
-from samesight.decoders.choice import TENSORS
 from samesight.diagnosis.causes.instability import withheld
 from samesight.diagnosis.causes.overwriting import as_returned, with_overwriting
 from samesight.diagnosis.causes.ports import examined_port
-from samesight.diagnosis.causes.programs import ProgramCase
+from samesight.diagnosis.causes.programs import ProgramCase, is_explained
 from samesight.diagnosis.causes.reruns import Reruns
-from samesight.diagnosis.causes.search import with_causes
+from samesight.diagnosis.causes.search import guessing, with_causes
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
 from samesight.diagnosis.views import with_loss_by_views
+from samesight.diagnosis.watching.doubles import fed_as
 from samesight.diagnosis.watching.inquiry import examined_program
-from samesight.diagnosis.watching.two_programs import with_both_watched
+from samesight.diagnosis.watching.model_files import decoder_for
+from samesight.diagnosis.watching.reference_programs import ReferenceProgram
 from samesight.inputs.images import ImageFile
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.programs.base import Program
 from samesight.sides.side import Side
-from samesight.tasks.embeddings.result import Embedding
-from samesight.tasks.tensors.result import Tensors
-
-
-def decoder_for(results: Results) -> str | None:
-    """Outputs that were saved as they are must meet a model's as they are, and a vector need not look like one."""
-    return {Tensors.kind: TENSORS, Embedding.kind: "embedding"}.get(results.kind)
 
 
 def share_labels(*sides: Side | Results) -> None:
@@ -108,10 +102,9 @@ class BlackBoxCheck:
                 if verdict.causes:
                     return verdict if self.causes else replace(verdict, causes=())
         reference, port = reruns
-        if port:
-            own = replace(port.model.settings, decoder=port.pipeline.decoder or "auto")
-            return examined_port(verdict, port, own, self.boxes_only, self.causes)
         first, second = (side if isinstance(side, Program) else None for side in sides)
+        if port:
+            return self._of_model(verdict, self._watching(verdict, first, weigh), port)
         if reference:
             return examined_program(
                 ProgramCase(verdict, reference, self.boxes_only), second, weigh, self.causes
@@ -119,6 +112,21 @@ class BlackBoxCheck:
         if not self.causes:
             return verdict
         verdict = with_causes(verdict, self.boxes_only)
-        if first and second:
-            return with_both_watched(verdict, (first, second), self.paths, weigh, self.boxes_only)
-        return verdict
+        watching = None if is_explained(verdict) else self._watching(verdict, first, weigh)
+        return watching.beside_program(verdict, second) if watching else verdict
+
+    def _of_model(self, verdict: Verdict, watching: ReferenceProgram | None, port: Reruns) -> Verdict:
+        own = replace(port.model.settings, decoder=port.pipeline.decoder or "auto")
+        fitted = watching.preprocessing if watching else None
+        found = examined_port(
+            verdict, port, fed_as(own, fitted) if fitted else own, self.boxes_only, self.causes
+        )
+        return watching.beside_model(found, port) if watching and self.causes else found
+
+    def _watching(self, verdict: Verdict, reference: Program | None, weigh: Weigh) -> ReferenceProgram | None:
+        """If enough images differ to show anything."""
+        with guessing():
+            if reference and verdict.findings:
+                found = ReferenceProgram(verdict, reference, self.paths, weigh, self.boxes_only)
+                return found if found.is_noticeable else None
+        return None

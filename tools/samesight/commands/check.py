@@ -12,7 +12,7 @@ from samesight.base.errors import SamesightError
 from samesight.base.files import StrPath
 from samesight.base.limits import check_model_sizes
 from samesight.base.programs import names_program
-from samesight.commands.black_boxes import BlackBoxCheck, decoder_for
+from samesight.commands.black_boxes import BlackBoxCheck
 from samesight.commands.large_sets import examined
 from samesight.core.findings import Status
 from samesight.core.ids import ImageId
@@ -28,13 +28,14 @@ from samesight.datasets.running import RecordedSide, record
 from samesight.diagnosis.causes.acceptance import with_accepted
 from samesight.diagnosis.causes.instability import withheld
 from samesight.diagnosis.causes.network.search import unless_in_training, with_network_causes
-from samesight.diagnosis.causes.ports import examined_port
+from samesight.diagnosis.causes.ports import examined_port, with_network_placed
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.layers.finding import check_saveable, with_trail
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
 from samesight.diagnosis.views import with_loss_by_views
+from samesight.diagnosis.watching.model_files import decoder_for
 from samesight.inputs.images import ImageFile, Images
 from samesight.inputs.sources import LocalCopies, find_anywhere, sources_of
 from samesight.judge import check_limits, judge
@@ -195,6 +196,7 @@ class _Check:
                     verdict = (
                         verdict if verdict.causes or verdict.clues else with_causes(verdict, self.boxes_only)
                     )
+                verdict = with_network_placed(verdict, reruns[0], reruns[1]) if self.causes else verdict
                 return with_trail(verdict, reruns[0], reruns[1], self.boxes_only, save) if layers else verdict
 
             noise = self.noise or measured_noise(

@@ -34,6 +34,7 @@ def examined(
         loss=seen.loss,
         causes=seen.causes,
         parts=seen.parts,
+        may_be_exported=seen.may_be_exported,
         inputs=seen.inputs,
         clues=seen.clues,
         trail=seen.trail,

@@ -171,10 +171,10 @@ def _accuracy_rows(accuracy: Accuracy) -> Iterator[list[str]]:
                 ]
 
 
-def place_of(part: str, causes: Iterable[Cause]) -> str:
+def place_of(part: str, causes: Iterable[Cause], may_be_exported: bool = False) -> str:
     """Results alone cannot tell the output code from decoding that was exported with the network."""
-    is_open = part == "output" and any(each.part == part and not each.network_is_sound for each in causes)
-    return PLACES[part] + " or the export's last layers" * is_open
+    is_open = may_be_exported or any(each.part == part and not each.network_is_sound for each in causes)
+    return PLACES[part] + " or the export's last layers" * (part == "output" and is_open)
 
 
 def cause_evidence(cause: Cause) -> str:
@@ -189,6 +189,8 @@ def evidence_of(cause: Cause) -> str:
     ending = ", and no fault is left" if cause.complete else ""
     if "difference_left" in cause.details:
         return f"{way}, the difference falls by {1 - cause.details['difference_left']:.0%}{ending}."
+    if cause.complete and cause.after <= cause.before:
+        return f"{way}, no fault is left."
     return f"{way}, agreement goes from {cause.before:.0%} to {cause.after:.0%}{ending}."
 
 
@@ -213,7 +215,8 @@ def cause_lines(verdict: "Verdict") -> Iterator[str]:
 
 def part_lines(verdict: "Verdict") -> Iterator[str]:
     opening = "Another fault" if any(cause.part for cause in verdict.causes) else "The fault"
-    return (f"{opening} is in the {PLACES[part]}. {evidence}" for part, evidence in verdict.parts.items())
+    for part, evidence in verdict.parts.items():
+        yield f"{opening} is in the {place_of(part, (), verdict.may_be_exported)}. {evidence}"
 
 
 def layer_lines(trail: Trail) -> Iterator[str]:

@@ -63,6 +63,8 @@ class Verdict:
     """Why the status is "different", best first."""
     parts: Mapping[str, str] = field(default_factory=dict)
     """Where a fault is that has no cause: "input", "network" or "output", each with the evidence."""
+    may_be_exported: bool = False
+    """Whether the fault that `parts` puts in the output code could also be in the network's last layers."""
     inputs: Mapping[ImageId, Inputs] = field(default_factory=dict)
     """For the report: a few of a program's tensors, where `parts` names its input."""
     clues: Sequence[str] = ()

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from samesight.base.errors import SamesightError, explained
 from samesight.base.files import pieces_of, write_files
 from samesight.base.programs import names_program
-from samesight.commands.black_boxes import BlackBoxCheck, decoder_for, share_labels
+from samesight.commands.black_boxes import BlackBoxCheck, share_labels
 from samesight.commands.compare import compare
 from samesight.commands.large_sets import examined
 from samesight.core.documents import as_text, read_document
@@ -33,6 +33,7 @@ from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import with_causes
 from samesight.diagnosis.probing import Weigh, measured_noise
 from samesight.diagnosis.stability import with_sides_tried
+from samesight.diagnosis.watching.model_files import decoder_for
 from samesight.gate import originals
 from samesight.inputs.settings import parse_settings
 from samesight.judge import check_limits, judge

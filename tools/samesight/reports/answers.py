@@ -106,7 +106,9 @@ def _is_from_quantising(verdict: Verdict) -> bool:
 
 def _where(verdict: Verdict, parts: list[str]) -> str:
     if parts:
-        return "The " + " and the ".join(place_of(part, verdict.causes) for part in parts)
+        return "The " + " and the ".join(
+            place_of(part, verdict.causes, verdict.may_be_exported) for part in parts
+        )
     if verdict.faults or verdict.status is Status.UNKNOWN:
         return "Not known"
     return "No fault was found"
@@ -146,7 +148,7 @@ def _next_steps(verdict: Verdict) -> list[str]:
             "Look at the layer where it starts. `--save FOLDER` writes it, with a test that fails on it.",
         ]
     runners = {verdict.reference.runner, verdict.candidate.runner}
-    if verdict.parts or verdict.trail or runners & {None, RUNNER}:
+    if verdict.trail or runners & {None, RUNNER}:
         return list(verdict.clues) or [_CHECK_AGAIN if verdict.causes else _NO_CAUSE]
     return [
         *verdict.clues,

@@ -35,6 +35,7 @@ _DOUBTFUL = 2.0
 # What is left must be the rounding of a port that is fit to use.
 _MOST_LOST = 20.0
 _COLLAPSES = "Other preprocessing takes away {:.0%} of the difference, so that is not rounding."
+COMES_NEAR = "comes near it."
 _FOLLOWS = "The port errs as the reference does when that gets a wrong input, and rounding would not."
 
 
@@ -102,7 +103,7 @@ def with_undone_fault(
     )
     if not is_fixed(after) and (rest.faults or not rest.loss or rest.loss.estimate > _MOST_LOST):
         # It may only resemble the fault.
-        return replace(found, clues=(f"No known cause, but a change of {cause.id} comes near it.",))
+        return replace(found, clues=(f"No known cause, but a change of {cause.id} {COMES_NEAR}",))
     details = {**cause.details, "difference_left": round(share, 3)}
     return replace(found, causes=(replace(cause, complete=True, details=details, undone=after),), clues=())
 

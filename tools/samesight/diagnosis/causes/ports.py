@@ -7,23 +7,25 @@ from functools import partial
 from pathlib import Path
 
 from samesight.base.errors import SamesightError
-from samesight.core.findings import Cause, Status
+from samesight.core.findings import Cause, Outcome, Status, part_of
 from samesight.core.fixes import TIGHT, Case, Pairs, agreement, is_fixed
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
-from samesight.diagnosis.causes.collapse import with_undone_fault
+from samesight.diagnosis.causes.collapse import COMES_NEAR, with_undone_fault
 from samesight.diagnosis.causes.network.search import may_hide_dropout, with_network_causes
 from samesight.diagnosis.causes.preprocessing import with_causes_by_running
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns, distance
 from samesight.diagnosis.causes.sizes import may_be_of_size, with_size_undone
 from samesight.diagnosis.causes.slots import with_slots
+from samesight.diagnosis.causes.trials import restoring
 from samesight.inputs.settings import Settings
 from samesight.models.types import FileGraph, Model
 from samesight.runners.choice import second_target
 from samesight.sides.pipeline import Pipeline
 
 _SCREENED = 4
+_MAY_BE_BUILT_IN = ("input_layout", "channel_order", "scaling")
 _Step = Callable[[Verdict], Verdict]
 
 
@@ -63,6 +65,22 @@ def examined_port(
             with_undone_fault, reruns=port, reference=reference, boxes_only=boxes_only, original=original
         ),
     )
+
+
+def with_network_placed(verdict: Verdict, original: Reruns, port: Reruns) -> Verdict:
+    """Two models with the same code around them can differ only in their networks."""
+    is_open = verdict.status is Status.DIFFERENT and not any(cause.part for cause in verdict.causes)
+    if not is_open or any(clue.endswith(COMES_NEAR) for clue in verdict.clues):
+        return verdict
+    # A file that says itself how it takes its pixels is wrong if it needs them otherwise.
+    for trial in restoring(port.model.settings, original.model.settings):
+        is_its_own = trial.aspect in _MAY_BE_BUILT_IN and port.model.named.isdisjoint(trial.keys)
+        if part_of(trial.id) == "input" and not is_its_own:
+            return verdict
+    # With no result alike, another decoder may only be a wrong guess of ours.
+    if original.pipeline.decoder != port.pipeline.decoder and not verdict.counts[Outcome.AGREES]:
+        return verdict
+    return replace(verdict, parts={"network": "From the same pixels, its outputs decode to other results."})
 
 
 def needs_original(verdict: Verdict, port: Model, reference: Settings) -> bool:

@@ -1,9 +1,11 @@
 """The causes in a program of which only the results are known. The reference is given its fault."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from samesight.core.noise import Noise
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes import families, parts, pictures, readings
 from samesight.diagnosis.causes.collapse import NOTICEABLE, unless_leaning, with_undone_fault
-from samesight.diagnosis.causes.deeds import at_the_far_corner, to_strides
+from samesight.diagnosis.causes.deeds import at_other_sizes, at_the_far_corner, to_strides
 from samesight.diagnosis.causes.imitation import EXACT, Account, Imitation
 from samesight.diagnosis.causes.preprocessing import SYMPTOMS
 from samesight.diagnosis.causes.proof import Proof, judged
@@ -31,6 +33,7 @@ _TOUCHY = (
     "A change of the pixels by one level moves this model's own results more, so these results cannot show "
     "a fault. Let the program show its tensors, or give the model in float."
 )
+LIKELY = "A fault is likely in the input code"
 _NOTHING_HELPS = "None of the usual changes to preprocessing fixes it."
 
 
@@ -64,6 +67,11 @@ def is_explained(verdict: Verdict) -> bool:
 
 def is_open(verdict: Verdict) -> bool:
     return verdict.status is Status.DIFFERENT and not is_explained(verdict)
+
+
+def diagnosis_of(verdict: Verdict) -> dict[str, Any]:
+    """The fields that say why it differs, for another verdict on the same program."""
+    return {key: getattr(verdict, key) for key in ("causes", "parts", "may_be_exported", "inputs", "clues")}
 
 
 def with_imitation(
@@ -188,6 +196,7 @@ class _Inquiry:
         )
         if own.preprocess is None and own.resize == "letterbox":
             yield from (at_the_far_corner(own), *to_strides(own))
+        yield from at_other_sizes(own, max(map(math.prod, self._case.sizes.values()), default=0))
         yield from pictures.of_colours()
         if self._differs:
             yield from of_bytes(own)
@@ -281,7 +290,7 @@ class _Inquiry:
         if not self._beside.is_specific(account):
             return "Other input comes no nearer to its results than to those of other images, so it shows no cause."
         return (
-            f"A fault is likely in the input code: a change of {account[0].id} takes away "
+            f"{LIKELY}: a change of {account[0].id} takes away "
             f"{1 - self._beside.share(account):.0%} of the difference on the worst images, too little to name it."
         ) + " If the program is quantised, give --precision int8." * (not self._is_quantised)
 

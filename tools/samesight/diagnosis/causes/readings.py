@@ -79,10 +79,14 @@ def rescaling(gain: float, offset: float) -> Trial:
     return Trial("output_quantisation", deed=deed, reading=partial(_rescaled, float(gain), float(offset)))
 
 
-def of_detections(decoder: str | None, settings: Settings, example: Detections) -> Iterator[Trial]:
+def of_thresholds() -> Iterator[Trial]:
     for limit in _NMS_THRESHOLDS:
         deed = f"suppresses boxes from an IoU of {limit:g}, and the reference from another"
         yield UNSUPPRESSED._replace(changes={"nms_iou": limit}, deed=deed)
+
+
+def of_detections(decoder: str | None, settings: Settings, example: Detections) -> Iterator[Trial]:
+    yield from of_thresholds()
     for (form, deed), limit, in_input in product(_MISREADINGS.items(), _NMS_THRESHOLDS, (True, False)):
         if example.boxes.shape[1] == 4:
             yield Trial("nms_box_format", deed=deed, reading=partial(_suppressed, form, limit, in_input))

@@ -1,32 +1,38 @@
-"""Two runs on one image, followed from network to network. The fault is where their tensors first part."""
+"""Two runs on one image, followed from network to network. The fault is where their tensors first part.
 
-from collections.abc import Mapping, Sequence
+Where the reference can be given the port's tensors, its own code shows what they do to the results.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, explained
 from samesight.core.fixes import Gauge
 from samesight.core.ids import ImageId
-from samesight.core.task import apart
+from samesight.core.results import Result
 from samesight.decoders import choice
-from samesight.decoders.base import Outputs
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.reruns import distance
 from samesight.diagnosis.watching.model_files import is_runnable, model_files, running
 from samesight.diagnosis.watching.recovery import ROUNDED
 from samesight.diagnosis.watching.registration import linear_misfit
-from samesight.diagnosis.watching.sightings import Sighting, images_in
+from samesight.diagnosis.watching.runs import (
+    Run,
+    Watched,
+    outputs_error,
+    shared_outputs,
+    watched,
+    with_input,
+    with_outputs,
+)
+from samesight.diagnosis.watching.sightings import Sighting
 from samesight.diagnosis.watching.stages import paired_like
-from samesight.inputs.geometry import Placement
-from samesight.inputs.settings import Settings, Size
+from samesight.inputs.settings import Settings
 from samesight.models.loading import load_model
-from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Program
-from samesight.sides.programs.saved_tensors import Call
 
 # Outputs are alike if they make no more of the results' gap than the first, and the fault if they make the second.
 _SOUND, _FAULTY = 0.2, 0.5
@@ -35,88 +41,130 @@ _RUNTIME = 0.02
 # Of an input's variance: more than any filter leaves, once the colours are allowed for.
 _OTHER_PICTURE = 0.1
 _LEAST_IMAGES = 2
-
-
-class _Run(NamedTuple):
-    """Of a network, on an image."""
-
-    planes: Array
-    layout: str
-    outputs: Outputs
-
-    @property
-    def placement(self) -> Placement:
-        size = Size(*self.planes.shape[:0:-1])
-        return Placement(size, size, size)
-
-
-def _runs(calls: Sequence[Call]) -> list[_Run]:
-    """Without a warm-up on a blank tensor."""
-    return [
-        _Run(tensor if layout == "nchw" else np.moveaxis(tensor, 2, 0), layout, outputs)
-        for call in calls
-        for tensor, layout, outputs in list(images_in([call]))[:1]
-        if np.ptp(tensor)
-    ]
+_Part = tuple[str, str]
 
 
 def departing_part(
-    sides: tuple[Program, Program], paths: Mapping[ImageId, Path], gaps: Mapping[ImageId, float]
+    reference: Program,
+    port: Program | Callable[[ImageId], Watched],
+    paths: Mapping[ImageId, Path],
+    gauge: Gauge,
 ) -> dict[str, str]:
-    """With its evidence, if the images that show one agree on it. gaps: between the two programs' results."""
+    """With its evidence, if the images that show one agree on it. port: or what a model does with an image."""
     found = []
     for key, path in paths.items():
-        ours, theirs = (_runs(side.watched(path)[1]) for side in sides)
-        found += [own] if (own := _first_departure(ours, theirs, gaps[key], sides)) else []
+        ours = watched(reference, path)
+        if not ours.runs:
+            return {}
+        last = ours.runs[-1].planes.shape
+        shape = last if ours.runs[-1].layout == "nchw" else (*last[1:], last[0])
+        theirs = watched(port, path, expected=shape) if isinstance(port, Program) else port(key)
+        if ours.result is not None and theirs.result is not None:
+            sides = reference, port if isinstance(port, Program) else None
+            own = _Chain(sides, path, (ours.result, theirs.result), gauge).departure(ours.runs, theirs.runs)
+            found += [own] if own else []
     return dict(found[:1]) if len(found) >= _LEAST_IMAGES and len(dict(found)) == 1 else {}
 
 
-def _first_departure(
-    ours: Sequence[_Run], theirs: Sequence[_Run], gap: float, sides: tuple[Program, Program]
-) -> tuple[str, str] | None:
-    for place, (own, other) in enumerate(zip(ours, theirs, strict=False)):
-        where = "its network" if len(theirs) == 1 else f"its run {place + 1} of a network"
-        before = "The runs before it agree. " * bool(place)
-        between = _outputs_gap(own, other)
-        if between <= _SOUND * gap and _error(own.outputs, other.outputs) <= _RUNTIME:
-            continue
-        if not _FAULTY * gap <= between < np.inf:
+def _paired(ours: Sequence[Run], theirs: Sequence[Run]) -> Iterator[tuple[int, int]]:
+    """In their order, the runs of what may be one network."""
+    start = 0
+    for place, other in enumerate(theirs):
+        waiting = range(start, len(ours))
+        alike = [x for x in waiting if shared_outputs(ours[x].outputs, other.outputs)]
+        alike = alike or [x for x in waiting if ours[x].planes.shape == other.planes.shape]
+        if alike:
+            start = alike[0] + 1
+            yield alike[0], place
+
+
+class _Chain:
+    def __init__(
+        self, sides: tuple[Program, Program | None], image: Path, results: tuple[Result, Result], gauge: Gauge
+    ) -> None:
+        (self._reference, self._port), self._image, self._gauge = sides, image, gauge
+        self._ours, self._theirs = results
+        self._gap = gauge.gap(results)
+
+    def departure(self, ours: Sequence[Run], theirs: Sequence[Run]) -> _Part | None:
+        if self._gap <= NOTICEABLE:
             return None
-        if _have_one_input(own, other):
-            return "network", f"{before}From the same input tensor, {where} gives other outputs."
-        if _show_other_pictures(own, other) or _takes_our_input(own, other, between, sides):
-            return "input", f"{before}The tensor that it makes for {where} is not the reference's."
+        pairs = list(_paired(ours, theirs))
+        for count, places in enumerate(pairs):
+            own, other = ours[places[0]], theirs[places[1]]
+            if (part := self._part_at(own, other)) == "output":
+                continue
+            where = "its network" if len(theirs) == 1 else f"its run {places[1] + 1} of a network"
+            is_in_step = places == (count, count)
+            before = "The runs before it agree. " * (count > 0 and is_in_step)
+            if part == "network":
+                return part, f"{before}From the same input tensor, {where} gives other outputs."
+            after = " Before that, the two do not run the same networks." * (not is_in_step)
+            evidence = f"{before}The tensor that it makes for {where} is not the reference's.{after}"
+            return (part, evidence) if part else None
+        if pairs and len(pairs) == len(ours) == len(theirs):
+            return "output", "Each run of a network gives the reference's outputs. The results are others."
         return None
-    if ours and len(ours) == len(theirs):
-        return "output", "Each run of a network gives the reference's outputs. The results are others."
-    return None
+
+    def _part_at(self, own: Run, other: Run) -> str | None:
+        """It is "output" if the fault comes after this run."""
+        error = outputs_error(own.outputs, other.outputs)
+        given = with_outputs(self._reference, self._image, own, other.outputs) if error else self._ours
+        between = _outputs_gap(own, other) if given is None else self._between(self._ours, given)
+        if between <= _SOUND * self._gap and (given is not None or error <= _RUNTIME):
+            return "output"
+        if between < _FAULTY * self._gap:
+            return None
+        # Outputs of one shape may hold other things, such as logits, which only their own code can read.
+        is_read_alike = between < np.inf and (
+            given is None or self._between(given, self._theirs) <= _FAULTY * self._gap
+        )
+        if _have_one_input(own, other):
+            return "network" if is_read_alike else None
+        if _show_other_pictures(own, other):
+            return "input"
+        if fed := with_input(self._reference, self._image, own, other.planes):
+            result, again = fed
+            is_one_network = outputs_error(again.outputs, other.outputs) <= _SOUND * error < np.inf
+            if is_one_network or self._between(result, self._theirs) <= _SOUND * self._gap:
+                return "input"
+            if is_read_alike and self._between(self._ours, result) <= _SOUND * between:
+                return "network"
+        return "input" if between < np.inf and self._takes_our_input(own, other) else None
+
+    def _between(self, first: Result | None, second: Result | None) -> float:
+        return np.inf if first is None or second is None else self._gauge.gap((first, second))
+
+    def _takes_our_input(self, own: Run, other: Run) -> bool:
+        """Whether the port's network would give the reference's outputs, were it given the reference's input."""
+        if self._port is None:
+            return False
+        ours, theirs = model_files(self._reference), model_files(self._port)
+        if ours and ours.keys() == theirs.keys():
+            return True
+        return _gap_on_our_input(own, other, self._port) <= _SOUND * _outputs_gap(own, other) < np.inf
 
 
-def _error(ours: Outputs, theirs: Outputs) -> float:
-    alike = paired_like(ours, theirs)
-    return max(apart(ours[name], alike[name]) for name in ours) if alike else np.inf
-
-
-def _outputs_gap(own: _Run, other: _Run) -> float:
+def _outputs_gap(own: Run, other: Run) -> float:
     """Between what they decode to, since a tensor's size lies in its boxes and its meaning in a few scores."""
-    if not (alike := paired_like(own.outputs, other.outputs)):
+    if not (alike := shared_outputs(own.outputs, other.outputs)):
         return np.inf
-    placement = own.placement
+    ours, placement = {name: own.outputs[name] for name in alike}, own.placement
     settings = Settings(size=placement.input, layout=own.layout)
     with suppress(SamesightError), explained("cannot read the outputs"):
-        name = choice.choose(own.outputs, placement, settings)
-        return distance(*(choice.decode(name, each, placement, settings) for each in (own.outputs, alike)))
+        name = choice.choose(ours, placement, settings)
+        return distance(*(choice.decode(name, each, placement, settings) for each in (ours, alike)))
     return np.inf
 
 
-def _have_one_input(own: _Run, other: _Run) -> bool:
+def _have_one_input(own: Run, other: Run) -> bool:
     first, second = own.planes, other.planes
     return first.shape == second.shape and bool(
         np.sqrt(np.mean((first - second) ** 2)) <= ROUNDED * np.ptp(first) / 255
     )
 
 
-def _show_other_pictures(own: _Run, other: _Run) -> bool:
+def _show_other_pictures(own: Run, other: Run) -> bool:
     """A converter can build other colours into a port, but no other picture."""
     if own.planes.shape != other.planes.shape:
         return False
@@ -124,15 +172,7 @@ def _show_other_pictures(own: _Run, other: _Run) -> bool:
     return bool(linear_misfit(first, second).var() > _OTHER_PICTURE * second.var(axis=0).mean())
 
 
-def _takes_our_input(own: _Run, other: _Run, gap: float, sides: tuple[Program, Program]) -> bool:
-    """Whether the second program's network would give the first's outputs, were it given the first's input."""
-    ours, theirs = map(model_files, sides)
-    return (
-        bool(ours and ours.keys() == theirs.keys()) or _gap_on_our_input(own, other, sides[1]) <= _SOUND * gap
-    )
-
-
-def _gap_on_our_input(own: _Run, other: _Run, program: Program) -> float:
+def _gap_on_our_input(own: Run, other: Run, program: Program) -> float:
     """Infinite unless it names a file that gives its outputs from its own tensor."""
     for path in filter(is_runnable, model_files(program).values()):
         with suppress(SamesightError):
@@ -141,7 +181,7 @@ def _gap_on_our_input(own: _Run, other: _Run, program: Program) -> float:
                 axes = (0, 1, 2) if model.settings.layout == "nchw" else (1, 2, 0)
                 batches = (np.ascontiguousarray(each.planes.transpose(axes))[None] for each in (other, own))
                 again, mended = (port.outputs_for(batch, other.placement)[0] for batch in batches)
-            if _error(other.outputs, again) <= _RUNTIME:
+            if outputs_error(other.outputs, again) <= _RUNTIME:
                 return _outputs_gap(own, own._replace(outputs=mended))
     return np.inf
 
@@ -150,7 +190,7 @@ def left_without_its_input(
     ours: Sequence[Sighting], theirs: Sequence[Sighting], gaps: Mapping[ImageId, float], port: Program
 ) -> tuple[float, float] | None:
     """The gap between the networks, before and after the port's gets our tensors. None unless those made it."""
-    runs = [[_Run(x.planes(), x.layout, x.outputs) for x in pair] for pair in zip(ours, theirs, strict=True)]
+    runs = [[Run(x.planes(), x.layout, x.outputs) for x in pair] for pair in zip(ours, theirs, strict=True)]
     before = float(np.mean([_outputs_gap(own, other) for own, other in runs]))
     if not _FAULTY * np.mean([gaps[each.key] for each in ours]) <= before < np.inf:
         return None
@@ -161,20 +201,16 @@ def left_without_its_input(
 def unsteady_part(program: Program, paths: Mapping[ImageId, Path], gauge: Gauge) -> dict[str, str]:
     """The first that changes when it gets an image again, after another."""
     keys = list(paths)
-    first, second = ({key: program.watched(paths[key]) for key in order} for order in (keys, keys[::-1]))
+    first, second = ({key: watched(program, paths[key]) for key in order} for order in (keys, keys[::-1]))
     found = []
     for key in keys:
-        (seen, calls), (again, later) = first[key], second[key]
-        if not (isinstance(seen, Seen) and isinstance(again, Seen)):
-            continue
-        if gauge.gap((seen.result, again.result)) > NOTICEABLE and (
-            own := _changed(_runs(calls), _runs(later))
-        ):
-            found.append(own)
+        (result, runs), (again, later) = first[key], second[key]
+        if result is not None and again is not None and gauge.gap((result, again)) > NOTICEABLE:
+            found += [own] if (own := _changed(runs, later)) else []
     return dict(found[:1]) if len(dict(found)) == 1 else {}
 
 
-def _changed(first: Sequence[_Run], second: Sequence[_Run]) -> tuple[str, str] | None:
+def _changed(first: Sequence[Run], second: Sequence[Run]) -> _Part | None:
     for own, other in zip(first, second, strict=False):
         if not np.array_equal(own.planes, other.planes):
             return "input", "It makes another input tensor of one image each time."

@@ -36,7 +36,7 @@ from samesight.diagnosis.watching.stages import Stages
 from samesight.diagnosis.watching.unseen import (
     is_unplaced,
     passes_as_quantised,
-    with_float_file,
+    with_noise_tested,
     with_symptoms_placed,
     with_unseen_part,
 )
@@ -65,6 +65,7 @@ _HIDDEN = (
 _NO_QUANTISER = (
     "The program's network gives the reference's outputs, so the difference is no quantiser's noise."
 )
+_NO_SUCH_SIZE = "The reference cannot take that size, so other faults are not ruled out."
 _ALONE = "given one image at a time, it gives other results than among the others."
 
 
@@ -86,7 +87,7 @@ def examined_program(subject: ProgramCase, program: Program | None, weigh: Weigh
         watched = _Inquiry(subject, sightings, weigh).concluded() if sightings else None
     found = with_imitation(subject) if watched is None else watched
     found = replace(found, notes=[*found.notes, *notes])
-    found = with_float_file(found, subject, program, weigh) if program else found
+    found = with_noise_tested(found, subject, program, weigh) if program else found
     worst = {key: subject.reruns.paths[key] for key in verdict.worst_first()[:MADE]}
     # A quantiser's noise is the same in each run, so it is no excuse for this.
     if program and not found.faults and (notes or found.status is Status.UNKNOWN):
@@ -224,6 +225,10 @@ class _Inquiry:
                 or f"The program's input tensors are {recovery.error:.0f} levels from any usual preprocessing."
             )
             return found.decided(doubts=[*found.doubts, f"{doubt} Its results do not show what that does."])
+        for trial in (x for x in recovery.trials if x.id == "input_size" and recovery.is_whole):
+            if not is_whole_image and is_unplaced(found):
+                deed = self._deed(trial, recovery.trials)
+                return replace(found, parts={"input": f"The program {deed}. {_NO_SUCH_SIZE}"})
         if seen and is_open(found):
             return replace(found, clues=(*found.clues, f"Seen in its input tensor, and not tried: {seen}"))
         return replace(found, notes=[*found.notes, seen]) if seen and not found.causes else found

@@ -183,9 +183,24 @@ def test_without_tensors_the_part_is_found_by_made_images(folder, fault, part, w
     assert words in verdict.parts[part]
 
 
-def test_equal_best_scores_blame_no_part_while_the_programs_model_is_unknown(folder):
+def test_equal_best_scores_do_not_clear_the_last_layers_of_an_unknown_model(folder):
     verdict = check(folder, hidden=True, table=lambda x: x + np.sin(40 * x[:, 1:2]) * np.eye(8)[0] / 20)
-    assert (found(verdict), "best score is the reference's" in str(verdict)) == (("different", [], []), True)
+    assert (found(verdict), verdict.may_be_exported) == (("different", [], ["output"]), True)
+    assert "The fault is in the output code or the export's last layers. In " in str(verdict)
+
+
+def test_scores_that_went_to_other_boxes_show_the_output_code(folder):
+    def misplaced(rows):
+        weaker = rows[:, 4] * rows[:, 5:].max(axis=1) < np.max(rows[:, 4] * rows[:, 5:].max(axis=1))
+        return np.column_stack([rows[::-1, :4] * 0.9, rows[:, 4:]])[weaker]
+
+    verdict = check(folder, hidden=True, table=misplaced)
+    assert found(verdict) == ("different", [], ["output"])
+    assert "its scores are among the reference's before NMS" in verdict.parts["output"]
+
+
+def test_a_file_in_float_that_was_seen_to_run_leaves_no_room_for_int8(folder):
+    assert found(check(folder, port="damaged.onnx")) == ("different", [], ["network"])
 
 
 @pytest.mark.parametrize("hidden", [False, True])

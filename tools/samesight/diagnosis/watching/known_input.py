@@ -11,7 +11,7 @@ from samesight.core.fixes import REFERENCE, TIGHT, Case, Pairs, agreement
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.imitation import Account
-from samesight.diagnosis.causes.programs import ProgramCase
+from samesight.diagnosis.causes.programs import ProgramCase, diagnosis_of
 from samesight.diagnosis.causes.trials import Trial, is_a_matter_of_taste, matters_of_taste
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING, roundings
@@ -94,7 +94,7 @@ class KnownInput:
         faulty = others if others or left.faults else faulty
         if not faulty:
             # A harmless difference of the input is noise, which may have hidden a fault that shows without it.
-            found = {key: getattr(left, key) for key in ("faults", "causes", "clues", "parts") if left.faults}
+            found = {"faults": left.faults, **diagnosis_of(left)} if left.faults else {}
             whole = verdict.decided(**found) if account else left
             return whole.decided(doubts=[*whole.doubts, *doubts])
         if any(trial.id == "image_rotation" for trial in faulty):
@@ -113,6 +113,7 @@ class KnownInput:
                 *doubts,
             ),
             parts=left.parts,
+            may_be_exported=left.may_be_exported,
         )
 
     def _cause(self, trial: Trial, left: Verdict, seen: str) -> Cause:

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from samesight.base.errors import SamesightError
 from samesight.core.fixes import REFERENCE, Case
 from samesight.core.ids import ImageId
+from samesight.core.task import task_of
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.feeding import Photograph, fed
 from samesight.diagnosis.causes.imitation import EXACT, Imitation
@@ -20,11 +21,11 @@ from samesight.diagnosis.causes.programs import ProgramCase, with_imitation
 from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import guessing
-from samesight.diagnosis.causes.trials import in_pixels, usual
+from samesight.diagnosis.causes.trials import Trial, in_pixels, usual
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.traces import best_scores, unmoved
 from samesight.inputs.geometry import place
-from samesight.inputs.settings import Settings
+from samesight.inputs.settings import FILTERS, Settings
 from samesight.sides.side import Side, results_on
 
 _log = logging.getLogger("samesight")
@@ -34,11 +35,17 @@ Make = Callable[[Photograph], Image.Image]
 _LEFT, _LEAST_SHOWING = 0.25, 3
 # A fault of the input moves the best scores by at least this part of its gap.
 _IN_SCORES = 0.1
+_BEYOND_FILTERS = 2
+GOES_AWAY = "The difference goes away on plainer images, and a quantiser's noise would not."
 _WRITTEN = (".jpg", ".jpeg", ".png", ".bmp", ".ppm", ".webp", ".tif", ".tiff")
 
 
 def in_gray(image: Image.Image) -> Image.Image:
     return image.convert("L").convert("RGB")
+
+
+def in_a_square(image: Image.Image) -> Image.Image:
+    return ImageOps.fit(image, (min(image.size),) * 2, Image.Resampling.NEAREST)
 
 
 def at_input_size(own: Settings) -> Make | None:
@@ -67,12 +74,22 @@ def written(photographs: Mapping[ImageId, Path], make: Make, folder: Path) -> di
 
 class MadeImages:
     def __init__(
-        self, case: Case, paths: Mapping[ImageId, Path], sides: Sequence[Side], weigh: Weigh
+        self,
+        case: Case,
+        paths: Mapping[ImageId, Path],
+        sides: Sequence[Side],
+        weigh: Weigh,
+        against_all: bool = False,
     ) -> None:
-        """paths: of the photographs that they are made from."""
+        """paths: of the photographs that they are made from.
+
+        against_all: whether to measure against every photograph's gap. The worst do better at a second draw of noise.
+        """
         self._case, self._paths, self._sides, self._weigh = case, paths, sides, weigh
         self._gauge = case.causes.gauge(case)
-        self.gap = float(np.mean([self._gauge.gap(case.pairs[key]) for key in paths]))
+        self.gap = float(
+            np.mean([self._gauge.gap(case.pairs[key]) for key in (case.pairs if against_all else paths)])
+        )
 
     @contextmanager
     def run(self, make: Make) -> Iterator[tuple[Case, dict[ImageId, Path]]]:
@@ -102,6 +119,32 @@ def differs_without_resizing(subject: ProgramCase, program: Side, weigh: Weigh) 
         return not made.agree(plain) and bool(judged(plain, plain.pairs).faults)
 
 
+def goes_away(subject: ProgramCase, program: Side, weigh: Weigh) -> bool:
+    """Whether the difference is gone from plainer images, and is more than a choice of filter makes."""
+    reruns, bare = subject.reruns, subject.bare
+    paths = {key: reruns.paths[key] for key in bare.telling[: 2 * MADE]}
+    made = MadeImages(subject.case, paths, [reruns.pipeline, program], weigh, against_all=True)
+    if _in_colours(made):
+        return True
+    if not (sized := at_input_size(reruns.model.settings)):
+        return False
+    with made.run(sized) as (plain, _):
+        return made.agree(plain) and differs_beyond_filters(subject)
+
+
+def differs_beyond_filters(subject: ProgramCase) -> bool:
+    """Whether it is much further from the reference, with any filter, than two libraries' bilinear ones are apart."""
+    bare, own = subject.bare, subject.reruns.model.settings
+    keys = bare.telling[: 2 * MADE]
+    trials = {name: [Trial("resize_filter", {"filter": name})] * (name != own.filter) for name in FILTERS}
+    both = [bare.pairs(trials[name], keys) for name in ("bilinear", "opencv-linear")]
+    if own.preprocess or not (both[0] and both[1]) or len(keys) < MADE:
+        return False
+    usual_gap = np.mean([bare.gauge.gap((both[0][key][REFERENCE], both[1][key][REFERENCE])) for key in keys])
+    nearest = min(trials.values(), key=lambda each: bare.distance(each, bare.screened[:1]))
+    return min(bare.distance(each, keys) for each in ([], nearest)) > _BEYOND_FILTERS * float(usual_gap)
+
+
 def with_made_images(
     found: Verdict, subject: ProgramCase, program: Side, weigh: Weigh, is_network_sound: bool
 ) -> Verdict:
@@ -111,16 +154,13 @@ def with_made_images(
         keys = subject.bare.telling[:MADE]
         made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
         _log.info("Running both sides on synthetic images, to tell the steps apart")
-        with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
-            if made.agree(gray):
-                return replace(
-                    found, parts={"input": "It agrees on gray images, so look at how it handles colours."}
-                )
+        if parts := _in_colours(made):
+            return replace(found, parts=parts)
         if not (sized := at_input_size(reruns.model.settings)):
             return found
         with made.run(sized) as (plain, paths):
             if made.agree(plain):
-                return _in_geometry(found, case, plain, made.gap)
+                return _in_geometry(found, case, plain, made.gap, "images that already have the input's size")
             again = Reruns(reruns.pipeline, paths)
             if is_network_sound and (evidence := unmoved(plain, plain.pairs, again)):
                 return replace(found, parts={"output": f"On images of the input's size: {evidence}"})
@@ -138,10 +178,31 @@ def with_made_images(
     return found
 
 
-def _in_geometry(found: Verdict, case: Case, plain: Case, gap: float) -> Verdict:
-    agrees = "It agrees on images that already have the input's size"
+def with_plainer_forms(found: Verdict, case: Case, made: MadeImages, are_other_tensors: bool) -> Verdict:
+    """For sides whose settings are not known. are_other_tensors: whether their inputs were seen to differ in size."""
+    _log.info("Running both sides on synthetic images, to tell the steps apart")
+    if parts := _in_colours(made):
+        return replace(found, parts=parts)
+    with made.run(lambda photograph: in_a_square(photograph.upright)) as (plain, _):
+        if made.agree(plain):
+            return _in_geometry(found, case, plain, made.gap, "square images", are_other_tensors)
+    return found
+
+
+def _in_colours(made: MadeImages) -> dict[str, str]:
+    with made.run(lambda photograph: in_gray(photograph.upright)) as (gray, _):
+        evidence = "It agrees on gray images, so look at how it handles colours."
+        return {"input": evidence} if made.agree(gray) else {}
+
+
+def _in_geometry(
+    found: Verdict, case: Case, plain: Case, gap: float, images: str, are_other_tensors: bool = False
+) -> Verdict:
+    agrees = f"It agrees on {images}"
+    # Such results as classes are not mapped back. Plain tensors, which have no loss, may be.
+    has_no_places = found.loss is not None and not task_of(found.reference.kind).draws_on_photograph
     moved, noise = (np.mean(np.ptp(best_scores(each), axis=1)) for each in (case, plain))
-    if moved > max(_IN_SCORES * gap, 3 * np.nan_to_num(noise)):
+    if are_other_tensors or has_no_places or moved > max(_IN_SCORES * gap, 3 * np.nan_to_num(noise)):
         return replace(found, parts={"input": f"{agrees}, so look at how it resizes, crops and pads."})
     clue = f"{agrees}, so look at how it resizes and pads, and how it maps its results back."
     return replace(found, clues=(*found.clues, clue))

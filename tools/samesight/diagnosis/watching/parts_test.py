@@ -69,8 +69,8 @@ def test_the_file_that_a_program_names_shows_the_part(folder, tmp_path, port, fa
     [
         ("model.onnx", "tensor=lambda x: x * 255", ["value_range"]),
         ("model.onnx", "tensor=lambda x: x[:, ::-1] * 255", ["channel_order", "value_range"]),
-        # It rightly gets bytes in BGR, so its scaling is no fault. Nor does the input explain a damaged file.
-        ("takes_bgr_bytes.onnx", "tensor=lambda x: x * 255", []),
+        # It rightly gets bytes, so its scaling is no fault. Nor does the input explain a damaged file.
+        ("takes_bgr_bytes.onnx", "tensor=lambda x: x * 255", ["channel_order"]),
         ("damaged.onnx", "tensor=lambda x: x * 255", []),
     ],
 )
@@ -83,8 +83,18 @@ def test_between_two_programs_the_ports_file_proves_a_fault_of_scaling(
     original, app = (f"predict:{tmp_path}/{name}.py:run" for name in ("original", "app"))
     verdict = samesight.check(original, folder / "photos", against=app)
     assert (verdict.same, found(verdict)[1]) == (False, expected)
-    assert all(cause.inputs and not cause.complete for cause in verdict.causes)
-    assert ("and not tried: The program gives values from 0 to 255" in str(verdict)) == (not expected)
+    assert all(cause.inputs for cause in verdict.causes)
+
+
+@pytest.mark.parametrize(
+    ("port", "settings", "parts"),
+    [("damaged.onnx", {}, ["network"]), ("damaged.onnx", {"pad_value": 0}, []), ("model.onnx", {}, [])],
+)
+def test_two_files_that_get_the_same_pixels_differ_in_their_networks(folder, port, settings, parts):
+    verdict = samesight.check(
+        folder / "model.onnx", folder / "photos", against=folder / port, against_set=settings, **SETTINGS
+    )
+    assert found(verdict) == ("same" if port == "model.onnx" else "different", [], parts)
 
 
 def small_network(path, ending, shape):

@@ -79,7 +79,7 @@ def watch(
     sightings: list[Sighting] = []
     for key, path in paths.items():
         seen, calls = program.watched(path)
-        found = next(images_in(calls, expected), None)
+        found = next(_images_in(calls, expected), None)
         if not (found and isinstance(seen, Seen)):
             if any(call.inputs for call in calls) and not found:
                 shapes = ", ".join(
@@ -95,20 +95,25 @@ def watch(
     return sightings
 
 
-def images_in(
+def _images_in(
     calls: Sequence[Call], expected: Sequence[int] = ()
 ) -> Iterator[tuple[Array, str, Mapping[str, Array]]]:
     """The likeliest first: one of the expected size, and of those the last, since a warm-up comes before."""
     found = []
     for place, call in enumerate(calls):
         for values in call.inputs.values():
-            count = int(np.prod(expected)) if expected else 0
-            if values.ndim == 1 and count and not values.size % count:
-                values = values.reshape(-1, *expected[-3:])
-            if values.ndim in (3, 4) and values.size:
-                tensor = values.reshape(-1, *values.shape[-3:])[0].astype(np.float32)
-                layout = "nchw" if len(tensor) in (1, 3) else "nhwc"
-                channels, *sides = tensor.shape if layout == "nchw" else tensor.shape[::-1]
-                if channels in (1, 3) and min(sides) >= _LEAST_SIDE:
-                    found.append(((tensor.size == count, place), (tensor, layout, call.outputs)))
+            if image := image_in(values, expected):
+                found.append(((image[0].size == np.prod(expected), place), (*image, call.outputs)))
     return (each for _, each in sorted(found, key=lambda each: each[0], reverse=True))
+
+
+def image_in(values: Array, expected: Sequence[int]) -> tuple[Array, str] | None:
+    """Its first slot and its layout, if it is an image."""
+    if values.ndim == 1 and expected and not values.size % np.prod(expected):
+        values = values.reshape(-1, *expected[-3:])
+    if values.ndim not in (3, 4) or not values.size:
+        return None
+    tensor = values.reshape(-1, *values.shape[-3:])[0].astype(np.float32)
+    layout = "nchw" if len(tensor) in (1, 3) else "nhwc"
+    channels, *sides = tensor.shape if layout == "nchw" else tensor.shape[::-1]
+    return (tensor, layout) if channels in (1, 3) and min(sides) >= _LEAST_SIDE else None

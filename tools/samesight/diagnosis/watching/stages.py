@@ -21,10 +21,13 @@ from samesight.diagnosis.causes.proof import judged
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.diagnosis.watching.sightings import Sighting
+from samesight.diagnosis.watching.traces import TraceGauge
 from samesight.inputs.geometry import Placement
 
 # A part is sound if it makes no more of the gap than this, and the input at fault if no more is left without it.
 _SOUND, _LEFT = 0.3, 0.5
+# Outputs that make this part of the gap are the fault, if they leave no more of that in the best scores than this.
+_MOST, _KEPT = 0.8, 0.05
 ALIKE = 0.003
 """The gap between two runtimes, or a model and its copy in fp16."""
 _GIVEN = "From the same input tensors"
@@ -33,6 +36,9 @@ _Results = Sequence[Result] | None
 
 def in_the_network(verdict: Verdict, evidence: str) -> Verdict:
     """What looked like causes in the output code are then only what was seen."""
+    # Nothing says whether the last activation is the export's to apply, or the output code's.
+    if any(cause.details.get("activation") for cause in verdict.causes):
+        return replace(verdict, clues=(evidence, *verdict.clues))
     seen = [f"Seen in the results: {cause.text}" for cause in verdict.causes if cause.part == "output"]
     causes = tuple(cause for cause in verdict.causes if cause.part == "network")
     return replace(verdict, parts={"network": evidence}, causes=causes, clues=(*seen, *verdict.clues))
@@ -111,6 +117,17 @@ class Stages:
             "Name its model's file with --against, to check that alone."
         )
 
+    def _against_its_scores(self) -> str:
+        """Outputs that are junk do not decode alike in two decoders, but the best score shows that both read them."""
+        if not _MOST * self._gap(self._ours, self._theirs) <= self._gap(self._ours, self._decoded) < np.inf:
+            return ""
+        ours, decoded = (self._gap(each, self._theirs, TraceGauge()) for each in (self._ours, self._decoded))
+        is_kept = NOTICEABLE < ours < np.inf and decoded <= _KEPT * ours
+        return (
+            f"{_GIVEN}, its network gives other outputs than the reference, and its results follow those."
+            * is_kept
+        )
+
     def with_parts(self, verdict: Verdict, case: Case) -> Verdict:
         """For a program whose input the account gives. A wrong reading of its outputs would fit neither end."""
         if any(cause.part == "output" and cause.id not in SYMPTOMS for cause in verdict.causes):
@@ -122,7 +139,7 @@ class Stages:
                 f"{_GIVEN}, its network gives outputs that decode to the reference's results. Its own do not."
             )
             return verdict if verdict.causes else replace(verdict, parts={"output": evidence})
-        if evidence := self._against_the_network(case):
+        if evidence := self._against_the_network(case) or self._against_its_scores():
             # What looked like a fault of the output code is a symptom.
             causes = tuple(cause for cause in verdict.causes if cause.part != "output")
             return replace(verdict, parts={"network": evidence}, causes=causes)
@@ -167,10 +184,10 @@ class Stages:
         name = choice.choose(sighting.outputs, placement, settings, self._reruns.pipeline.decoder)
         return choice.decode(name, sighting.outputs, placement, settings)
 
-    def _gap(self, first: _Results, second: _Results) -> float:
+    def _gap(self, first: _Results, second: _Results, gauge: Gauge | None = None) -> float:
         if not (first and second) or first[0].kind != second[0].kind:
             return np.inf
-        return float(np.mean([self._gauge.gap(pair) for pair in zip(first, second, strict=True)]))
+        return float(np.mean([(gauge or self._gauge).gap(pair) for pair in zip(first, second, strict=True)]))
 
 
 def paired_like(ours: Outputs, theirs: Mapping[str, Array]) -> Outputs | None:

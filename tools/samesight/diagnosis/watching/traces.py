@@ -1,6 +1,7 @@
 """What a fault of the output code leaves as it was, and no other fault does."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,19 +12,23 @@ from samesight.core.results import Result
 from samesight.core.task import apart, task_of
 from samesight.diagnosis.causes.readings import UNSUPPRESSED
 from samesight.diagnosis.causes.reruns import Reruns
-from samesight.tasks.detections.result import Detections
+from samesight.tasks.detections.result import Detections, taken
 
 # A trace is unmoved if it changes by less than this part of the results' gap, and this of its gap to other images'.
 _OF_GAP, _OF_OTHERS = 0.02, 0.1
 # Scores that are written with three decimals differ by less.
 _EQUAL = 0.001
 _LEAST_IMAGES, _LEAST_SHARE = 5, 0.8
-_MOST_IMAGES, _MOST_BOXES = 24, 100
+_MOST_IMAGES, _MOST_BOXES = 24, 300
 _LEAST_RANKED, _MOST_VALUES = 10, 2**18
 # A score beyond these hardly feels the input.
 _FAINT, _CERTAIN = 0.2, 0.99
 # In pixels. The slightest fault of the input moves most boxes further.
-_SAME_BOX = 0.02
+_SAME_BOX, _NEAR_BOX = 0.02, 2.0
+# What another runtime changes, and what four and three decimals do.
+_SAME_SCORES = (1e-5, 6e-5, 6e-4)
+# So often may the reference's proposals for another image pass the same test.
+_BY_CHANCE = 0.3
 
 
 class TraceGauge(Gauge):
@@ -64,21 +69,50 @@ def unmoved(case: Case, pairs: Pairs, reruns: Reruns) -> str:
     """The evidence in words, if the images that differ still have the reference's traces. reruns: as for the pairs."""
     gauge = case.causes.gauge(case.with_pairs(pairs))
     gaps = {key: gap for key, pair in pairs.items() if _OF_GAP * (gap := gauge.gap(pair)) > _EQUAL}
-    return _same_traces(pairs, gaps) or _same_boxes(pairs, list(gaps)[:_MOST_IMAGES], reruns)
+    return _same_traces(pairs, gaps) or _among_proposals(pairs, list(gaps)[:_MOST_IMAGES], reruns)
 
 
-def _same_boxes(pairs: Pairs, keys: Sequence[ImageId], reruns: Reruns) -> str:
-    """A program that chooses or scores wrongly still has the network's boxes."""
-    theirs = {key: own for key in keys if isinstance(own := pairs[key][CANDIDATE], Detections) and len(own)}
-    proposed = reruns.results([UNSUPPRESSED], theirs) if len(theirs) >= _LEAST_IMAGES else None
-    count = 0
-    for key, ours in proposed.by_image.items() if proposed else ():
-        if isinstance(ours, Detections) and len(ours) and ours.boxes.shape[1] == theirs[key].boxes.shape[1]:
-            distances = np.abs(theirs[key].boxes[:_MOST_BOXES, None] - ours.boxes).max(axis=2).min(axis=1)
-            count += bool(np.median(distances) < _SAME_BOX)
-    if count < max(_LEAST_SHARE * len(theirs), _LEAST_IMAGES):
-        return ""
-    return f"In {count} of {len(theirs)} images that differ, its boxes are among the reference's before NMS."
+def _among_proposals(pairs: Pairs, keys: Sequence[ImageId], reruns: Reruns) -> str:
+    """A program that chooses wrongly still has the network's boxes, or its scores."""
+    strays = {key: _strays(*pairs[key]) for key in keys if isinstance(pairs[key][CANDIDATE], Detections)}
+    strays = {key: own for key, own in strays.items() if len(own)}
+    proposed = reruns.results([UNSUPPRESSED], strays) if len(strays) >= _LEAST_IMAGES else None
+    found = [
+        (ours, strays[key])
+        for key, ours in (proposed.by_image.items() if proposed else ())
+        if isinstance(ours, Detections) and len(ours) and ours.boxes.shape[1] == strays[key].boxes.shape[1]
+    ]
+    crossed = [(ours, theirs) for (ours, _), (_, theirs) in zip(found, found[1:] + found[:1], strict=True)]
+    tests: list[tuple[str, Callable[[Detections, Detections], bool]]] = [("boxes", _has_boxes)]
+    tests += [("scores", partial(_has_scores, most)) for most in _SAME_SCORES]
+    for what, test in tests:
+        count, by_chance = (sum(test(*pair) for pair in each) for each in (found, crossed))
+        if count >= max(_LEAST_SHARE * len(strays), _LEAST_IMAGES) and by_chance <= _BY_CHANCE * count:
+            return f"In {count} of {len(strays)} images that differ, its {what} are among the reference's before NMS."
+    return ""
+
+
+def _strays(ours: Detections, theirs: Detections) -> Detections:
+    """Those that the reference does not give as they are. A fault in one corner of the input leaves the others."""
+    theirs = taken(theirs, np.arange(len(theirs)) < _MOST_BOXES)
+    if ours.boxes.shape[1] != theirs.boxes.shape[1]:
+        return theirs
+    are_alike = (np.abs(theirs.scores[:, None] - ours.scores) < _EQUAL) & (_apart(theirs, ours) < _NEAR_BOX)
+    return taken(theirs, ~(are_alike & (theirs.classes[:, None] == ours.classes)).any(axis=1))
+
+
+def _apart(first: Detections, second: Detections) -> Floats:
+    return np.asarray(np.abs(first.boxes[:, None] - second.boxes).max(axis=2))
+
+
+def _has_boxes(ours: Detections, theirs: Detections) -> bool:
+    """Only those that are near one count, since we keep no proposal that scores next to nothing."""
+    distances = _apart(theirs, ours).min(axis=1)
+    return bool(np.sum(distances < _SAME_BOX) > np.sum(distances < _NEAR_BOX) / 2)
+
+
+def _has_scores(most: float, ours: Detections, theirs: Detections) -> bool:
+    return bool(np.median(np.abs(np.unique(theirs.scores)[:, None] - ours.scores).min(axis=1)) < most)
 
 
 def _same_traces(pairs: Pairs, gaps: Mapping[ImageId, float]) -> str:

@@ -16,18 +16,33 @@ from samesight.core.fixes import TIGHT
 from samesight.core.noise import Noise
 from samesight.core.results import Results
 from samesight.core.verdict import Verdict
+from samesight.diagnosis.causes import pictures
 from samesight.diagnosis.causes.imitation import Imitation
-from samesight.diagnosis.causes.programs import ProgramCase, is_explained, is_open, with_imitation
+from samesight.diagnosis.causes.programs import (
+    LIKELY,
+    ProgramCase,
+    diagnosis_of,
+    is_explained,
+    is_open,
+    with_imitation,
+)
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.search import guessing
 from samesight.diagnosis.causes.trials import usual
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.known_input import KnownInput
-from samesight.diagnosis.watching.made_images import differs_without_resizing, with_made_images
+from samesight.diagnosis.watching.made_images import (
+    GOES_AWAY,
+    differs_beyond_filters,
+    differs_without_resizing,
+    goes_away,
+    with_made_images,
+)
 from samesight.diagnosis.watching.model_files import is_runnable, loaded_file, running
 from samesight.diagnosis.watching.pinned_models import pinned_part
 from samesight.diagnosis.watching.stages import ALIKE, in_the_network, with_sound_network
 from samesight.diagnosis.watching.traces import TraceGauge, traced, unmoved
+from samesight.inputs.settings import Size
 from samesight.models.loading import load_converted
 from samesight.sides.pipeline import Pipeline
 from samesight.sides.programs.base import Program
@@ -38,7 +53,10 @@ _log = logging.getLogger("samesight")
 _SOUND_CODE, _SOUND_FILE = 0.3, 0.5
 # A change of the input must leave no more of the gap than this, on so many images.
 _MOST_LEFT, _CONFIRMING = 0.7, 24
+# The same, where the program's network is not known to be sound.
+_MOST_LEFT_BY_ANY = 0.35
 _SOUND = "Its model's file is sound. Look first at its input code, and then at its runtime."
+_TO_TELL_WHICH = "To tell which, check its model's file with --against."
 # Finding it may take runs of the program.
 _FILES: "WeakKeyDictionary[Program, Path | None]" = WeakKeyDictionary()
 
@@ -52,22 +70,34 @@ class _Port(NamedTuple):
     """The gap from the reference to it, over that from the reference to the program."""
     of_code: float
     """The same, from it to the program."""
+    expected: Size | None
+    """The reference's size."""
 
     @property
     def blame(self) -> dict[str, str]:
-        evidence = (
-            f"With our own code around it, {self.pipeline.model.name} gives the program's results too. "
-            "Name it with --against, to check that alone."
-        )
-        return {"network": evidence} if self.of_code <= _SOUND_CODE else {}
+        model = self.pipeline.model
+        if self.of_code > _SOUND_CODE:
+            return {}
+        evidence = f"With our own code around it, {model.name} gives the program's results too."
+        if model.settings.size != self.expected:
+            return {
+                "input": f"{evidence} That file takes {model.settings.size}, and the reference {self.expected}."
+            }
+        return {"network": f"{evidence} Name it with --against, to check that alone."}
 
 
 def is_unplaced(verdict: Verdict) -> bool:
-    return is_open(verdict) and not verdict.parts and not any(each.part == "input" for each in verdict.causes)
+    is_placed = any(each.part == "input" or each.network_is_sound for each in verdict.causes)
+    return is_open(verdict) and not (verdict.parts or is_placed)
 
 
-def with_float_file(found: Verdict, subject: ProgramCase, program: Program, weigh: Weigh) -> Verdict:
-    """With a fault, where the difference passed for a quantiser's noise and the program's file has none."""
+def is_ruined(verdict: Verdict) -> bool:
+    """No choice of a filter or a threshold, in a sound program, loses that much."""
+    return verdict.loss is not None and verdict.loss.estimate > verdict.loss.budget
+
+
+def with_noise_tested(found: Verdict, subject: ProgramCase, program: Program, weigh: Weigh) -> Verdict:
+    """With a fault, where the difference passed for a quantiser's noise and is shown to be none."""
     fault = (
         "The program's model is not quantised, and its results differ by more than rounding makes them. "
         "If it quantises the model as it runs, give --precision int8."
@@ -77,14 +107,18 @@ def with_float_file(found: Verdict, subject: ProgramCase, program: Program, weig
             return found
         with _port_of(subject, program) as port:
             own = port.results if port else subject.verdict.reference
-            if own.precision == "int8" or not (port or _names_the_reference(subject, program)):
+            if own.precision == "int8":
                 return found
+            if not (port or _names_the_reference(subject, program)):
+                return found.decided(faults=[GOES_AWAY]) if goes_away(subject, program, weigh) else found
             if port and port.blame:
                 is_faulty = weigh(subject.case.verdict.reference, own, noise=Noise.stated("bf16")).faults
                 return found.decided(faults=[fault], parts=port.blame) if is_faulty else found
-        # No choice of a filter, in a sound program, loses that much.
-        is_ruined = found.loss is not None and found.loss.estimate > found.loss.budget
-        if is_ruined or differs_without_resizing(subject, program, weigh):
+        if (
+            is_ruined(found)
+            or differs_without_resizing(subject, program, weigh)
+            or differs_beyond_filters(subject)
+        ):
             return found.decided(faults=[fault])
     return found
 
@@ -94,7 +128,11 @@ def with_symptoms_placed(found: Verdict, subject: ProgramCase, program: Program)
     parts = {cause.part for cause in found.causes}
     if "output" in parts and "input" not in parts:
         with guessing(), _port_of(subject, program) as port:
-            if port and port.blame and port.of_code * subject.bare.distance([], subject.bare.keys) < ALIKE:
+            if (
+                port
+                and "network" in port.blame
+                and port.of_code * subject.bare.distance([], subject.bare.keys) < ALIKE
+            ):
                 return in_the_network(found, port.blame["network"])
             if port.of_file <= _SOUND_CODE if port else _names_the_reference(subject, program):
                 return with_sound_network(found)
@@ -115,27 +153,27 @@ def with_unseen_part(
     def in_the_code(found: Verdict, subject: ProgramCase, sound: Pipeline | None) -> Verdict:
         """sound: runs the program's file, if that gives the reference's results."""
         is_network_sound = sound is not None
-        found = _with_traces(found, subject, weigh, is_network_sound, is_input_seen)
-        if not program or not (is_unplaced(found) or "output" in found.parts):
+        file = _file_of(subject, program) if program and sound else None
+        pinned = pinned_part(subject, program, file, sound) if program and file and sound else {}
+        found = _with_traces(
+            found, subject, weigh, is_network_sound, not is_input_seen and "input" not in pinned
+        )
+        if not program:
+            return _near_input(found, subject)
+        if not (is_unplaced(found) or "output" in found.parts):
             return found
-        file = _file_of(subject, program)
-        pinned = pinned_part(subject, program, file, sound) if file and sound else {}
         if found.parts:
             # A runtime that gets the last layers wrong leaves the same traces as output code does.
             return _placed(found, pinned) if "network" in pinned else found
         if is_input_seen or pinned.keys() - {"input"}:
             return _placed(found, pinned)
-        nearest = _nearest_input(subject) if is_network_sound and not pinned else ""
         # These may yet say which step of the input code it is.
         found = with_made_images(found, subject, program, weigh, is_network_sound)
         if pinned and is_unplaced(found):
             return _placed(found, pinned)
-        if not (is_network_sound and is_unplaced(found)):
-            return found
+        found = _near_input(found, subject, is_network_sound)
         return (
-            replace(found, parts={"input": nearest})
-            if nearest
-            else replace(found, clues=(*found.clues, _SOUND))
+            replace(found, clues=(*found.clues, _SOUND)) if is_network_sound and is_unplaced(found) else found
         )
 
     if not program:
@@ -146,7 +184,11 @@ def with_unseen_part(
                 found, subject, subject.reruns.pipeline if _names_the_reference(subject, program) else None
             )
         if port.blame:
-            return replace(found, parts=port.blame, causes=())
+            return (
+                in_the_network(found, port.blame["network"])
+                if "network" in port.blame
+                else replace(found, parts=port.blame, causes=())
+            )
         if port.of_file > _SOUND_FILE or port.of_file * subject.bare.distance([], subject.bare.keys) < ALIKE:
             return in_the_code(found, subject, port.pipeline if port.of_file <= _SOUND_FILE else None)
         # In the reference's place, it takes a quantiser's noise out of the way.
@@ -158,7 +200,7 @@ def with_unseen_part(
             return found
         note = f"Causes were sought with the program's {port.pipeline.model.name} in the reference's place."
         causes = tuple(replace(cause, rest=None) for cause in again.causes)
-        return replace(found, causes=causes, parts=again.parts, clues=again.clues, notes=[*found.notes, note])
+        return replace(found, **diagnosis_of(replace(again, causes=causes)), notes=[*found.notes, note])
     return in_the_code(found, subject, None)
 
 
@@ -193,8 +235,7 @@ def _port_of(subject: ProgramCase, program: Program) -> Iterator[_Port | None]:
         pipeline.preferred_decoder = reference.pipeline.decoder
         if "decoder" in reference.model.named:
             pipeline.decoder = reference.pipeline.decoder
-        is_alike = model.settings.size == reference.model.settings.size
-        results = results_on(pipeline, {key: reference.paths[key] for key in case.pairs if is_alike})
+        results = results_on(pipeline, {key: reference.paths[key] for key in case.pairs})
         if len(results.by_image) < len(case.pairs) or results.kind != case.verdict.reference.kind:
             yield None
             return
@@ -205,21 +246,25 @@ def _port_of(subject: ProgramCase, program: Program) -> Iterator[_Port | None]:
             ]
             for key, (ours, theirs) in case.pairs.items()
         ]
-        yield _Port(pipeline, results, *(np.mean(gaps, axis=0) / bare.distance([], bare.keys)).tolist())
+        of_file, of_code = (np.mean(gaps, axis=0) / bare.distance([], bare.keys)).tolist()
+        yield _Port(pipeline, results, of_file, of_code, reference.model.settings.size)
 
 
 def _with_traces(
-    found: Verdict, subject: ProgramCase, weigh: Weigh, is_network_sound: bool, is_input_seen: bool
+    found: Verdict, subject: ProgramCase, weigh: Weigh, is_network_sound: bool, may_have_both: bool
 ) -> Verdict:
-    """The input under which the reference leaves the program's traces is the program's, whatever its output code."""
+    """The input under which the reference leaves the program's traces is the program's, whatever its output code.
+
+    may_have_both: whether a fault of the output code may hide one of the input, which takes many runs to find.
+    """
     with guessing():
         case, bare = subject.case, subject.bare
         evidence = unmoved(case, case.pairs, subject.reruns)
-        if not (evidence or is_input_seen) and (keys := traced(case.pairs, bare.telling)):
+        if may_have_both and not evidence and (keys := traced(case.pairs, bare.telling)):
             some = case.with_pairs({key: case.pairs[key] for key in keys})
             tracing = Imitation(some, subject.reruns.afresh(), gauge=TraceGauge())
-            trials = usual(subject.reruns.model, subject.reruns.has_exif(keys))
-            account = tracing.search(list(trials), []) if tracing.screened else []
+            trials = [*usual(subject.reruns.model, subject.reruns.has_exif(keys)), *pictures.of_turns()]
+            account = tracing.search(trials, []) if tracing.screened else []
             if not account or tracing.share(account) > TIGHT:
                 return found
             account, rival = tracing.settled(tracing.needed(account))
@@ -230,28 +275,28 @@ def _with_traces(
                 seen = "Fed in that way, the reference has the program's best scores, or its values."
                 found = known.concluded(with_imitation(known.rest, tried=lambda _: False), seen)
                 evidence = f"With the reference fed as the program is: {evidence}"
-        if not evidence or is_explained(found):
+        if not evidence or is_explained(found) or any(cause.part == "output" for cause in found.causes):
             return found
         if is_network_sound:
             return replace(found, parts={"output": f"{evidence} Its model's file is sound."})
-        clue = (
-            f"{evidence} So look at the output code, and at any decoding that was exported with the network."
-        )
-        return replace(found, clues=(*found.clues, clue))
+        return replace(found, parts={"output": f"{evidence} {_TO_TELL_WHICH}"}, may_be_exported=True)
     return found
 
 
-def _nearest_input(subject: ProgramCase) -> str:
-    """The evidence, if a change of the input takes much of each image's own difference away."""
+def _near_input(found: Verdict, subject: ProgramCase, is_network_sound: bool = False) -> Verdict:
+    """With that part, if a change of the input takes much of each image's own difference away."""
+    # A fault of the network or of the scores can look somewhat like one of the input.
+    if not is_unplaced(found) or (found.causes and not is_network_sound):
+        return found
+    most = _MOST_LEFT if is_network_sound else _MOST_LEFT_BY_ANY
     with guessing():
         bare = subject.bare
         account, keys = [x for x in subject.nearest if part_of(x.id) == "input"], bare.telling[:_CONFIRMING]
         share = bare.share(account, keys) if account else 1
-        if share <= _MOST_LEFT and bare.likeness(account, keys) <= _MOST_LEFT * min(
-            bare.likeness([], keys), 1
-        ):
-            return (
-                f"Its model's file is sound, and other input takes away {1 - share:.0%} of the difference, "
-                "which is too little to name the fault."
+        if share <= most and bare.likeness(account, keys) <= _MOST_LEFT * min(bare.likeness([], keys), 1):
+            evidence = "Its model's file is sound. " * is_network_sound + (
+                f"A change of {account[0].id} takes away {1 - share:.0%} of the difference, too little to name it."
             )
-    return ""
+            clues = tuple(clue for clue in found.clues if not clue.startswith(LIKELY))
+            return replace(found, parts={"input": evidence}, clues=clues)
+    return found

@@ -28,6 +28,8 @@ class _Function(NamedTuple):
     undo: Callable[[Floats], Floats]
     cost: float = 1.0
     """A factor on its loss, for the numbers that were fitted."""
+    activation: str = ""
+    """What became of the last one, if that is the fault."""
 
 
 def _logit(scores: Floats) -> Floats:
@@ -36,8 +38,8 @@ def _logit(scores: Floats) -> Floats:
 
 
 def _functions(first: Floats, second: Floats) -> Iterator[_Function]:
-    yield _Function("went through a sigmoid twice", _logit)
-    yield _Function("are logits, which lack their sigmoid", expit)
+    yield _Function("went through a sigmoid twice", _logit, activation="twice")
+    yield _Function("are logits, which lack their sigmoid", expit, activation="missing")
     yield _Function("are 1 less the reference's", lambda x: 1 - x)
     # Scores that saturate show nothing of the function.
     inner = (first > 0.01) & (first < 0.99) & (second != 1) & (second != 0)
@@ -104,7 +106,10 @@ def propose(matches: Matches) -> Iterator[Fix]:
     if follows and loss(undone) * best.cost < _MOST_LEFT * before:
         change = _undoing(best.undo, matches.pairs, saturates=bool(second.max() == 1))
         text = f"The candidate's scores {best.words}."
-        yield Fix("score_transform", text, change, tight=loss(undone) < min(TIGHT * before, _MOST_NOISE))
+        details = {"activation": best.activation} if best.activation else {}
+        yield Fix(
+            "score_transform", text, change, details, tight=loss(undone) < min(TIGHT * before, _MOST_NOISE)
+        )
 
 
 def _keeps_order(first: Floats, second: Floats) -> bool:
