@@ -12,6 +12,7 @@ from PIL import Image
 from samesight.core.findings import Cause, Status
 from samesight.core.fixes import CANDIDATE, Case, agreement
 from samesight.core.ids import ImageId
+from samesight.core.tolerances import QUIET
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.deeds import deed_of
@@ -153,7 +154,8 @@ class ReferenceProgram:
 
     def _is_excused(self, verdict: Verdict) -> bool:
         """Whether it has no fault only because nothing states its precision."""
-        return not verdict.faults and verdict.noise.is_unstated and bool(self._case.verdict.faults)
+        is_loud = self._case.verdict.faults or verdict.measures.get("noise", 0) > QUIET
+        return not verdict.faults and verdict.noise.is_unstated and bool(is_loud)
 
     def _may_be_placed(self, verdict: Verdict) -> bool:
         return not _is_placed(verdict) and (is_open(verdict) or self._is_excused(verdict))
@@ -166,7 +168,11 @@ class ReferenceProgram:
         for part in parts if self._is_excused(verdict) else ():
             if part != "network":
                 faults = [_FAULTS[part]] * is_ruined(verdict)
-            elif is_port_in_float() and is_in_float(self._program, by_default=True):
+            elif (
+                self._case.verdict.faults
+                and is_port_in_float()
+                and is_in_float(self._program, by_default=True)
+            ):
                 faults = [_FAULTS[part]]
         if not (parts and (faults or is_open(verdict))):
             return verdict

@@ -91,7 +91,7 @@ def test_plainer_images_show_the_part_where_neither_side_can_be_seen(folder, fau
 
 def test_noise_that_no_search_could_test_is_not_the_same_until_the_precision_is_given(folder):
     def rounded(rows):
-        return rows + np.random.default_rng(0).normal(0, 0.02, rows.shape) * [0, 0, 0, 0, 1, 1, 1, 1]
+        return rows + np.random.default_rng(0).normal(0, 0.03, rows.shape) * [0, 0, 0, 0, 1, 1, 1, 1]
 
     def status(shows, **options):
         reference, port = program(folder, shows=shows), program(folder, shows="nothing", table=rounded)
