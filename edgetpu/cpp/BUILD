@@ -27,6 +27,12 @@ cc_library(
     tags = ["manual"],
 )
 
+cc_library(
+    name = "shared_library",
+    hdrs = ["shared_library.h"],
+    visibility = ["//edgetpu/fixtures:__pkg__"],
+)
+
 # The engines find LiteRT by its name, once the program has been linked with it.
 cc_library(
     name = "engines",
