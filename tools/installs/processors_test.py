@@ -1,4 +1,4 @@
-"""The kernels' C++ tests on an emulated Skylake, for a machine that lacks AVX-512. They need libgtest-dev."""
+"""The kernels' C++ tests in an emulator, for a machine that lacks AVX-512 or its bf16. They need libgtest-dev."""
 
 import re
 
@@ -10,18 +10,25 @@ from samesight.base import native
 
 pytestmark = pytest.mark.manual
 
+_ENGINE = "tools/samesight/engine"
 _SCRIPT = """
 /busybox mkdir /proc && /busybox mount -t proc proc /proc && /busybox grep ^flags /proc/cpuinfo
-./tests --gtest_color=no
+./tests --gtest_color=no --gtest_filter='{}'
 """
 
 
-@pytest.mark.parametrize("package", ["detectors", "npu_ops", "tools/samesight/engine"])
-def test_avx512(package, tmp_path):
+@pytest.mark.parametrize(
+    ("package", "processor", "flag", "tests"),
+    [
+        *((name, "corei7_skylake_x", "avx512bw", "-Bf16/*") for name in ("detectors", "npu_ops", _ENGINE)),
+        (_ENGINE, "sapphire_rapids", "avx512_bf16", "Bf16/*"),
+    ],
+)
+def test_avx512(package, processor, flag, tests, tmp_path):
     folder, program = CHECKOUT / package / "kernels", tmp_path / "tests"
     flags = *native.TOOLCHAINS["linux"].flags, *native.include_flags(folder), "-static"
     run(native.compiler(), *flags, *folder.glob("*.cc"), "-lgtest_main", "-lgtest", "-o", program)
-    printed = run_emulated("corei7_skylake_x", _SCRIPT, [program], tmp_path)
-    assert "avx512bw" in printed, printed
+    printed = run_emulated(processor, _SCRIPT.format(tests), [program], tmp_path)
+    assert flag in printed, printed
     assert re.search(r"PASSED +\] [1-9]", printed), printed
     assert not re.search("FAILED|SKIPPED", printed), printed

@@ -130,6 +130,7 @@ device_test(
         "benchmarks/cpu_speed_test.py",
         "runners/cpu_engine_test.py",
     ],
+    data = ["//tools/samesight/testing/bf16_kernels:libkernels.so"],
     deps = [
         ":cpu_engine",
         ":testing",

@@ -1,4 +1,4 @@
-"""The `compiled` runner against OpenVINO, in fp32 from tensor in to tensor out.
+"""The `compiled` runner against OpenVINO, from tensor in to tensor out: in fp32, and in bf16 if the processor has it.
 
     bazel run //tools/samesight:cpu_speed -- IMAGES MODEL...
 
@@ -20,7 +20,7 @@ import numpy as np
 
 import samesight
 from samesight.base.arrays import Array
-from samesight.base.hardware import cpu_name, default_threads
+from samesight.base.hardware import cpu_has, cpu_name, default_threads
 from samesight.core.words import duration, table
 from samesight.engine.executable import Workspace
 from samesight.engine.model import CompiledModel
@@ -47,7 +47,9 @@ class Measured(NamedTuple):
     profile: str
 
 
-def _peers(path: Path, inputs: Mapping[str, Array], threads: int) -> Iterator[Callable[[], object]]:
+def _peers(
+    path: Path, inputs: Mapping[str, Array], threads: int, precision: str
+) -> Iterator[Callable[[], object]]:
     import openvino
 
     core = openvino.Core()
@@ -56,7 +58,7 @@ def _peers(path: Path, inputs: Mapping[str, Array], threads: int) -> Iterator[Ca
     for pins in (True, False):
         options = {
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
             "ENABLE_CPU_PINNING": pins,
         }
         request = core.compile_model(
@@ -79,7 +81,7 @@ def _multiplications(operation: Operation) -> int:
     """As a direct convolution would do them."""
     if operation.kind > Kind.DEPTHWISE:
         return 0
-    depth = 1 if operation.kind == Kind.DEPTHWISE else operation.input.shape[-1]
+    depth = 1 if operation.kind == Kind.DEPTHWISE else operation.input.shape[-1] * (1 + operation.in_pairs)
     return prod(operation.output.shape) * prod(operation.window.size) * depth
 
 
@@ -93,7 +95,8 @@ def _profile(model: CompiledModel, inputs: Mapping[str, Array], threads: int) ->
     each_s, is_linked = iter(np.median(runs, axis=0)), False
     seconds, work = Counter[str](), Counter[str]()
     for operation in (each for step in executable.steps for each in step.operations):
-        name = operation.kind.name.lower() if _multiplications(operation) else "others"
+        name = operation.kind.name.lower() + " in bf16" * operation.in_pairs
+        name = name if _multiplications(operation) else "others"
         name, is_linked = "chains" if is_linked or operation.feeds_next else name, operation.feeds_next
         seconds[name] += 0 if is_linked else next(each_s)
         work[name] += 2 * _multiplications(operation)
@@ -106,24 +109,31 @@ def _profile(model: CompiledModel, inputs: Mapping[str, Array], threads: int) ->
     return "; ".join(parts + lacking)
 
 
-def measure(name: str, images: Sequence[Path], threads: int, turns: int, side: int = _FREE_SIDE) -> Measured:
+def measure(
+    name: str,
+    images: Sequence[Path],
+    threads: int,
+    turns: int,
+    precision: str = "fp32",
+    side: int = _FREE_SIDE,
+) -> Measured:
     """side: for a model that states no size."""
     config = Path(f"{name}.toml") if Path(f"{name}.toml").exists() else None
     loaded = load_model(name, None, config, {})
     size = loaded.settings.size
     settings: dict[str, Any] = {} if size else {"size": side}
     verdict = samesight.check(
-        name, images, on="compiled", device="cpu", threads=threads, config=config, **settings
+        name, images, on=f"compiled:{precision}", device="cpu", threads=threads, config=config, **settings
     )
     height, width = (size.height, size.width) if size else (side, side)
     fed = loaded.graph.feed(np.random.default_rng(0).random((1, 3, height, width), np.float32))
     files = OnnxFiles(loaded.graph, loaded.settings.free_axes)
     path = files.path_for(fed)
     inputs, started = files.named(fed), time.perf_counter()
-    model = CompiledModel(path, threads)
+    model = CompiledModel(path, threads, in_bf16=precision == "bf16")
     model(inputs)
     compile_s = time.perf_counter() - started
-    calls = [lambda: model(inputs), *_peers(path, inputs, threads)]
+    calls = [lambda: model(inputs), *_peers(path, inputs, threads, precision)]
     ours, *peers = np.transpose([list(map(_seconds, calls)) for _ in range(1 + turns)][1:])
     peer = min(peers, key=np.median)
     profile = _profile(model, inputs, threads)
@@ -140,20 +150,8 @@ def _limits() -> str:
     return f"{peak:.0f} GFLOP/s, and {bandwidth:.0f} GB/s to a core"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("images", metavar="IMAGES")
-    parser.add_argument("models", metavar="MODEL", nargs="+")
-    parser.add_argument("--threads", type=int, default=default_threads())
-    parser.add_argument("--turns", type=int, default=21)
-    parser.add_argument("--busy", type=int, default=0, help="how many other jobs use the processor meanwhile")
-    options = parser.parse_args()
-    print(f"{cpu_name()}, {options.threads} threads: {_limits()}")
-    images = list(find_images(options.images).values())
-    with busy_jobs(options.busy):
-        rows = {
-            Path(name).name: measure(name, images, options.threads, options.turns) for name in options.models
-        }
+def _report(rows: Mapping[str, Measured], precision: str) -> bool:
+    """Prints them, and says whether they meet the aims."""
     cells = [
         [
             name,
@@ -164,7 +162,7 @@ def main() -> int:
         for name, row in rows.items()
     ]
     print(
-        table([["model", "compiles in", "compiled", "OpenVINO", "speed-up (quartiles)", "verdict"], *cells])
+        table([[precision, "compiles in", "compiled", "OpenVINO", "speed-up (quartiles)", "verdict"], *cells])
     )
     ratios = [median(row.ratios) for row in rows.values()]
     print(
@@ -172,11 +170,29 @@ def main() -> int:
         *(f"{name}: {row.profile}" for name, row in rows.items()),
         sep="\n",
     )
-    return int(
-        geometric_mean(ratios) < _AIM
-        or min(ratios) < 1
-        or any(row.verdict != "same" for row in rows.values())
-    )
+    are_same = all(row.verdict == "same" for row in rows.values())
+    return geometric_mean(ratios) >= _AIM and min(ratios) >= 1 and are_same
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("images", metavar="IMAGES")
+    parser.add_argument("models", metavar="MODEL", nargs="+")
+    parser.add_argument("--threads", type=int, default=default_threads())
+    parser.add_argument("--turns", type=int, default=21)
+    parser.add_argument("--busy", type=int, default=0, help="how many other jobs use the processor meanwhile")
+    options = parser.parse_args()
+    print(f"{cpu_name()}, {options.threads} threads: {_limits()}")
+    images = list(find_images(options.images).values())
+    met = []
+    for precision in filter(cpu_has, ("fp32", "bf16")):
+        with busy_jobs(options.busy):
+            rows = {
+                Path(name).name: measure(name, images, options.threads, options.turns, precision)
+                for name in options.models
+            }
+        met.append(_report(rows, precision))
+    return int(not all(met))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def bare_library(target: Target, module: Any, build: Path | None) -> Bare:
     if build and build.suffix == ".onnx":
         from samesight.engine.model import CompiledModel
 
-        model = CompiledModel(build, target.threads)
+        model = CompiledModel(build, target.threads, in_bf16=target.precision == "bf16")
         return lambda image: model({INPUT: image})
     with quiet():
         function = (

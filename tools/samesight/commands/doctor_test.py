@@ -41,6 +41,7 @@ def test_a_missing_runner_has_its_install_command(monkeypatch, module, runner):
 
 def test_compiled_needs_setuptools_for_fp16_only(monkeypatch):
     monkeypatch.setitem(sys.modules, "setuptools", None)
+    monkeypatch.setattr(hardware, "cpu_flags", lambda: {"avx2"})
     monkeypatch.setattr(hardware, "gpu_names", list)
     assert states("compiled") == {"fp32": "native", "bf16": "emulated", "fp16": "missing"}
     assert re.search(r"cannot import setuptools.*pip install .*\[compiled\]", str(samesight.doctor()))

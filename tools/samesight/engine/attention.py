@@ -58,10 +58,14 @@ def find_attention(graph: Graph) -> None:
 
 def attention(builder: Builder, node: Node) -> View:
     queries, keys, values = map(builder.view, node.inputs)
-    # A head's rows lie far apart in the tensor of all heads, where they would evict each other.
-    keys, values = (_dense(builder, each) for each in (keys.with_last(-2), values))
+    if builder.has_pairs:
+        keys, values = (builder.paired(each.with_last(-2)) for each in (keys, values))
+    else:
+        # A head's rows lie far apart in the tensor of all heads, where they would evict each other.
+        keys, values = (_dense(builder, each) for each in (keys.with_last(-2), values))
     output = builder.allocate(node.outputs[0], order_for(builder.graph, node.outputs[0]))
-    builder.emit(Operation(Kind.ATTENTION, output, queries, keys, values, factor=node.attributes["factor"]))
+    operation = Operation(Kind.ATTENTION, output, queries, keys, values, factor=node.attributes["factor"])
+    builder.emit(replace(operation, in_pairs=builder.has_pairs))
     return output
 
 

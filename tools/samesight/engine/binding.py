@@ -17,7 +17,8 @@ from samesight.engine.views import Buffer, View
 Places = Mapping[Buffer, tuple[int, int]]
 """Each buffer's region, and its offset there."""
 _FOLDER = Path(__file__).with_name("kernels")
-_NAMES = ("portable", "avx2", "avx512")
+# Those that have kernels of their own, by their numbers in instructions.h.
+_TARGETS = {"portable": 0, "avx2": 1, "avx512": 2, "avx512_bf16": 4}
 
 
 class _Tensor(ctypes.Structure):
@@ -44,6 +45,7 @@ class _Operation(ctypes.Structure):
         ("factor", c_float),
         ("feeds_next", c_int64),
         ("follows_relu", c_int64),
+        ("in_pairs", c_int64),
     )
 
 
@@ -52,9 +54,13 @@ def has_kernels() -> bool:
     return (_FOLDER / LIBRARY).exists() or (_FOLDER.exists() and bool(shutil.which(compiler())))
 
 
-@cache
 def _library() -> ctypes.CDLL:
-    library = load_library(_FOLDER)
+    return _library_in(_FOLDER)
+
+
+@cache
+def _library_in(folder: Path) -> ctypes.CDLL:
+    library = load_library(folder)
     for name, result, *arguments in (
         ("instructions", c_int64),
         ("lanes", c_int64, c_int64),
@@ -76,13 +82,19 @@ class Instructions(NamedTuple):
     widest_panel: int
     """How many outputs a product computes at once."""
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether it multiplies pairs of bf16 values as fast as floats."""
+        return self.name == "avx512_bf16"
+
 
 def instruction_sets() -> list[Instructions]:
     """Those that this processor has, with the best last."""
     library = _library()
     return [
-        Instructions(_NAMES[target], library.samesight_lanes(target), library.samesight_widest_panel(target))
-        for target in range(library.samesight_instructions() + 1)
+        Instructions(name, library.samesight_lanes(target), library.samesight_widest_panel(target))
+        for name, target in _TARGETS.items()
+        if target <= library.samesight_instructions()
     ]
 
 
@@ -128,8 +140,9 @@ class Program:
                 each.factor,
                 each.feeds_next,
                 each.follows_relu,
+                each.in_pairs,
             )
-        target = _NAMES.index(instructions.name)
+        target = _TARGETS[instructions.name]
         self._handle = _library().samesight_program(records, len(records), target, threads)
         if not self._handle:
             raise MemoryError("cannot prepare the kernels")

@@ -1,7 +1,7 @@
 """Collects the operations for a graph, and knows where each of its tensors lies."""
 
 from collections.abc import Callable, Hashable, MutableMapping
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -31,12 +31,16 @@ class Builder:
     def __init__(self, graph: Graph, instructions: Instructions, weights: Weights, in_bf16: bool) -> None:
         """weights: those that are packed, which programs for all sizes of input share."""
         self.graph, self.instructions, self._weights = graph, instructions, weights
-        self.in_bf16 = in_bf16
+        self.has_pairs = in_bf16 and instructions.has_pairs
+        """Whether products may multiply pairs of bf16 values. Those that would gain nothing stay in fp32."""
+        self.emulates_bf16 = in_bf16 and not self.has_pairs
+        """Whether every product multiplies floats that were rounded to bf16."""
         self.operations: list[Operation] = []
         self.views: dict[str, View] = {}
         """Of the tensors that the kernels have computed, or have been given."""
         self.named: dict[str, View] = {}
         self._homes, self._reserved = find_homes(graph), dict[str, View]()
+        self._paired: dict[View, View] = {}
 
     def stored(self, key: Hashable, make: Callable[[], Array]) -> View:
         array = self._weights.get(key)
@@ -56,11 +60,18 @@ class Builder:
     def factor(self, name: str) -> View:
         """The tensor as a product takes it."""
         view = self.view(name)
-        if not self.in_bf16:
+        if not self.emulates_bf16:
             return view
         rounded = View.dense(view.shape, view.order)
         self.elementwise(Kind.COPY, rounded, view, activation=Activation(Function.TO_BF16))
         return rounded
+
+    def paired(self, view: View) -> View:
+        """Its last axis as pairs of bf16 values, made once. No `require` may follow, which could undo that."""
+        if view not in self._paired:
+            pairs = self._paired[view] = View.dense((*view.shape[:-1], ceil(view.shape[-1] / 2)))
+            self.emit(Operation(Kind.TO_PAIRS, pairs, self.dense_along(view, -1), in_pairs=True))
+        return self._paired[view]
 
     def outside(self, name: str) -> View:
         """The tensor as Python has it."""

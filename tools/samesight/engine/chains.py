@@ -8,7 +8,7 @@ from math import prod
 from samesight.engine.operations import Kind, Operation
 from samesight.engine.views import View
 
-_LINKS = (Kind.DIRECT, Kind.DEPTHWISE, Kind.MAXIMUM_POOL, Kind.AVERAGE_POOL)
+_LINKS = (Kind.DIRECT, Kind.DEPTHWISE, Kind.MAXIMUM_POOL, Kind.AVERAGE_POOL, Kind.TO_PAIRS)
 _GROUP, _Y, _X, _CHANNEL = 0, 2, 3, 4
 # In floats, for a second-level cache of 512 KB: a thread's share of a map that stays there, and a chain's weights.
 SMALL_MAP = 32 * 1024

@@ -72,7 +72,7 @@ def _lowered(builder: Builder, node: Node) -> bool:
 
 def lower(graph: Graph, instructions: Instructions, weights: Weights, in_bf16: bool) -> list[Stage]:
     find_activations(graph)
-    if not in_bf16:
+    if not in_bf16 or instructions.has_pairs:
         find_attention(graph)
     fuse(graph)
     builder, stages = Builder(graph, instructions, weights, in_bf16), [Stage()]

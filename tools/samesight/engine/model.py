@@ -34,7 +34,7 @@ class CompiledModel:
     ) -> None:
         """streams: how many threads may call it at once, each for its share of `threads`.
 
-        in_bf16: whether both factors of each product are rounded to bf16. Sums stay in fp32, as on bf16 hardware.
+        in_bf16: whether the factors of products are rounded to bf16. Sums stay in fp32.
         """
         self._in_bf16 = in_bf16
         self.instructions = instructions or instruction_sets()[-1]

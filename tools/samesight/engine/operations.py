@@ -13,7 +13,7 @@ Pair = tuple[int, int]
 Kind = IntEnum(
     "Kind",
     "DIRECT WINOGRAD_2 WINOGRAD_4 DEPTHWISE MAXIMUM_POOL AVERAGE_POOL NEAREST BILINEAR "
-    "SOFTMAX LAYER_NORM SUM ATTENTION COPY ADD SUBTRACT MULTIPLY DIVIDE PRELU",
+    "SOFTMAX LAYER_NORM SUM TO_PAIRS ATTENTION COPY ADD SUBTRACT MULTIPLY DIVIDE PRELU",
     start=0,
 )
 Function = IntEnum(
@@ -53,6 +53,7 @@ class Operation:
     factor: float = 1
     feeds_next: bool = False
     follows_relu: bool = False
+    in_pairs: bool = False
 
     @property
     def views(self) -> tuple[View | None, ...]:

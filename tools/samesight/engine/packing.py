@@ -34,6 +34,13 @@ def as_bf16(values: Array) -> Array:
     return np.where(np.isnan(values), np.float32(np.nan), rounded)
 
 
+def as_pairs(values: Array) -> Array:
+    """The last axis in bf16, with two values in the bits of each float32. A last one that is alone gets a zero."""
+    halves = np.zeros((*values.shape[:-1], rounded_up(values.shape[-1], 2)), np.uint16)
+    halves[..., : values.shape[-1]] = as_bf16(values).view(np.uint32) >> 16
+    return halves.view(np.float32)
+
+
 def rounded_up(count: int, unit: int) -> int:
     return ceil(count / unit) * unit
 
@@ -60,15 +67,21 @@ def winograd_planes(weights: Array, tile: int) -> Array:
     return np.asarray(planes.reshape(-1, *weights.shape[1::-1]), np.float32)
 
 
-def method_for(images: int, height: int, width: int, channels: int, outputs: int, lanes: int) -> Kind:
-    """For a 3x3 convolution with no stride. Winograd's multiplies less, but has more weights to fetch."""
+def method_for(
+    images: int, height: int, width: int, channels: int, outputs: int, lanes: int, has_pairs: bool = False
+) -> Kind:
+    """For a 3x3 convolution with no stride. Winograd's multiplies less, but has more weights to fetch.
+
+    has_pairs: whether the direct one is in bf16, which halves its multiplications and weights. Winograd's are in fp32.
+    """
 
     def cost(kind: Kind) -> float:
         tile, vectors = TILES.get(kind, 1), ceil(outputs / lanes)
         tiles, planes = images * ceil(height / tile) * ceil(width / tile), (tile + 2) ** 2
         transforms = _PER_TRANSFORMED_PLANE * (ceil(channels / lanes) + vectors) if kind in TILES else 0
-        arithmetic = tiles * planes * (channels * vectors + transforms)
-        return max(arithmetic, planes * channels * outputs * 4 * _PER_WEIGHT_BYTE)
+        depth = ceil(channels / 2) if has_pairs and kind == Kind.DIRECT else channels
+        arithmetic = tiles * planes * (depth * vectors + transforms)
+        return max(arithmetic, planes * depth * outputs * 4 * _PER_WEIGHT_BYTE)
 
     return min((Kind.DIRECT, *TILES), key=cost)
 

@@ -47,6 +47,11 @@ def window_of(node: Node, size: Sequence[int], given: Shape, result: Shape) -> t
     return Window(tuple(size), tuple(stride), tuple(dilation), tuple(pads[:2])), pads[2:]  # type: ignore[arg-type]
 
 
+def _takes_pairs(builder: Builder, kind: Kind, channels: int) -> bool:
+    """A depthwise convolution has no two channels to pair, and an image's planes would have to be copied."""
+    return builder.has_pairs and kind == Kind.DIRECT and channels > _MOST_PLANES
+
+
 class _Filter:
     """A product's weights as [output, channel, y, x] and its bias, with the linear nodes that follow folded in."""
 
@@ -88,12 +93,13 @@ class _Filter:
 
         def weights() -> Array:
             values = self._weights()[:, :, slice(*taps[0]), slice(*taps[1])]
-            values = packing.as_bf16(values) if builder.in_bf16 else values
+            values = packing.as_bf16(values) if builder.emulates_bf16 else values
             if kind in packing.TILES:
                 return packing.in_panels(
                     packing.winograd_planes(values, packing.TILES[kind]).reshape(1, -1, outputs), panel
                 )
             by_tap = values.reshape(groups, outputs, values.shape[1], -1).transpose(0, 1, 3, 2)
+            by_tap = packing.as_pairs(by_tap) if _takes_pairs(builder, kind, values.shape[1]) else by_tap
             return packing.in_panels(by_tap.reshape(groups, outputs, -1).transpose(0, 2, 1), panel)
 
         def bias() -> Array:
@@ -115,6 +121,8 @@ def _follows_relu(graph: Graph, name: str) -> bool:
 
 def _finish(builder: Builder, node: Node, operation: Operation) -> None:
     epilogue, follows_relu = node.epilogue, _follows_relu(builder.graph, node.inputs[0])
+    if _takes_pairs(builder, operation.kind, operation.input.shape[-1]):
+        operation = replace(operation, input=builder.paired(operation.input), in_pairs=True)
     builder.emit(
         replace(operation, activation=epilogue.activation, bounds=epilogue.bounds, follows_relu=follows_relu)
     )
@@ -139,9 +147,10 @@ def convolution(builder: Builder, node: Node) -> View:
         groups == 1
         and channels > _MOST_PLANES
         and window[:3] == ((3, 3), (1, 1), (1, 1))
-        and not builder.in_bf16
+        and not builder.emulates_bf16
     ):
-        kind = packing.method_for(shape[0], shape[2], shape[3], channels, outputs, builder.instructions.lanes)
+        lanes = builder.instructions.lanes
+        kind = packing.method_for(shape[0], shape[2], shape[3], channels, outputs, lanes, builder.has_pairs)
     if kind != Kind.DIRECT or given.shape[1] > _MOST_PLANES or given.strides[1] <= 0:
         given = builder.dense_along(given, 1)
     apart, residual = 1 if kind == Kind.DEPTHWISE else groups, _residual(builder, node, 1)
@@ -220,6 +229,10 @@ def _product_of_tensors(builder: Builder, node: Node) -> View:
     left, right = builder.dense_along(builder.factor(node.inputs[0]), -1), builder.factor(node.inputs[1])
     groups, depth, panel = prod(batch), left.shape[-1], packing.panel_for(outputs, builder.instructions)
     require(right.shape[-2] == depth)
+    residual = _residual(builder, node, -1)
+    if _takes_pairs(builder, Kind.DIRECT, depth):
+        right = builder.paired(right.with_last(-2)).with_last(-2)
+        depth = right.shape[-2]
     packed = View.dense((*batch, -(-outputs // panel), depth, panel))
     whole, axis = outputs // panel, len(batch)
     for panels, columns in ((range(whole), panel), (range(whole, whole + 1), outputs % panel)):
@@ -237,7 +250,6 @@ def _product_of_tensors(builder: Builder, node: Node) -> View:
             view.broadcast((*batch, rows, view.shape[-1])), (groups, 1, 1, rows, view.shape[-1])
         )
 
-    residual = _residual(builder, node, -1)
     output = builder.allocate(node.outputs[0], order_for(builder.graph, node.outputs[0]))
     output = output if output.reshaped((groups, rows, outputs)) else View.dense(output.shape)
     weights = packed.split((groups, *packed.shape[-3:]))

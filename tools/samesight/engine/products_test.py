@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -8,7 +7,7 @@ from samesight.engine import packing
 from samesight.engine.binding import instruction_sets
 from samesight.engine.model import CompiledModel
 from samesight.engine.operations import Kind
-from samesight.testing.engine_checks import assert_computes
+from samesight.testing.engine_checks import assert_computes, of_rounded_factors
 from samesight.testing.onnx_sketch import Sketch
 
 SIDES, CHANNELS = st.integers(1, 23), st.integers(1, 70)
@@ -146,14 +145,8 @@ def test_passing_over_zeros_changes_no_bit(channels, outputs, sides, side, shift
     assert_computes(sketch, sketch("Sub", sparse, dense), tolerance=0)
 
 
-def as_bf16(values):
-    """Eight bits of the significand, with a tie going to the even one."""
-    significand, exponent = np.frexp(values)
-    return np.ldexp(np.round(significand * 256) / 256, exponent).astype(np.float32)
-
-
 @pytest.mark.parametrize("layer", ["3x3", "depthwise", "ConvTranspose", "Gemm", "MatMul"])
-def test_in_bf16_both_factors_are_rounded_and_nothing_else(layer, tmp_path):
+def test_emulated_bf16_rounds_both_factors_and_nothing_else(layer, tmp_path):
     sketch = Sketch((9, 20) if layer == "Gemm" else (1, 40, 24, 24))
     result = {
         "3x3": lambda: sketch.conv("x", 40),
@@ -164,13 +157,9 @@ def test_in_bf16_both_factors_are_rounded_and_nothing_else(layer, tmp_path):
     }[layer]()
     x, path = sketch.values["x"], sketch.save(tmp_path / "model.onnx", [result])
     x.ravel()[:2] = 1 + 2**-8, 1 + 3 * 2**-8
-    sketch.constants = {
-        name: as_bf16(each) if each.ndim > 1 else each for name, each in sketch.constants.items()
-    }
-    session = onnxruntime.InferenceSession(sketch.save(tmp_path / "rounded.onnx", [result]))
-    for instructions in instruction_sets():
+    for instructions in (each for each in instruction_sets() if not each.has_pairs):
         found = CompiledModel(path, 2, instructions=instructions, in_bf16=True)({"x": x})
-        np.testing.assert_allclose(found[result], *session.run(None, {"x": as_bf16(x)}), atol=2e-5)
+        np.testing.assert_allclose(found[result], of_rounded_factors(sketch, result), atol=2e-5)
 
 
 def test_a_long_product():

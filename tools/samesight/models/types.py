@@ -150,7 +150,8 @@ class OnnxGraph(FileGraph):
     own_runner = "onnxruntime"
 
     def fastest_first(self, device: str) -> Sequence[str]:
-        return _FASTEST_FIRST[device]
+        # It would take the place of ONNX Runtime's fp32, against which no processor has timed it.
+        return [choice for choice in _FASTEST_FIRST[device] if choice != "compiled:bf16"]
 
     def with_input(self, image: Array) -> bytes | None:
         from samesight.onnx_tools.pinning import with_input

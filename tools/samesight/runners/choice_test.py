@@ -6,9 +6,13 @@ import samesight
 from samesight.base import hardware
 from samesight.base.errors import SamesightError
 from samesight.cli import main
+from samesight.core.plan import plan_keeping
 from samesight.models.types import OnnxGraph, TorchGraph
 from samesight.runners.base import Target
 from samesight.runners.choice import fastest_target, named_target, reference_target, with_streams
+from samesight.runners.compiled import Compiled
+from samesight.runners.cpu_engine import CpuEngine
+from samesight.runners.inductor import Inductor
 from testkit.toy_images import write_images
 from testkit.toy_onnx import channel_classifier
 
@@ -96,6 +100,22 @@ def test_native_bf16_is_the_default_but_a_port_runs_as_it_is(monkeypatch):
     monkeypatch.setattr(hardware, "cpu_flags", lambda: {"avx512_bf16"})
     assert fastest_target(MODULE, None, None).precision == "bf16"
     assert fastest_target(MODULE, None, None, is_port=True) == named_target("torch:fp32", None, None)
+
+
+@pytest.mark.parametrize(
+    ("has_pairs", "has_plan", "chosen"),
+    [(True, False, CpuEngine), (True, True, Inductor), (False, False, Inductor)],
+)
+def test_a_module_in_bf16_gets_the_engine_only_where_that_is_native(monkeypatch, has_pairs, has_plan, chosen):
+    prepared = []
+    monkeypatch.setattr(CpuEngine, "check", lambda device, precision: has_pairs)
+    monkeypatch.setattr(CpuEngine, "try_out", lambda runner, inputs: None)
+    for kind in (CpuEngine, Inductor):
+        monkeypatch.setattr(kind, "prepare", lambda runner, inputs: prepared.append(type(runner)))
+    runner = Compiled(MODULE, Target("compiled", "bf16", "cpu", 1), ())
+    runner.plan = plan_keeping((), [], "compiled", "bf16") if has_plan else None
+    runner.prepare([])
+    assert prepared == [chosen]
 
 
 def test_a_gpu_is_preferred_and_the_reference_runs_there_too(gpu):

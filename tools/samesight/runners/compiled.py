@@ -1,4 +1,4 @@
-"""The `compiled` runner of torch modules: our own kernels in fp32 on a CPU, and otherwise AOTInductor."""
+"""The `compiled` runner of torch modules: our own kernels on a CPU that they suit, and otherwise AOTInductor."""
 
 import logging
 from collections.abc import Sequence
@@ -33,8 +33,9 @@ class Compiled(Runner):
 
     def __init__(self, graph: Graph, target: Target, free_axes: tuple[int, ...]) -> None:
         super().__init__(graph, target, free_axes)
-        # AOTInductor's bf16 has the processor's own instructions, and the engine's has not.
-        wants_engine = (target.device, target.precision) == ("cpu", "fp32")
+        choice = target.device, target.precision
+        # Where the engine would only emulate bf16, AOTInductor may have the processor's own instructions.
+        wants_engine = choice == ("cpu", "fp32") or (_suits_the_engine(*choice) and CpuEngine.check(*choice))
         has_engine = wants_engine and CpuEngine.is_installed() and can_export(graph)
         self._runner: Runner = (CpuEngine if has_engine else Inductor)(graph, target, free_axes)
         self._is_settled, self._notes = False, list[str]()
@@ -60,16 +61,17 @@ class Compiled(Runner):
             return Inductor.check(device, precision)
         except SamesightError:
             if _suits_the_engine(device, precision):
-                return False
+                return CpuEngine.check(device, precision)
             raise
 
     def sensitivity(self, batches: Sequence[Sequence[Array]]) -> list[Sensitivity]:
-        return self._runner.sensitivity(batches)
+        return self._inductor().sensitivity(batches)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         if not self._is_settled:
             self._is_settled = True
-            self._runner = self._able_runner(inputs)
+            # A plan names the module's own layers, which its ONNX export has lost.
+            self._runner = self._inductor() if self.plan else self._able_runner(inputs)
             self._runner.plan = self.plan
         self._runner.prepare(inputs)
         self.built, self.build_path = self._runner.built, self._runner.build_path
@@ -86,7 +88,10 @@ class Compiled(Runner):
             self._runner.close()
             self._notes.append(f"{self.target} leaves the whole model to AOTInductor: {brief(error)}.")
             _log.info("%s", self._notes[-1])
-            return Inductor(self.graph, self.target, self.free_axes)
+            return self._inductor()
+
+    def _inductor(self) -> Runner:
+        return Inductor(self.graph, self.target, self.free_axes)
 
     def run(self, inputs: Sequence[Array]) -> dict[str, Array]:
         return self._runner.run(inputs)

@@ -6,10 +6,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from samesight.base import hardware
 from samesight.base.arrays import Array
 from samesight.base.errors import SamesightError, require
 from samesight.base.native import COMPILER_ADVICE
-from samesight.engine.binding import has_kernels
+from samesight.engine.binding import has_kernels, instruction_sets
 from samesight.runners.onnx_based import OnnxBased
 
 
@@ -27,17 +28,14 @@ class CpuEngine(OnnxBased):
         require("onnxruntime", "onnxruntime")
         if not has_kernels():
             raise SamesightError(f"the compiled runner needs a C++ compiler. {COMPILER_ADVICE}")
-        # Its kernels round to bf16, and multiply in fp32.
-        return precision == "fp32"
-
-    @property
-    def _is_bf16(self) -> bool:
-        return self.target.precision == "bf16"
+        # The flags are asked first, since a checkout has to build the kernels.
+        return precision == "fp32" or (hardware.cpu_has(precision) and instruction_sets()[-1].has_pairs)
 
     def open(self, path: Path) -> Any:
         from samesight.engine.model import CompiledModel
 
-        return CompiledModel(path, self.target.threads, self.target.streams, in_bf16=self._is_bf16)
+        in_bf16 = self.target.precision == "bf16"
+        return CompiledModel(path, self.target.threads, self.target.streams, in_bf16=in_bf16)
 
     def prepare(self, inputs: Sequence[Array]) -> None:
         super().prepare(inputs)
@@ -64,5 +62,6 @@ class CpuEngine(OnnxBased):
         ]
         text = f"{self.target} leaves these to ONNX Runtime, with their share of the model's time: "
         notes = [f"{text}{'; '.join(shares)}."] if shares else []
-        slow = f"{self.target} gives bf16's results for an ONNX file, but not its speed. For that, use openvino:bf16."
-        return [slow, *notes] if self._is_bf16 else notes
+        slow = f"On this processor, {self.target} gives bf16's results for an ONNX file, but not its speed."
+        advice = " For that, use openvino:bf16." if hardware.cpu_has("bf16") else ""
+        return notes if self.check("cpu", self.target.precision) else [slow + advice, *notes]

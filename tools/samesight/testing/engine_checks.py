@@ -4,9 +4,36 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
+from samesight.base import hardware
+from samesight.engine import binding
 from samesight.engine.binding import instruction_sets
 from samesight.engine.model import CompiledModel
+
+
+def provide_bf16(monkeypatch):
+    """A processor that lacks AVX512-BF16 gets a stand-in for its instructions."""
+    if not instruction_sets()[-1].has_pairs:
+        flags = hardware.cpu_flags() | {"avx512_bf16"}
+        monkeypatch.setattr(hardware, "cpu_flags", lambda: flags)
+        monkeypatch.setattr(binding, "_FOLDER", Path(__file__).with_name("bf16_kernels"))
+
+
+def as_bf16(values):
+    """Eight bits of the significand, with a tie going to the even one."""
+    significand, exponent = np.frexp(values)
+    return np.ldexp(np.round(significand * 256) / 256, exponent).astype(np.float32)
+
+
+def of_rounded_factors(sketch, result):
+    """What ONNX Runtime gives for the input and the weights in bf16."""
+    exact = sketch.constants
+    sketch.constants = {name: as_bf16(each) if each.ndim > 1 else each for name, each in exact.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        session = onnxruntime.InferenceSession(sketch.save(Path(folder, "m.onnx"), [result]))
+    sketch.constants = exact
+    return session.run(None, {"x": as_bf16(sketch.values["x"])})[0]
 
 
 def assert_computes(sketch, *outputs, lacking=(), tolerance=2e-5):

@@ -24,6 +24,15 @@ inline Instructions BestInstructions() {
 #endif
 }
 
+// AVX512-BF16 multiplies twice as fast as fp32 on AMD's processors and on Cooper Lake. On Intel's later ones, which have
+// AMX for that, it is half as fast.
+inline bool HasFastBf16() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_is("intel") && !__builtin_cpu_is("cooperlake")) return false;
+#endif
+  return BestInstructions() >= Instructions::kAvx512Bf16;
+}
+
 }  // namespace samesight
 
 // A library has its kernels in the namespaces `portable`, `avx2` and `avx512`. This is `name` in the one for `instructions`.

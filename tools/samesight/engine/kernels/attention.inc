@@ -1,6 +1,7 @@
 // softmax(factor * queries * keys') * values, for a panel of queries at a time, so that the scores stay in the first-level
 // cache. Each lane is a query, and its softmax grows by a block of keys at a time.
 
+template <class Factors>
 class Attention : public Step {
  public:
   explicit Attention(const Operation& operation)
@@ -9,6 +10,7 @@ class Attention : public Step {
         keys_(op_.other.shape[kRowAxis]),
         depth_(op_.input.shape[kLastAxis]),
         outputs_(op_.output.shape[kLastAxis]),
+        key_floats_(CeilDiv(depth_, kPerFloat)),
         panels_(CeilDiv(queries_, kWidestPanel)) {
     tasks_ = CountMatrices(op_.output) * panels_;
     scratch_floats_ = (kBlockKeys + depth_ + outputs_ + kRows) * kWidestPanel;
@@ -28,15 +30,17 @@ class Attention : public Step {
       for (int64_t i = 0; i < depth_; i += kLineFloats) PrefetchFar(given, (kWidestPanel + query) * op_.input.strides[kRowAxis] + i);
       for (int64_t i = 0; i < outputs_; i += kLineFloats) PrefetchFar(to, query * op_.output.strides[kRowAxis] + i);
     }
+    PairLines(queries, depth_, count);
     Softmax softmaxes[kMostVectors];
     // Not minus infinity, which a block of such scores would take from itself.
     for (Softmax& each : softmaxes) each = {Splat(std::numeric_limits<float>::lowest()), Floats{}};
     const float *const keys = RowOf(op_.other, regions, matrix, 0), *const values = RowOf(op_.bias, regions, matrix, 0);
     for (int64_t block = 0, blocks = CeilDiv(keys_, kBlockKeys); block < blocks; ++block) {
       const Range own = Part(block, blocks, keys_, kRows);
-      Score(keys + own.first * depth_, own.size(), queries, count, scores);
+      Score(keys + own.first * key_floats_, own.size(), queries, count, scores);
       for (int64_t lane = 0; lane < count; lane += kLanes) Weigh(scores + lane, own.size(), softmaxes[lane / kLanes], sums + lane);
-      AddValues(values + own.first * outputs_, own.size(), scores, count, sums);
+      PairLines(scores, own.size(), count);
+      AddValues(values + own.first / kPerFloat * KeyStep(), CeilDiv(own.size(), kPerFloat), scores, count, sums);
     }
     for (int64_t query = 0; query < count; ++query, to += op_.output.strides[kRowAxis]) {
       const float share = 1 / softmaxes[query / kLanes].total[query % kLanes];
@@ -45,26 +49,42 @@ class Attention : public Step {
   }
 
  private:
-  static constexpr int64_t kBlockKeys = 16 * kRows;
-  static_assert(kBundle == 3 && kBlockKeys % kBundle == 0);
+  static constexpr int64_t kBlockKeys = 16 * kRows, kPerFloat = Factors::kArePairs ? 2 : 1;
+  static_assert(kBundle == 3 && kBlockKeys % kBundle == 0 && kRows % kPerFloat == 0);
 
   // Of the scores so far: the largest, and the sum of their powers over its power.
   struct Softmax {
     Floats most, total;
   };
 
+  // Among the values.
+  int64_t KeyStep() const { return Factors::kArePairs ? 1 : outputs_; }
+  int64_t OutputStep() const { return Factors::kArePairs ? CeilDiv(keys_, 2) : 1; }
+
+  // Makes [line][query] a product's weights, in place.
+  static SAMESIGHT_INLINE void PairLines([[maybe_unused]] float* lines, [[maybe_unused]] int64_t length, [[maybe_unused]] int64_t count) {
+    if constexpr (Factors::kArePairs) {
+      for (int64_t line = 0; line < length; line += 2) {
+        for (int64_t lane = 0; lane < count; lane += kLanes) {
+          const float* const from = lines + line * kWidestPanel + lane;
+          Store(Factors::OfLanes(Load(from), line + 1 < length ? Load(from + kWidestPanel) : Floats{}), lines + line / 2 * kWidestPanel + lane);
+        }
+      }
+    }
+  }
+
   // scores: [key][query]
   void Score(const float* keys, int64_t length, const float* queries, int64_t count, float* scores) const {
     const float* rows[kRows];
     Product product{};
-    product.rows = rows, product.taps = product.step = 1, product.depth = depth_, product.shift_step = kRows * depth_;
+    product.rows = rows, product.taps = product.step = 1, product.depth = key_floats_, product.shift_step = kRows * key_floats_;
     product.weights = queries, product.panel = product.sum_step = kWidestPanel;
     for (const Range part : {Range{0, length / kRows * kRows}, Range{length / kRows * kRows, length}}) {
       if (!part.size()) continue;
-      for (int64_t i = 0; i < kRows; ++i) rows[i] = keys + std::min(part.first + i, length - 1) * depth_;
+      for (int64_t i = 0; i < kRows; ++i) rows[i] = keys + std::min(part.first + i, length - 1) * key_floats_;
       product.tiles = CeilDiv(part.size(), kRows), product.sums = scores + part.first * kWidestPanel;
       product.ahead = reinterpret_cast<uintptr_t>(queries);
-      MultiplierFor(part.size(), count, kWidestPanel, Walk::kDense)(product);
+      MultiplierFor<Factors>(part.size(), count, kWidestPanel, Walk::kDense)(product);
     }
   }
 
@@ -97,16 +117,17 @@ class Attention : public Step {
   void AddValues(const float* values, int64_t length, const float* powers, int64_t count, float* sums) const {
     const float* rows[kRows];
     Product product{};
-    product.rows = rows, product.taps = product.tiles = 1, product.depth = length, product.step = outputs_;
+    product.rows = rows, product.taps = product.tiles = 1, product.depth = length, product.step = KeyStep();
     product.weights = powers, product.panel = product.sum_step = product.residual_step = kWidestPanel;
     for (int64_t tile = 0, tiles = CeilDiv(outputs_, kRows); tile < tiles; ++tile) {
       // Each has 4 or 6 rows, or is the last. So the spare rows that a product computes are no other tile's.
       const Range own = Part(tile, tiles, outputs_, 2);
-      for (int64_t i = 0; i < kRows; ++i) rows[i] = values + std::min(own.first + i, outputs_ - 1);
+      for (int64_t i = 0; i < kRows; ++i) rows[i] = values + std::min(own.first + i, outputs_ - 1) * OutputStep();
       product.residual = product.sums = sums + own.first * kWidestPanel;
-      MultiplierFor(own.size(), count, kWidestPanel, Walk::kStrided)(product);
+      if constexpr (Factors::kArePairs) product.ahead = reinterpret_cast<uintptr_t>(powers);
+      MultiplierFor<Factors>(own.size(), count, kWidestPanel, Factors::kArePairs ? Walk::kDense : Walk::kStrided)(product);
     }
   }
 
-  const int64_t queries_, keys_, depth_, outputs_, panels_;
+  const int64_t queries_, keys_, depth_, outputs_, key_floats_, panels_;
 };

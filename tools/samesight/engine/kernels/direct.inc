@@ -1,5 +1,6 @@
 // Any convolution or matrix product. Each tap of each pixel is a pointer into the input, so nothing is copied.
 
+template <class Factors>
 class Direct : public Step {
  public:
   Direct(const Operation& operation, int64_t threads)
@@ -115,7 +116,7 @@ class Direct : public Step {
         product.sums = finishes ? to.output : sums, product.sum_step = finishes ? op_.output.strides[kX] : panel_;
         product.residual = finishes ? to.residual : nullptr, product.bounds = finishes && is_bounded ? op_.bounds : nullptr;
         product.expected = to.residual ? to.residual : op_.feeds_next ? nullptr : to.output;
-        MultiplierFor(stretch->pixels, columns, panel_, stretch->is_inside && IsThin() ? Walk::kListed : walk)(product);
+        MultiplierFor<Factors>(stretch->pixels, columns, panel_, stretch->is_inside && IsThin() ? Walk::kListed : walk)(product);
         if (finishes) continue;
         Activate(op_.activation, sums, stretch->pixels * panel_);
         outputs.Write(sums, panel_, to, stretch->pixels, columns);
@@ -145,7 +146,7 @@ class Direct : public Step {
     int32_t kept = 0;
     for (const auto& [stretch, row] : {std::pair{&first, int64_t{0}}, std::pair{&last, std::max<int64_t>(last.pixels - 2, 0)}}) {
       const float *const upper = RowIn(*stretch, row)[taps_ / 2], *const lower = RowIn(*stretch, std::min(row + 1, stretch->pixels - 1))[taps_ / 2];
-      for (int64_t i = 0; i < channels_; ++i) kept += (upper[i] != 0) | (lower[i] != 0);
+      for (int64_t i = 0; i < channels_; ++i) kept += EitherCounts<Factors>(upper + i, lower + i);
     }
     return kept <= 2 * channels_ * (kMostDensity - kCompressionCost / outputs_);
   }
@@ -166,7 +167,7 @@ class Direct : public Step {
     const bool finishes = op_.activation.function == Function::kIdentity;
     SparseProduct product{pairs, weights, bias, cell.panels.first * panel_, 0, sums, finishes ? destinations : nullptr, op_.bounds, &streams};
     for (; product.column < last; product.column += product.columns) {
-      product.columns = SparseRows::ColumnsOf(last - product.column);
+      product.columns = SparseRows<Factors>::ColumnsOf(last - product.column);
       sparse_.Multiply(lists, product);
       if (finishes) continue;
       Activate(op_.activation, sums, rows * product.columns);
@@ -227,7 +228,7 @@ class Direct : public Step {
   const int64_t taps_, channels_, outputs_, panel_, pixels_;
   const bool may_be_sparse_;
   const Grid grid_;
-  const SparseRows sparse_;
+  const SparseRows<Factors> sparse_;
   const bool writes_evenly_, reads_evenly_;
   const Zeros zeros_;
   std::vector<int64_t> taps_at_, values_at_;

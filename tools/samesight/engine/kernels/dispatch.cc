@@ -7,7 +7,7 @@
 
 namespace samesight {
 
-Instructions samesight_instructions() { return std::min(BestInstructions(), Instructions::kAvx512); }
+Instructions samesight_instructions() { return HasFastBf16() ? Instructions::kAvx512Bf16 : std::min(BestInstructions(), Instructions::kAvx512); }
 int64_t samesight_lanes(Instructions instructions) { return SAMESIGHT_CHOOSE(instructions, kLanesOfTarget); }
 int64_t samesight_widest_panel(Instructions instructions) { return SAMESIGHT_CHOOSE(instructions, kPanelOfTarget); }
 

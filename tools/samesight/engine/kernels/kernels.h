@@ -34,6 +34,7 @@ enum class Kind : int64_t {
   kSoftmax,
   kLayerNorm,  // `other` is the scale.
   kSum,        // Times `factor`.
+  kToPairs,    // Rounds each two values to bf16, which take one float's place. It has `in_pairs`.
   // For each matrix: `input` has the queries, `other` the keys and `bias` the values, one in a row. The last two are dense.
   kAttention,  // The scores are multiplied by `factor`.
   // Of `input` and `other`, element by element.
@@ -76,17 +77,20 @@ struct Operation {
   Activation activation;
   float bounds[2], epsilon, factor;
   // Only the next operation reads its output, which is dense and alone in its region. They take turns on a few lines
-  // at a time, and the output stays in the cache. Both are direct or depthwise convolutions, or pools.
+  // at a time, and the output stays in the cache. Both are direct or depthwise convolutions, pools, or kToPairs of maps.
   int64_t feeds_next;
   // Many of the input's values may be zero.
   int64_t follows_relu;
+  // It needs kAvx512Bf16. A direct convolution's input and weights are pairs of channels, as kToPairs makes them. Attention's
+  // keys are pairs too, and its values are transposed, in pairs of keys. Shapes and strides count pairs, and sums stay floats.
+  int64_t in_pairs;
 };
 
 class Program;
 class Team;
 
 extern "C" {
-// The best that this processor runs, of those that have kernels of their own.
+// The fastest that this processor runs, of those that have kernels of their own.
 Instructions samesight_instructions();
 int64_t samesight_lanes(Instructions instructions);
 int64_t samesight_widest_panel(Instructions instructions);

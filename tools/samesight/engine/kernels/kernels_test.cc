@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -21,7 +23,7 @@ constexpr Tensor kNone{-1, 0, {}, {}};
 class KernelsTest : public testing::TestWithParam<Instructions> {
  protected:
   void SetUp() override {
-    if (GetParam() > samesight_instructions()) GTEST_SKIP() << "this processor lacks these instructions";
+    if (GetParam() > BestInstructions()) GTEST_SKIP() << "this processor lacks these instructions";
   }
 
   Tensor Random(Shape shape) {
@@ -65,10 +67,10 @@ class KernelsTest : public testing::TestWithParam<Instructions> {
     samesight_free_program(program);
   }
 
-  void ExpectMaps(const Tensor& maps, const std::function<double(int64_t, int64_t, int64_t, int64_t)>& wanted) {
+  void ExpectMaps(const Tensor& maps, const std::function<double(int64_t, int64_t, int64_t, int64_t)>& wanted, double tolerance = 2e-4) {
     for (int64_t i = 0; i < maps.shape[kImage] * maps.strides[kImage]; ++i) {
       const int64_t n = i / maps.strides[kImage], y = i / maps.strides[kY] % maps.shape[kY], x = i / maps.strides[kX] % maps.shape[kX], c = i % maps.strides[kX];
-      ASSERT_NEAR(regions_[maps.region][i], wanted(n, y, x, c), 2e-4) << n << " " << y << " " << x << " " << c;
+      ASSERT_NEAR(regions_[maps.region][i], wanted(n, y, x, c), tolerance) << n << " " << y << " " << x << " " << c;
     }
   }
 
@@ -188,6 +190,95 @@ TEST_P(KernelsTest, SoftmaxOfATransposedSum) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Targets, KernelsTest, testing::Values(Instructions::kPortable, Instructions::kAvx2, Instructions::kAvx512));
+
+class PairsTest : public KernelsTest {
+ protected:
+  // Eight bits of the significand, with a tie going to the even one.
+  static float AsBf16(float value) {
+    int exponent;
+    const float significand = std::frexp(value, &exponent);
+    return std::ldexp(std::nearbyint(significand * 256) / 256, exponent);
+  }
+
+  static uint32_t BitsOf(float value) {
+    uint32_t bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+  }
+
+  void Round(const Tensor& tensor) {
+    for (float& value : memory_[tensor.region]) value = AsBf16(value);
+  }
+
+  Operation ToPairs(const Tensor& tensor) {
+    Shape shape(tensor.shape, tensor.shape + kRank);
+    shape.back() = (shape.back() + 1) / 2;
+    Operation op = Of(Kind::kToPairs, Random(shape), tensor);
+    op.in_pairs = true;
+    return op;
+  }
+
+  // The operations that compute a convolution in pairs. Its weights are rounded.
+  std::vector<Operation> InPairs(const Operation& exact) {
+    const int64_t channels = exact.input.shape[kChannel], words = (channels + 1) / 2, panels = exact.other.shape[kY], panel = exact.other.shape[kChannel];
+    const Operation rounding = ToPairs(exact.input);
+    Operation op = exact;
+    op.input = rounding.output, op.other = Random({panels, 9 * words, panel}), op.in_pairs = true;
+    Round(exact.other);
+    for (int64_t i = 0; i < panels * 9 * words * panel; ++i) {
+      const int64_t channel = i / panel % words * 2, tap = i / panel / words % 9;
+      const auto half = [&](int64_t at) { return at < channels ? BitsOf(At(exact.other, {i / panel / words / 9, tap * channels + at, i % panel})) : 0; };
+      const uint32_t pair = half(channel) >> 16 | half(channel + 1);
+      std::memcpy(regions_[op.other.region] + i, &pair, sizeof pair);
+    }
+    return {rounding, op};
+  }
+};
+
+TEST_P(PairsTest, Rounding) {
+  const std::vector<float> given{1 + 0x1p-8f, 1 + 0x3p-8f, -0x1p-127f, NAN, std::numeric_limits<float>::max(), -INFINITY, 2};
+  const Operation op = ToPairs(Random({7}));
+  std::copy(given.begin(), given.end(), regions_[op.input.region]);
+  Run({op});
+  std::vector<uint32_t> pairs;
+  for (const float pair : memory_[op.output.region]) pairs.push_back(BitsOf(pair));
+  EXPECT_EQ(pairs, (std::vector<uint32_t>{0x3f823f80, 0x7fc08000, 0xff807f80, 0x00004000}));
+}
+
+TEST_P(PairsTest, Convolutions) {
+  for (const int64_t channels : {5, 8, 15, 16, 17, 32, 33, 48, 63, 70}) {
+    const bool is_sparse = channels > 48, swishes = channels % 3 == 0;
+    const int64_t outputs = is_sparse ? 64 + channels % 2 * 64 : 1 + random_() % 70;
+    Operation op = Convolution(Kind::kDirect, Random({is_sparse ? 1 : 1 + channels % 2, 3, 9 + int64_t(random_() % 6), channels}), outputs, is_sparse ? 1 : 1 + random_() % 2);
+    for (float& value : memory_[op.input.region]) value = is_sparse ? std::max(value - 0.6f, 0.f) : value;
+    op.residual = Random(Shape(op.output.shape, op.output.shape + kRank));
+    op.activation = {swishes ? Function::kSwish : Function::kIdentity, 1, 0}, op.bounds[1] = 2, op.follows_relu = is_sparse;
+    std::vector<Operation> operations = InPairs(op);
+    operations[0].feeds_next = channels % 5 == 0;
+    Run(operations);
+    Round(op.input);
+    ExpectMaps(op.output, [&](int64_t n, int64_t y, int64_t x, int64_t c) {
+      const double sum = Sum(op, n, y, x, c);
+      return std::min(2.0, (swishes ? sum / (1 + std::exp(-sum)) : sum) + At(op.residual, {n, y, x, c}));
+    });
+  }
+}
+
+TEST_P(PairsTest, Attention) {
+  for (const auto& [keys, depth] : {std::pair{99, 5}, std::pair{200, 32}}) {
+    const Tensor values = Random({2, 7, keys});
+    Operation exact = Of(Kind::kAttention, Random({2, 70, 7}), Random({2, 70, depth}), Random({2, keys, depth}));
+    exact.bias = Random({2, keys, 7}), exact.factor = 2;
+    for (int64_t i = 0; i < 2 * keys * 7; ++i) At(exact.bias, {i / 7 / keys, i / 7 % keys, i % 7}) = At(values, {i / 7 / keys, i % 7, i / 7 % keys});
+    const Operation first = ToPairs(exact.other), second = ToPairs(values);
+    Operation op = exact;
+    op.output = Random({2, 70, 7}), op.other = first.output, op.bias = second.output, op.in_pairs = true;
+    Run({exact, first, second, op});
+    ExpectMaps(op.output, [&](int64_t, int64_t head, int64_t query, int64_t output) { return At(exact.output, {head, query, output}); }, 0.02);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Bf16, PairsTest, testing::Values(Instructions::kAvx512Bf16));
 
 }  // namespace
 }  // namespace samesight

@@ -3,6 +3,25 @@
 constexpr int kRows = 6, kMostVectors = SAMESIGHT_REGISTERS / 8;
 constexpr int64_t kWidestPanel = kMostVectors * kLanes;
 
+// What the floats of a product's rows and weights hold. The other kind is bf16.inc's `Pairs`.
+struct Singles {
+  static constexpr bool kArePairs = false;
+  static SAMESIGHT_INLINE Floats AddProducts(Floats sums, Floats inputs, Floats weights) { return sums + inputs * weights; }
+};
+
+// Only integer arithmetic may touch a pair. One whose second value is zero reads as a subnormal float, and so as zero.
+SAMESIGHT_INLINE uint32_t BitsAt(const float* from) {
+  uint32_t bits;
+  __builtin_memcpy(&bits, from, sizeof bits);
+  return bits;
+}
+
+template <class Factors>
+SAMESIGHT_INLINE Floats SplatFactor(const float* from) {
+  if constexpr (Factors::kArePairs) return Floats(BitsAt(from) + Bits{});
+  else return Splat(*from);
+}
+
 // How a row's values lie.
 enum class Walk {
   kDense,    // Side by side under each tap. The panel is full.
@@ -34,22 +53,22 @@ struct Product {
   int64_t ahead_step;
 };
 
-template <int kHeight, int kWidth>
+template <class Factors, int kHeight, int kWidth>
 SAMESIGHT_INLINE void Accumulate(const float* const (&rows)[kHeight], int64_t at, const float* weights, Floats (&sums)[kHeight][kWidth]) {
   Floats line[kWidth];
   SAMESIGHT_UNROLL
   for (int i = 0; i < kWidth; ++i) line[i] = Load(weights + i * kLanes);
   SAMESIGHT_UNROLL
   for (int row = 0; row < kHeight; ++row) {
-    const Floats input = Splat(rows[row][at]);
+    const Floats input = SplatFactor<Factors>(rows[row] + at);
     SAMESIGHT_UNROLL
-    for (int i = 0; i < kWidth; ++i) sums[row][i] += input * line[i];
+    for (int i = 0; i < kWidth; ++i) sums[row][i] = Factors::AddProducts(sums[row][i], input, line[i]);
   }
 }
 
 #define SAMESIGHT_EACH_SUM SAMESIGHT_UNROLL for (int row = 0; row < kHeight; ++row) SAMESIGHT_UNROLL for (int i = 0; i < kWidth; ++i)
 
-template <int kHeight, int kWidth, Walk kWalk>
+template <class Factors, int kHeight, int kWidth, Walk kWalk>
 SAMESIGHT_INLINE void MultiplyTile(Product& product, int64_t tile) {
   if (product.expected) {
     SAMESIGHT_UNROLL
@@ -71,16 +90,16 @@ SAMESIGHT_INLINE void MultiplyTile(Product& product, int64_t tile) {
     for (int row = 0; row < kHeight; ++row) rows[row] = tap[row] + shift;
     if constexpr (kWalk == Walk::kDense) {
       int64_t at = 0;
-      for (const int64_t pairs = product.depth & ~1, ahead_step = product.ahead_step; at < pairs; at += 2, weights += 2 * panel, ahead += ahead_step) {
+      for (const int64_t even = product.depth & ~1, ahead_step = product.ahead_step; at < even; at += 2, weights += 2 * panel, ahead += ahead_step) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-        Accumulate(rows, at, weights, sums);
-        Accumulate(rows, at + 1, weights + panel, sums);
+        Accumulate<Factors>(rows, at, weights, sums);
+        Accumulate<Factors>(rows, at + 1, weights + panel, sums);
       }
-      if (at < product.depth) Accumulate(rows, at, weights, sums), weights += panel;
+      if (at < product.depth) Accumulate<Factors>(rows, at, weights, sums), weights += panel;
     } else if constexpr (kWalk == Walk::kStrided) {
-      for (int64_t at = 0, end = product.depth * product.step; at < end; at += product.step, weights += panel) Accumulate(rows, at, weights, sums);
+      for (int64_t at = 0, end = product.depth * product.step; at < end; at += product.step, weights += panel) Accumulate<Factors>(rows, at, weights, sums);
     } else {
-      for (const int64_t *at = product.offsets, *end = at + product.taps * product.depth; at < end; ++at, weights += panel) Accumulate(rows, *at, weights, sums);
+      for (const int64_t *at = product.offsets, *end = at + product.taps * product.depth; at < end; ++at, weights += panel) Accumulate<Factors>(rows, *at, weights, sums);
     }
   }
   product.ahead = ahead;
@@ -97,22 +116,22 @@ SAMESIGHT_INLINE void MultiplyTile(Product& product, int64_t tile) {
   SAMESIGHT_EACH_SUM Store(sums[row][i], to + row * sum_step + i * kLanes);
 }
 
-template <int kHeight, int kWidth, Walk kWalk>
+template <class Factors, int kHeight, int kWidth, Walk kWalk>
 void Multiply(Product& product) {
-  for (int64_t tile = 0; tile < product.tiles; ++tile) MultiplyTile<kHeight, kWidth, kWalk>(product, tile);
+  for (int64_t tile = 0; tile < product.tiles; ++tile) MultiplyTile<Factors, kHeight, kWidth, kWalk>(product, tile);
 }
 
 using Multiplier = void (*)(Product&);
 
 // It may compute more rows than these, so all `kRows` must be readable.
-template <int kWidth = kMostVectors>
+template <class Factors, int kWidth = kMostVectors>
 Multiplier MultiplierFor(int64_t rows, int64_t columns, int64_t panel, Walk walk) {
   if constexpr (kWidth > 1) {
-    if (columns <= (kWidth - 1) * kLanes) return MultiplierFor<kWidth - 1>(rows, columns, panel, walk);
+    if (columns <= (kWidth - 1) * kLanes) return MultiplierFor<Factors, kWidth - 1>(rows, columns, panel, walk);
   }
-  if (walk == Walk::kListed) return Multiply<kRows, kWidth, Walk::kListed>;
-  if (walk == Walk::kStrided || panel != kWidth * kLanes) return rows <= 4 ? Multiply<4, kWidth, Walk::kStrided> : Multiply<kRows, kWidth, Walk::kStrided>;
-  return rows <= 2 ? Multiply<2, kWidth, Walk::kDense> : rows <= 4 ? Multiply<4, kWidth, Walk::kDense> : Multiply<kRows, kWidth, Walk::kDense>;
+  if (walk == Walk::kListed) return Multiply<Factors, kRows, kWidth, Walk::kListed>;
+  if (walk == Walk::kStrided || panel != kWidth * kLanes) return rows <= 4 ? Multiply<Factors, 4, kWidth, Walk::kStrided> : Multiply<Factors, kRows, kWidth, Walk::kStrided>;
+  return rows <= 2 ? Multiply<Factors, 2, kWidth, Walk::kDense> : rows <= 4 ? Multiply<Factors, 4, kWidth, Walk::kDense> : Multiply<Factors, kRows, kWidth, Walk::kDense>;
 }
 
 // The step at which a panel's weights are all asked for while `rows` rows are multiplied by the one before it.

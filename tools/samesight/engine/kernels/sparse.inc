@@ -20,14 +20,22 @@ struct Positions {
 };
 constexpr Positions kPositions;
 
+template <class Factors>
+SAMESIGHT_INLINE bool EitherCounts(const float* first, const float* second) {
+  if constexpr (Factors::kArePairs) return BitsAt(first) | BitsAt(second);
+  else return (*first != 0) | (*second != 0);
+}
+
 // Appends the values of two rows wherever either is not zero, and where they were. The second row's go `apart` after
 // the first's. Returns how many, and may write eight more.
+template <class Factors>
 SAMESIGHT_INLINE int64_t Compress(const float* first, const float* second, int64_t count, float* values, int64_t apart, uint8_t* positions) {
   int64_t kept = 0, at = 0;
 #if SAMESIGHT_LANES >= 8
   for (uint64_t before = 0; at + 8 <= count; at += 8, before += 0x0808080808080808) {
     const __m256 upper = _mm256_loadu_ps(first + at), lower = _mm256_loadu_ps(second + at);
-    const int mask = _mm256_movemask_ps(_mm256_cmp_ps(_mm256_or_ps(upper, lower), _mm256_setzero_ps(), _CMP_NEQ_UQ));
+    const __m256 either = _mm256_or_ps(upper, lower);
+    const int mask = _mm256_movemask_ps(Factors::kArePairs ? __m256(__v8si(either) != 0) : _mm256_cmp_ps(either, _mm256_setzero_ps(), _CMP_NEQ_UQ));
     const __m256i order = _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(kPositions.of + mask)));
     _mm256_storeu_ps(values + kept, _mm256_permutevar8x32_ps(upper, order));
     _mm256_storeu_ps(values + apart + kept, _mm256_permutevar8x32_ps(lower, order));
@@ -36,7 +44,7 @@ SAMESIGHT_INLINE int64_t Compress(const float* first, const float* second, int64
     kept += __builtin_popcount(mask);
   }
 #endif
-  for (; at < count; ++at) values[kept] = first[at], values[apart + kept] = second[at], positions[kept] = at, kept += (first[at] != 0) | (second[at] != 0);
+  for (; at < count; ++at) values[kept] = first[at], values[apart + kept] = second[at], positions[kept] = at, kept += EitherCounts<Factors>(first + at, second + at);
   return kept;
 }
 
@@ -60,6 +68,7 @@ struct SparseProduct {
 };
 
 // Pairs of rows without their zeros, in blocks of depth. It lies in scratch memory.
+template <class Factors>
 class SparseRows {
  public:
   SparseRows(int64_t most_rows, int64_t taps, int64_t depth)
@@ -77,7 +86,7 @@ class SparseRows {
         const Block list = At(memory, block++);
         const int32_t start = pair ? list.ends[pair - 1] : 0;
         for (int64_t at = cut.first; at < cut.end; at += kLineFloats) Prefetch(next[0][tap], at), Prefetch(next[1][tap], at);
-        list.ends[pair] = start + Compress(rows[0][tap] + cut.first, rows[1][tap] + cut.first, cut.size(), list.values + start, room_, list.positions + start);
+        list.ends[pair] = start + Compress<Factors>(rows[0][tap] + cut.first, rows[1][tap] + cut.first, cut.size(), list.values + start, room_, list.positions + start);
       }
     }
   }
@@ -141,11 +150,11 @@ class SparseRows {
       SAMESIGHT_EACH_SUM sums[row][i] = Load((block ? own + row * kColumns : product.bias + product.column) + i * kLanes);
       for (const int64_t end = list.ends[pair]; at < end; ++at) {
         const float* const factors = first + list.positions[at] * kWidestPanel;
-        const Floats upper = Splat(values[0][at]), lower = Splat(values[1][at]);
+        const Floats upper = SplatFactor<Factors>(values[0] + at), lower = SplatFactor<Factors>(values[1] + at);
         SAMESIGHT_UNROLL
         for (int i = 0; i < kWidth; ++i) {
           const Floats weights = InRegister(Load(factors + i / kMostVectors * panel_floats + i % kMostVectors * kLanes));
-          sums[0][i] += upper * weights, sums[1][i] += lower * weights;
+          sums[0][i] = Factors::AddProducts(sums[0][i], upper, weights), sums[1][i] = Factors::AddProducts(sums[1][i], lower, weights);
         }
       }
       if (finishes) {

@@ -11,6 +11,7 @@ namespace {
 #include "windows.inc"
 #include "resize.inc"
 #include "rows.inc"
+#include "pairing.inc"
 #include "attention.inc"
 #include "elementwise.inc"
 }  // namespace
@@ -18,8 +19,13 @@ namespace {
 const int64_t kLanesOfTarget = kLanes, kPanelOfTarget = kWidestPanel;
 
 Step* NewStep(const Operation& operation, int64_t threads) {
+#if defined(SAMESIGHT_HAS_PAIRS)
+  if (operation.kind == Kind::kToPairs) return new Pairing<Pairs>(operation, threads);
+  if (operation.in_pairs && operation.kind == Kind::kAttention) return new Attention<Pairs>(operation);
+  if (operation.in_pairs) return new Direct<Pairs>(operation, threads);
+#endif
   switch (operation.kind) {
-    case Kind::kDirect: return new Direct(operation, threads);
+    case Kind::kDirect: return new Direct<Singles>(operation, threads);
     case Kind::kWinograd2: return new Winograd<2>(operation, threads);
     case Kind::kWinograd4: return new Winograd<4>(operation, threads);
     case Kind::kDepthwise: return new Depthwise(operation, threads);
@@ -30,7 +36,7 @@ Step* NewStep(const Operation& operation, int64_t threads) {
     case Kind::kSoftmax:
     case Kind::kLayerNorm:
     case Kind::kSum: return new AlongRows(operation);
-    case Kind::kAttention: return new Attention(operation);
+    case Kind::kAttention: return new Attention<Singles>(operation);
     default: return new Elementwise(operation);
   }
 }

@@ -68,7 +68,7 @@ class Winograd : public Step {
         for (const Range part : {Range{0, even}, Range{even, count}}) {
           product.shift = plane * input_plane_ + part.first * row_floats_, product.tiles = CeilDiv(part.size(), kRows);
           product.sums = sums + plane * sum_plane_ + part.first * panel_;
-          if (product.tiles) MultiplierFor(part.size(), columns, panel_, Walk::kDense)(product);
+          if (product.tiles) MultiplierFor<Singles>(part.size(), columns, panel_, Walk::kDense)(product);
         }
       }
       at = Pixel::At(cell.rows.first, down_, across_);
