@@ -6,6 +6,7 @@ import pytest
 import samesight
 from samesight.base.errors import SamesightError
 from samesight.runners.choice import named_target
+from samesight.runners.cpu_engine import CpuEngine
 from samesight.testing.toy_catalogue import TOYS
 from testkit.toy_images import write_images
 
@@ -58,7 +59,11 @@ def test_a_runner_sees_what_torch_sees(images, device, toy, on):
     if toy != "segmentation" and (on, device) != ("onnxruntime:fp16", "cpu"):
         exact, rounded = (numbers(side.by_image[1]) for side in (verdict.reference, verdict.candidate))
         error = np.abs(exact - rounded).max() / np.abs(exact).max()
-        assert error < 1e-5 if on.endswith("fp32") else 1e-6 < error < 0.05
+        # The YOLOs' products have three channels, which the engine's bf16 instructions leave in fp32.
+        is_unrounded = (
+            (on, device) == ("compiled:bf16", "cpu") and "yolo" in toy and CpuEngine.check("cpu", "bf16")
+        )
+        assert error < 1e-5 if on.endswith("fp32") or is_unrounded else 1e-6 < error < 0.05
 
 
 @pytest.mark.thinned(3)
