@@ -14,7 +14,7 @@ _PACKAGES = "isolinux syslinux-common genisoimage cpio"
 _RELEASE, _BOCHS = "trixie", ("bochs", "bochs-term", "bochsbios", "vgabios")
 _BOOT_LOADER = ("/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32")
 # Linux turns AVX off if it mistrusts the size of compacted register state, so it is told not to use that.
-# On Bochs's Sapphire Rapids it boots only without the other features here, and with four levels of page tables.
+# On Bochs's Sapphire Rapids it hangs with the other four features, and fails with five levels of page tables.
 _OPTIONS = (
     "console=ttyS0,115200 quiet mitigations=off cryptomgr.notests panic=-1 reboot=t "
     "clearcpuid=xsaves,xsavec,serialize,waitpkg,fsrm,ibt no5lvl"

@@ -13,7 +13,13 @@ from samesight.engine import chains, packing
 from samesight.engine.binding import instruction_sets
 from samesight.engine.model import CompiledModel
 from samesight.engine.operations import Kind
-from samesight.testing.engine_checks import as_bf16, of_rounded_factors, provide_bf16
+from samesight.testing.engine_checks import (
+    SECOND_FACTORS,
+    as_bf16,
+    matrix_product,
+    of_rounded_factors,
+    provide_bf16,
+)
 from samesight.testing.onnx_sketch import Sketch
 
 # Fewer than five stay in fp32.
@@ -94,15 +100,11 @@ def test_the_phases_of_a_transposed_convolution_share_one_rounding():
     st.integers(1, 30),
     DEPTHS,
     OUTPUTS,
-    st.sampled_from(["weights", "tensors", "batch of weights"]),
+    st.sampled_from(SECOND_FACTORS),
 )
 def test_a_matrix_product(batch, rows, depth, outputs, second):
     sketch = Sketch((*batch, rows, depth))
-    if second == "tensors":
-        other = sketch("Transpose", "x", perm=[*range(len(batch)), len(batch) + 1, len(batch)])
-    else:
-        other = sketch.normal(*(batch[1:] if second != "weights" else ()), depth, outputs)
-    assert_multiplies_pairs(sketch, sketch("MatMul", "x", other))
+    assert_multiplies_pairs(sketch, matrix_product(sketch, outputs, second))
 
 
 @settings(max_examples=10)

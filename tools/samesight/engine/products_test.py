@@ -7,7 +7,12 @@ from samesight.engine import packing
 from samesight.engine.binding import instruction_sets
 from samesight.engine.model import CompiledModel
 from samesight.engine.operations import Kind
-from samesight.testing.engine_checks import assert_computes, of_rounded_factors
+from samesight.testing.engine_checks import (
+    SECOND_FACTORS,
+    assert_computes,
+    matrix_product,
+    of_rounded_factors,
+)
 from samesight.testing.onnx_sketch import Sketch
 
 SIDES, CHANNELS = st.integers(1, 23), st.integers(1, 70)
@@ -108,15 +113,11 @@ def test_a_transposed_convolution(channels, outputs, sides, strides, overlap, pa
     st.integers(1, 30),
     CHANNELS,
     CHANNELS,
-    st.sampled_from(["weights", "tensors", "batch of weights"]),
+    st.sampled_from(SECOND_FACTORS),
 )
 def test_a_matrix_product(batch, rows, depth, outputs, second):
     sketch = Sketch((*batch, rows, depth))
-    if second == "tensors":
-        other = sketch("Transpose", "x", perm=[*range(len(batch)), len(batch) + 1, len(batch)])
-    else:
-        other = sketch.normal(*(batch[1:] if second != "weights" else ()), depth, outputs)
-    result = sketch("MatMul", "x", other)
+    result = matrix_product(sketch, outputs, second)
     assert_computes(sketch, sketch("Add", result, sketch.normal(sketch.shape(result)[-1])))
 
 

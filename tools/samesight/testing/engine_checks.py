@@ -11,6 +11,8 @@ from samesight.engine import binding
 from samesight.engine.binding import instruction_sets
 from samesight.engine.model import CompiledModel
 
+SECOND_FACTORS = ("weights", "tensors", "batch of weights")
+
 
 def provide_bf16(monkeypatch):
     """A processor that lacks AVX512-BF16 gets a stand-in for its instructions."""
@@ -18,6 +20,16 @@ def provide_bf16(monkeypatch):
         flags = hardware.cpu_flags() | {"avx512_bf16"}
         monkeypatch.setattr(hardware, "cpu_flags", lambda: flags)
         monkeypatch.setattr(binding, "_FOLDER", Path(__file__).with_name("bf16_kernels"))
+
+
+def matrix_product(sketch, outputs, second):
+    """The input times one of `SECOND_FACTORS`."""
+    *batch, _, depth = sketch.shape("x")
+    if second == "tensors":
+        other = sketch("Transpose", "x", perm=[*range(len(batch)), len(batch) + 1, len(batch)])
+    else:
+        other = sketch.normal(*(batch[1:] if second != "weights" else ()), depth, outputs)
+    return sketch("MatMul", "x", other)
 
 
 def as_bf16(values):
