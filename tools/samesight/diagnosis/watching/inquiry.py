@@ -128,7 +128,8 @@ def _sightings(subject: ProgramCase, program: Program) -> list[Sighting]:
         return []
     expected = fed(subject.reruns.photograph(keys[0]), own, [])[0].shape
     shape = expected if own.layout == "nchw" else (*expected[1:], expected[0])
-    sightings = watch(program, {key: subject.reruns.paths[key] for key in keys}, shape, own.bit_depth)
+    paths = {key: subject.reruns.paths[key] for key in keys}
+    sightings = watch(program, paths, shape, own.bit_depth, subject.reruns.model.input_range)
     if any(subject.bare.gauge.gap((case.pairs[x.key][CANDIDATE], x.result)) > _CHANGED for x in sightings):
         raise SamesightError(_ALONE)
     return sightings
@@ -216,6 +217,8 @@ class _Inquiry:
                 "Its input tensors ruin the reference's results, and its own network makes the same of them."
             )
             return replace(found, parts={"input": f"{evidence} {unusual}"})
+        elif is_unplaced(found) and all(each.is_blank for each in self._sightings):
+            return replace(found, parts={"input": f"{seen} That was seen in its input tensors."})
         # A port may resize by itself, and then gets the image as it is.
         is_whole_image = all(x.size == x.photograph.upright.size for x in self._sightings)
         is_strange = _STRANGE < recovery.error < np.inf and not own.preprocess

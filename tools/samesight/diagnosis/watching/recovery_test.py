@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ from samesight.diagnosis.causes.deeds import deed_of
 from samesight.diagnosis.causes.feeding import Photograph
 from samesight.diagnosis.causes.trials import changed
 from samesight.diagnosis.watching.recovery import recovered
-from samesight.diagnosis.watching.sightings import Sighting
+from samesight.diagnosis.watching.sightings import Sighting, watch
 from samesight.inputs.preprocess import preprocess
 from samesight.inputs.settings import FILTERS, Settings, Size
+from samesight.sides.pipeline import Seen
+from samesight.sides.programs.saved_tensors import Call
 from samesight.testing.letterbox_app import aligned_rows, exchanged_chroma
 from testkit.toy_images import blotches
 
@@ -39,6 +42,14 @@ def recover(photographs, own, picture=None, tensor=None, stored=False, **changes
         values = preprocess(picture(image) if picture else image, done)[0][0]
         sightings.append(Sighting(key, each, tensor(values) if tensor else values, done.layout, {}, None))
     return recovered(sightings, own)
+
+
+@pytest.mark.parametrize("codes", [np.array([0, 255], "u1"), np.array([-128, 127], "i1")])
+def test_saved_bytes_are_the_codes_of_a_quantised_input(photographs, codes):
+    call = Call({"input": np.resize(codes, (1, 8, 8, 3))}, {})
+    program = SimpleNamespace(watched=lambda _: (Seen(None, None, 0), [call]))
+    [seen] = watch(program, {0: photographs[0].path}, input_range=(-1, 1))
+    assert np.unique(seen.tensor).tolist() == [-1, 1]
 
 
 def words(found, own):

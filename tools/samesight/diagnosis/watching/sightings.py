@@ -38,6 +38,11 @@ class Sighting:
     def size(self) -> Size:
         return Size(*self.planes().shape[:0:-1])
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether no network could see the image in it."""
+        return not (np.isfinite(self.tensor).all() and np.ptp(self.tensor))
+
     def batch(self, layout: str) -> Array:
         planes = self.planes()
         return np.ascontiguousarray(planes if layout == "nchw" else np.moveaxis(planes, 0, 2))[None]
@@ -71,14 +76,16 @@ def watch(
     paths: Mapping[ImageId, Path],
     expected: Sequence[int] = (),
     bit_depth: int | None = None,
+    input_range: tuple[float, float] | None = None,
 ) -> list[Sighting]:
     """None at all unless each image gives one. Tensors that cannot be used are an error.
 
-    expected: the shape for a tensor whose file states none.
+    expected: the shape for a tensor whose file states none. input_range: what the codes of a quantised one stand for.
     """
     sightings: list[Sighting] = []
     for key, path in paths.items():
         seen, calls = program.watched(path)
+        calls = [_dequantised(call, input_range) for call in calls] if input_range else calls
         found = next(_images_in(calls, expected), None)
         if not (found and isinstance(seen, Seen)):
             if any(call.inputs for call in calls) and not found:
@@ -93,6 +100,17 @@ def watch(
         _log.info("Watching the program's tensors: image %d of %d", len(sightings) + 1, len(paths))
         sightings.append(Sighting(key, Photograph(path, bit_depth), *found, seen.result))
     return sightings
+
+
+def _dequantised(call: Call, ends: tuple[float, float]) -> Call:
+    def real(codes: Array) -> Array:
+        if codes.dtype.name not in ("uint8", "int8"):
+            return codes
+        return np.asarray(
+            ends[0] + (codes.astype(np.float32) - np.iinfo(codes.dtype.name).min) * np.ptp(ends) / 255
+        )
+
+    return call._replace(inputs={name: real(values) for name, values in call.inputs.items()})
 
 
 def _images_in(

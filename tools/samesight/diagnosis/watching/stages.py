@@ -36,12 +36,16 @@ _Results = Sequence[Result] | None
 
 def in_the_network(verdict: Verdict, evidence: str) -> Verdict:
     """What looked like causes in the output code are then only what was seen."""
-    # Nothing says whether the last activation is the export's to apply, or the output code's.
-    if any(cause.details.get("activation") for cause in verdict.causes):
+    if _is_of_the_activation(verdict):
         return replace(verdict, clues=(evidence, *verdict.clues))
     seen = [f"Seen in the results: {cause.text}" for cause in verdict.causes if cause.part == "output"]
     causes = tuple(cause for cause in verdict.causes if cause.part == "network")
     return replace(verdict, parts={"network": evidence}, causes=causes, clues=(*seen, *verdict.clues))
+
+
+def _is_of_the_activation(verdict: Verdict) -> bool:
+    """Nothing says whether the last one is the export's to apply, or the output code's."""
+    return any(cause.details.get("activation") for cause in verdict.causes)
 
 
 def with_sound_network(verdict: Verdict) -> Verdict:
@@ -131,6 +135,8 @@ class Stages:
     def with_parts(self, verdict: Verdict, case: Case) -> Verdict:
         """For a program whose input the account gives. A wrong reading of its outputs would fit neither end."""
         if any(cause.part == "output" and cause.id not in SYMPTOMS for cause in verdict.causes):
+            return verdict
+        if _is_of_the_activation(verdict):
             return verdict
         # A gap is blind to some faults, such as those of keypoints, and a verdict on so few images to slight ones.
         misreads = self._have_a_fault(case, self._decoded, self._theirs)
