@@ -24,7 +24,7 @@ function benchmark({ model, runs, threads, rows, speeds = [], notes = [] }) {
   const fastest = Math.max(...rows.map((each) => each.images_per_s));
   const head = ["runner", "verdict", "images/s", "speed-up", "median", "p99", "compile", "warm-up", "peak memory"];
   return tile("benchmark", "Benchmark",
-    make("p", {}, make("b", {}, model), `, from file to result, ${number(runs)} runs`, threads && ` on ${threads} threads`),
+    make("p", {}, make("b", {}, model), `, from file to result, ${number(runs)} runs`, threads && ` on ${threads} thread${threads === 1 ? "" : "s"}`),
     table("Benchmark", head, rows.map((each) => [
       `${each.runner}, ${each.device}`,
       each.verdict ? badge(each.verdict) : "reference",
