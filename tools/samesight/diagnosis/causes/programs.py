@@ -260,7 +260,7 @@ class _Inquiry:
         """Where nothing gives the program's results, the nearest trial may still show that there is a fault."""
         if self._is_explained:
             return unproven
-        first = [trial for trial in self.nearest if part_of(trial.id) == "input"][:1]
+        first = [x for x in self.nearest if part_of(x.id) == "input" and not self._is_free(x)][:1]
         is_shown = bool(self._ids) and self._shown.complete
         if self._doubt:
             doubted = _with_another_fault(unproven, self._doubt)

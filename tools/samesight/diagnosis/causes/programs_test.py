@@ -27,6 +27,7 @@ from samesight.testing.letterbox_app import (
     yolo,
 )
 from testkit.toy_images import blotches
+from testkit.toy_onnx import write_onnx
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +163,28 @@ def test_bytes_may_go_into_an_input_that_is_quantised_for_nearly_their_range(qua
     own = spanning(Settings(), -1, 1)
     model = Model("model", None, own, input_range=quantised_for)
     assert is_a_matter_of_taste(scaling(own, spanning(own, *given)), model) == is_free
+
+
+def test_another_librarys_bilinear_filter_is_no_fault_where_noise_keeps_it_from_being_named(tmp_path):
+    random, photos = np.random.default_rng(0), tmp_path / "photos"
+    photos.mkdir()
+    for key in range(20):
+        grainy = np.asarray(blotches(200, 150, key)) + random.normal(0, 20, (150, 200, 3))
+        Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(photos / f"{key}.png")
+    weights = random.normal(0, 0.4, (192, 30))
+    numbers = ", ".join(map(str, (weights - weights.mean(axis=0)).round(3).ravel()))
+    model = write_onnx(
+        tmp_path / "model.onnx",
+        f"""(float[1, 3, 8, 8] x) => (float[1, 30] y) <float[192, 30] w = {{{numbers}}}> {{
+            flat = Flatten(x)
+            y = MatMul(flat, w)
+        }}""",
+    )
+    results = samesight.run(model, photos, filter="opencv-linear", on="onnxruntime").by_image
+    noisy = {key: own.probabilities * random.lognormal(0, 0.15, 30) for key, own in results.items()}
+    rows = {f"{key}.png": {"probabilities": (own / own.sum()).tolist()} for key, own in noisy.items()}
+    (tmp_path / "port.json").write_text(json.dumps(rows))
+    assert samesight.check(model, photos, against=tmp_path / "port.json", max_loss=50).same
 
 
 def test_without_causes_a_slight_fault_is_still_one(explain):
