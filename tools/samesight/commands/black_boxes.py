@@ -109,11 +109,15 @@ class BlackBoxCheck:
             return examined_program(
                 ProgramCase(verdict, reference, self.boxes_only), second, weigh, self.causes
             )
-        if not self.causes:
+        if verdict.faults and not self.causes:
             return verdict
         verdict = with_causes(verdict, self.boxes_only)
         watching = None if is_explained(verdict) else self._watching(verdict, first, weigh)
-        return watching.beside_program(verdict, second) if watching else verdict
+        return self._as_asked(watching.beside_program(verdict, second) if watching else verdict)
+
+    def _as_asked(self, verdict: Verdict) -> Verdict:
+        """The search for causes runs for the faults that it finds, whether or not they are wanted."""
+        return verdict if self.causes else replace(verdict, causes=(), clues=(), parts={})
 
     def _of_model(self, verdict: Verdict, watching: ReferenceProgram | None, port: Reruns) -> Verdict:
         own = replace(port.model.settings, decoder=port.pipeline.decoder or "auto")
@@ -121,7 +125,9 @@ class BlackBoxCheck:
         found = examined_port(
             verdict, port, fed_as(own, fitted) if fitted else own, self.boxes_only, self.causes
         )
-        return watching.beside_model(found, port) if watching and self.causes else found
+        if not watching or (found.faults and not self.causes):
+            return found
+        return self._as_asked(watching.beside_model(found, port))
 
     def _watching(self, verdict: Verdict, reference: Program | None, weigh: Weigh) -> ReferenceProgram | None:
         """If enough images differ to show anything."""

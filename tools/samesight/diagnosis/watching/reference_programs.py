@@ -21,11 +21,11 @@ from samesight.diagnosis.causes.programs import ProgramCase, diagnosis_of, is_ex
 from samesight.diagnosis.causes.reruns import Reruns
 from samesight.diagnosis.causes.sampling import sampled
 from samesight.diagnosis.causes.search import guessing
-from samesight.diagnosis.causes.trials import Trial, changed
+from samesight.diagnosis.causes.trials import Trial, changed, restoring
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING
 from samesight.diagnosis.watching.chains import departing_part, left_without_its_input
-from samesight.diagnosis.watching.doubles import Doubles
+from samesight.diagnosis.watching.doubles import Doubles, fed_as
 from samesight.diagnosis.watching.inquiry import examined_program
 from samesight.diagnosis.watching.made_images import (
     GOES_AWAY,
@@ -39,7 +39,7 @@ from samesight.diagnosis.watching.model_files import is_in_float
 from samesight.diagnosis.watching.recovery import recovered
 from samesight.diagnosis.watching.runs import Run, Watched, watched
 from samesight.diagnosis.watching.sightings import Sighting, pictured, varied, watch
-from samesight.diagnosis.watching.stages import ALIKE
+from samesight.diagnosis.watching.stages import ALIKE, with_sound_network
 from samesight.diagnosis.watching.unseen import is_ruined
 from samesight.inputs.settings import Settings, Size
 from samesight.sides.programs.base import Program
@@ -110,15 +110,25 @@ class ReferenceProgram:
 
     def beside_model(self, verdict: Verdict, port: Reruns) -> Verdict:
         """verdict: after the search for causes in the port."""
+        own, fitted = port.settings, self.preprocessing
+        # What we assumed for the port is no part of it, and would hide a fault of its network.
+        alike = [
+            trial
+            for trial in (restoring(own, fed_as(own, fitted)) if fitted else ())
+            if port.model.named.isdisjoint(trial.keys) and "size" not in trial.keys
+        ]
+        settings = changed(own, alike)
 
         def ran(key: ImageId) -> Watched:
-            outputs, placement = port.outputs([], key)
-            run = Run(fed(port.photograph(key), port.settings, [])[0], port.settings.layout, outputs)
-            return Watched(port.decoded(outputs, placement, port.settings), [run])
+            outputs, placement = port.outputs(alike, key)
+            run = Run(fed(port.photograph(key), settings, [])[0], own.layout, outputs)
+            return Watched(port.decoded(outputs, placement, settings), [run])
 
         with guessing(), _varied(self._program):
             if self._may_be_placed(verdict) and not verdict.causes:
                 parts = departing_part(self._program, ran, self._watched, self._gauge)
+                if alike:
+                    parts = {x: f"It was fed as the reference is. {text}" for x, text in parts.items()}
                 found = self._placed(verdict, parts, lambda: verdict.candidate.precision != "int8")
                 return found if parts else self._by_made_images(found, port.pipeline, port.settings.size)
         return verdict
@@ -178,7 +188,11 @@ class ReferenceProgram:
             return verdict
         # Beside a fault that comes earlier, what the results show is a symptom.
         causes = tuple(cause for cause in verdict.causes if cause.part in parts)
-        return verdict.decided(faults=faults, parts=parts, causes=causes)
+        if not any(cause.complete for cause in causes):
+            return verdict.decided(faults=faults, parts=parts, causes=causes)
+        # They leave no other fault to place.
+        found = verdict.decided(faults=faults, causes=causes)
+        return with_sound_network(found) if "output" in parts else found
 
     def _made(self, port: Side, count: int, against_all: bool = False) -> MadeImages:
         worst = {key: self._paths[key] for key in self._keys[:count]}

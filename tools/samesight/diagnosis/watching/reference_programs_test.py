@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import samesight
+from samesight.testing import letterbox_app
 from samesight.testing.letterbox_app import SETTINGS, detect, with_models
 
 
@@ -69,6 +70,35 @@ def test_what_both_programs_do_is_no_cause(folder):
 def test_a_model_is_judged_on_the_programs_tensors(folder, port, expected):
     verdict = samesight.check(program(folder), folder / "photos", against=folder / port, **SETTINGS)
     assert found(verdict) == expected
+
+
+def test_what_was_assumed_for_a_model_does_not_hide_its_networks_fault(folder):
+    verdict = samesight.check(
+        program(folder, tensor=bgr), folder / "photos", against=folder / "damaged.onnx", decoder="yolov5"
+    )
+    assert found(verdict) == ("different", [], ["network"])
+
+
+@pytest.mark.parametrize("causes", [True, False])
+def test_a_slight_fault_is_one_whether_or_not_causes_are_wanted(folder, tmp_path, causes):
+    results = recorded(folder, tmp_path / "port.json", program(folder, pad=(112,) * 3))
+    verdict = samesight.check(program(folder), folder / "photos", against=results, causes=causes)
+    assert found(verdict) == ("different", ["pad_value"] * causes, [])
+
+
+def test_a_cause_that_leaves_no_fault_has_no_other_beside_it(folder):
+    def port(pil):
+        return [row | {"score": 100 * row["score"]} for row in reference(pil)]
+
+    reference = program(folder)
+    verdict = samesight.check(reference, folder / "photos", against=port)
+    assert found(verdict) == ("different", ["score_transform"], [])
+
+
+def test_the_reference_may_be_the_quantised_side(folder, monkeypatch):
+    monkeypatch.setattr(letterbox_app, "STEP", 1 / 60)
+    reference = program(folder, letterbox_app.yolo(folder / "coarse.onnx", quantised=True))
+    assert samesight.check(reference, folder / "photos", against=program(folder), max_loss=50).same
 
 
 def test_a_model_is_told_the_programs_own_settings(folder):

@@ -103,16 +103,17 @@ def with_noise_tested(found: Verdict, subject: ProgramCase, program: Program, we
         "If it quantises the model as it runs, give --precision int8."
     )
     with guessing():
-        if not passes_as_quantised(found, subject):
+        # A reference program may turn out to be the quantised side.
+        if not passes_as_quantised(found, subject) or subject.verdict.reference.precision == "int8":
             return found
         with _port_of(subject, program) as port:
-            own = port.results if port else subject.verdict.reference
-            if own.precision == "int8":
+            if port and port.results.precision == "int8":
                 return found
             if not (port or _names_the_reference(subject, program)):
                 return found.decided(faults=[GOES_AWAY]) if goes_away(subject, program, weigh) else found
             if port and port.blame:
-                is_faulty = weigh(subject.case.verdict.reference, own, noise=Noise.stated("bf16")).faults
+                sides = subject.case.verdict.reference, port.results
+                is_faulty = weigh(*sides, noise=Noise.stated("bf16")).faults
                 return found.decided(faults=[fault], parts=port.blame) if is_faulty else found
         if (
             is_ruined(found)
