@@ -111,7 +111,8 @@ class Doubles(ExitStack):
         # A converter may have built another scaling or order of channels into the port's.
         if self._tune(pipeline, some, is_the_ports or not is_fed_alike) > most:
             if is_the_ports and is_fed_alike and self._gap(some, CANDIDATE) <= most:
-                self.blame = {"network": f"From the reference's input tensors, {name} gives its results too."}
+                evidence = f"From the reference's input tensors, {name} gives the port's results too."
+                self.blame = {"network": evidence}
             return None
         results = self._results(pipeline, list(self._case.pairs))
         # Whatever cause it had itself would be put on the port.
