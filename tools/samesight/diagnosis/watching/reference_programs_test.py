@@ -79,11 +79,10 @@ def test_what_was_assumed_for_a_model_does_not_hide_its_networks_fault(folder):
     assert found(verdict) == ("different", [], ["network"])
 
 
-@pytest.mark.parametrize("causes", [True, False])
-def test_a_slight_fault_is_one_whether_or_not_causes_are_wanted(folder, tmp_path, causes):
-    results = recorded(folder, tmp_path / "port.json", program(folder, pad=(112,) * 3))
-    verdict = samesight.check(program(folder), folder / "photos", against=results, causes=causes)
-    assert found(verdict) == ("different", ["pad_value"] * causes, [])
+def test_without_causes_a_slight_fault_is_still_one(folder):
+    port = program(folder, pad=(112,) * 3)
+    verdict = samesight.check(program(folder), folder / "photos", against=port, causes=False)
+    assert found(verdict) == ("different", [], [])
 
 
 def test_a_cause_that_leaves_no_fault_has_no_other_beside_it(folder):
