@@ -7,10 +7,9 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from samesight.base.arrays import Floats
-from samesight.diagnosis.causes.pictures import recolouring, to_yuv
+from samesight.diagnosis.causes.pictures import raised, recolouring, to_yuv
 from samesight.diagnosis.causes.readings import rescaling
 from samesight.diagnosis.causes.trials import PADDINGS, Trial, scaling
 from samesight.inputs.settings import Settings
@@ -74,11 +73,7 @@ def _scaling(own: Settings, values: Floats) -> Trial:
 
 def with_gamma(power: float) -> Trial:
     deed = f"raises the image's levels to the power {power:g}; {_AS_IT_IS}"
-    return Trial("colour_transform", deed=deed, picture=partial(_raised, power))
-
-
-def _raised(power: float, image: Image.Image) -> Image.Image:
-    return image.point(np.rint(255 * np.linspace(0, 1, 256) ** power).astype(int).tolist() * 3)
+    return Trial("colour_transform", deed=deed, picture=partial(raised, power))
 
 
 def _levels(values: Floats) -> Trial:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import permutations
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from samesight.base.arrays import Floats
 from samesight.diagnosis.causes.trials import Trial
@@ -63,6 +63,17 @@ def of_colours() -> Iterator[Trial]:
     for written, read in permutations(_STANDARDS):
         deed = f"reads the YUV of {written} with the matrix of {read}"
         yield recolouring("yuv_matrix", deed, _written(written), _read(read))
+
+
+def of_tones() -> Iterator[Trial]:
+    """Any other curve of the levels errs somewhat as one of these does."""
+    yield Trial("colour_transform", words="an image with more contrast", picture=ImageOps.equalize)
+    for words, power in (("a darker image", 1.5), ("a lighter image", 1 / 1.5)):
+        yield Trial("colour_transform", words=words, picture=partial(raised, power))
+
+
+def raised(power: float, image: Image.Image) -> Image.Image:
+    return image.point(np.rint(255 * np.linspace(0, 1, 256) ** power).astype(int).tolist() * 3)
 
 
 def of_rows(widths: Collection[int]) -> Iterator[Trial]:

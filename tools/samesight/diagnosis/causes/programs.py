@@ -244,7 +244,7 @@ class _Inquiry:
 
     def _is_free(self, trial: Trial) -> bool:
         """Programs choose their own, and the verdict has weighed what it does."""
-        if trial.id == "nms_threshold":
+        if trial.id in ("nms_threshold", "nms_across_classes"):
             return not self._differs
         return (self._passes or not self._differs) and is_a_matter_of_taste(trial, self._reruns.model)
 
@@ -281,6 +281,7 @@ class _Inquiry:
         if self._is_quantised and verdict.faults and not self._ids and self._bare.is_mere_rounding():
             return verdict.decided(faults=(), doubts=[*verdict.doubts, _TOUCHY])
         trials = [each for each in usual(self._reruns.model, False) if each.id != "input_layout"]
+        trials += pictures.of_tones()
         unproven = unless_leaning(
             unproven, self._reruns, [*filter(self._tried, trials)], self._case.boxes_only
         )

@@ -22,6 +22,7 @@ from samesight.tasks.detections.result import RECORDED_FROM, Detections, edited,
 
 _NMS_THRESHOLDS = (0.3, 0.4, 0.45, 0.5, 0.6, 0.65, 0.7)
 _SCORE_THRESHOLDS = (0.1, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6)
+_ONE_BOX = 0.999
 _MOST_PROPOSALS = 1000
 _WITH_OBJECTNESS, _OBJECTNESS = ("yolov5", "yolov5-cells", "yolox"), 4
 _CODES = 256
@@ -91,6 +92,8 @@ def of_detections(decoder: str | None, settings: Settings, example: Detections) 
         if example.boxes.shape[1] == 4:
             yield Trial("nms_box_format", deed=deed, reading=partial(_suppressed, form, limit, in_input))
     if example.boxes.shape[1] == 4:
+        deed = "keeps only the best class of each box, and the reference every class"
+        yield Trial("nms_across_classes", deed=deed, reading=partial(_across_classes, _ONE_BOX))
         deed = "suppresses boxes across classes, and the reference does not"
         for limit in _NMS_THRESHOLDS:
             yield Trial("nms_across_classes", deed=deed, reading=partial(_across_classes, limit))
