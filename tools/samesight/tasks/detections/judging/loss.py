@@ -67,6 +67,8 @@ _JUNK_SLOPE = 30
 _TELLING, _TELLING_SLOPE = 0.6, 10
 # A mean 1 - IoU from which the boxes show that the network saw another picture, and not only that its scores are noisy.
 _MOVED = 0.1
+# A port whose confident objects have a partner less often than this gives a flood of junk, and no second opinion.
+_FLOOD = 0.1
 _USUAL_BALANCE, _RESCALED = 0.6, (1.1, 2)
 # A box that moved may have gained or lost, so this part of its 1 - IoU is at stake too.
 _AT_STAKE = 0.5
@@ -95,6 +97,9 @@ def parts_of_ap(objects: RankedObjects, chances: Chances, costs: Costs) -> tuple
     """What each object adds on each side, and how much of that is at stake."""
     second_opinion, redrawn = _kind_of_change(objects)
     own, other = objects.confidences
+    confident = expit(_TELLING_SLOPE * (other - _TELLING))
+    if confident @ objects.paired < _FLOOD * confident.sum():
+        other = own
     confidence = own + costs.say * second_opinion * (other - own)
     real, misfit = real_and_misfit(confidence, objects.size, chances)
     real *= expit(_JUNK_SLOPE * np.maximum(own, other))

@@ -153,6 +153,11 @@ def with_more(scores, seed):
     return faults.each_image(add)(REFERENCE)
 
 
+def test_nothing_but_junk_with_huge_scores_loses_everything():
+    flooded = with_more(lambda random: random.uniform(1.5, 6, 300), 1)
+    assert loss(keeping(lambda found: found.scores > 1)(flooded)).estimate > 90
+
+
 def test_junk_that_multiplies_as_the_score_falls_is_worth_little_and_a_crowd_is_not():
     def junk(random):
         return expit(-1.5 + random.exponential(0.25, random.integers(150, 200)))
