@@ -15,6 +15,8 @@ _CONTRAST = 3
 _BATCHES = (2, 3, 4, 5, 6, 8, 10, 16, 32)
 _MOST_TRIED = 2
 _MOST_NAMED = 5
+# Of the images. A fault in more is one of the whole, which a few images happen not to feel.
+_MOST_LISTED = 0.75
 _FEWEST_UNANSWERED = 4
 _MOST_THRESHOLDS = 50
 
@@ -142,6 +144,7 @@ def of_images(case: Case, pairs: Pairs, verdict: Verdict) -> Iterator[Part]:
         below = np.cumsum(ordered)[:-1]
         apart = ((ordered.sum() - below) / counts[::-1] - below / counts) ** 2 * counts * counts[::-1]
         inside = badness > ordered[apart.argmax()]
-        if 1 < inside.sum() < len(keys) - 1 and badness[inside].mean() > _CONTRAST * badness[~inside].mean():
+        is_a_part = 1 < inside.sum() < min(len(keys) - 1, _MOST_LISTED * len(keys))
+        if is_a_part and badness[inside].mean() > _CONTRAST * badness[~inside].mean():
             worst[inside.tobytes()] = inside
     yield from (part("", inside, 1.0) for inside in worst.values())

@@ -10,7 +10,7 @@ import numpy as np
 
 from samesight.base.errors import SamesightError
 from samesight.core.findings import Status
-from samesight.core.fixes import CANDIDATE, Pairs
+from samesight.core.fixes import Pairs
 from samesight.core.ids import ImageId
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.deeds import deed_of
@@ -22,6 +22,13 @@ from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.diagnosis.probing import Weigh
 from samesight.diagnosis.watching.arrangements import ROUNDING
 from samesight.diagnosis.watching.chains import unsteady_part
+from samesight.diagnosis.watching.company import (
+    CHANGED,
+    IN_COMPANY,
+    has_changed,
+    needs_company,
+    watched_in_company,
+)
 from samesight.diagnosis.watching.known_input import (
     MOST_FELT,
     OTHER_INPUT,
@@ -51,8 +58,6 @@ _CLEARLY, _CLEARLY_IN_MANY = 0.4, 0.8
 _SAME_OUTPUTS = 0.002
 # No decoder of images is this many levels of a pixel from another.
 _STRANGE = 5
-# A gap between two runs of one program that its own rounding does not make.
-_CHANGED = 0.1
 _UNSTEADY = (
     "No known cause. The program gives other results from run to run. Look for memory that is not initialised, "
     "a result that is read before it is ready, a random augmentation, or a network in training mode."
@@ -103,6 +108,9 @@ def examined_program(subject: ProgramCase, program: Program | None, weigh: Weigh
                 found = replace(found, causes=(), parts={}, clues=(_UNSTEADY,))
                 return replace(found, parts=unsteady_part(program, worst, subject.bare.gauge))
     if is_unplaced(found) and _UNSTEADY not in found.clues:
+        with guessing():
+            if program and needs_company(subject, program):
+                found, program = replace(found, clues=(*found.clues, IN_COMPANY)), None
         found = with_unseen_part(found, subject, program, weigh, is_input_seen=watched is not None)
     if "input" in found.parts:
         found = replace(found, inputs=pictured(sightings, subject.reruns.model.settings))
@@ -114,7 +122,7 @@ def _is_unsteady(subject: ProgramCase, program: Program, paths: Mapping[ImageId,
     """Whether it gives two answers to one call."""
     first, second = (results_on(program, paths).by_image for _ in range(2))
     return any(
-        subject.bare.gauge.gap((first[key], second[key])) > _CHANGED for key in first.keys() & second.keys()
+        subject.bare.gauge.gap((first[key], second[key])) > CHANGED for key in first.keys() & second.keys()
     )
 
 
@@ -130,9 +138,12 @@ def _sightings(subject: ProgramCase, program: Program) -> list[Sighting]:
     shape = expected if own.layout == "nchw" else (*expected[1:], expected[0])
     paths = {key: subject.reruns.paths[key] for key in keys}
     sightings = watch(program, paths, shape, own.bit_depth, subject.reruns.model.input_range)
-    if any(subject.bare.gauge.gap((case.pairs[x.key][CANDIDATE], x.result)) > _CHANGED for x in sightings):
-        raise SamesightError(_ALONE)
-    return sightings
+    if not any(has_changed(subject, each.key, each.result) for each in sightings):
+        return sightings
+    with guessing():
+        if not _is_unsteady(subject, program, paths) and (together := watched_in_company(subject, program)):
+            return together
+    raise SamesightError(_ALONE)
 
 
 class _Inquiry:

@@ -1,6 +1,8 @@
 """Programs around a toy YOLO: some whose tensors can be seen, and some that can only be run."""
 
 import json
+import os
+import sys
 from functools import partial
 from types import SimpleNamespace
 
@@ -14,7 +16,19 @@ from samesight.inputs.filters import resized
 from samesight.inputs.settings import Size
 from samesight.reports.document import overview
 from samesight.testing.letterbox_app import SETTINGS, SIDE, SIZES, detect, video_range, with_models
+from samesight.testing.toy_programs import PYTHON
 from testkit.toy_images import write_images
+
+SMOOTHING = """
+import json, pathlib, sys, numpy as np, onnxruntime
+from PIL import Image
+from samesight.testing.letterbox_app import detect
+
+session, seen = onnxruntime.InferenceSession(sys.argv[1]), []
+smoothed = lambda rows: seen.append(rows) or np.mean(seen[-3:], axis=0)
+paths = sorted(pathlib.Path(sys.argv[2]).iterdir(), key=lambda path: int(path.stem))
+json.dump({x.name: list(detect(session, Image.open(x), table=smoothed)) for x in paths}, open(sys.argv[3], "w"))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +223,18 @@ def test_a_fault_that_comes_and_goes_is_not_put_on_the_images(folder, hidden):
     verdict = check(folder, hidden=hidden, tensor=lambda x: x if next(calls) % 5 > 1 else 1 - x)
     assert found(verdict) == ("different", [], [] if hidden else ["input"])
     assert "from run to run" in str(verdict)
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_outputs_that_are_smoothed_over_frames_are_no_fault_of_the_input(folder, tmp_path, hidden):
+    (tmp_path / "app.py").write_text(SMOOTHING)
+    flags = "env -u SAMESIGHT_TENSORS " * hidden
+    against = f"cmd:{flags}{PYTHON} {tmp_path}/app.py {folder}/model.onnx {{images}} {{out}}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
+        verdict = samesight.check(folder / "model.onnx", folder / "photos", against=against, **SETTINGS)
+    assert (verdict.status, list(verdict.parts)) == ("different", [] if hidden else ["output"])
+    assert ("one image at a time" in str(verdict)) == hidden
 
 
 def test_an_output_that_is_copied_in_part_is_named(folder):

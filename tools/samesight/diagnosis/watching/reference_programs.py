@@ -12,6 +12,7 @@ from PIL import Image
 from samesight.core.findings import Cause, Status
 from samesight.core.fixes import CANDIDATE, Case, agreement
 from samesight.core.ids import ImageId
+from samesight.core.summary import PLACES
 from samesight.core.tolerances import QUIET
 from samesight.core.verdict import Verdict
 from samesight.diagnosis.causes.collapse import NOTICEABLE
@@ -185,7 +186,8 @@ class ReferenceProgram:
             ):
                 faults = [_FAULTS[part]]
         if not (parts and (faults or is_open(verdict))):
-            return verdict
+            seen = [f"The difference arises in the {PLACES[part]}. {text}" for part, text in parts.items()]
+            return verdict if verdict.same else replace(verdict, clues=(*verdict.clues, *seen))
         # Beside a fault that comes earlier, what the results show is a symptom.
         causes = tuple(cause for cause in verdict.causes if cause.part in parts)
         if not any(cause.complete for cause in causes):

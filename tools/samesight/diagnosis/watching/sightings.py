@@ -33,6 +33,8 @@ class Sighting:
     layout: str
     outputs: Mapping[str, Array]
     result: Result
+    is_last: bool = True
+    """Whether no other network ran after it."""
 
     @property
     def size(self) -> Size:
@@ -98,7 +100,9 @@ def watch(
                 )
             return []
         _log.info("Watching the program's tensors: image %d of %d", len(sightings) + 1, len(paths))
-        sightings.append(Sighting(key, Photograph(path, bit_depth), *found, seen.result))
+        sightings.append(
+            Sighting(key, Photograph(path, bit_depth), *found, seen.result, found[2] is calls[-1].outputs)
+        )
     return sightings
 
 

@@ -23,6 +23,7 @@ from samesight.diagnosis.causes.trials import Trial, changed
 from samesight.diagnosis.watching.sightings import Sighting
 from samesight.diagnosis.watching.traces import TraceGauge
 from samesight.inputs.geometry import Placement
+from samesight.inputs.user_function import names_code
 
 # A part is sound if it makes no more of the gap than this, and the input at fault if no more is left without it.
 _SOUND, _LEFT = 0.3, 0.5
@@ -144,7 +145,11 @@ class Stages:
             evidence = (
                 f"{_GIVEN}, its network gives outputs that decode to the reference's results. Its own do not."
             )
-            return verdict if verdict.causes else replace(verdict, parts={"output": evidence})
+            if any(cause.part for cause in verdict.causes):
+                return verdict
+            has_more = not all(each.is_last for each in self._sightings)
+            evidence += " It runs another network after that one, which may be at fault." * has_more
+            return replace(verdict, parts={"output": evidence}, may_be_exported=has_more)
         if evidence := self._against_the_network(case) or self._against_its_scores():
             # What looked like a fault of the output code is a symptom.
             causes = tuple(cause for cause in verdict.causes if cause.part != "output")
@@ -187,8 +192,12 @@ class Stages:
         if alike := paired_like(ours, sighting.outputs):
             with suppress(SamesightError):
                 return self._reruns.decoded(alike, placement, settings)
-        name = choice.choose(sighting.outputs, placement, settings, self._reruns.pipeline.decoder)
-        return choice.decode(name, sighting.outputs, placement, settings)
+        preferred = None if names_code(own := self._reruns.pipeline.decoder) else own
+        name = choice.choose(sighting.outputs, placement, settings, preferred)
+        # A network that is told the image's size maps its results back itself.
+        frames = placement, Placement(placement.image, placement.image, placement.image)
+        read = [choice.decode(name, sighting.outputs, frame, settings) for frame in frames]
+        return min(read, key=lambda result: self._gap([result], [sighting.result]))
 
     def _gap(self, first: _Results, second: _Results, gauge: Gauge | None = None) -> float:
         if not (first and second) or first[0].kind != second[0].kind:

@@ -69,7 +69,24 @@ def unmoved(case: Case, pairs: Pairs, reruns: Reruns) -> str:
     """The evidence in words, if the images that differ still have the reference's traces. reruns: as for the pairs."""
     gauge = case.causes.gauge(case.with_pairs(pairs))
     gaps = {key: gap for key, pair in pairs.items() if _OF_GAP * (gap := gauge.gap(pair)) > _EQUAL}
-    return _same_traces(pairs, gaps) or _among_proposals(pairs, list(gaps)[:_MOST_IMAGES], reruns)
+    keys = list(gaps)[:_MOST_IMAGES]
+    return _same_traces(pairs, gaps) or _among_proposals(pairs, keys, reruns) or _no_scores(pairs, keys)
+
+
+def _no_scores(pairs: Pairs, keys: Sequence[ImageId]) -> str:
+    """No input takes a probability past 1."""
+    ours, theirs = (
+        sum(
+            isinstance(own := pairs[key][side], Detections) and bool((own.scores > 1 + _EQUAL).any())
+            for key in keys
+        )
+        for side in (REFERENCE, CANDIDATE)
+    )
+    is_shown = not ours and theirs >= max(_LEAST_SHARE * len(keys), _LEAST_IMAGES)
+    return (
+        f"In {theirs} of {len(keys)} images that differ, it has scores over 1, which no input gives."
+        * is_shown
+    )
 
 
 def _among_proposals(pairs: Pairs, keys: Sequence[ImageId], reruns: Reruns) -> str:

@@ -165,7 +165,9 @@ def with_unseen_part(
             return found
         if found.parts:
             # A runtime that gets the last layers wrong leaves the same traces as output code does.
-            return _placed(found, pinned) if "network" in pinned else found
+            if "network" in pinned:
+                return _placed(found, pinned)
+            return replace(found, may_be_exported="output" not in pinned)
         if is_input_seen or pinned.keys() - {"input"}:
             return _placed(found, pinned)
         # These may yet say which step of the input code it is.
@@ -279,7 +281,7 @@ def _with_traces(
         if not evidence or is_explained(found) or any(cause.part == "output" for cause in found.causes):
             return found
         if is_network_sound:
-            return replace(found, parts={"output": f"{evidence} Its model's file is sound."})
+            return replace(found, parts={"output": f"{evidence} Its model's file is sound on our runtime."})
         return replace(found, parts={"output": f"{evidence} {_TO_TELL_WHICH}"}, may_be_exported=True)
     return found
 

@@ -108,13 +108,21 @@ class Program(ABC):
         """Of the files that it is made of on another machine."""
         return ()
 
-    def watched(self, file: ImageFile, splices: Iterable[Splice] = ()) -> tuple[Seen | Failure, list[Call]]:
-        """One image by itself, and the tensors of the networks that ran on it, as far as those can be seen."""
+    def watched(
+        self, file: ImageFile, splices: Iterable[Splice] = (), after: Sequence[ImageFile] = ()
+    ) -> tuple[Seen | Failure, list[Call]]:
+        """One image, and the tensors of the networks that ran on it, as far as those can be seen.
+
+        after: images that it gets first. A command gets them in the same call, so their tensors may be there too.
+        """
+        if self.stays_loaded:
+            list(self.see(after))
+        files = [file] if self.stays_loaded else [*after, file]
         with tempfile.TemporaryDirectory() as folder:
             self._tensors = Path(folder)
             write_splices(self._tensors, splices)
             try:
-                [(_, seen)] = self.see([file])
+                seen = dict(self.see(files))[len(files) - 1]
             finally:
                 self._tensors = None
             self.loaded |= set() if self.is_remote else read_loaded(Path(folder))
