@@ -231,17 +231,18 @@ def test_an_image_that_changes_while_it_is_checked_is_not_kept_under_its_old_dig
     assert (kept(verdict), verdict.counts["differs"]) == (0, 0)
 
 
-def flip_a_bit_of_the_last_result(path):
+def flip_a_bit_of_a_result(path):
+    """The smallest, since damage to the largest, which is run again as a test, makes all of them run."""
     with ZipFile(path) as archive:
-        last = archive.infolist()[-1]
+        entry = min((x for x in archive.infolist() if "/results/" in x.filename), key=lambda x: x.file_size)
     content = bytearray(path.read_bytes())
-    content[last.header_offset + last.file_size] ^= 1
+    content[entry.header_offset + entry.file_size] ^= 1
     path.write_bytes(content)
 
 
 @pytest.mark.parametrize(
     ("damage", "left"),
-    [(flip_a_bit_of_the_last_result, COUNT - 1), (lambda path: os.truncate(path, 5000), 0)],
+    [(flip_a_bit_of_a_result, COUNT - 1), (lambda path: os.truncate(path, 5000), 0)],
 )
 def test_what_is_damaged_is_run_again(damage, left):
     first = check()

@@ -114,7 +114,9 @@ def test_memory_does_not_grow_with_a_file(tmp_path, monkeypatch, kind, name):
             verdict = samesight.compare(*paths)
             samesight.write_reports(verdict, json=tmp_path / "report.json", html=tmp_path / "report.html")
             assert (verdict.status, len(verdict.findings)) == ("different", count)
-            assert [cause.id for cause in verdict.causes] == ["mask_flip"] * (kind != "tensors")
+            assert [cause.id for cause in verdict.causes] == [
+                "output_layout" if kind == "tensors" else "mask_flip"
+            ]
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
