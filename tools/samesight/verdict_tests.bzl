@@ -5,6 +5,7 @@ load("//tools/bazel:defs.bzl", "benchmark", "device_test")
 
 _ON_REAL_RESULTS = ["diagnosis/causes/recorded_test.py", "tasks/detections/judging/real_results_test.py"]
 _FIELD = "diagnosis/watching/field_test.py"
+_REFERENCE_PROGRAMS = "diagnosis/watching/reference_programs_test.py"
 _SAMPLING = "diagnosis/causes/sampling_test.py"
 
 # buildifier: disable=unnamed-macro
@@ -109,7 +110,13 @@ def verdict_tests():
         name = "watching_test",
         long = True,
         timeout = "long",
-        srcs = native.glob(["diagnosis/watching/*_test.py"], exclude = [_FIELD]),
+        srcs = native.glob(["diagnosis/watching/*_test.py"], exclude = [_FIELD, _REFERENCE_PROGRAMS]),
+        deps = [":testing", "@pypi//onnx", "@pypi//onnxruntime"],
+    )
+    device_test(
+        name = "reference_programs_test",
+        timeout = "long",
+        srcs = [_REFERENCE_PROGRAMS],
         deps = [":testing", "@pypi//onnx", "@pypi//onnxruntime"],
     )
     benchmark(
