@@ -71,6 +71,7 @@ nav:
       - verdict.md
       - loss.md
       - program-causes.md
+      - tuned-reports.md
       - network.md
       - layers.md
       - repair.md

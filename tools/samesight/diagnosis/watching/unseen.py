@@ -55,7 +55,7 @@ _SOUND_CODE, _SOUND_FILE = 0.3, 0.5
 _MOST_LEFT, _CONFIRMING = 0.7, 24
 # The same, where the program's network is not known to be sound.
 _MOST_LEFT_BY_ANY = 0.35
-_SOUND = "Its model's file is sound. Look first at its input code, and then at its runtime."
+_SOUND = "Its model's file is sound. Look at its input code, its runtime, and any engine that it has cached."
 _TO_TELL_WHICH = "To tell which, check its model's file with --against."
 # Finding it may take runs of the program.
 _FILES: "WeakKeyDictionary[Program, Path | None]" = WeakKeyDictionary()
