@@ -69,9 +69,9 @@ def test_the_file_that_a_program_names_shows_the_part(folder, tmp_path, port, fa
     [
         ("model.onnx", "tensor=lambda x: x * 255", ["value_range"]),
         ("model.onnx", "tensor=lambda x: x[:, ::-1] * 255", ["channel_order", "value_range"]),
-        # It rightly gets bytes, so its scaling is no fault. Nor does the input explain a damaged file.
+        # It rightly gets bytes, so its scaling is no fault.
         ("takes_bgr_bytes.onnx", "tensor=lambda x: x * 255", ["channel_order"]),
-        ("damaged.onnx", "tensor=lambda x: x * 255", []),
+        ("damaged.onnx", "tensor=lambda x: x * 255", ["value_range"]),
     ],
 )
 def test_between_two_programs_the_ports_file_proves_a_fault_of_scaling(

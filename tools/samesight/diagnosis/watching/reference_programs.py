@@ -43,12 +43,14 @@ from samesight.diagnosis.watching.sightings import Sighting, pictured, varied, w
 from samesight.diagnosis.watching.stages import ALIKE, with_sound_network
 from samesight.diagnosis.watching.unseen import is_ruined
 from samesight.inputs.settings import Settings, Size
+from samesight.inputs.user_function import names_code
 from samesight.sides.programs.base import Program
 from samesight.sides.side import Side, results_on
 
 # The faults that gray images don't feel, and those that images of the input's size don't.
 _OF_COLOURS = ("channel_order", "uv_swap", "yuv_matrix")
 _OF_GEOMETRY = ("resize_mode", "resize_filter", "pad_value", "pad_position", "pad_to_stride")
+_OF_PLACES = ("resize_mode", "pad_position", "pad_to_stride", "input_size", "image_rotation", "exif_rotation")
 _BILINEAR = {"bilinear", "opencv-linear"}
 _FAULTS = {
     "input": "The two programs give their networks other input tensors.",
@@ -230,6 +232,10 @@ class ReferenceProgram:
             anew = anew.decided(faults=verdict.faults, doubts=verdict.doubts, loss=verdict.loss)
             subject = ProgramCase(anew, Reruns(double.pipeline, self._paths), self._boxes_only)
             found = examined_program(subject, port, self._weigh, causes=True)
+        if names_code(double.pipeline.decoder) and any(cause.id in _OF_PLACES for cause in found.causes):
+            # The reference's own output code maps results back as if the image lay where it puts it.
+            causes = [replace(x, complete=False, rest=None) for x in found.causes if x.part == "input"]
+            found = replace(found, causes=causes, parts={}, clues=())
         # Its flags are for a model, and what the reference does itself is no fault.
         causes = [
             replace(x, flags=(), rest=None if own_ways else x.rest)
