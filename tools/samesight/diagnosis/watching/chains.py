@@ -18,7 +18,7 @@ from samesight.diagnosis.causes.collapse import NOTICEABLE
 from samesight.diagnosis.causes.reruns import distance
 from samesight.diagnosis.watching.model_files import is_runnable, model_files, running
 from samesight.diagnosis.watching.recovery import ROUNDED
-from samesight.diagnosis.watching.registration import linear_misfit
+from samesight.diagnosis.watching.registration import unshared
 from samesight.diagnosis.watching.runs import (
     Run,
     Watched,
@@ -166,10 +166,7 @@ def _have_one_input(own: Run, other: Run) -> bool:
 
 def _show_other_pictures(own: Run, other: Run) -> bool:
     """A converter can build other colours into a port, but no other picture."""
-    if own.planes.shape != other.planes.shape:
-        return False
-    first, second = (each.planes.reshape(len(each.planes), -1).T.astype(float) for each in (own, other))
-    return bool(linear_misfit(first, second).var() > _OTHER_PICTURE * second.var(axis=0).mean())
+    return own.planes.shape == other.planes.shape and unshared(own.planes, other.planes) > _OTHER_PICTURE
 
 
 def _gap_on_our_input(own: Run, other: Run, program: Program) -> float:

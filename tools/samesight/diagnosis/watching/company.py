@@ -9,7 +9,7 @@ from samesight.core.results import Result
 from samesight.diagnosis.causes.feeding import fed
 from samesight.diagnosis.causes.programs import ProgramCase
 from samesight.diagnosis.watching.model_files import answer_of
-from samesight.diagnosis.watching.registration import linear_misfit
+from samesight.diagnosis.watching.registration import unshared
 from samesight.diagnosis.watching.sightings import Sighting, image_in
 from samesight.sides.pipeline import Seen
 from samesight.sides.programs.base import Program
@@ -54,12 +54,10 @@ def watched_in_company(subject: ProgramCase, program: Program) -> list[Sighting]
             continue
         photograph = reruns.photograph(key)
         expected = fed(photograph, reruns.settings, [])[0]
-        pixels = expected.reshape(len(expected), -1).T
         misfits = [
-            (float(linear_misfit(pixels, values).var() / values.var(axis=0).mean()), each)
+            (unshared(expected, each.planes()), each)
             for each in (Sighting(key, photograph, *slot, seen.result) for slot in _slots(calls))
             if each.planes().shape == expected.shape and not each.is_blank
-            for values in [each.planes().reshape(len(expected), -1).T]
         ]
         sightings += [
             each for misfit, each in sorted(misfits, key=lambda x: x[0])[:1] if misfit < _MOST_MISFIT

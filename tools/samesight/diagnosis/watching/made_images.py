@@ -108,25 +108,28 @@ class MadeImages:
         return showing >= _LEAST_SHOWING and float(np.mean([*map(self._gauge.gap, pairs)])) < _LEFT * self.gap
 
 
+def _of_telling_images(
+    subject: ProgramCase, program: Side, weigh: Weigh, count: int, against_all: bool = False
+) -> MadeImages:
+    paths = {key: subject.reruns.paths[key] for key in subject.bare.telling[:count]}
+    return MadeImages(subject.case, paths, [subject.reruns.pipeline, program], weigh, against_all)
+
+
 def differs_without_resizing(subject: ProgramCase, program: Side, weigh: Weigh) -> bool:
     """Whether more than half precision's rounding is left on images that no library's filter touches."""
-    reruns = subject.reruns
-    if not (sized := at_input_size(reruns.model.settings)):
+    if not (sized := at_input_size(subject.reruns.model.settings)):
         return False
-    paths = {key: reruns.paths[key] for key in subject.bare.telling[: 2 * MADE]}
-    made = MadeImages(subject.case, paths, [reruns.pipeline, program], weigh)
+    made = _of_telling_images(subject, program, weigh, 2 * MADE)
     with made.run(sized) as (plain, _):
         return not made.agree(plain) and bool(judged(plain, plain.pairs).faults)
 
 
 def goes_away(subject: ProgramCase, program: Side, weigh: Weigh) -> bool:
     """Whether the difference is gone from plainer images, and is more than a choice of filter makes."""
-    reruns, bare = subject.reruns, subject.bare
-    paths = {key: reruns.paths[key] for key in bare.telling[: 2 * MADE]}
-    made = MadeImages(subject.case, paths, [reruns.pipeline, program], weigh, against_all=True)
+    made = _of_telling_images(subject, program, weigh, 2 * MADE, against_all=True)
     if _in_colours(made):
         return True
-    if not (sized := at_input_size(reruns.model.settings)):
+    if not (sized := at_input_size(subject.reruns.model.settings)):
         return False
     with made.run(sized) as (plain, _):
         return made.agree(plain) and differs_beyond_filters(subject)
@@ -151,8 +154,7 @@ def with_made_images(
     """found: the verdict after a search that gave no cause."""
     case, reruns = subject.case, subject.reruns
     with guessing():
-        keys = subject.bare.telling[:MADE]
-        made = MadeImages(case, {key: reruns.paths[key] for key in keys}, [reruns.pipeline, program], weigh)
+        made = _of_telling_images(subject, program, weigh, MADE)
         _log.info("Running both sides on synthetic images, to tell the steps apart")
         if parts := _in_colours(made):
             return replace(found, parts=parts)

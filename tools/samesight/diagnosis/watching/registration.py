@@ -32,6 +32,12 @@ def linear_misfit(pixels: Array, values: Array) -> Floats:
     return np.asarray(values - terms @ np.linalg.lstsq(terms, values, rcond=None)[0])
 
 
+def unshared(first: Array, second: Array) -> float:
+    """The part of the second's variance that no mixture of the first's channels gives. Both are planes of one shape."""
+    pixels, values = (each.reshape(len(each), -1).T.astype(float) for each in (first, second))
+    return float(linear_misfit(pixels, values).var() / values.var(axis=0).mean())
+
+
 def covered(placement: Placement) -> tuple[int, int, int, int]:
     """The part of the input that holds the image."""
     left, top = np.maximum(placement.corner, 0).astype(int).tolist()
